@@ -1,0 +1,75 @@
+"""The build and the machine that the cases run on."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+GPU_PROBE = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
+
+
+def has_real_gpu() -> bool:
+    probe = subprocess.run([sys.executable, "-c", GPU_PROBE], capture_output=True, check=False)
+    return probe.returncode == 0
+
+
+def open_mpi_major(launcher: list[str]) -> int:
+    banner = subprocess.run([*launcher, "--version"], capture_output=True, text=True, check=False)
+    version = re.search(r"\(Open ?(?:MPI|RTE)\) (\d+)\.", banner.stdout)
+    if version is None:
+        raise OSError(f"{launcher[0]} --version names no Open MPI: {banner.stdout}{banner.stderr}")
+    return int(version[1])
+
+
+class Setup:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.source = SOURCE
+        self.build: Path = options.build.resolve()
+        self.smipc_run: Path = (options.smipc_run or self.build / "stage/bin/smipc-run").absolute()
+        self.ucx_libraries: Path | None = options.ucx_libraries
+        self.timeout_scale: float = options.timeout_scale
+        self.launcher = [str(self.smipc_run)]
+        if options.pml:
+            self.launcher = ["mpirun", "--mca", "pml", options.pml]
+        self.open_mpi = open_mpi_major(self.launcher)
+        self.cuda = "#define SMIPC_HAVE_CUDA 1" in (self.build / "config.h").read_text()
+        self.fake_driver = next(self.build.glob("test/fakecuda/**/libcuda.so.1"), None)
+        self.gpu: str = options.gpu or self._best_gpu()
+        if self.gpu == "fake" and self.fake_driver is None:
+            raise OSError(f"{self.build} has no fake driver: it needs a build with CUDA")
+
+    def _best_gpu(self) -> str:
+        if self.cuda and has_real_gpu():
+            return "real"
+        return "none" if self.fake_driver is None else "fake"
+
+    def lacks(self, need: str) -> str | None:
+        """Why a case with this need cannot run, if so."""
+        met, what = {
+            "cuda": (self.cuda, "a build with the CUDA Toolkit"),
+            "gpu": (self.gpu != "none", "a GPU or the fake driver"),
+            "fake": (self.gpu == "fake", "the fake driver"),
+            "real": (self.gpu == "real", "a real GPU"),
+            "ompi4": (self.open_mpi == 4, "Open MPI 4"),
+            "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
+        }[need]
+        return None if met else f"needs {what}"
+
+    def environment(self, ucx_lane: bool) -> dict[str, str]:
+        variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        folders = []
+        if self.gpu == "none":
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        if self.gpu == "fake" and self.fake_driver is not None:
+            folders.append(str(self.fake_driver.parent))
+        if ucx_lane and self.ucx_libraries is not None:
+            folders.append(str(self.ucx_libraries.resolve()))
+        if folders:
+            inherited = os.environ.get("LD_LIBRARY_PATH")
+            variables["LD_LIBRARY_PATH"] = ":".join(filter(None, [*folders, inherited]))
+        return variables
