@@ -1,0 +1,88 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_builddir)/src -I$(top_srcdir)/test
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes
+AM_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra
+
+componentdir = $(libdir)/openmpi
+
+# Each part finds the others by a relative path, so an installed tree can be moved.
+component_link_flags = -module -avoid-version -Wl,-rpath,'$$ORIGIN/../smipc'
+pkglib_link_flags = -avoid-version -Wl,-rpath,'$$ORIGIN'
+tool_link_flags = -Wl,-rpath,'$$ORIGIN/$(call from_bindir,$(pkglibdir))'
+from_bindir = $(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+
+BUILT_SOURCES =
+CLEANFILES = smipc-run
+EXTRA_DIST = .clang-format .clang-tidy LICENSE autogen.sh src/compat src/tools/smipc-run.in
+bin_PROGRAMS =
+bin_SCRIPTS = smipc-run
+check_DATA =
+check_LTLIBRARIES =
+check_PROGRAMS =
+check_SCRIPTS =
+component_LTLIBRARIES =
+dist_doc_DATA =
+dist_man1_MANS =
+dist_pkgdata_DATA =
+noinst_HEADERS =
+noinst_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+
+include src/Makefile.inc
+include src/mca/coll/Makefile.inc
+include src/preload/Makefile.inc
+include src/tools/Makefile.inc
+include test/support/Makefile.inc
+include test/fakecuda/Makefile.inc
+include test/unit/Makefile.inc
+include test/transfer/Makefile.inc
+include test/gpu/Makefile.inc
+include test/coll/Makefile.inc
+include test/soak/Makefile.inc
+include test/tools/Makefile.inc
+include test/install/Makefile.inc
+
+smipc-run: src/tools/smipc-run.in Makefile
+	$(AM_V_GEN)sed -e 's|@MPIRUN[@]|$(MPIRUN)|' -e 's|@OMPI_INFO[@]|$(OMPI_INFO)|' \
+	    -e 's|@COMPONENT_DIR[@]|$(call from_bindir,$(componentdir))|' \
+	    -e 's|@LIBRARY_DIR[@]|$(call from_bindir,$(pkglibdir))|' $< > $@.tmp
+	$(AM_V_at)chmod +x $@.tmp && mv $@.tmp $@
+
+# The bytes of a fatbin, separated by commas, for the initializer of an array.
+%.fatbin.h: %.cu Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D)
+	$(AM_V_at)$(NVCC) -fatbin -std=c++17 $(NVCC_GENCODE) -I$(top_builddir) -I$(top_srcdir)/src \
+	    $(NVCCFLAGS) -MD -MP -MT $@ -MF $@.d -o $*.fatbin $<
+	$(AM_V_at)od -An -v -tu1 $*.fatbin | sed 's/ *\([0-9][0-9]*\)/\1,/g' > $@.tmp
+	$(AM_V_at)rm $*.fatbin && mv $@.tmp $@
+
+fatbin_dependencies = $(addsuffix .d,$(filter %.fatbin.h,$(BUILT_SOURCES)))
+-include $(fatbin_dependencies)
+CLEANFILES += $(fatbin_dependencies)
+
+# libtool relinks the components against the installed libsmipc. Naming the target through a
+# variable adds to Automake's rule instead of replacing it.
+install_components = install-componentLTLIBRARIES
+$(install_components): install-pkglibLTLIBRARIES
+
+uninstall-hook:
+	for dir in '$(pkglibdir)' '$(pkgdatadir)' '$(docdir)' '$(componentdir)'; do \
+	    test ! -d "$(DESTDIR)$$dir" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir"; \
+	done
+
+# The tests run against an installed tree, as users do.
+.PHONY: stage test-programs
+test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS) $(check_DATA)
+stage: all
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) test-programs
+	$(AM_V_GEN)rm -rf stage.tmp
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) install DESTDIR='$(abs_builddir)/stage.tmp' \
+	    > stage.log 2>&1 || { cat stage.log; exit 1; }
+	$(AM_V_at)rm -rf stage && mv 'stage.tmp$(prefix)' stage && rm -rf stage.tmp stage.log
+
+check-local: stage
+	$(top_srcdir)/test/run --build '$(abs_builddir)' $(TESTFLAGS)
+
+clean-local:
+	rm -rf stage stage.tmp stage.log

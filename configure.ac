@@ -1,0 +1,38 @@
+AC_PREREQ([2.69])
+AC_INIT([smipc], [0.1.0])
+AC_CONFIG_SRCDIR([src/tools/smipc-run.in])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+dnl Only the tests' fake driver is C++: it compiles the kernels for the CPU.
+AC_PROG_CXX
+LT_INIT([disable-static])
+dnl Our libraries find each other through $ORIGIN. With the prefix compiled in as well, a tree
+dnl that was moved would load whichever version is installed at the old place.
+hardcode_into_libs=no
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"],
+      [AC_MSG_ERROR([pkg-config was not found. Install the package pkg-config.])])
+
+SMIPC_CHECK_OMPI
+SMIPC_CHECK_UCX
+SMIPC_CHECK_CUDA
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+cat <<EOF
+
+smipc $PACKAGE_VERSION
+  Prefix:    $prefix
+  Compiler:  $CC $CFLAGS
+  Open MPI:  $smipc_ompi_summary
+  UCX:       $smipc_ucx_summary
+  CUDA:      $smipc_cuda_summary
+
+EOF

@@ -1,0 +1,131 @@
+# SMIPC_CHECK_OMPI
+# Finds Open MPI through its compiler wrapper, then its internal headers. Substitutes MPICC,
+# MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS and OMPI_CPPFLAGS.
+AC_DEFUN([SMIPC_CHECK_OMPI], [
+AC_ARG_WITH([ompi],
+    [AS_HELP_STRING([--with-ompi=DIR],
+        [prefix of Open MPI 4.1 or 5.0 @<:@default: that of mpicc in PATH@:>@])])
+AC_ARG_WITH([ompi-source],
+    [AS_HELP_STRING([--with-ompi-source=DIR],
+        [the configured tree that Open MPI was built in, for an installation that has no
+         internal headers])])
+
+AS_CASE([$with_ompi],
+    [no], [AC_MSG_ERROR([smipc is a plugin for Open MPI and cannot be built without it.])],
+    [yes|""], [smipc_ompi_path=$PATH],
+    [smipc_ompi_path=$with_ompi/bin])
+
+dnl The plain names may belong to MPICH on Debian, where Open MPI's carry a suffix.
+AC_PATH_PROGS([OMPI_INFO], [ompi_info], [], [$smipc_ompi_path])
+smipc_ompi_bindir=`AS_DIRNAME(["$OMPI_INFO"])`
+AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc], [], [$smipc_ompi_bindir])
+AC_PATH_PROGS([MPIRUN], [mpirun.openmpi mpirun], [], [$smipc_ompi_bindir])
+AC_PATH_PROGS([MPIFC], [mpifort.openmpi mpifort], [], [$smipc_ompi_bindir])
+AS_IF([test -z "$OMPI_INFO" || test -z "$MPICC" || test -z "$MPIRUN"],
+    [AC_MSG_ERROR([Open MPI's ompi_info, mpicc and mpirun were not found in $smipc_ompi_path.
+Install the packages libopenmpi-dev and openmpi-bin, or give --with-ompi=DIR.])])
+
+AC_MSG_CHECKING([the version of Open MPI])
+smipc_ompi_version=`"$MPICC" --showme:version 2>&1 | sed -n 's/.*Open MPI \([[^ ]]*\).*/\1/p'`
+AC_MSG_RESULT([${smipc_ompi_version:-unknown}])
+AS_CASE([$smipc_ompi_version],
+    [4.1.*|5.0.*], [],
+    [""], [AC_MSG_ERROR([$MPICC --showme:version failed. Install the package libopenmpi-dev.])],
+    [AC_MSG_ERROR([smipc needs Open MPI 4.1 or 5.0, and $MPICC belongs to $smipc_ompi_version.
+Choose another with --with-ompi=DIR.])])
+
+smipc_ompi_incdirs=`"$MPICC" --showme:incdirs`
+MPI_CFLAGS=
+for smipc_dir in $smipc_ompi_incdirs; do
+    SMIPC_ADD_INCLUDE([MPI_CFLAGS], [$smipc_dir])
+done
+MPI_LIBS=`"$MPICC" --showme:link`
+
+_SMIPC_OMPI_HEADERS
+AC_SUBST([MPI_CFLAGS])
+AC_SUBST([MPI_LIBS])
+AC_SUBST([OMPI_CPPFLAGS])
+
+AC_MSG_CHECKING([whether Fortran MPI programs can be built for the tests])
+printf 'program p\nuse mpi\nend\n' > conftest.f90
+AS_IF([test -n "$MPIFC" && "$MPIFC" -o conftest conftest.f90 >&AS_MESSAGE_LOG_FD 2>&1],
+    [smipc_have_mpifc=yes], [smipc_have_mpifc=no])
+rm -f conftest conftest.f90
+AC_MSG_RESULT([$smipc_have_mpifc])
+AM_CONDITIONAL([HAVE_MPIFC], [test "$smipc_have_mpifc" = yes])
+
+smipc_ompi_summary="$smipc_ompi_version ($MPIRUN)"
+])
+
+# _SMIPC_OMPI_HEADERS
+# Sets OMPI_CPPFLAGS, and proves that the headers compile and are those of the installation.
+AC_DEFUN([_SMIPC_OMPI_HEADERS], [
+AS_IF([test -n "$with_ompi_source"], [
+    AS_IF([test ! -f "$with_ompi_source/opal/include/opal_config.h"],
+        [AC_MSG_ERROR([$with_ompi_source is not a configured Open MPI tree: it has no
+opal/include/opal_config.h. Give the directory in which Open MPI's configure was run.])])
+    smipc_built=`cd "$with_ompi_source" && pwd`
+    smipc_source=`sed -n 's/^abs_top_srcdir = //p' "$smipc_built/Makefile"`
+    smipc_roots=
+    for smipc_dir in "$smipc_built" "$smipc_source"; do
+        smipc_roots="$smipc_roots $smipc_dir $smipc_dir/opal/include $smipc_dir/ompi/include"
+        smipc_roots="$smipc_roots $smipc_dir/orte/include"
+    done
+], [
+    smipc_roots=
+    for smipc_dir in $smipc_ompi_incdirs; do
+        smipc_roots="$smipc_roots $smipc_dir/openmpi"
+    done
+])
+
+dnl The internal headers include those of libevent, hwloc and PMIx, which may be bundled.
+OMPI_CPPFLAGS=
+for smipc_root in $smipc_roots; do
+    for smipc_dir in "$smipc_root" "$smipc_root"/opal/mca/event/libevent*/libevent \
+            "$smipc_root"/opal/mca/event/libevent*/libevent/include \
+            "$smipc_root"/opal/mca/hwloc/hwloc*/hwloc/include; do
+        SMIPC_ADD_INCLUDE([OMPI_CPPFLAGS], [$smipc_dir])
+    done
+done
+OMPI_CPPFLAGS="$OMPI_CPPFLAGS$MPI_CFLAGS"
+for smipc_flag in `$PKG_CONFIG --cflags-only-I pmix 2>&AS_MESSAGE_LOG_FD`; do
+    SMIPC_ADD_INCLUDE([OMPI_CPPFLAGS], [${smipc_flag@%:@-I}])
+done
+
+smipc_saved_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $OMPI_CPPFLAGS"
+AC_CHECK_HEADER([ompi_config.h], [],
+    [AC_MSG_ERROR([Open MPI $smipc_ompi_version was installed without its internal headers,
+which a plugin needs. Do one of these:
+  - on Debian or Ubuntu, use the package libopenmpi-dev;
+  - give --with-ompi-source=DIR, the configured tree that this Open MPI was built in;
+  - reinstall Open MPI with its configure option --with-devel-headers.])], [/* none */])
+AC_CHECK_HEADER([ompi/communicator/communicator.h], [],
+    [AC_MSG_ERROR([Open MPI's internal headers do not compile: see config.log. They need those of
+hwloc, libevent and PMIx (packages libhwloc-dev, libevent-dev and libpmix-dev).])],
+    [@%:@include "ompi_config.h"])
+
+AC_MSG_CHECKING([whether the internal headers are those of Open MPI $smipc_ompi_version])
+smipc_number=`echo "$smipc_ompi_version" |
+    awk -F. '{ print $[]1 * 10000 + $[]2 * 100 + int($[]3) }'`
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+#include "ompi_config.h"
+#if OPAL_MAJOR_VERSION * 10000 + OPAL_MINOR_VERSION * 100 + OPAL_RELEASE_VERSION != $smipc_number
+#error another version
+#endif
+]])], [AC_MSG_RESULT([yes])], [
+    AC_MSG_RESULT([no])
+    AC_MSG_ERROR([the internal headers belong to another version of Open MPI than $MPICC.
+Structures change between releases, so --with-ompi and --with-ompi-source must agree.])])
+CPPFLAGS=$smipc_saved_cppflags
+
+dnl Searched last, so that an installation's own fint_2_int.h wins.
+OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter \$(top_srcdir)/src/compat"
+])
+
+# SMIPC_ADD_INCLUDE(VARIABLE, DIRECTORY)
+# Appends a directory, if it exists, as a system one: other projects' warnings are not ours.
+# Naming /usr/include would move it ahead of the compiler's own headers.
+AC_DEFUN([SMIPC_ADD_INCLUDE], [
+AS_IF([test -d "$2" && test "$2" != /usr/include], [$1="$$1 -isystem $2"])
+])
