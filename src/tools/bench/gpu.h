@@ -1,0 +1,31 @@
+/* All that the benchmark asks of a GPU. Each operation waits for its work, or ends the job. */
+#ifndef SMIPC_BENCH_GPU_H
+#define SMIPC_BENCH_GPU_H
+
+#include "tools/bench/buffer.h"
+
+#include <stdint.h>
+
+struct smipc_ipc_handle {
+    char bytes[64];
+};
+
+struct smipc_gpu {
+    /* Makes a device current and returns its name. With wrap, the index counts round the GPUs. */
+    const char *(*select)(int index, bool wrap);
+    void *(*allocate)(enum smipc_memory memory, size_t size);
+    void (*release)(const struct smipc_buffer *buffer);
+    void (*set)(void *target, unsigned char value, size_t size);
+    void (*upload)(void *target, const void *source, size_t size);
+    void (*download)(void *target, const void *source, size_t size);
+    void (*copy)(void *target, const void *source, size_t size);
+    struct smipc_ipc_handle (*export_handle)(const void *allocation);
+    void *(*open_handle)(const struct smipc_ipc_handle *handle);
+    void (*close_handle)(void *mapping);
+    void (*relax)(void *target, const void *source, uint32_t edge);
+};
+
+/* NULL in a build without CUDA. */
+extern const struct smipc_gpu *const smipc_gpu;
+
+#endif

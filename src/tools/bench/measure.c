@@ -1,0 +1,185 @@
+/*
+ * A sample is a batch of iterations, timed by the slowest rank. Batches grow until about
+ * TARGET_SAMPLES of them fill the budget, which hides the cost of the clock and of the agreement
+ * between ranks. Every decision is made from agreed times, so all ranks make the same one.
+ */
+#include "config.h"
+
+#include "tools/bench/measure.h"
+
+#include "tools/bench/fail.h"
+#include "tools/bench/gpu.h"
+#include "tools/bench/payload.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    TARGET_SAMPLES = 15,
+    MIN_SAMPLES = 5,
+    MAX_SAMPLES = 256,
+    MAX_OVERRUN = 4, /* times the budget that a slow point may take to reach MIN_SAMPLES */
+    MAX_GROWTH = 8,
+};
+
+double smipc_now(void)
+{
+    struct timespec now;
+    if (clock_gettime(CLOCK_MONOTONIC, &now) != 0) {
+        smipc_fail("cannot read the monotonic clock");
+    }
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static double time_batch(const struct smipc_test *test, struct smipc_trial *trial, size_t batch)
+{
+    const double start = smipc_now();
+    for (size_t i = 0; i < batch; i++) {
+        test->iterate(trial);
+    }
+    double seconds = smipc_now() - start;
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return seconds > 1e-9 ? seconds : 1e-9;
+}
+
+static size_t next_batch(size_t batch, double seconds, double budget)
+{
+    const double growth = budget / TARGET_SAMPLES / seconds;
+    const double next = (double)batch * (growth < MAX_GROWTH ? growth : MAX_GROWTH);
+    return next > 1 ? (size_t)next : 1;
+}
+
+static double figure(const struct smipc_trial *trial, double seconds_per_iteration)
+{
+    const double rate = (double)trial->messages / seconds_per_iteration;
+    switch (trial->point->test->metric) {
+    case SMIPC_METRIC_BANDWIDTH:
+        return rate * (double)trial->point->bytes / 1e6;
+    case SMIPC_METRIC_RATE:
+        return rate;
+    default:
+        return 1e6 / rate;
+    }
+}
+
+static int ascending(const void *left, const void *right)
+{
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double quantile(const double *sorted, size_t count, double fraction)
+{
+    const double position = fraction * (double)(count - 1);
+    const size_t below = (size_t)position;
+    const size_t above = below + 1 < count ? below + 1 : below;
+    return sorted[below] + (position - (double)below) * (sorted[above] - sorted[below]);
+}
+
+/* Returns the batch to start sampling with. */
+static size_t warm_up(const struct smipc_test *test, struct smipc_trial *trial)
+{
+    size_t batch = 1;
+    double spent = 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    do {
+        const double seconds = time_batch(test, trial, batch);
+        batch = next_batch(batch, seconds, trial->options->seconds);
+        spent += seconds;
+    } while (spent < trial->options->warmup_seconds);
+    return batch;
+}
+
+static struct smipc_result sample(const struct smipc_test *test, struct smipc_trial *trial,
+                                  size_t batch)
+{
+    const double budget = trial->options->seconds;
+    struct smipc_result result = {
+        .point = trial->point, .ranks = trial->ranks, .window = trial->window};
+    double figures[MAX_SAMPLES];
+    double spent = 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    do {
+        const double seconds = time_batch(test, trial, batch);
+        figures[result.samples++] = figure(trial, seconds / (double)batch);
+        result.iterations += batch;
+        batch = next_batch(batch, seconds, budget);
+        spent += seconds;
+    } while (result.samples < MAX_SAMPLES &&
+             spent < (result.samples < MIN_SAMPLES ? MAX_OVERRUN * budget : budget));
+
+    qsort(figures, result.samples, sizeof(figures[0]), ascending);
+    result.min = figures[0];
+    result.q1 = quantile(figures, result.samples, 0.25);
+    result.median = quantile(figures, result.samples, 0.5);
+    result.q3 = quantile(figures, result.samples, 0.75);
+    result.max = figures[result.samples - 1];
+    return result;
+}
+
+/* One contiguous message, which the test's open then adapts. */
+static struct smipc_trial default_trial(const struct smipc_options *options,
+                                        const struct smipc_point *point)
+{
+    struct smipc_trial trial = {
+        .options = options,
+        .point = point,
+        .window = 1,
+        .messages = 1,
+        .slots = smipc_payload_slots(1, point->bytes),
+        .count = (int)point->bytes,
+        .datatype = MPI_BYTE,
+        .derived_type = MPI_DATATYPE_NULL,
+    };
+    MPI_Comm_rank(MPI_COMM_WORLD, &trial.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &trial.ranks);
+    trial.leads = trial.rank < (trial.ranks + 1) / 2;
+    trial.partner = (trial.rank + trial.ranks / 2) % trial.ranks;
+    trial.memory = point->memory[trial.leads ? 0 : 1];
+    return trial;
+}
+
+static void close_trial(struct smipc_trial *trial)
+{
+    if (trial->mapping != NULL) {
+        smipc_gpu->close_handle(trial->mapping);
+    }
+    MPI_Barrier(MPI_COMM_WORLD); /* CUDA wants a mapping closed before its memory is freed */
+    smipc_buffer_free(&trial->send);
+    smipc_buffer_free(&trial->receive);
+    if (trial->derived_type != MPI_DATATYPE_NULL) {
+        MPI_Type_free(&trial->derived_type);
+    }
+    free(trial->slots.piece_offsets);
+    free(trial->requests);
+}
+
+static struct smipc_result run(const struct smipc_test *test, const struct smipc_options *options,
+                               const struct smipc_point *point)
+{
+    struct smipc_trial trial = default_trial(options, point);
+    test->open(&trial);
+    const size_t batch = warm_up(test, &trial);
+    if (test->erase != NULL) {
+        test->erase(&trial);
+    }
+    struct smipc_result result = sample(test, &trial, batch);
+    int right = test->verify(&trial);
+    MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    result.verified = right != 0;
+    close_trial(&trial);
+    return result;
+}
+
+struct smipc_result smipc_measure(const struct smipc_options *options,
+                                  const struct smipc_point *point)
+{
+    struct smipc_result result = run(point->test, options, point);
+    if (point->test->baseline != NULL) {
+        const struct smipc_result baseline = run(point->test->baseline, options, point);
+        result.baseline = baseline.median;
+        result.verified = result.verified && baseline.verified;
+    }
+    return result;
+}

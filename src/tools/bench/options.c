@@ -1,0 +1,382 @@
+#include "config.h"
+
+#include "tools/bench/options.h"
+
+#include "tools/bench/fail.h"
+#include "tools/bench/test.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_BYTES ((size_t)1 << 30)
+
+enum {
+    MAX_WINDOW = 1 << 20,
+    MAX_GRID = 1 << 14,
+    MAX_DEVICE = 1023,
+    MAX_SECONDS = 3600
+};
+
+enum {
+    OPTION_WARMUP = 256,
+    OPTION_REUSE,
+    OPTION_BLOCK,
+    OPTION_STRIDE,
+    OPTION_GRID
+};
+
+/* The lists that a test uses unless its own argument has others. */
+struct lists {
+    const char *memory;
+    const char *sizes; /* NULL for the test's default */
+};
+
+static const char *const format_names[SMIPC_FORMAT_COUNT] = {"table", "csv", "json"};
+
+void smipc_options_print_help(FILE *stream)
+{
+    fputs("Usage: mpirun -n RANKS smipc-bench [OPTION]... [TEST[@MEMORY][=SIZES]]...\n"
+          "Measure an MPI library on host and GPU memory, and verify what it delivers.\n\n"
+          "Tests (default: latency bandwidth), and their default sizes:\n",
+          stream);
+    for (const struct smipc_test *const *test = smipc_tests; *test != NULL; test++) {
+        const char *sizes = (*test)->default_sizes;
+        fprintf(stream, "  %-16s %s%s%s\n", (*test)->name, (*test)->summary,
+                sizes != NULL ? "; " : "", sizes != NULL ? sizes : "");
+    }
+    fputs("Tests between pairs join rank i with rank i + RANKS/2; all pairs run at once.\n\n"
+          "Options:\n"
+          "  -m, --memory LIST     KIND, or KIND:KIND for the two halves of the ranks, of\n"
+          "                        host, pinned, device, pool, vmm, managed (default: host)\n"
+          "  -s, --sizes LIST      bytes, as SIZE, FROM-TO (doubling) or FROM-TOxFACTOR;\n"
+          "                        K, M and G are powers of 1024\n"
+          "  -t, --time SECONDS    measuring time for each point (default: 0.2)\n"
+          "      --warmup SECONDS  untimed running before each point (default: 0.05)\n"
+          "  -w, --window COUNT    messages in flight for each pair (default: 64)\n"
+          "      --reuse           one buffer for a whole window, not one for each message\n"
+          "      --block SIZE      bytes in a piece of vector and indexed (default: 8)\n"
+          "      --stride SIZE     bytes from one piece to the next (default: two blocks)\n"
+          "      --grid COUNT      doubles along the edge of a rank's grid (default: 1024)\n"
+          "  -d, --device INDEX    GPU for every rank (default: local rank modulo GPUs)\n"
+          "  -f, --format FORMAT   table, csv or json (default: table)\n"
+          "  -o, --output FILE     write the results to FILE, not to standard output\n"
+          "  -q, --quiet           print no progress\n"
+          "  -h, --help            print this help\n"
+          "  -V, --version         print the version\n\n"
+          "Examples:\n"
+          "  smipc-run -n 2 smipc-bench -m device,host:device -s 8-16Mx8 latency\n"
+          "  smipc-run -n 4 smipc-bench -f csv allreduce@device=8,16M stencil-rows@device\n\n"
+          "Exit status: 0 all verified, 1 wrong data, 2 bad arguments, 3 other failure.\n",
+          stream);
+}
+
+static bool reject(struct smipc_options *options, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+static bool reject(struct smipc_options *options, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(options->error, sizeof(options->error), format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* Steps over the separator if it comes next. */
+static bool take(const char **text, char separator)
+{
+    const bool found = **text == separator;
+    *text += found;
+    return found;
+}
+
+static bool take_size(const char **text, size_t *size)
+{
+    if (!isdigit((unsigned char)**text)) {
+        return false;
+    }
+    char *end = NULL;
+    const unsigned long long number = strtoull(*text, &end, 10);
+    *text = end;
+    unsigned shift = 0;
+    if (take(text, 'K')) {
+        shift = 10;
+    } else if (take(text, 'M')) {
+        shift = 20;
+    } else if (take(text, 'G')) {
+        shift = 30;
+    }
+    *size = number << shift;
+    return number <= MAX_BYTES >> shift;
+}
+
+/* Steps over one of the names, which must fill the text up to a separator; -1 if none does. */
+static int take_name(const char **text, const char *separators, const char *const *names, int count)
+{
+    const size_t length = strcspn(*text, separators);
+    for (int i = 0; i < count; i++) {
+        if (strlen(names[i]) == length && strncmp(names[i], *text, length) == 0) {
+            *text += length;
+            return i;
+        }
+    }
+    return -1;
+}
+
+static bool add_point(struct smipc_options *options, struct smipc_point point)
+{
+    const struct smipc_test *test = point.test;
+    const size_t unit = test->strided ? options->block : test->element_size;
+    if (unit > 0 && (point.bytes == 0 || point.bytes % unit != 0)) {
+        return reject(options, "%s needs sizes that are positive multiples of %zu, not %zu",
+                      test->name, unit, point.bytes);
+    }
+    options->points = smipc_resize(options->points, options->point_count + 1, sizeof(point));
+    options->points[options->point_count++] = point;
+    return true;
+}
+
+static bool add_sizes(struct smipc_options *options, struct smipc_point point, const char *list)
+{
+    const char *next = list;
+    bool valid = true;
+    do {
+        size_t first = 0;
+        size_t factor = 2;
+        valid = take_size(&next, &first);
+        size_t last = first;
+        if (valid && take(&next, '-')) {
+            valid = take_size(&next, &last) && (!take(&next, 'x') || take_size(&next, &factor)) &&
+                    first <= last && factor >= 2;
+        }
+        for (point.bytes = first; valid && point.bytes <= last;
+             point.bytes = point.bytes > 0 ? point.bytes * factor : 1) {
+            if (!add_point(options, point)) {
+                return false;
+            }
+        }
+    } while (valid && take(&next, ','));
+    if (!valid || *next != '\0') {
+        return reject(options, "bad sizes '%s': use a list like 8,4K-1M,2M-1Gx8, up to 1G", list);
+    }
+    return true;
+}
+
+/* The memory list may end at '=', as it does inside a test's argument. */
+static bool add_test(struct smipc_options *options, const struct smipc_test *test,
+                     struct lists lists)
+{
+    const char *next = lists.memory;
+    do {
+        const int lower = take_name(&next, ":,=", smipc_memory_names, SMIPC_MEMORY_COUNT);
+        const int upper = lower >= 0 && take(&next, ':')
+                              ? take_name(&next, ",=", smipc_memory_names, SMIPC_MEMORY_COUNT)
+                              : lower;
+        if (upper < 0) {
+            return reject(options,
+                          "bad memory '%s': use KIND or KIND:KIND, of host, pinned, "
+                          "device, pool, vmm, managed",
+                          lists.memory);
+        }
+        struct smipc_point point = {.test = test, .memory = {lower, upper}};
+        if (test->only_memory != NULL &&
+            (lower != upper || strcmp(smipc_memory_names[lower], test->only_memory) != 0)) {
+            return reject(options, "%s runs on %s memory only", test->name, test->only_memory);
+        }
+        if (test->default_sizes == NULL) {
+            point.bytes = test == &smipc_test_startup ? 0 : options->grid * test->element_size;
+        }
+        if (test->default_sizes == NULL ? !add_point(options, point)
+                                        : !add_sizes(options, point, lists.sizes)) {
+            return false;
+        }
+    } while (take(&next, ','));
+    return true;
+}
+
+static bool parse_test(struct smipc_options *options, const char *argument, struct lists lists)
+{
+    for (const struct smipc_test *const *entry = smipc_tests; *entry != NULL; entry++) {
+        const struct smipc_test *test = *entry;
+        const char *next = argument;
+        if (take_name(&next, "@=", &test->name, 1) < 0) {
+            continue;
+        }
+        if (take(&next, '@')) {
+            lists.memory = next;
+        } else if (test->only_memory != NULL) {
+            lists.memory = test->only_memory;
+        }
+        const char *sizes = strchr(next, '=');
+        if (sizes != NULL && test->default_sizes == NULL) {
+            return reject(options, "%s takes no sizes", test->name);
+        }
+        if (sizes != NULL) {
+            lists.sizes = sizes + 1;
+        } else if (lists.sizes == NULL) {
+            lists.sizes = test->default_sizes;
+        }
+        return add_test(options, test, lists);
+    }
+    return reject(options, "unknown test '%s'", argument);
+}
+
+static bool parse_count(struct smipc_options *options, const char *name, size_t low, size_t high,
+                        size_t *count)
+{
+    const char *next = optarg;
+    if (!take_size(&next, count) || *next != '\0' || *count < low || *count > high) {
+        return reject(options, "--%s takes a number from %zu to %zu, not '%s'", name, low, high,
+                      optarg);
+    }
+    return true;
+}
+
+static bool parse_seconds(struct smipc_options *options, const char *name, double *seconds)
+{
+    char *end = NULL;
+    *seconds = strtod(optarg, &end);
+    if (end == optarg || *end != '\0' || !(*seconds >= 0 && *seconds <= MAX_SECONDS)) {
+        return reject(options, "--%s takes seconds from 0 to %d, not '%s'", name, MAX_SECONDS,
+                      optarg);
+    }
+    return true;
+}
+
+static bool parse_format(struct smipc_options *options)
+{
+    const char *next = optarg;
+    const int format = take_name(&next, "", format_names, SMIPC_FORMAT_COUNT);
+    if (format < 0) {
+        return reject(options, "--format takes table, csv or json, not '%s'", optarg);
+    }
+    options->format = format;
+    return true;
+}
+
+static bool parse_option(struct smipc_options *options, int option, const char *argument,
+                         struct lists *lists)
+{
+    size_t device = 0;
+    switch (option) {
+    case 'm':
+        lists->memory = optarg;
+        return strchr(optarg, '=') == NULL || reject(options, "bad memory '%s'", optarg);
+    case 's':
+        lists->sizes = optarg;
+        return true;
+    case 't':
+        return parse_seconds(options, "time", &options->seconds);
+    case OPTION_WARMUP:
+        return parse_seconds(options, "warmup", &options->warmup_seconds);
+    case 'w':
+        return parse_count(options, "window", 1, MAX_WINDOW, &options->window);
+    case OPTION_REUSE:
+        options->reuse = true;
+        return true;
+    case OPTION_BLOCK:
+        return parse_count(options, "block", 1, MAX_BYTES, &options->block);
+    case OPTION_STRIDE:
+        return parse_count(options, "stride", 1, MAX_BYTES, &options->stride);
+    case OPTION_GRID:
+        return parse_count(options, "grid", 1, MAX_GRID, &options->grid);
+    case 'd':
+        if (!parse_count(options, "device", 0, MAX_DEVICE, &device)) {
+            return false;
+        }
+        options->device = (int)device;
+        return true;
+    case 'f':
+        return parse_format(options);
+    case 'o':
+        options->output = optarg;
+        return true;
+    case 'q':
+        options->quiet = true;
+        return true;
+    case 'h':
+        options->action = SMIPC_ACTION_HELP;
+        return true;
+    case 'V':
+        options->action = SMIPC_ACTION_VERSION;
+        return true;
+    case ':':
+        return reject(options, "%s needs a value", argument);
+    default:
+        /* Inside a group of short options, getopt has not yet moved past the argument. */
+        if (optopt > 0 && optopt < OPTION_WARMUP && strncmp(argument, "--", 2) != 0) {
+            return reject(options, "unknown option '-%c'", optopt);
+        }
+        return reject(options, "unknown option '%s'", argument);
+    }
+}
+
+bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"memory", required_argument, NULL, 'm'},
+        {"sizes", required_argument, NULL, 's'},
+        {"time", required_argument, NULL, 't'},
+        {"warmup", required_argument, NULL, OPTION_WARMUP},
+        {"window", required_argument, NULL, 'w'},
+        {"reuse", no_argument, NULL, OPTION_REUSE},
+        {"block", required_argument, NULL, OPTION_BLOCK},
+        {"stride", required_argument, NULL, OPTION_STRIDE},
+        {"grid", required_argument, NULL, OPTION_GRID},
+        {"device", required_argument, NULL, 'd'},
+        {"format", required_argument, NULL, 'f'},
+        {"output", required_argument, NULL, 'o'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {NULL, 0, NULL, 0},
+    };
+    *options = (struct smipc_options){.seconds = 0.2,
+                                      .warmup_seconds = 0.05,
+                                      .window = 64,
+                                      .block = 8,
+                                      .grid = 1024,
+                                      .device = -1};
+    struct lists lists = {.memory = "host"};
+    int option = 0;
+    while ((option = getopt_long(argc, argv, ":m:s:t:w:d:f:o:qhV", known, NULL)) != -1) {
+        if (!parse_option(options, option, argv[optind - 1], &lists)) {
+            return false;
+        }
+    }
+    if (options->stride == 0) {
+        options->stride = 2 * options->block;
+    }
+    if (options->stride < options->block) {
+        return reject(options, "--stride must be at least --block (%zu)", options->block);
+    }
+    if (optind == argc) {
+        return parse_test(options, "latency", lists) && parse_test(options, "bandwidth", lists);
+    }
+    for (int i = optind; i < argc; i++) {
+        if (!parse_test(options, argv[i], lists)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool smipc_options_fit_ranks(struct smipc_options *options, int ranks)
+{
+    for (size_t i = 0; i < options->point_count; i++) {
+        const struct smipc_test *test = options->points[i].test;
+        if (test->paired && ranks % 2 != 0) {
+            return reject(options,
+                          "%s needs an even number of ranks, not %d: start it with "
+                          "smipc-run -n 2 or mpirun -n 2",
+                          test->name, ranks);
+        }
+        if (test == &smipc_test_startup && options->point_count > 1) {
+            return reject(options, "startup must be the only test of its launch");
+        }
+    }
+    return true;
+}

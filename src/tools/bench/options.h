@@ -1,0 +1,53 @@
+/* The command line, turned into the list of points to measure. */
+#ifndef SMIPC_BENCH_OPTIONS_H
+#define SMIPC_BENCH_OPTIONS_H
+
+#include "tools/bench/buffer.h"
+
+#include <stdint.h>
+#include <stdio.h>
+
+enum smipc_action {
+    SMIPC_ACTION_RUN,
+    SMIPC_ACTION_HELP,
+    SMIPC_ACTION_VERSION
+};
+
+enum smipc_format {
+    SMIPC_FORMAT_TABLE,
+    SMIPC_FORMAT_CSV,
+    SMIPC_FORMAT_JSON,
+    SMIPC_FORMAT_COUNT
+};
+
+struct smipc_point {
+    const struct smipc_test *test;
+    enum smipc_memory memory[2]; /* of the lower and of the upper half of the ranks */
+    size_t bytes;
+};
+
+struct smipc_options {
+    enum smipc_action action;
+    enum smipc_format format;
+    const char *output; /* NULL for standard output */
+    double seconds;
+    double warmup_seconds;
+    size_t window;
+    size_t block;
+    size_t stride;
+    size_t grid;
+    int device; /* -1 to choose by local rank */
+    bool reuse;
+    bool quiet;
+    struct smipc_point *points;
+    size_t point_count;
+    char error[512];
+};
+
+/* Each returns false with the reason in options->error. */
+bool smipc_options_parse(struct smipc_options *options, int argc, char **argv);
+bool smipc_options_fit_ranks(struct smipc_options *options, int ranks);
+
+void smipc_options_print_help(FILE *stream);
+
+#endif

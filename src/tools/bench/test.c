@@ -1,0 +1,26 @@
+#include "config.h"
+
+#include "tools/bench/test.h"
+
+/* It has no operations: main times the calls that it makes anyway. */
+const struct smipc_test smipc_test_startup = {
+    .name = "startup",
+    .summary = "rank 0's time in MPI_Init and MPI_Finalize; runs alone",
+    .only_memory = "host",
+};
+
+const struct smipc_test *const smipc_tests[] = {
+    &smipc_test_latency,
+    &smipc_test_bandwidth,
+    &smipc_test_bibandwidth,
+    &smipc_test_rate,
+    &smipc_test_vector,
+    &smipc_test_indexed,
+    &smipc_test_ipc_copy,
+    &smipc_test_allreduce,
+    &smipc_test_alltoall,
+    &smipc_test_stencil_rows,
+    &smipc_test_stencil_columns,
+    &smipc_test_startup,
+    NULL,
+};

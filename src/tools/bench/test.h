@@ -1,0 +1,80 @@
+/* What a test provides, and the state of one measurement of it. */
+#ifndef SMIPC_BENCH_TEST_H
+#define SMIPC_BENCH_TEST_H
+
+#include "tools/bench/options.h"
+
+#include <mpi.h>
+
+enum smipc_metric {
+    SMIPC_METRIC_TIME,
+    SMIPC_METRIC_BANDWIDTH,
+    SMIPC_METRIC_RATE
+};
+
+/* A buffer is a row of slots, each with one message and then guard bytes. */
+struct smipc_slots {
+    size_t count;
+    size_t pitch;
+    size_t piece_size;
+    size_t piece_count;
+    MPI_Aint *piece_offsets; /* NULL for one piece at the start */
+};
+
+struct smipc_trial {
+    const struct smipc_options *options;
+    const struct smipc_point *point;
+    int rank;
+    int ranks;
+    int partner;
+    bool leads; /* in the lower half of the ranks */
+    enum smipc_memory memory;
+
+    /* Set up by the test's open. The runner frees what is allocated. */
+    size_t window;
+    size_t messages; /* that one iteration counts for */
+    struct smipc_buffer send;
+    struct smipc_buffer receive;
+    struct smipc_slots slots;
+    int count;
+    MPI_Datatype datatype;
+    MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
+    MPI_Request *requests;
+    void *mapping;
+};
+
+struct smipc_test {
+    const char *name;
+    const char *summary;
+    const char *default_sizes; /* NULL if it takes no sizes */
+    const char *only_memory;   /* NULL if any will do */
+    size_t element_size;       /* 0 if any size will do, even 0 */
+    bool strided;
+    bool paired;
+    enum smipc_metric metric;
+    const struct smipc_test *baseline; /* measured beside it, at the same point */
+
+    void (*open)(struct smipc_trial *trial);
+    void (*iterate)(struct smipc_trial *trial);
+    /* Optional: erases what the warm-up delivered, so that verify judges the timed part. */
+    void (*erase)(const struct smipc_trial *trial);
+    bool (*verify)(const struct smipc_trial *trial);
+};
+
+extern const struct smipc_test smipc_test_latency;
+extern const struct smipc_test smipc_test_bandwidth;
+extern const struct smipc_test smipc_test_bibandwidth;
+extern const struct smipc_test smipc_test_rate;
+extern const struct smipc_test smipc_test_vector;
+extern const struct smipc_test smipc_test_indexed;
+extern const struct smipc_test smipc_test_ipc_copy;
+extern const struct smipc_test smipc_test_allreduce;
+extern const struct smipc_test smipc_test_alltoall;
+extern const struct smipc_test smipc_test_stencil_rows;
+extern const struct smipc_test smipc_test_stencil_columns;
+extern const struct smipc_test smipc_test_startup;
+
+/* Ends with NULL. */
+extern const struct smipc_test *const smipc_tests[];
+
+#endif
