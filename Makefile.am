@@ -9,12 +9,15 @@ componentdir = $(libdir)/openmpi
 # Each part finds the others by a relative path, so an installed tree can be moved.
 component_link_flags = -module -avoid-version -Wl,-rpath,'$$ORIGIN/../smipc'
 pkglib_link_flags = -avoid-version -Wl,-rpath,'$$ORIGIN'
-tool_link_flags = -Wl,-rpath,'$$ORIGIN/$(call from_bindir,$(pkglibdir))'
-from_bindir = $(shell realpath -ms --relative-to='$(bindir)' '$(1)')
+tool_link_flags = -Wl,-rpath,'$$ORIGIN/$(call relative,$(bindir),$(pkglibdir))'
+relative = $(shell realpath -ms --relative-to='$(1)' '$(2)')
 
 BUILT_SOURCES =
-CLEANFILES = smipc-run
-EXTRA_DIST = .clang-format .clang-tidy LICENSE autogen.sh src/compat src/tools/smipc-run.in
+CLEANFILES = smipc-run smipc-run-rank
+EXTRA_DIST = .clang-format .clang-tidy LICENSE autogen.sh contrib docs src/compat \
+    src/tools/smipc-run.in src/tools/smipc-run-rank.in
+agentdir = $(pkglibdir)
+agent_DATA = smipc-run-rank
 bin_PROGRAMS =
 bin_SCRIPTS = smipc-run
 check_DATA =
@@ -23,7 +26,7 @@ check_PROGRAMS =
 check_SCRIPTS =
 component_LTLIBRARIES =
 dist_doc_DATA =
-dist_man1_MANS =
+dist_man1_MANS = src/tools/smipc-run.1
 dist_pkgdata_DATA =
 noinst_HEADERS =
 noinst_LTLIBRARIES =
@@ -43,11 +46,14 @@ include test/soak/Makefile.inc
 include test/tools/Makefile.inc
 include test/install/Makefile.inc
 
-smipc-run: src/tools/smipc-run.in Makefile
+smipc-run smipc-run-rank: %: src/tools/%.in Makefile
 	$(AM_V_GEN)sed -e 's|@MPIRUN[@]|$(MPIRUN)|' -e 's|@OMPI_INFO[@]|$(OMPI_INFO)|' \
-	    -e 's|@COMPONENT_DIR[@]|$(call from_bindir,$(componentdir))|' \
-	    -e 's|@LIBRARY_DIR[@]|$(call from_bindir,$(pkglibdir))|' $< > $@.tmp
-	$(AM_V_at)chmod +x $@.tmp && mv $@.tmp $@
+	    -e 's|@AGENT_VARIABLE[@]|$(AGENT_VARIABLE)|' \
+	    -e 's|@BIN_TO_COMPONENTS[@]|$(call relative,$(bindir),$(componentdir))|' \
+	    -e 's|@BIN_TO_LIBRARIES[@]|$(call relative,$(bindir),$(pkglibdir))|' \
+	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
+	    $< > $@.tmp
+	$(AM_V_at)mv $@.tmp $@
 
 # The bytes of a fatbin, separated by commas, for the initializer of an array.
 %.fatbin.h: %.cu Makefile

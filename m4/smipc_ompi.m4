@@ -1,6 +1,7 @@
 # SMIPC_CHECK_OMPI
 # Finds Open MPI through its compiler wrapper, then its internal headers. Substitutes MPICC,
-# MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS and OMPI_CPPFLAGS.
+# MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS, OMPI_CPPFLAGS and AGENT_VARIABLE, the environment
+# variable that makes this mpirun start ranks through a wrapper.
 AC_DEFUN([SMIPC_CHECK_OMPI], [
 AC_ARG_WITH([ompi],
     [AS_HELP_STRING([--with-ompi=DIR],
@@ -29,7 +30,8 @@ AC_MSG_CHECKING([the version of Open MPI])
 smipc_ompi_version=`"$MPICC" --showme:version 2>&1 | sed -n 's/.*Open MPI \([[^ ]]*\).*/\1/p'`
 AC_MSG_RESULT([${smipc_ompi_version:-unknown}])
 AS_CASE([$smipc_ompi_version],
-    [4.1.*|5.0.*], [],
+    [4.1.*], [AGENT_VARIABLE=OMPI_MCA_orte_fork_agent],
+    [5.0.*], [AGENT_VARIABLE=PRTE_MCA_odls_base_exec_agent],
     [""], [AC_MSG_ERROR([$MPICC --showme:version failed. Install the package libopenmpi-dev.])],
     [AC_MSG_ERROR([smipc needs Open MPI 4.1 or 5.0, and $MPICC belongs to $smipc_ompi_version.
 Choose another with --with-ompi=DIR.])])
@@ -42,6 +44,7 @@ done
 MPI_LIBS=`"$MPICC" --showme:link`
 
 _SMIPC_OMPI_HEADERS
+AC_SUBST([AGENT_VARIABLE])
 AC_SUBST([MPI_CFLAGS])
 AC_SUBST([MPI_LIBS])
 AC_SUBST([OMPI_CPPFLAGS])
@@ -92,8 +95,11 @@ for smipc_flag in `$PKG_CONFIG --cflags-only-I pmix 2>&AS_MESSAGE_LOG_FD`; do
     SMIPC_ADD_INCLUDE([OMPI_CPPFLAGS], [${smipc_flag@%:@-I}])
 done
 
+dnl src/compat stands in for headers that installations lack. It is searched last, so that the
+dnl real ones win.
 smipc_saved_cppflags=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS $OMPI_CPPFLAGS"
+CPPFLAGS="$CPPFLAGS $OMPI_CPPFLAGS -idirafter $srcdir/src/compat"
+OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter \$(top_srcdir)/src/compat"
 AC_CHECK_HEADER([ompi_config.h], [],
     [AC_MSG_ERROR([Open MPI $smipc_ompi_version was installed without its internal headers,
 which a plugin needs. Do one of these:
@@ -118,9 +124,6 @@ AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
     AC_MSG_ERROR([the internal headers belong to another version of Open MPI than $MPICC.
 Structures change between releases, so --with-ompi and --with-ompi-source must agree.])])
 CPPFLAGS=$smipc_saved_cppflags
-
-dnl Searched last, so that an installation's own fint_2_int.h wins.
-OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter \$(top_srcdir)/src/compat"
 ])
 
 # SMIPC_ADD_INCLUDE(VARIABLE, DIRECTORY)
