@@ -1,0 +1,199 @@
+/* What every driver function passes through: the lock, call counts and failures on demand. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <inttypes.h>
+#include <link.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_FUNCTIONS 160
+#define MAX_RULES 8
+
+struct failure_rule {
+    char name[sizeof(((struct fake_function *)NULL)->name)];
+    uint64_t first;
+    uint64_t last;
+    uint64_t seen;
+    CUresult error;
+};
+
+pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct fake_function *functions[MAX_FUNCTIONS];
+static size_t function_count;
+static struct failure_rule rules[MAX_RULES];
+static size_t rule_count;
+static bool spare_executable;
+static struct fake_range executable_code;
+
+void fake_abort(const char *format, ...)
+{
+    char message[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "fakecuda: process %d: %s\n", (int)getpid(), message);
+    abort();
+}
+
+void *fake_allocate(size_t size)
+{
+    void *const memory = calloc(1, size);
+    if (memory == NULL) {
+        fake_abort("no host memory for %zu bytes", size);
+    }
+    return memory;
+}
+
+uint64_t fake_setting(const char *name, uint64_t fallback)
+{
+    const char *const text = getenv(name);
+    if (text == NULL) {
+        return fallback;
+    }
+    char *end = NULL;
+    const uint64_t value = strtoull(text, &end, 10);
+    if (end == text || *end != '\0') {
+        fake_abort("%s=%s is not a number", name, text);
+    }
+    return value;
+}
+
+/* Returns the text after the rule. */
+static const char *parse_rule(const char *text, struct failure_rule *rule)
+{
+    const size_t length = strcspn(text, ":,");
+    *rule = (struct failure_rule){.first = 1, .last = UINT64_MAX, .error = CUDA_ERROR_UNKNOWN};
+    (void)snprintf(rule->name, sizeof(rule->name), "%.*s", (int)length, text);
+    char *rest = (char *)text + length;
+    if (*rest == ':') {
+        rule->first = strtoull(rest + 1, &rest, 10);
+        if (*rest == '+') {
+            rest++;
+        } else {
+            rule->last = rule->first;
+        }
+    }
+    if (*rest == ':') {
+        rule->error = (CUresult)strtoul(rest + 1, &rest, 10);
+    }
+    if (length == 0 || rule->first == 0 || rule->error == CUDA_SUCCESS ||
+        (*rest != ',' && *rest != '\0')) {
+        fake_abort("\"%s\" is not NAME[:N[+][:ERROR]]", text);
+    }
+    return *rest == ',' ? rest + 1 : rest;
+}
+
+void fakecuda_fail(const char *text)
+{
+    pthread_mutex_lock(&fake_lock);
+    for (rule_count = 0; *text != '\0'; rule_count++) {
+        if (rule_count == MAX_RULES) {
+            fake_abort("more than %d failure rules", MAX_RULES);
+        }
+        text = parse_rule(text, &rules[rule_count]);
+    }
+    pthread_mutex_unlock(&fake_lock);
+}
+
+/* The executable is the first object that the loader lists. */
+static int find_executable_code(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size;
+    (void)unused;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *const header = &object->dlpi_phdr[i];
+        if (header->p_type == PT_LOAD && (header->p_flags & PF_X) != 0) {
+            executable_code =
+                (struct fake_range){object->dlpi_addr + header->p_vaddr, header->p_memsz};
+        }
+    }
+    return 1;
+}
+
+__attribute__((constructor)) static void read_environment(void)
+{
+    dl_iterate_phdr(find_executable_code, NULL);
+    const char *const caller = getenv("FAKECUDA_FAIL_CALLER");
+    spare_executable = caller != NULL && strcmp(caller, "library") == 0;
+    const uint64_t rank = fake_setting("OMPI_COMM_WORLD_RANK", 0);
+    const char *const text = getenv("FAKECUDA_FAIL");
+    if (text != NULL && fake_setting("FAKECUDA_FAIL_RANK", rank) == rank) {
+        fakecuda_fail(text);
+    }
+}
+
+static CUresult injected_failure(const char *name)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (struct failure_rule *rule = rules; rule < rules + rule_count; rule++) {
+        if (strcmp(rule->name, name) != 0) {
+            continue;
+        }
+        rule->seen++;
+        if (rule->seen == rule->first) {
+            (void)fprintf(stderr, "fakecuda: injecting a failure at call %" PRIu64 "\n",
+                          rule->seen);
+        }
+        if (rule->seen >= rule->first && rule->seen <= rule->last) {
+            result = rule->error;
+        }
+    }
+    return result;
+}
+
+CUresult fake_enter(struct fake_function *function, const char *symbol, const void *caller,
+                    enum fake_need need)
+{
+    pthread_mutex_lock(&fake_lock);
+    if (function->name[0] == '\0') {
+        (void)snprintf(function->name, sizeof(function->name), "%.*s", (int)strcspn(symbol, "_"),
+                       symbol);
+        functions[function_count++] = function;
+    }
+    const bool from_library = (uintptr_t)caller - executable_code.address >= executable_code.size;
+    function->library_calls += from_library;
+    if (from_library || !spare_executable) {
+        const CUresult failure = injected_failure(function->name);
+        if (failure != CUDA_SUCCESS) {
+            return failure;
+        }
+    }
+    if (need != FAKE_NEED_NOTHING && fake_driver_state != CUDA_SUCCESS) {
+        return fake_driver_state;
+    }
+    return need == FAKE_NEED_CONTEXT ? fake_context_state(fake_context()) : CUDA_SUCCESS;
+}
+
+void fake_leave(const CUresult *entry)
+{
+    (void)entry;
+    pthread_mutex_unlock(&fake_lock);
+}
+
+uint64_t fakecuda_library_calls(const char *name)
+{
+    uint64_t calls = 0;
+    pthread_mutex_lock(&fake_lock);
+    for (size_t i = 0; i < function_count; i++) {
+        if (name == NULL || strcmp(functions[i]->name, name) == 0) {
+            calls += functions[i]->library_calls;
+        }
+    }
+    pthread_mutex_unlock(&fake_lock);
+    return calls;
+}
+
+const char *fakecuda_called_function(size_t index)
+{
+    pthread_mutex_lock(&fake_lock);
+    const char *const name = index < function_count ? functions[index]->name : NULL;
+    pthread_mutex_unlock(&fake_lock);
+    return name;
+}

@@ -1,0 +1,181 @@
+/* Start-up, and the GPUs that this process sees. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+CUresult fake_driver_state = CUDA_ERROR_NOT_INITIALIZED;
+
+static int visible_devices[FAKE_MAX_DEVICES];
+static int visible_count;
+static bool peer_access;
+
+int fake_device_of(CUdevice ordinal)
+{
+    return ordinal >= 0 && ordinal < visible_count ? visible_devices[ordinal] : -1;
+}
+
+CUdevice fake_ordinal_of(int device)
+{
+    for (CUdevice ordinal = 0; ordinal < visible_count; ordinal++) {
+        if (visible_devices[ordinal] == device) {
+            return ordinal;
+        }
+    }
+    return CU_DEVICE_INVALID;
+}
+
+bool fake_devices_connected(int first, int second)
+{
+    return first == second || peer_access;
+}
+
+/* As in the real driver, the first entry that names no new device ends the list. */
+static void find_visible_devices(int installed)
+{
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    if (list == NULL) {
+        list = "0,1,2,3,4,5,6,7";
+    }
+    for (;;) {
+        char *end = NULL;
+        const long device = strtol(list, &end, 10);
+        if (end == list || device < 0 || device >= installed || fake_ordinal_of((int)device) >= 0) {
+            return;
+        }
+        visible_devices[visible_count++] = (int)device;
+        list = *end == ',' ? end + 1 : end;
+    }
+}
+
+/* Exit handlers that were registered before cuInit find the driver gone. */
+static void shut_down(void)
+{
+    pthread_mutex_lock(&fake_lock);
+    fake_driver_state = CUDA_ERROR_DEINITIALIZED;
+    pthread_mutex_unlock(&fake_lock);
+}
+
+CUresult cuInit(unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_NOTHING);
+    if (flags != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (fake_driver_state != CUDA_ERROR_NOT_INITIALIZED) {
+        return fake_driver_state;
+    }
+    const uint64_t installed = fake_setting("FAKECUDA_DEVICES", 1);
+    if (installed > FAKE_MAX_DEVICES) {
+        fake_abort("FAKECUDA_DEVICES is at most %d", FAKE_MAX_DEVICES);
+    }
+    find_visible_devices((int)installed);
+    if (visible_count == 0) {
+        return CUDA_ERROR_NO_DEVICE;
+    }
+    if (atexit(shut_down) != 0) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    peer_access = fake_setting("FAKECUDA_PEER_ACCESS", 1) != 0;
+    fake_backing_start();
+    fake_queue_start();
+    fake_driver_state = CUDA_SUCCESS;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version)
+{
+    FAKE_ENTER(FAKE_NEED_NOTHING);
+    *version = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_ordinal(CUdevice ordinal)
+{
+    return fake_device_of(ordinal) >= 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *count = visible_count;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *device = ordinal;
+    return check_ordinal(ordinal);
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice ordinal)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)snprintf(name, (size_t)length, "Fake GPU");
+    return check_ordinal(ordinal);
+}
+
+/* CUDA 12's cuda.h has no macro that picks the versioned name, so both are defined. */
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice ordinal)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    memset(uuid->bytes, 0xfa, sizeof(uuid->bytes));
+    uuid->bytes[sizeof(uuid->bytes) - 1] = (char)fake_device_of(ordinal);
+    return check_ordinal(ordinal);
+}
+
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice ordinal)
+    __attribute__((alias("cuDeviceGetUuid_v2")));
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice ordinal)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *bytes = fake_memory_total();
+    return check_ordinal(ordinal);
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice ordinal)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+        *value = 9;
+        break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        *value = 4;
+        break;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+        *value = 1024;
+        break;
+    case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
+        *value = INT32_MAX;
+        break;
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+        *value = 1;
+        break;
+    default:
+        *value = 0;
+        break;
+    }
+    return check_ordinal(ordinal);
+}
+
+CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice ordinal, CUdevice peer)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *can_access = ordinal != peer && peer_access;
+    return fake_device_of(peer) >= 0 ? check_ordinal(ordinal) : CUDA_ERROR_INVALID_DEVICE;
+}

@@ -1,0 +1,226 @@
+/* The fake driver's objects. One lock guards them all; every function here expects it held. */
+#ifndef SMIPC_FAKECUDA_DRIVER_H
+#define SMIPC_FAKECUDA_DRIVER_H
+
+#include "fakecuda/fakecuda.h"
+#include "fakecuda/kernel.h"
+
+#include <cuda.h>
+#include <pthread.h>
+#include <stdbool.h>
+
+#define FAKE_MAX_DEVICES 8
+#define FAKE_BLOCK_SIZE ((size_t)2 << 20)
+/* The device number of VMM memory that is located on the host. */
+#define FAKE_HOST_DEVICE FAKE_MAX_DEVICES
+
+static inline uint64_t fake_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static inline void *fake_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+/* calls.c */
+
+enum fake_need {
+    FAKE_NEED_NOTHING,
+    FAKE_NEED_INIT,
+    FAKE_NEED_CONTEXT
+};
+
+struct fake_function {
+    char name[48];
+    uint64_t library_calls;
+};
+
+extern pthread_mutex_t fake_lock;
+
+CUresult fake_enter(struct fake_function *function, const char *symbol, const void *caller,
+                    enum fake_need need);
+void fake_leave(const CUresult *entry);
+void *fake_allocate(size_t size);
+uint64_t fake_setting(const char *name, uint64_t fallback);
+
+/* Opens each driver function: locks until it returns, counts the call, and fails it on demand. */
+#define FAKE_ENTER(need)                                                                           \
+    static struct fake_function fake_this;                                                         \
+    __attribute__((cleanup(fake_leave))) const CUresult fake_entry =                               \
+        fake_enter(&fake_this, __func__, __builtin_return_address(0), need);                       \
+    if (fake_entry != CUDA_SUCCESS) {                                                              \
+        return fake_entry;                                                                         \
+    }                                                                                              \
+    (void)0
+
+/* device.c. A device is the machine's number for a GPU; an ordinal is this process's. */
+
+/* CUDA_SUCCESS between cuInit and the driver's exit handler. */
+extern CUresult fake_driver_state;
+
+int fake_device_of(CUdevice ordinal);
+CUdevice fake_ordinal_of(int device);
+bool fake_devices_connected(int first, int second);
+
+/* queue.c and stream.c */
+
+struct CUstream_st {
+    CUcontext context;
+    struct fake_work *head;
+    struct fake_work *tail;
+    struct CUstream_st *next_busy;
+    /* Ordered with the context's legacy stream. */
+    bool blocking;
+    bool destroyed;
+    uint64_t context_id;
+};
+
+struct fake_range {
+    uint64_t address;
+    size_t size;
+};
+
+struct fake_work {
+    /* Runs without the lock. CUDA_ERROR_NOT_READY asks for another try; an error is sticky. */
+    CUresult (*run)(struct fake_work *work);
+    /* Memory that has to stay mapped until the work is done. */
+    struct fake_range uses[2];
+    /* A synchronous call that returned early. */
+    bool plain;
+    /* A kernel, or a copy within one device, which the real driver makes with a kernel. */
+    bool needs_multiprocessors;
+    /* A kernel that runs until it is released. With several blocks it fills the GPU. */
+    bool spins;
+    bool fills_gpu;
+    uint64_t sequence;
+    uint64_t due_ns;
+    struct fake_work *next;
+};
+
+uint64_t fake_now_ns(void);
+void fake_queue_start(void);
+/* Takes over work, which starts a block from fake_allocate. Returns its sequence number. */
+uint64_t fake_queue_add(CUstream stream, struct fake_work *work);
+bool fake_queue_reached(CUstream stream, uint64_t sequence);
+void fake_queue_run_due(void);
+/* These four let go of the lock while they wait. */
+void fake_queue_wait(CUstream stream, uint64_t sequence);
+void fake_queue_wait_context(CUcontext context);
+void fake_queue_wait_spinning(CUcontext context);
+void fake_queue_wait_plain(struct fake_range range);
+void fake_queue_discard(CUcontext context);
+void fake_queue_require_unused(struct fake_range range);
+CUresult fake_stream_resolve(CUstream handle, CUstream *stream);
+
+/* context.c */
+
+struct CUctx_st {
+    /* Zero when destroyed or reset; never reused. */
+    uint64_t id;
+    int device;
+    unsigned flags;
+    unsigned retains;
+    CUresult sticky_error;
+    struct CUstream_st legacy_stream;
+    /* Follows every other stream, for cuCtxRecordEvent. */
+    struct CUstream_st joined_stream;
+};
+
+CUcontext fake_context(void);
+CUresult fake_context_state(CUcontext context);
+
+/* backing.c */
+
+struct fake_block {
+    int segment;
+    int device;
+    size_t size;
+    uint64_t address;
+    unsigned references;
+};
+
+/* What to add to a device address to get one that the CPU can use. */
+extern uint64_t fake_shadow_offset;
+
+void fake_backing_start(void);
+bool fake_is_device_address(uint64_t address);
+/* Returns the lowest free range, or 0. Imports rotate instead, so that a late use is noticed. */
+uint64_t fake_addresses_take(size_t size, size_t alignment, bool import);
+void fake_addresses_give_back(uint64_t address, size_t size);
+/* The segment lives while *anchor, or any other mapping in any process, does. */
+CUresult fake_segment_create(int device, size_t size, int *segment, void **anchor);
+void fake_segment_release(void *anchor);
+bool fake_segment_map(int segment, uint64_t at, size_t size);
+void fake_segment_unmap(uint64_t at, size_t size);
+size_t fake_memory_total(void);
+size_t fake_memory_free(int device);
+
+/* region.c */
+
+enum fake_kind {
+    FAKE_DEVICE,
+    FAKE_POOL,
+    FAKE_IMPORT,
+    FAKE_VMM,
+    FAKE_MANAGED,
+    FAKE_PINNED,
+    FAKE_REGISTERED
+};
+
+/* The content of a CUipcMemHandle. */
+struct fake_export {
+    uint64_t magic;
+    uint64_t process;
+    uint64_t buffer_id;
+    uint64_t address;
+    uint64_t size;
+    uint64_t block_address;
+    uint64_t block_size;
+    int32_t segment;
+    int32_t device;
+};
+
+struct fake_region {
+    struct fake_range range;
+    enum fake_kind kind;
+    uint64_t buffer_id;
+    /* NULL for pool and VMM memory. */
+    CUcontext context;
+    int device;
+    bool sync_memops;
+    struct fake_block *block;
+    CUmemoryPool pool;
+    /* FAKE_REGISTERED: every context may use it. */
+    bool portable;
+    /* FAKE_VMM */
+    struct fake_range reservation;
+    unsigned access_by_device;
+    /* FAKE_IMPORT */
+    struct fake_export origin;
+    unsigned opens;
+};
+
+/* Sorted by address. */
+extern struct fake_region **fake_regions;
+extern size_t fake_region_count;
+
+struct fake_region *fake_region_add(enum fake_kind kind, struct fake_range range, CUcontext context,
+                                    int device);
+void fake_region_remove(struct fake_region *region);
+struct fake_region *fake_region_find(uint64_t address);
+struct fake_region *fake_region_starting_at(uint64_t address, enum fake_kind kind);
+bool fake_region_any_in(struct fake_range range);
+bool fake_region_reachable(const struct fake_region *region, CUcontext context);
+/* The end of the memory that continues from region, across the seams of VMM chunks. */
+uint64_t fake_region_end(const struct fake_region *region);
+bool fake_ranges_overlap(struct fake_range first, struct fake_range second);
+void *fake_cpu_view(uint64_t address);
+
+/* memory.c, ipc.c */
+
+void fake_memory_release(struct fake_region *region);
+void fake_import_close(struct fake_region *region);
+
+#endif

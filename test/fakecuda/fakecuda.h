@@ -1,0 +1,37 @@
+/*
+ * A libcuda.so.1 for tests on machines with no GPU. It takes the least convenient behaviour that
+ * CUDA's rules allow, and aborts with a line on stderr where the real driver's is undefined.
+ *
+ * Environment:
+ *   FAKECUDA_DEVICES      GPUs in the machine, 0 to 8 (1). CUDA_VISIBLE_DEVICES takes indices.
+ *   FAKECUDA_PEER_ACCESS  0 if the GPUs cannot reach each other (1).
+ *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
+ *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
+ *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).
+ *   FAKECUDA_FAIL         a comma-separated list of NAME[:N[+][:ERROR]]. The Nth call of NAME
+ *                         fails, with + also the later ones, without N all. NAME has no _v2
+ *                         suffix. ERROR is a CUresult number (999).
+ *   FAKECUDA_FAIL_RANK    only this rank of MPI_COMM_WORLD fails (all).
+ *   FAKECUDA_FAIL_CALLER  "library" spares, and does not count, the executable's own calls.
+ *
+ * Tests find the functions below with dlsym.
+ */
+#ifndef SMIPC_FAKECUDA_H
+#define SMIPC_FAKECUDA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* How often shared libraries, as opposed to the executable, called name (NULL: any function). */
+uint64_t fakecuda_library_calls(const char *name);
+
+/* Names the functions called so far, by index. NULL marks the end. */
+const char *fakecuda_called_function(size_t index);
+
+/* Replaces FAKECUDA_FAIL. Occurrences count from now. */
+void fakecuda_fail(const char *rules);
+
+/* The distinct IPC handles that this process has open. */
+size_t fakecuda_open_handles(void);
+
+#endif

@@ -1,0 +1,160 @@
+/* Modules and launches. Images are not run: a kernel is found by name among those built in. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <string.h>
+
+#define FATBIN_MAGIC UINT32_C(0xba55ed50)
+#define MAX_ARGUMENT_SIZE 32764
+
+struct CUmod_st {
+    CUcontext context;
+    uint64_t context_id;
+    bool unloaded;
+};
+
+struct CUfunc_st {
+    CUmodule module;
+    const struct fake_kernel *kernel;
+};
+
+struct launch {
+    struct fake_work work;
+    const struct fake_kernel *kernel;
+    CUcontext context;
+    unsigned grid[3];
+    _Alignas(max_align_t) unsigned char argument[];
+};
+
+struct fake_window fake_windows[FAKE_WINDOWS];
+
+static const struct launch *running_launch;
+
+static CUresult module_state(CUmodule module)
+{
+    if (module->unloaded || module->context->id != module->context_id) {
+        fake_abort("use of a module after it was unloaded or its context destroyed");
+    }
+    return module->context->sticky_error;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    uint32_t magic = 0;
+    memcpy(&magic, image, sizeof(magic));
+    if (magic == FATBIN_MAGIC ? (uintptr_t)image % 8 != 0 : strstr(image, ".entry") == NULL) {
+        return CUDA_ERROR_INVALID_IMAGE;
+    }
+    fake_queue_wait_spinning(fake_context());
+    *module = fake_allocate(sizeof(**module));
+    **module = (struct CUmod_st){.context = fake_context(), .context_id = fake_context()->id};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    const CUresult result = module_state(module);
+    fake_queue_wait_context(module->context);
+    module->unloaded = true;
+    return result;
+}
+
+static const struct fake_kernel *find_kernel(const struct fake_kernel *list, const char *name)
+{
+    while (list->name != NULL && strcmp(list->name, name) != 0) {
+        list++;
+    }
+    return list->name != NULL ? list : NULL;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    const CUresult result = module_state(module);
+    const struct fake_kernel *kernel = find_kernel(fake_product_kernels, name);
+    if (kernel == NULL) {
+        kernel = find_kernel(fake_test_kernels, name);
+    }
+    if (result != CUDA_SUCCESS || kernel == NULL) {
+        return result != CUDA_SUCCESS ? result : CUDA_ERROR_NOT_FOUND;
+    }
+    *function = fake_allocate(sizeof(**function));
+    **function = (struct CUfunc_st){module, kernel};
+    return CUDA_SUCCESS;
+}
+
+void *fake_kernel_reach(uint64_t address, size_t size)
+{
+    static size_t next_window;
+    pthread_mutex_lock(&fake_lock);
+    const struct fake_region *const region = fake_region_find(address);
+    const char *problem = NULL;
+    if (region == NULL) {
+        problem = fake_is_device_address(address) ? "outside any allocation or open mapping"
+                                                  : "in host memory that is not registered";
+    } else if (!fake_region_reachable(region, running_launch->context)) {
+        problem = "which its context cannot reach";
+    } else if (size > fake_region_end(region) - address) {
+        problem = "past the end of an allocation";
+    }
+    if (problem != NULL) {
+        fake_abort("kernel %s touches %zu bytes at %p, %s", running_launch->kernel->name, size,
+                   fake_pointer(address), problem);
+    }
+    void *const view = fake_cpu_view(address);
+    fake_windows[next_window++ % FAKE_WINDOWS] = (struct fake_window){
+        region->range.address, fake_region_end(region), (uintptr_t)view - address};
+    pthread_mutex_unlock(&fake_lock);
+    return view;
+}
+
+static CUresult run_launch(struct fake_work *work)
+{
+    running_launch = (struct launch *)work;
+    memset(fake_windows, 0, sizeof(fake_windows));
+    switch (running_launch->kernel->run(running_launch->argument, running_launch->grid)) {
+    case FAKE_KERNEL_SPINNING:
+        return CUDA_ERROR_NOT_READY;
+    case FAKE_KERNEL_FAULTED:
+        return CUDA_ERROR_ILLEGAL_ADDRESS;
+    default:
+        return CUDA_SUCCESS;
+    }
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream handle, void **parameters, void **extra)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    CUstream stream = NULL;
+    const CUresult result = fake_stream_resolve(handle, &stream);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    if (function == NULL || module_state(function->module) != CUDA_SUCCESS ||
+        function->module->context != stream->context || stream->context != fake_context()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    const size_t size = function->kernel->argument_size;
+    const uint64_t threads = (uint64_t)block_x * block_y * block_z;
+    if (grid_x == 0 || grid_x > INT32_MAX || grid_y == 0 || grid_y > UINT16_MAX || grid_z == 0 ||
+        grid_z > UINT16_MAX || threads == 0 || threads > 1024 || shared_bytes > 48 * 1024 ||
+        parameters == NULL || extra != NULL || size > MAX_ARGUMENT_SIZE) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    struct launch *const launch = fake_allocate(sizeof(*launch) + size);
+    *launch = (struct launch){.work = {.run = run_launch,
+                                       .needs_multiprocessors = true,
+                                       .spins = function->kernel->spins,
+                                       .fills_gpu = function->kernel->spins && grid_x > 1},
+                              .kernel = function->kernel,
+                              .context = stream->context,
+                              .grid = {grid_x, grid_y, grid_z}};
+    memcpy(launch->argument, parameters[0], size);
+    fake_queue_add(stream, &launch->work);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,68 @@
+/* The product's kernels, compiled for the CPU and run with one thread a block. */
+#include "fakecuda/kernel.h"
+
+#include <cinttypes>
+#include <cstring>
+
+#define __device__
+#define __host__
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __forceinline__ inline __attribute__((always_inline))
+
+struct dimensions {
+    unsigned x;
+    unsigned y;
+    unsigned z;
+};
+
+static constexpr dimensions threadIdx = {0, 0, 0};
+static constexpr dimensions blockDim = {1, 1, 1};
+static dimensions blockIdx;
+static dimensions gridDim;
+
+static inline void __syncthreads()
+{
+}
+
+/* Takes the place of gpu/kernel_memory.cuh. */
+#define SMIPC_GPU_KERNEL_MEMORY_CUH
+template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
+{
+    if (address % alignof(T) != 0) {
+        fake_abort("a kernel's access at %#" PRIx64 " is not aligned to %zu", address, alignof(T));
+    }
+    for (const fake_window &window : fake_windows) {
+        if (address >= window.begin && address < window.end && sizeof(T) <= window.end - address) {
+            return reinterpret_cast<T *>(address + window.cpu_offset);
+        }
+    }
+    return static_cast<T *>(fake_kernel_reach(address, sizeof(T)));
+}
+
+#include "gpu/kernels.cu"
+#include "tools/bench/stencil_kernel.cu"
+
+/* The last block goes first, since a GPU promises no order. */
+template <typename Argument, void (*Kernel)(Argument)>
+static fake_kernel_result run_blocks(const void *argument, const unsigned grid[3])
+{
+    gridDim = {grid[0], grid[1], grid[2]};
+    for (blockIdx.z = gridDim.z; blockIdx.z-- > 0;) {
+        for (blockIdx.y = gridDim.y; blockIdx.y-- > 0;) {
+            for (blockIdx.x = gridDim.x; blockIdx.x-- > 0;) {
+                Kernel(*static_cast<const Argument *>(argument));
+            }
+        }
+    }
+    return FAKE_KERNEL_DONE;
+}
+
+#define LIST_KERNEL(name, type) {#name, sizeof(type), run_blocks<type, name>, false},
+
+const fake_kernel fake_product_kernels[] = {
+    SMIPC_KERNELS(LIST_KERNEL)                                //
+    LIST_KERNEL(smipc_bench_stencil, smipc_stencil_arguments) //
+    {nullptr, 0, nullptr, false},
+};

@@ -1,0 +1,212 @@
+/* Virtual memory management: reserved address ranges with chunks mapped into them. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <stdlib.h>
+
+struct chunk {
+    int segment;
+    int device;
+    size_t size;
+    void *anchor;
+};
+
+struct reservation {
+    struct fake_range range;
+    struct reservation *next;
+};
+
+static struct reservation *reservations;
+
+static bool is_granular(uint64_t value)
+{
+    return value % FAKE_BLOCK_SIZE == 0;
+}
+
+/* A device, FAKE_HOST_DEVICE or -1. */
+static int device_at(const CUmemLocation *location)
+{
+    if (location->type == CU_MEM_LOCATION_TYPE_DEVICE) {
+        return fake_device_of(location->id);
+    }
+    return location->type == CU_MEM_LOCATION_TYPE_INVALID ? -1 : FAKE_HOST_DEVICE;
+}
+
+/* Whether chunks cover the range exactly. */
+static bool is_mapped(CUdeviceptr address, size_t size)
+{
+    const uint64_t end = address + size;
+    while (address < end) {
+        const struct fake_region *const region = fake_region_starting_at(address, FAKE_VMM);
+        if (region == NULL) {
+            return false;
+        }
+        address += region->range.size;
+    }
+    return size > 0 && address == end;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)option;
+    *granularity = FAKE_BLOCK_SIZE;
+    return device_at(&properties->location) >= 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)hint;
+    if (size == 0 || !is_granular(size) || flags != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *address = fake_addresses_take(size, alignment != 0 ? alignment : FAKE_BLOCK_SIZE, false);
+    if (*address == 0) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    struct reservation *const reservation = fake_allocate(sizeof(*reservation));
+    *reservation = (struct reservation){{*address, size}, reservations};
+    reservations = reservation;
+    return CUDA_SUCCESS;
+}
+
+/* The link to the reservation that holds range, or to the list's end. */
+static struct reservation **find_reservation(struct fake_range range)
+{
+    struct reservation **link = &reservations;
+    while (*link != NULL &&
+           (range.address < (*link)->range.address ||
+            range.address + range.size > (*link)->range.address + (*link)->range.size)) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const struct fake_range range = {address, size};
+    struct reservation **const link = find_reservation(range);
+    struct reservation *const reservation = *link;
+    if (reservation == NULL || reservation->range.size != size || fake_region_any_in(range)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *link = reservation->next;
+    free(reservation);
+    fake_addresses_give_back(address, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *properties, unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const int device = device_at(&properties->location);
+    if (size == 0 || !is_granular(size) || flags != 0 || device < 0 ||
+        properties->type != CU_MEM_ALLOCATION_TYPE_PINNED) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    struct chunk created = {.device = device, .size = size};
+    const CUresult result = fake_segment_create(device, size, &created.segment, &created.anchor);
+    if (result == CUDA_SUCCESS) {
+        struct chunk *const chunk = fake_allocate(sizeof(*chunk));
+        *chunk = created;
+        *handle = (uintptr_t)chunk;
+    }
+    return result;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    struct chunk *const chunk = fake_pointer(handle);
+    fake_segment_release(chunk->anchor);
+    free(chunk);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const struct chunk *const chunk = fake_pointer(handle);
+    const struct fake_range range = {address, size};
+    const struct reservation *const reservation = *find_reservation(range);
+    if (reservation == NULL || !is_granular(address) || size != chunk->size || offset != 0 ||
+        flags != 0 || fake_region_any_in(range) ||
+        !fake_segment_map(chunk->segment, address + fake_shadow_offset, size)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    struct fake_region *const region = fake_region_add(FAKE_VMM, range, NULL, chunk->device);
+    region->reservation = reservation->range;
+    region->origin.segment = chunk->segment;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    if (!is_mapped(address, size)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    for (uint64_t at = address; at < address + size;) {
+        struct fake_region *const region = fake_region_find(at);
+        at += region->range.size;
+        fake_region_remove(region);
+    }
+    fake_segment_unmap(address + fake_shadow_offset, size);
+    fake_segment_unmap(address, size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_access(struct fake_region *region, const CUmemAccessDesc *access)
+{
+    const int device = device_at(&access->location);
+    const bool granted = access->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    if (device < 0 || (device == FAKE_HOST_DEVICE && region->device != FAKE_HOST_DEVICE)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (device == FAKE_HOST_DEVICE && !granted) {
+        fake_segment_unmap(region->range.address, region->range.size);
+    } else if (device == FAKE_HOST_DEVICE &&
+               !fake_segment_map(region->origin.segment, region->range.address,
+                                 region->range.size)) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    region->access_by_device &= ~(1U << device);
+    region->access_by_device |= (unsigned)granted << device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *accesses,
+                        size_t count)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    CUresult result = is_mapped(address, size) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    for (uint64_t at = address; at < address + size && result == CUDA_SUCCESS;) {
+        struct fake_region *const region = fake_region_find(at);
+        for (size_t i = 0; i < count && result == CUDA_SUCCESS; i++) {
+            result = set_access(region, &accesses[i]);
+        }
+        at += region->range.size;
+    }
+    return result;
+}
+
+CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location,
+                        CUdeviceptr address)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const struct fake_region *const region = fake_region_find(address);
+    const int device = device_at(location);
+    if (region == NULL || region->kind != FAKE_VMM || device < 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *flags = (region->access_by_device >> device & 1) != 0 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                                                           : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}
