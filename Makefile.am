@@ -72,6 +72,9 @@ CLEANFILES += $(fatbin_dependencies)
 install_components = install-componentLTLIBRARIES
 $(install_components): install-pkglibLTLIBRARIES
 
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(componentdir)"
+
 uninstall-hook:
 	for dir in '$(pkglibdir)' '$(pkgdatadir)' '$(docdir)' '$(componentdir)'; do \
 	    test ! -d "$(DESTDIR)$$dir" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir"; \
