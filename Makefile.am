@@ -1,8 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_builddir)/src -I$(top_srcdir)/test
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes
-AM_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+AM_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra $(WERROR)
 
 componentdir = $(libdir)/openmpi
 
@@ -59,7 +59,7 @@ smipc-run smipc-run-rank: %: src/tools/%.in Makefile
 %.fatbin.h: %.cu Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D)
 	$(AM_V_at)$(NVCC) -fatbin -std=c++17 $(NVCC_GENCODE) -I$(top_builddir) -I$(top_srcdir)/src \
-	    $(NVCCFLAGS) -MD -MP -MT $@ -MF $@.d -o $*.fatbin $<
+	    $(WERROR:%=% all-warnings) $(NVCCFLAGS) -MD -MP -MT $@ -MF $@.d -o $*.fatbin $<
 	$(AM_V_at)od -An -v -tu1 $*.fatbin | sed 's/ *\([0-9][0-9]*\)/\1,/g' > $@.tmp
 	$(AM_V_at)rm $*.fatbin && mv $@.tmp $@
 

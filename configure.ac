@@ -19,6 +19,10 @@ PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"],
       [AC_MSG_ERROR([pkg-config was not found. Install the package pkg-config.])])
 
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
 SMIPC_CHECK_OMPI
 SMIPC_CHECK_UCX
 SMIPC_CHECK_CUDA
