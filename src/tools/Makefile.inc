@@ -23,3 +23,21 @@ smipc_bench_SOURCES = \
 smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
 EXTRA_DIST += src/tools/bench/stencil_kernel.cu
+
+bin_PROGRAMS += smipc-info
+smipc_info_SOURCES = \
+    $(tools_common_sources) \
+    src/tools/info/build.h \
+    src/tools/info/findings.c src/tools/info/findings.h \
+    src/tools/info/main.c \
+    src/tools/info/probe.c src/tools/info/probe.h \
+    src/tools/info/probe_gpu.c \
+    src/tools/info/probe_host.c \
+    src/tools/info/probe_libraries.c \
+    src/tools/info/report.c src/tools/info/report.h
+smipc_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS) \
+    -DSMIPC_COMPONENT_DIR='"$(call relative,$(bindir),$(componentdir))"' \
+    -DSMIPC_MPIRUN='"$(MPIRUN)"'
+smipc_info_LDADD = $(MPI_LIBS) $(UCX_LIBS) -ldl
+
+dist_man1_MANS += src/tools/bench/smipc-bench.1 src/tools/info/smipc-info.1

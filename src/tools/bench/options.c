@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define MAX_BYTES ((size_t)1 << 30)
+#define SHORT_OPTIONS ":m:s:t:w:d:f:o:qhV"
 
 enum {
     MAX_WINDOW = 1 << 20,
@@ -307,7 +308,7 @@ static bool parse_option(struct smipc_options *options, int option, const char *
         return reject(options, "%s needs a value", argument);
     default:
         /* Inside a group of short options, getopt has not yet moved past the argument. */
-        if (optopt > 0 && optopt < OPTION_WARMUP && strncmp(argument, "--", 2) != 0) {
+        if (optopt > 0 && optopt < OPTION_WARMUP && strchr(SHORT_OPTIONS, optopt) == NULL) {
             return reject(options, "unknown option '-%c'", optopt);
         }
         return reject(options, "unknown option '%s'", argument);
@@ -342,7 +343,7 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
                                       .device = -1};
     struct lists lists = {.memory = "host"};
     int option = 0;
-    while ((option = getopt_long(argc, argv, ":m:s:t:w:d:f:o:qhV", known, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, SHORT_OPTIONS, known, NULL)) != -1) {
         if (!parse_option(options, option, argv[optind - 1], &lists)) {
             return false;
         }

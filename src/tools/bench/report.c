@@ -37,8 +37,8 @@ static void write_table_head(FILE *stream, const char *library, int ranks, const
 {
     fprintf(stream, "# smipc-bench %s: %d ranks, %.*s%s%s\n", PACKAGE_VERSION, ranks,
             (int)strcspn(library, ",\n"), library, gpu != NULL ? ", " : "", gpu != NULL ? gpu : "");
-    fprintf(stream, "%-15s %-15s %10s %12s %-5s %7s %10s %7s %s\n", "test", "memory", "bytes",
-            "median", "unit", "spread", "baseline", "ratio", "data");
+    fprintf(stream, "%-15s %-15s %10s %6s %12s %-5s %7s %10s %7s %s\n", "test", "memory", "bytes",
+            "window", "median", "unit", "spread", "baseline", "ratio", "data");
 }
 
 static void write_json_head(const struct smipc_report *report, const char *library, const char *gpu)
@@ -87,8 +87,8 @@ struct smipc_report smipc_report_open(const struct smipc_options *options, int r
 static void write_table_row(FILE *stream, const struct smipc_result *result, const char *memory)
 {
     const struct smipc_test *test = result->point->test;
-    fprintf(stream, "%-15s %-15s %10zu %12.2f %-5s ", test->name, memory, result->point->bytes,
-            result->median, units[test->metric]);
+    fprintf(stream, "%-15s %-15s %10zu %6zu %12.2f %-5s ", test->name, memory, result->point->bytes,
+            result->window, result->median, units[test->metric]);
     if (result->samples > 1 && result->median > 0) {
         fprintf(stream, "%6.1f%% ", 100 * (result->q3 - result->q1) / result->median);
     } else {
