@@ -1,0 +1,186 @@
+"""The command line of contrib/compare."""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import json
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from . import mps
+from .plan import DEFAULT_SUBSETS, SUBSETS, WORKS
+from .plots import plots
+from .results import Results, failure_of
+from .session import Session
+from .table import ratio_table
+from .transports import LABELS, find_transports
+
+DESCRIPTION = """\
+Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
+results.json, ratios.md and SVG plots. All ranks share one GPU unless --spread is given."""
+
+EPILOG = f"""\
+subsets:
+  by default  {" ".join(DEFAULT_SUBSETS)}
+  on request  {" ".join(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
+
+transports:
+  smipc       smipc-run with its defaults; OMPI_MCA_pml_smipc_* variables apply
+  ucx         pml/ucx of --peers, or else of the Open MPI that smipc was built for
+  ob1         pml/ob1 of --peers, with btl/sm, and btl/smcuda for GPU memory
+  stock       pml/ob1 of the Open MPI that smipc was built for
+  smipc-ucx, stock-ucx   the two sides of the subset ucx-lane
+
+examples:
+  contrib/compare --prefix ~/smipc --peers ~/openmpi-cuda --mps
+  contrib/compare --prefix ~/smipc --only host,rate --rounds 3
+  contrib/compare --redraw comparison/results.json --output plots
+
+exit status: 0 done, whatever the ratios; 1 smipc failed at some point; 2 could not run"""
+
+
+def names_from(known: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        for name in text.split(","):
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return text.split(",")
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) <= 3600:
+        raise argparse.ArgumentTypeError("must be above 0 and at most 3600")
+    return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="compare", description=DESCRIPTION, epilog=EPILOG,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--prefix", type=Path, metavar="DIR", help="where smipc is installed (default: on PATH)")
+    add("--peers", type=Path, metavar="DIR", help="prefix of a CUDA-aware Open MPI")
+    add("--output", type=Path, metavar="DIR", default=Path("comparison"),
+        help="folder to write to (default: %(default)s)")
+    add("--only", type=names_from(SUBSETS), metavar="LIST", default=DEFAULT_SUBSETS,
+        help="subsets to run, separated by commas")
+    add("--transports", type=names_from(list(LABELS)), metavar="LIST", default=list(LABELS),
+        help="transports to run (default: all that are installed)")
+    add("--mps", action="store_true", help="add the subset mps, under a private MPS daemon")
+    add("--spread", action="store_true", help="deal the ranks out over the GPUs")
+    add("--reuse", action="store_true", help="one buffer for a whole window, as OSU's tests have")
+    add("--rounds", type=count, metavar="N", default=1,
+        help="repeat each launch, and take the median (default: %(default)s)")
+    add("--time", type=seconds, metavar="SECONDS", default=0.1,
+        help="measuring time for each point (default: %(default)s)")
+    add("--timeout", type=seconds, metavar="SECONDS", default=60,
+        help="limit for each launch (default: %(default)s)")
+    add("--mpirun-option", action="append", metavar="WORD", default=[],
+        help="a word for every mpirun, as in --mpirun-option=--use-hwthread-cpus; repeatable")
+    add("--redraw", type=Path, metavar="FILE",
+        help="run nothing; write the table and plots from this results.json")
+    return parser.parse_args()
+
+
+def find_tool(prefix: Path | None, name: str) -> Path:
+    found = shutil.which(name, path=str(prefix / "bin") if prefix else None)
+    if found is None:
+        raise OSError(f"{name} was not found {f'in {prefix}/bin' if prefix else 'on PATH'}; "
+                      "give --prefix the folder that smipc is installed in")
+    return Path(found).absolute()
+
+
+def describe_machine(smipc_info: Path, spread: bool) -> Results:
+    report = subprocess.run([smipc_info, "--format", "json"], capture_output=True, text=True,
+                            timeout=300, check=False)
+    if not report.stdout:
+        raise OSError(f"{smipc_info} failed: {report.stderr}")
+    info = json.loads(report.stdout)
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    cpu = f"{len(os.sched_getaffinity(0))} CPUs of {model[1] if model else platform.machine()}"
+    gpu = None
+    if info["gpus"]:
+        name = info["gpus"][0]["name"]
+        gpu = (f"Ranks spread over {len(info['gpus'])} x {name}" if spread
+               else f"All ranks on one {name}")
+    return Results(datetime.date.today().isoformat(), cpu, gpu, info)
+
+
+def measure(options: argparse.Namespace) -> Results:
+    subsets = {*options.only, *(["mps"] if options.mps else [])}
+    if "mps" in subsets and shutil.which(mps.CONTROL) is None:
+        raise OSError(f"{mps.CONTROL} is not on PATH; it comes with NVIDIA's driver")
+    smipc_run, bench, info = (find_tool(options.prefix, f"smipc-{name}")
+                              for name in ("run", "bench", "info"))
+    results = describe_machine(info, options.spread)
+    works = [work for work in WORKS if work.subset in subsets]
+    if results.gpu is None and any(work.gpu for work in works):
+        results.notes.append("There is no usable GPU, so only host memory was measured.")
+        works = [work for work in works if not work.gpu]
+    if not works:
+        raise OSError("these subsets need a GPU, and smipc-info finds none")
+
+    installed = find_transports(smipc_run, Path(results.info["build"]["mpirun"]),
+                                options.peers and options.peers.absolute())
+    transports = {name: installed[name] for name in options.transports if name in installed}
+    if any(work.gpu for work in works) and not any(
+            transport.gpu for name, transport in installed.items() if name != "smipc"):
+        results.notes.append("No peer supports GPU memory; --peers names one that does.")
+    if options.reuse:
+        results.notes.append("Each window reused one buffer.")
+
+    output = options.output.absolute()
+    (output / "logs").mkdir(parents=True, exist_ok=True)
+    command = [str(bench), "--time", f"{options.time:g}", "--warmup", f"{options.time / 4:g}",
+               *([] if options.spread else ["--device", "0"]),
+               *(["--reuse"] if options.reuse else [])]
+    session = Session(results, output, transports, options.mpirun_option, command, options.rounds,
+                      options.timeout)
+    session.run([work for work in works if not work.mps], {})
+    if any(work.mps for work in works):
+        with mps.daemon(output / "logs/mps") as environment:
+            session.run([work for work in works if work.mps], environment)
+            if not mps.ask(environment, "get_server_list").strip():
+                results.notes.append("No MPS server ran: the rows marked MPS may not have used it.")
+    if not results.launches:
+        raise OSError("none of these transports is installed and takes part in these subsets")
+    results.save(output / "results.json")
+    return results
+
+
+def publish(results: Results, output: Path) -> None:
+    table = ratio_table(results)
+    output.mkdir(parents=True, exist_ok=True)
+    for name, text in [("ratios.md", table), *plots(results)]:
+        (output / name).write_text(text, encoding="utf-8")
+    print(table, end="")
+
+
+def main() -> int:
+    options = parse_arguments()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # As an exception, so that the job and the MPS daemon are stopped on the way out.
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        results = Results.load(options.redraw) if options.redraw else measure(options)
+        publish(results, options.output)
+    except (OSError, subprocess.SubprocessError) as error:
+        print(f"compare: {error}", file=sys.stderr)
+        return 2
+    return int(any(launch.status != 0 or any(map(failure_of, launch.results))
+                   for launch in results.launches if launch.transport.startswith("smipc")))

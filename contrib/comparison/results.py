@@ -1,0 +1,95 @@
+"""The raw results: every launch, with what smipc-bench reported or why it did not."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .plan import Point, Work
+
+SCHEMA = 1
+
+
+@dataclass
+class Launch:
+    transport: str
+    ranks: int
+    mps: bool
+    command: list[str]
+    environment: dict[str, str]  # what was added to the caller's
+    log: str
+    status: int | None = None  # None after a timeout
+    seconds: float = 0
+    mpi: str | None = None  # None if the job ended before MPI_Init returned
+    # smipc-bench's records; a point without a figure has test, memory, bytes and "failure".
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    unit: str
+    baseline: float | None
+
+
+@dataclass
+class Results:
+    date: str
+    cpu: str
+    gpu: str | None
+    info: dict[str, Any]  # smipc-info's report
+    notes: list[str] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> Results:
+        try:
+            fields = json.loads(path.read_text())
+            if fields.pop("schema") != SCHEMA:
+                raise ValueError(f"its schema is not {SCHEMA}")
+            fields["launches"] = [Launch(**launch) for launch in fields["launches"]]
+            return Results(**fields)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise OSError(f"{path} is not a results.json of compare: {error}") from error
+
+    def outcome(self, work: Work, size: int, transport: str) -> Figure | str | None:
+        """The median over the rounds; a failure in any of them; None if it was never tried."""
+        records = [
+            record
+            for launch in self.launches
+            if (launch.transport, launch.ranks, launch.mps) == (transport, work.ranks, work.mps)
+            for record in launch.results
+            if Point(record["test"], record["memory"], record["bytes"]) == work.point(size)
+        ]
+        if not records:
+            return None
+        failure = next(filter(None, map(failure_of, records)), None)
+        if failure is not None:
+            return failure
+        baselines = [record["baseline"] for record in records if record["baseline"] is not None]
+        return Figure(statistics.median(record["median"] for record in records),
+                      records[0]["unit"], statistics.median(baselines) if baselines else None)
+
+    def figure(self, work: Work, size: int, transport: str) -> Figure | None:
+        outcome = self.outcome(work, size, transport)
+        return outcome if isinstance(outcome, Figure) else None
+
+    def advantage(self, work: Work, size: int) -> float | None:
+        """How many times as fast smipc is as the faster of the peers that gave a figure."""
+        own = self.figure(work, size, work.subject)
+        peers = [f.value for peer in work.peers if (f := self.figure(work, size, peer))]
+        if own is None or not peers:
+            return None
+        return min(peers) / own.value if own.unit == "us" else own.value / max(peers)
+
+
+def failure_of(record: dict[str, Any]) -> str | None:
+    if "failure" in record:
+        return str(record["failure"])
+    return None if record["verified"] else "wrong data"

@@ -1,0 +1,113 @@
+"""The ratio table, in Markdown."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import replace
+
+from .plan import PEERS, WORKS, Target, Work
+from .results import Figure, Results
+from .transports import LABELS
+
+# Each unit of smipc-bench, and the larger ones that its figures are shown in.
+SCALES = {
+    "us": ((1e6, "s"), (1e3, "ms"), (1, "µs")),
+    "MB/s": ((1e6, "TB/s"), (1e3, "GB/s"), (1, "MB/s")),
+    "msg/s": ((1e6, "M/s"), (1e3, "k/s"), (1, "/s")),
+}
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all those before the point."""
+    decimals = max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0
+    return f"{value:,.{decimals}f}"
+
+
+def scaled(value: float, unit: str) -> tuple[float, str]:
+    factor, name = next((scale for scale in SCALES[unit] if value >= scale[0]), SCALES[unit][-1])
+    return value / factor, name
+
+
+def quantity(value: float, unit: str) -> str:
+    value, unit = scaled(value, unit)
+    return f"{number(value)} {unit}"
+
+
+def size_label(size: int) -> str:
+    for factor, name in ((1 << 20, "MiB"), (1 << 10, "KiB")):
+        if size > 0 and size % factor == 0:
+            return f"{size // factor} {name}"
+    return f"{size:,} B" if size > 0 else ""
+
+
+def plain(text: str) -> str:
+    """Keeps text from a machine or a file from being read as Markdown or HTML."""
+    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))
+
+
+def cell(outcome: Figure | str | None) -> str:
+    if isinstance(outcome, Figure):
+        return quantity(outcome.value, outcome.unit)
+    return plain(outcome or "")
+
+
+def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str, str]:
+    """The target in words, and whether it is met."""
+    own = results.figure(work, size, work.subject)
+    bound = f"{target.bound:.2f}".rstrip("0").rstrip(".")
+    if target.against == "peer":
+        words, ratio = f"≥ {bound}x", results.advantage(work, size)
+    elif target.against == "baseline":
+        words = f"≤ {bound}x {'no exchange' if 'stencil' in work.test else 'contiguous'}"
+        ratio = own.value / own.baseline if own and own.baseline else None
+    else:
+        device = results.figure(replace(work, memory="device"), size, work.subject)
+        words = f"≥ {bound}x cudaMalloc"
+        ratio = own.value / device.value if own and device else None
+    if ratio is None:
+        return words, "no figure"
+    met = ratio <= target.bound if target.against == "baseline" else ratio >= target.bound
+    shown = "" if target.against == "peer" else f": {number(ratio)}x"
+    return words, ("met" if met else "MISSED") + shown
+
+
+def row(results: Results, work: Work, size: int) -> list[str] | None:
+    names = [work.subject, *work.peers]
+    if not any(results.outcome(work, size, name) for name in names):
+        return None
+    # The UCX lane's peer is a pml/ucx too, and shares that column.
+    peers = {name.removeprefix("stock-"): cell(results.outcome(work, size, name))
+             for name in work.peers}
+    advantage = results.advantage(work, size)
+    target = work.target(size)
+    return [work.title, size_label(size), cell(results.outcome(work, size, work.subject)),
+            *(peers.get(name, "") for name in PEERS),
+            f"{number(advantage)}x" if advantage else "",
+            *(judge(results, work, size, target) if target else ("", ""))]
+
+
+def ratio_table(results: Results) -> str:
+    head = ["Work", "Size", "smipc", *(LABELS[name] for name in PEERS), "Ratio", "Target", "Result"]
+    rows = [cells for work in WORKS for size in work.sizes if (cells := row(results, work, size))]
+    columns = [list(column) for column in zip(head, *rows) if any(column[1:])]
+    for column in columns:
+        width = max(3, *map(len, column))
+        left = column[0] in ("Work", "Target", "Result")
+        column[:] = [text.ljust(width) if left else text.rjust(width) for text in column]
+        column.insert(1, "-" * width if left else "-" * (width - 1) + ":")
+
+    libraries = {(launch.transport, launch.mpi.split(",")[0])
+                 for launch in results.launches if launch.mpi}
+    hardware = ", ".join(filter(None, [results.gpu, results.cpu]))
+    lines = [
+        plain(f"{hardware}; {results.date}."),
+        plain("; ".join(f"{LABELS.get(name, name)} on {mpi}" for name, mpi in sorted(libraries))),
+        "",
+        "Medians, with two ranks unless stated. Ratio is how many times as fast smipc is as the",
+        "faster peer: below 1, smipc is behind.",
+        "",
+        *(f"| {' | '.join(cells)} |" for cells in zip(*columns)),
+        *(f"\n{plain(note)}" for note in results.notes),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,91 @@
+"""How to start a job under smipc and under each peer that is installed."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+LABELS = {
+    "smipc": "smipc",
+    "ucx": "pml/ucx",
+    "ob1": "pml/ob1",
+    "stock": "stock ob1",
+    "smipc-ucx": "smipc, UCX lane",
+    "stock-ucx": "stock pml/ucx",
+}
+
+
+@dataclass(frozen=True)
+class Launcher:
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Transport:
+    host: Launcher
+    gpu: Launcher | None  # None if it would crash on a device pointer
+
+
+def mca(**parameters: str) -> list[str]:
+    return [word for name, value in parameters.items() for word in ("--mca", name, value)]
+
+
+class OpenMpi:
+    """An installation, with the settings under which its transports are at their best."""
+
+    def __init__(self, mpirun: Path, environment: dict[str, str]) -> None:
+        self.mpirun = str(mpirun)
+        # smcuda can pin its segment only where that lies on tmpfs.
+        self.environment = {**environment, "TMPDIR": "/dev/shm"}
+        listing = subprocess.run(
+            [mpirun.with_name("ompi_info"), "--parsable"], env={**os.environ, **environment},
+            capture_output=True, text=True, errors="replace", timeout=60, check=True).stdout
+        self.components = set(re.findall(r"^mca:(\w+:\w+):version", listing, re.MULTILINE))
+        self.cuda = "btl:smcuda" in self.components
+        self.btls = "self,vader" if "btl:vader" in self.components else "self,sm"
+
+    @staticmethod
+    def at(prefix: Path) -> OpenMpi:
+        if not (prefix / "bin/mpirun").exists():
+            raise OSError(f"{prefix} is not the prefix of an Open MPI: it has no bin/mpirun")
+        folders = {"PATH": prefix / "bin", "LD_LIBRARY_PATH": prefix / "lib"}
+        return OpenMpi(prefix / "bin/mpirun", {
+            name: ":".join(filter(None, [str(folder), os.environ.get(name)]))
+            for name, folder in folders.items()})
+
+    def ob1(self) -> Transport:
+        host = [self.mpirun, *mca(pml="ob1", btl=self.btls)]
+        gpu = [self.mpirun, *mca(pml="ob1", btl=f"{self.btls},smcuda", opal_cuda_support="1")]
+        return Transport(Launcher(host, self.environment),
+                         Launcher(gpu, self.environment) if self.cuda else None)
+
+    def ucx(self) -> Transport | None:
+        if "pml:ucx" not in self.components:
+            return None
+        command = [self.mpirun,
+                   *mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", btl=self.btls)]
+        gpu = Launcher([*command, *mca(opal_cuda_support="1")],
+                       {**self.environment, "UCX_TLS": "sm,self,cuda_copy,cuda_ipc"})
+        return Transport(Launcher(command, {**self.environment, "UCX_TLS": "sm,self"}),
+                         gpu if self.cuda else None)
+
+
+def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[str, Transport]:
+    """`mpirun` belongs to the Open MPI that smipc was built for; `peers` is another's prefix."""
+    smipc = Launcher([str(smipc_run)])
+    lane = Launcher([str(smipc_run), *mca(pml_smipc_lanes="ucx")], {"UCX_TLS": "sm,self"})
+    stock = OpenMpi(mpirun, {})
+    other = OpenMpi.at(peers) if peers else None
+    found = {
+        "smipc": Transport(smipc, smipc),
+        "ucx": (other or stock).ucx(),
+        "ob1": other.ob1() if other else None,
+        "stock": stock.ob1(),
+        "smipc-ucx": Transport(lane, None),
+        "stock-ucx": stock.ucx(),
+    }
+    return {name: transport for name, transport in found.items() if transport is not None}
