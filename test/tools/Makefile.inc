@@ -1,0 +1,10 @@
+check_LTLIBRARIES += test/tools/tamper.la test/tools/deny.la
+test_tools_tamper_la_SOURCES = test/tools/tamper.c
+test_tools_tamper_la_CPPFLAGS = $(TEST_CPPFLAGS)
+test_tools_tamper_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_tools_tamper_la_LIBADD = $(MPI_LIBS) -ldl
+test_tools_deny_la_SOURCES = test/tools/deny.c
+test_tools_deny_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+
+EXTRA_DIST += test/tools/cases.py test/tools/bench_cases.py test/tools/compare_cases.py \
+    test/tools/info_cases.py

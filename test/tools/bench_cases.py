@@ -1,0 +1,206 @@
+"""smipc-bench: its figures, formats, verification and arguments."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from runner import Case, Context, check
+from runner.case import Settings
+
+ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4"]
+SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "allreduce",
+         "alltoall"]
+STENCILS = ["stencil-rows", "stencil-columns"]
+FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iterations,baseline,"
+          "verified").split(",")
+
+
+def bench(context: Context, arguments: Sequence[str], ranks: int = 2, tamper: str | None = None,
+          status: int = 0, env: Settings | None = None) -> list[dict[str, Any]]:
+    preload = ["env", f"TAMPER={tamper}", "LD_PRELOAD=@BUILD@/test/tools/.libs/tamper.so"]
+    output = context.tmp / "it's a $(file), \"really\".json"
+    context.run([*(preload if tamper else []), context.bin / "smipc-bench", "-f", "json", "-o",
+                 output, *arguments], ranks, status=status, env=env)
+    return list(json.loads(output.read_text())["results"])
+
+
+def column(results: list[dict[str, Any]], name: str) -> list[Any]:
+    return [result[name] for result in results]
+
+
+def expect(actual: object, expected: object) -> None:
+    check(actual == expected, f"got {actual}, expected {expected}")
+
+
+def every_test(context: Context, memory: str, ranks: int) -> None:
+    results = bench(context, [*ONCE, "-m", memory, "-s", "8,70000", *SIZED, *STENCILS], ranks)
+    points = [(result["test"], result["memory"], result["bytes"]) for result in results]
+    expect(points, [(test, kind, size) for test in SIZED + STENCILS for kind in memory.split(",")
+                    for size in ((8, 70000) if test in SIZED else (33 * 8,))])
+    for result in results:
+        check(result["verified"] and result["median"] > 0 and result["ranks"] == ranks, str(result))
+        expect(result["baseline"] is not None, result["test"] in ("vector", "indexed", *STENCILS))
+
+
+def odd_ranks(context: Context) -> None:
+    for ranks in (1, 3):
+        results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS], ranks)
+        expect(column(results, "verified"), [True] * 5)
+
+
+def figures(context: Context) -> None:
+    """With a clock that advances 1 ms for each message received, every figure is known."""
+    results = bench(context, ["-t", "0.1", "-w", "4", "-s", "8000", "latency", "bandwidth",
+                              "bibandwidth", "rate", "vector", "allreduce"], 4, "clock")
+    expected = [(500, "us"), (16, "MB/s"), (32, "MB/s"), (2000, "msg/s"), (500, "us"), (1000, "us")]
+    for result, (value, unit) in zip(results, expected, strict=True):
+        expect(result["unit"], unit)
+        for name in ("min", "q1", "median", "q3", "max"):
+            check(math.isclose(result[name], value, rel_tol=1e-4), f"{name} in {result}")
+        check(100 <= result["iterations"] * result["window"] <= 110, f"budget in {result}")
+        check(result["samples"] >= 15, f"samples in {result}")
+    expect(results[4]["baseline"], 500)
+
+    slow = bench(context, ["-t", "0.03", "-w", "50", "rate"], tamper="clock")
+    expect(column(slow, "iterations"), [3])  # 50 ms each, until four budgets are spent
+
+
+def wrong_data(context: Context, tamper: str, tests: list[str], memory: str = "host") -> None:
+    results = bench(context, [*ONCE, "-m", memory, "-s", "64", *tests], tamper=tamper, status=1)
+    expect(dict(zip(column(results, "test"), column(results, "verified"))),
+           dict.fromkeys(tests, False))
+
+
+def formats(context: Context) -> None:
+    arguments = [*ONCE, "latency=0-2,1K-20Kx4", "vector=1K"]
+    sizes = [0, 1, 2, 1024, 4096, 16384, 1024]
+    results = bench(context, arguments)
+    expect([list(result) for result in results], [FIELDS] * len(sizes))
+    expect(column(results, "bytes"), sizes)
+
+    program = context.bin / "smipc-bench"
+    context.run([program, "-f", "csv", "-o", "out.csv", *arguments], 2)
+    rows = list(csv.DictReader((context.tmp / "out.csv").read_text().splitlines()))
+    expect([list(row) for row in rows], [FIELDS] * len(sizes))
+    expect([(int(row["bytes"]), row["verified"]) for row in rows], [(n, "true") for n in sizes])
+    expect([row["baseline"] != "" for row in rows], [False] * 6 + [True])
+
+    context.run([program, *arguments], 2, expect=[
+        r"^# smipc-bench [\d.]+: 2 ranks, Open MPI", r"^test +memory +bytes +window +median",
+        r"^latency +host +4096 +1 +[\d.]+ us +- +- +- ok$",
+        r"^vector +host +1024 +1 +[\d.]+ us +- +[\d.]+ +[\d.]+ ok$"])
+
+
+def progress(context: Context) -> None:
+    command = ["env", "TAMPER=clock", "LD_PRELOAD=@BUILD@/test/tools/.libs/tamper.so",
+               context.bin / "smipc-bench", "-t", "2.1", "-f", "csv", "allreduce=4,8"]
+    context.run(command, 1, expect=[r"1 of 2 points done \(allreduce@host=4\)"])
+    context.run([*command, "--quiet"], 1, reject=["points done"])
+
+
+def windows(context: Context) -> None:
+    arguments = ["-t", "0", "--warmup", "0", "-w", "64", "bandwidth=1K,5M"]
+    expect(column(bench(context, arguments), "window"), [64, 32])
+    expect(column(bench(context, ["--reuse", *arguments]), "window"), [64, 64])
+
+
+def startup(context: Context) -> None:
+    (result,) = bench(context, ["-m", "device", "startup"], 3)
+    check(result["median"] > 0 and result["memory"] == "host" and result["ranks"] == 3, str(result))
+
+
+def ipc_copy(context: Context) -> None:
+    expect(column(bench(context, [*ONCE, "ipc-copy=1,3M"]), "verified"), [True, True])
+
+
+def device_choice(context: Context) -> None:
+    """Without peer access, an IPC handle opens only if both ranks chose the same GPU."""
+    apart: Settings = {"FAKECUDA_DEVICES": 2, "FAKECUDA_PEER_ACCESS": 0}
+    command = [context.bin / "smipc-bench", *ONCE, "ipc-copy=8"]
+    context.run(command, 2, env=apart, status=3, expect=["cuIpcOpenMemHandle failed"])
+    context.run([*command, "--device", "1"], 2, env=apart)
+    context.run([*command, "--device", "2"], env=apart, status=3, expect=["no device 2.* sees 2"])
+
+
+def gpu_failures(context: Context) -> None:
+    command = [context.bin / "smipc-bench", *ONCE]
+    context.run([*command, "latency@device"], env={"FAKECUDA_DEVICES": 0}, status=3,
+                expect=["CUDA_ERROR_NO_DEVICE.*--memory host"])
+    context.run([*command, "latency@device=8"], 2, status=3, expect=["OUT_OF_MEMORY; use smaller"],
+                env={"FAKECUDA_FAIL": "cuMemAlloc:1:2", "FAKECUDA_FAIL_RANK": 1})
+    context.run([*command, "latency@managed=65M"], 2, status=3, expect=["at most 64 MiB"])
+
+
+def bad_arguments(context: Context) -> None:
+    program = context.bin / "smipc-bench"
+    sizes = ["", "x", "-1", "8,", "8-4", "8-", "1-8x1", "2G", "1.5K", "8KB", "9" * 30, "8x2"]
+    memories = ["", "gpu", "host,", "host:", "host:host:host", "hos", "host=8"]
+    complaints = {
+        **{("--sizes", text): "bad sizes" for text in sizes},
+        **{("--memory", text): "bad memory" for text in memories},
+        **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1s")},
+        ("%s%n",): "unknown test '%s%n'",
+        ("latency=",): "bad sizes",
+        ("allreduce=6",): "multiples of 4, not 6",
+        ("--block", "16", "vector=24"): "multiples of 16",
+        ("--stride", "4"): "at least --block",
+        ("stencil-rows=8",): "takes no sizes",
+        ("ipc-copy@pool",): "device memory only",
+        ("--window", "0"): "--window takes a number from 1",
+        ("--grid", "1M"): "--grid takes a number from 1",
+        ("--format", "xml"): "table, csv or json",
+        ("--output",): "--output needs a value",
+        ("--fast",): "unknown option '--fast'",
+        ("--reuse", "-xq"): "unknown option '-x'",
+    }
+    for arguments, complaint in complaints.items():
+        context.run([program, *arguments], status=2, expect=[re.escape(complaint)])
+
+    for arguments, complaint in {("--fast",): "unknown option", ("latency",): "even number",
+                                 ("startup", "alltoall"): "only test"}.items():
+        expect(context.run([program, *arguments], 3, status=2).output.count(complaint), 1)
+    for path in ("no/such/folder", "/dev/full"):
+        context.run([program, "-o", path], 2, status=3, expect=[f"cannot write {path}"])
+
+
+def manuals(context: Context) -> None:
+    """Each option and test that --help lists is in the man page."""
+    for tool in ("bench", "info"):
+        program = context.bin / f"smipc-{tool}"
+        context.run([program, "--version"], expect=[rf"^smipc-{tool} \d+\.\d+"])
+        text = context.run([program, "--help"]).output
+        names = re.findall(r"--[a-z]+|(?<=^  )[a-z][a-z-]+(?=  )", text, re.MULTILINE)
+        page = (context.source / f"src/tools/{tool}/smipc-{tool}.1").read_text()
+        check(names, "--help lists nothing")
+        expect([name for name in names if name.replace("-", r"\-") not in page], [])
+
+
+GPU_MEMORIES = "device,pinned,pool,vmm,managed,host:device,vmm:pinned"
+
+CASES = [
+    Case("bench-host", function=partial(every_test, memory="host", ranks=4)),
+    Case("bench-gpu", function=partial(every_test, memory=GPU_MEMORIES, ranks=2), needs=["gpu"]),
+    Case("bench-odd-ranks", function=odd_ranks),
+    Case("bench-figures", function=figures),
+    *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
+      for tamper, tests in {"flip": SIZED + STENCILS, "lose": SIZED + STENCILS,
+                            "overrun": SIZED + STENCILS,
+                            "gap": ["vector", "indexed", "stencil-columns"]}.items()),
+    Case("bench-catches-lose-on-gpu", needs=["fake"],
+         function=partial(wrong_data, tamper="lose", tests=SIZED + STENCILS, memory="device")),
+    Case("bench-formats", function=formats),
+    Case("bench-progress", function=progress),
+    Case("bench-windows", function=windows),
+    Case("bench-startup", function=startup),
+    Case("bench-ipc-copy", function=ipc_copy, needs=["gpu"]),
+    Case("bench-device-choice", function=device_choice, needs=["fake"]),
+    Case("bench-gpu-failures", function=gpu_failures, needs=["fake"]),
+    Case("bench-bad-arguments", function=bad_arguments),
+    Case("manuals", function=manuals),
+]

@@ -1,0 +1,188 @@
+"""contrib/compare: real launches on host memory, stand-in peers, and invented raw results."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from runner import Case, Context, check
+
+from .bench_cases import expect
+
+# Stands in for mpirun and smipc-run. It reports 100 for each point, and dies or hangs at one.
+LAUNCHER = """
+import json, os, sys, time
+words = sys.argv[1:]
+at = words.index("--output")
+pml = words[words.index("pml") + 1] if "pml" in words else "smipc"
+with open(words[at + 1], "w") as report:
+    report.write('{"mpi": "Stand-in", "results": [')
+    for index, point in enumerate(words[at + 2:]):
+        report.flush()
+        if f"{pml} {point}" == os.environ.get("CRASH_AT"):
+            os._exit(139)
+        if f"{pml} {point}" == os.environ.get("HANG_AT"):
+            open("hanging", "w").close()
+            time.sleep(600)
+        test, memory, size = (point + "=8192").replace("=", "@").split("@")[:3]
+        report.write("," * (index > 0) + json.dumps({
+            "test": test, "memory": memory, "bytes": int(size), "median": 100, "unit": "us",
+            "baseline": None, "verified": True}))
+    report.write("]}")
+"""
+
+OMPI_INFO = 'print("mca:pml:ucx:version:\\nmca:btl:smcuda:version:")'
+
+MPS_CONTROL = """
+import os, sys
+request = sys.argv[1] if sys.argv[1:] else input()
+assert os.path.isdir(os.environ["CUDA_MPS_PIPE_DIRECTORY"])
+print(request, file=open("mps-requests", "a"))
+print(1234)
+"""
+
+
+def stand_ins(context: Context) -> Path:
+    """A prefix that serves as smipc's, as the stock Open MPI's and as the peers'."""
+    folder = context.tmp / "stand in's $prefix/bin"
+    folder.mkdir(parents=True)
+    info = {"build": {"mpirun": str(folder / "mpirun")}, "gpus": [{"name": "Stand-in"}]}
+    for name, text in {"mpirun": LAUNCHER, "smipc-run": LAUNCHER, "smipc-bench": "",
+                       "ompi_info": OMPI_INFO, "smipc-info": f"print({json.dumps(info)!r})",
+                       "nvidia-cuda-mps-control": MPS_CONTROL}.items():
+        (folder / name).write_text(f"#!{sys.executable}\n{text}")
+        (folder / name).chmod(0o755)
+    return folder.parent
+
+
+def compare(context: Context, *arguments: str | Path) -> list[str | Path]:
+    return [sys.executable, context.source / "contrib/compare", "--output", "out", *arguments]
+
+
+def launches(context: Context) -> list[dict[str, Any]]:
+    return list(json.loads((context.tmp / "out/results.json").read_text())["launches"])
+
+
+def table(context: Context) -> dict[tuple[str, str], dict[str, str]]:
+    lines = (context.tmp / "out/ratios.md").read_text(encoding="utf-8").splitlines()
+    head, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]]
+                      for line in lines if line.startswith("|")]
+    return {(row[0], row[1]): dict(zip(head, row)) for row in rows}
+
+
+def real_launches(context: Context) -> None:
+    context.run(compare(context, "--prefix", context.bin.parent, "--only", "host-collectives,stencil",
+                        "--time", "0.001", "--timeout", "100", "--mpirun-option=--bind-to",
+                        "--mpirun-option=none"),
+                env={"CUDA_VISIBLE_DEVICES": ""}, expect=["no usable GPU"])
+    expect([(launch["transport"], launch["status"], len(launch["results"]))
+            for launch in launches(context)], [("smipc", 0, 4), ("stock", 0, 4)])
+    row = table(context)["Host alltoall, 4 ranks", "1 MiB"]
+    check(row["Ratio"].endswith("x") and row["Result"] in ("met", "MISSED"), str(row))
+
+    before = (context.tmp / "out/ratios.md").read_bytes()
+    (context.tmp / "out/ratios.md").unlink()
+    context.run(compare(context, "--redraw", "out/results.json"))
+    expect((context.tmp / "out/ratios.md").read_bytes(), before)
+
+
+def failing_peers(context: Context) -> None:
+    prefix = stand_ins(context)
+    command = compare(context, "--prefix", prefix, "--peers", prefix, "--only", "mixed")
+    middle = "latency@host:device=65536"
+    context.run([*command, "--transports", "smipc,ucx,ob1", "--timeout", "5"],
+                env={"CRASH_AT": f"ucx {middle}", "HANG_AT": f"ob1 {middle}"})
+    expect([(row["pml/ucx"], row["pml/ob1"], row["Ratio"]) for row in table(context).values()],
+           [("100 µs", "100 µs", "1.00x"), ("crashed", "timed out", ""),
+            ("100 µs", "not run", "1.00x")])
+
+    context.run([*command, "--transports", "smipc,ucx", "--rounds", "2"], status=1,
+                env={"CRASH_AT": "smipc latency@host:device=16777216"})
+    expect([launch["transport"] for launch in launches(context)], ["smipc", "ucx", "ucx", "smipc"])
+
+
+def mps_daemon(context: Context) -> None:
+    prefix = stand_ins(context)
+    command = compare(context, "--prefix", prefix, "--only", "mixed", "--mps", "--transports", "ucx")
+    requests = context.tmp / "mps-requests"
+    context.run(command, env={"PATH": prefix / "bin"})
+    expect(requests.read_text().split(), ["-d", "get_server_list", "quit"])
+    expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
+           [False, True])
+
+    requests.unlink()
+    process = context.start(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command],
+                            env={"PATH": f"{prefix}/bin:{os.defpath}",
+                                 "HANG_AT": "ucx latency@device=8"})
+    while not (context.tmp / "hanging").exists():
+        check(process.wait(0.05) is None, "compare ended before it was interrupted")
+    os.kill(int((context.tmp / "pid").read_text()), signal.SIGTERM)
+    context.finish(process).require(128 + signal.SIGTERM)
+    expect(requests.read_text().split(), ["-d", "quit"])
+
+
+def ratios_and_plots(context: Context) -> None:
+    def launch(transport: str, latency: float, bandwidth: float,
+               verified: bool = True) -> dict[str, Any]:
+        points = [*(("latency", "device", size, "us", latency, None) for size in (8, 64, 1 << 24)),
+                  ("bandwidth", "device", 1 << 24, "MB/s", bandwidth, None),
+                  ("bandwidth", "pool", 1 << 24, "MB/s", bandwidth / 4, None),
+                  ("stencil-rows", "device", 8192, "us", latency * 11, 200)]
+        names = ("test", "memory", "bytes", "unit", "median", "baseline")
+        return {"transport": transport, "ranks": 2, "mps": False, "command": [], "environment": {},
+                "log": "", "status": 0, "mpi": "Invented",
+                "results": [{**dict(zip(names, point)), "verified": verified} for point in points]}
+
+    awkward = '<b>GPU</b> & "co" | *1* \x01'
+    raw = {"schema": 1, "date": "2000-01-01", "cpu": "CPU", "gpu": awkward, "info": {},
+           "launches": [launch("smipc", 19, 1200), launch("smipc", 20, 1200),
+                        launch("smipc", 90, 1200), launch("ucx", 160, 500),
+                        launch("ob1", 180, 1000), launch("stock", 1, 9000, verified=False)]}
+    (context.tmp / "raw.json").write_text(json.dumps(raw))
+    context.run(compare(context, "--redraw", "raw.json"), expect=[r"\\<b\\>GPU.* \\\| \\\*1"])
+    rows = table(context)
+    expect({key: (row["smipc"], row["Ratio"], row["Result"]) for key, row in rows.items()}, {
+        ("Device latency", "8 B"): ("20.0 µs", "8.00x", "MISSED"),
+        ("Device latency", "64 B"): ("20.0 µs", "8.00x", "MISSED"),
+        ("Device latency", "16 MiB"): ("20.0 µs", "8.00x", "met"),
+        ("Device bandwidth", "16 MiB"): ("1.20 GB/s", "1.20x", "met"),
+        ("Pool memory bandwidth", "16 MiB"): ("300 MB/s", "", "MISSED: 0.250x"),
+        ("Stencil step, rows, 2 ranks", "8 KiB"): ("220 µs", "8.00x", "met: 1.10x"),
+    })
+    expect(rows["Device latency", "8 B"]["stock ob1"], "wrong data")
+
+    texts = {path.name: list(ElementTree.parse(path).getroot().itertext())
+             for path in (context.tmp / "out").glob("*.svg")}
+    expect(sorted(texts), ["device-latency.svg", "headline.svg", "stencil.svg"])
+    for text in ("8.00x", "pml/ucx", awkward.replace("\x01", " ")):
+        check(text in texts["headline.svg"], f"no {text!r} in the headline plot")
+
+
+def bad_arguments(context: Context) -> None:
+    prefix = stand_ins(context)
+    (context.tmp / "other.json").write_text("[]")
+    complaints: dict[tuple[str | Path, ...], str] = {
+        ("--only", "host,everything"): "'everything' is not one of",
+        ("--rounds", "0"): "at least 1",
+        ("--time", "nan"): "above 0",
+        ("--prefix", "nowhere"): "smipc-run was not found",
+        ("--prefix", prefix, "--peers", "nowhere"): "no bin/mpirun",
+        ("--prefix", prefix, "--transports", "ob1"): "none of these transports",
+        ("--redraw", "other.json"): "not a results.json",
+    }
+    for arguments, complaint in complaints.items():
+        context.run(compare(context, *arguments), status=2, expect=[complaint], reject=["Traceback"])
+
+
+CASES = [
+    Case("compare-real-launches", function=real_launches, timeout=240),
+    Case("compare-failing-peers", function=failing_peers),
+    Case("compare-mps-daemon", function=mps_daemon),
+    Case("compare-ratios-and-plots", function=ratios_and_plots),
+    Case("compare-bad-arguments", function=bad_arguments),
+]

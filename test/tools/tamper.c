@@ -1,0 +1,130 @@
+/*
+ * Preloaded into smipc-bench, makes MPI misbehave as TAMPER says:
+ *   flip     changes the first byte of each message
+ *   overrun  changes the byte after each message
+ *   gap      changes the byte after the first 8-byte piece of each derived type
+ *   lose     delivers the warm-up's messages, and none of the timed ones
+ *   clock    gives the program a clock that advances 1 ms with each message it receives
+ */
+#include "config.h"
+
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    MAX_PENDING = 256,
+    SCRATCH_SIZE = 1 << 20
+};
+
+/* A measurement has three barriers: before the warm-up, before the samples, and at its end. */
+enum {
+    BARRIERS_PER_MEASUREMENT = 3,
+    BARRIERS_BEFORE_SAMPLES = 2
+};
+
+static int barriers;
+static long received;
+static unsigned char *victims[MAX_PENDING];
+static int victim_count;
+
+static bool mode_is(const char *mode)
+{
+    const char *chosen = getenv("TAMPER");
+    return chosen != NULL && strcmp(chosen, mode) == 0;
+}
+
+/* Notes a receive, and returns the place where its data goes. */
+static void *intercept(void *buffer, int count, MPI_Datatype type)
+{
+    static double scratch[SCRATCH_SIZE / sizeof(double)];
+    if (count == 0) {
+        return buffer;
+    }
+    MPI_Aint lower = 0;
+    MPI_Aint extent = 0;
+    int size = 0;
+    PMPI_Type_get_extent(type, &lower, &extent);
+    PMPI_Type_size(type, &size);
+    received++;
+    unsigned char *bytes = buffer;
+    if (mode_is("flip")) {
+        victims[victim_count++] = bytes;
+    } else if (mode_is("overrun")) {
+        victims[victim_count++] = bytes + count * extent;
+    } else if (mode_is("gap") && extent > size) {
+        victims[victim_count++] = bytes + 8;
+    }
+    const bool timed = barriers % BARRIERS_PER_MEASUREMENT == BARRIERS_BEFORE_SAMPLES;
+    return mode_is("lose") && timed ? scratch : buffer;
+}
+
+static int strike(int status)
+{
+    while (victim_count > 0) {
+        ++*victims[--victim_count];
+    }
+    return status;
+}
+
+int MPI_Barrier(MPI_Comm comm)
+{
+    barriers++;
+    return PMPI_Barrier(comm);
+}
+
+int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+             MPI_Status *status)
+{
+    return strike(
+        PMPI_Recv(intercept(buf, count, datatype), count, datatype, source, tag, comm, status));
+}
+
+int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
+              MPI_Request *request)
+{
+    return PMPI_Irecv(intercept(buf, count, datatype), count, datatype, source, tag, comm, request);
+}
+
+int MPI_Waitall(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
+{
+    return strike(PMPI_Waitall(count, array_of_requests, array_of_statuses));
+}
+
+int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                  MPI_Comm comm)
+{
+    /* The benchmark's own bookkeeping is in place. */
+    void *target = sendbuf == MPI_IN_PLACE ? recvbuf : intercept(recvbuf, count, datatype);
+    return strike(PMPI_Allreduce(sendbuf, target, count, datatype, op, comm));
+}
+
+int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                 int recvcount, MPI_Datatype recvtype, MPI_Comm comm)
+{
+    void *target = intercept(recvbuf, recvcount, recvtype);
+    return strike(PMPI_Alltoall(sendbuf, sendcount, sendtype, target, recvcount, recvtype, comm));
+}
+
+static bool is_in_program(const void *address)
+{
+    Dl_info caller;
+    Dl_info program;
+    return dladdr(address, &caller) != 0 && dladdr((void *)getauxval(AT_ENTRY), &program) != 0 &&
+           caller.dli_fbase == program.dli_fbase;
+}
+
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+    if (mode_is("clock") && is_in_program(__builtin_return_address(0))) {
+        *tp = (struct timespec){.tv_sec = received / 1000, .tv_nsec = received % 1000 * 1000000};
+        return 0;
+    }
+    return (int)syscall(SYS_clock_gettime, clock_id, tp);
+}
