@@ -4,8 +4,6 @@ AM_CPPFLAGS = -I$(top_srcdir)/src -I$(top_builddir)/src -I$(top_srcdir)/test
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 AM_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra $(WERROR)
 
-componentdir = $(libdir)/openmpi
-
 # Each part finds the others by a relative path, so an installed tree can be moved.
 component_link_flags = -module -avoid-version -Wl,-rpath,'$$ORIGIN/../smipc'
 pkglib_link_flags = -avoid-version -Wl,-rpath,'$$ORIGIN'

@@ -23,6 +23,15 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnin
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+AC_ARG_WITH([component-dir],
+    [AS_HELP_STRING([--with-component-dir=DIR],
+        [where the components go, a directory in LIBDIR @<:@default: LIBDIR/openmpi@:>@])],
+    [AS_IF([test "`AS_DIRNAME(["$withval"])`" != "$libdir"],
+        [AC_MSG_ERROR([--with-component-dir must name a directory in the one given to --libdir.])])
+     componentdir=$withval],
+    [componentdir='${libdir}/openmpi'])
+AC_SUBST([componentdir])
+
 SMIPC_CHECK_OMPI
 SMIPC_CHECK_UCX
 SMIPC_CHECK_CUDA
