@@ -7,8 +7,9 @@ AM_CXXFLAGS = -std=gnu++17 -pthread -Wall -Wextra $(WERROR)
 # Each part finds the others by a relative path, so an installed tree can be moved.
 component_link_flags = -module -avoid-version -Wl,-rpath,'$$ORIGIN/../smipc'
 pkglib_link_flags = -avoid-version -Wl,-rpath,'$$ORIGIN'
-tool_link_flags = -Wl,-rpath,'$$ORIGIN/$(call relative,$(bindir),$(pkglibdir))'
+tool_link_flags = -Wl,-rpath,'$$ORIGIN/$(call from_bindir,$(pkglibdir))'
 relative = $(shell realpath -ms --relative-to='$(1)' '$(2)')
+from_bindir = $(call relative,$(bindir),$(1))
 
 BUILT_SOURCES =
 CLEANFILES = smipc-run smipc-run-rank
@@ -47,8 +48,8 @@ include test/install/Makefile.inc
 smipc-run smipc-run-rank: %: src/tools/%.in Makefile
 	$(AM_V_GEN)sed -e 's|@MPIRUN[@]|$(MPIRUN)|' -e 's|@OMPI_INFO[@]|$(OMPI_INFO)|' \
 	    -e 's|@AGENT_VARIABLE[@]|$(AGENT_VARIABLE)|' \
-	    -e 's|@BIN_TO_COMPONENTS[@]|$(call relative,$(bindir),$(componentdir))|' \
-	    -e 's|@BIN_TO_LIBRARIES[@]|$(call relative,$(bindir),$(pkglibdir))|' \
+	    -e 's|@BIN_TO_COMPONENTS[@]|$(call from_bindir,$(componentdir))|' \
+	    -e 's|@BIN_TO_LIBRARIES[@]|$(call from_bindir,$(pkglibdir))|' \
 	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
 	    $< > $@.tmp
 	$(AM_V_at)mv $@.tmp $@
