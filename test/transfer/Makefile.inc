@@ -1,0 +1,77 @@
+check_LTLIBRARIES += test/transfer/libtransfer.la
+test_transfer_libtransfer_la_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_libtransfer_la_SOURCES = \
+    test/transfer/batch.c test/transfer/batch.h \
+    test/transfer/layouts.c test/transfer/layouts.h \
+    test/transfer/slots.c test/transfer/slots.h
+TRANSFER_LDADD = test/transfer/libtransfer.la $(TEST_LDADD)
+
+check_LTLIBRARIES += test/transfer/sandbox.la
+test_transfer_sandbox_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_transfer_sandbox_la_LIBADD = -ldl
+
+check_PROGRAMS += test/transfer/communicators
+test_transfer_communicators_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_communicators_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/datatypes
+test_transfer_datatypes_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_datatypes_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/dynamic
+test_transfer_dynamic_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_dynamic_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/endings
+test_transfer_endings_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_endings_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/huge
+test_transfer_huge_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_huge_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/matching
+test_transfer_matching_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_matching_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/modes
+test_transfer_modes_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_modes_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/mpi4
+test_transfer_mpi4_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_mpi4_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/neighbours
+test_transfer_neighbours_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_neighbours_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/pressure
+test_transfer_pressure_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_pressure_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/resources
+test_transfer_resources_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_resources_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/sizes
+test_transfer_sizes_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_sizes_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/threads
+test_transfer_threads_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_threads_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/truncation
+test_transfer_truncation_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_truncation_LDADD = $(TRANSFER_LDADD)
+
+if HAVE_MPIFC
+check_SCRIPTS += test/transfer/fortran
+CLEANFILES += test/transfer/fortran
+test/transfer/fortran: test/transfer/fortran.f90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(MPIFC) -o $@ $<
+endif
+
+EXTRA_DIST += test/transfer/cases.py test/transfer/faults.py test/transfer/fortran.f90 \
+    test/transfer/lanes.py test/transfer/two-hosts

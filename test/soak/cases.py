@@ -1,0 +1,22 @@
+"""Short runs of the stress program. docs/testing.md has the long ones."""
+
+from runner import Case
+from transfer.lanes import across_hosts, over_ucx
+
+SOAK = ["test/soak/soak", "seed=1"]
+GPU = [*SOAK, "messages=20000", "kinds=host,pinned,device,device,pool,vmm"]
+
+HOST = Case("host", [*SOAK, "messages=200000"], 4)
+HOST_THREADS = Case("host-threads", [*SOAK, "messages=100000", "threads=3"], 2)
+DEVICE = Case("device", GPU, 3, needs=["gpu"])
+DEVICE_THREADS = Case("device-threads", [*GPU, "threads=2"], 2, needs=["gpu"])
+
+CASES = [
+    HOST,
+    HOST_THREADS,
+    DEVICE,
+    DEVICE_THREADS,
+    over_ucx(HOST_THREADS),
+    over_ucx(DEVICE),
+    across_hosts(HOST),
+]

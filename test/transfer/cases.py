@@ -1,0 +1,240 @@
+"""Point-to-point transfers, verified byte by byte."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from runner import NONZERO, Case, Context, Skip
+
+from . import faults
+from .lanes import (
+    DEVICE,
+    SANDBOX,
+    SUITE,
+    UCX,
+    across_hosts,
+    counted,
+    on_memory,
+    over_ucx,
+    program,
+)
+
+KINDS = ["host", "pinned", "registered", "device", "pool", "vmm", "managed"]
+UNEXPORTABLE = "pool:vmm,vmm:device,device:pool,managed:managed"
+HUGE_NEEDS_KIB = 10 << 20
+QUICK = program("sizes", "posted", "unexpected", "max=2097152")
+
+
+def suite_cases() -> Iterator[Case]:
+    """Each program of the suite on each path."""
+    for name, part in SUITE.items():
+        host = Case(f"{name}/host", part.command, part.ranks, timeout=300)
+        device = on_memory(replace(host, name=f"{name}/device"), DEVICE)
+        device_only = on_memory(replace(host, name=f"{name}/device"), "device:device")
+        yield counted(host, ["eager"], ["ucx"])
+        yield counted(device, ["ipc"], ["ucx"])
+        yield replace(host, name=f"self/{name}/host", ranks=1)
+        yield over_ucx(host)
+        yield over_ucx(device)
+        yield across_hosts(host)
+        if name in ("sizes", "matching", "datatypes"):
+            yield across_hosts(device_only)
+        if name in ("sizes", "truncation", "datatypes"):
+            yield replace(device, name=f"self/{name}/device", ranks=1)
+        if name in ("modes", "truncation", "pressure", "datatypes", "threads"):
+            pipeline = replace(host, name=f"{name}/pipeline", mca={"pml_smipc_single_copy": 0})
+            yield counted(pipeline, ["pipeline"], ["single_copy"])
+            staged = replace(device_only, name=f"{name}/staged", mca={"pml_smipc_lanes": "shm"})
+            yield counted(staged, ["staged"], ["ipc", "bounce"])
+            yield on_memory(replace(host, name=f"{name}/unexportable"), UNEXPORTABLE)
+
+
+def memory_cases() -> Iterator[Case]:
+    for source in KINDS:
+        pairs = ",".join(f"{source}:{target}" for target in KINDS)
+        yield on_memory(Case(f"memory/{source}", program("sizes", "posted"), 2), pairs)
+    others = "pinned:pool,pool:registered,vmm:vmm,managed:host,host:managed"
+    yield over_ucx(on_memory(Case("memory", QUICK, 2), others))
+    yield on_memory(Case("self/memory", QUICK, 1), others)
+    two_gpus = Case("memory/two-gpus", QUICK, 2, env={"TEST_GPU_PER_RANK": 1}, needs=["fake"])
+    yield on_memory(two_gpus, f"{DEVICE},{UNEXPORTABLE}")
+
+
+def eager_limit_case(limit: int) -> Case:
+    """Past its eager limit, on a node with no InfiniBand, another MPI hung."""
+
+    def run(context: Context) -> None:
+        memory = "host:host" if context.gpu == "none" else f"host:host,{DEVICE}"
+        largest = max(4 << limit.bit_length() >> 1, 32768)
+        sizes = program("sizes", "posted", "unexpected", "blocking", f"max={largest}")
+        dense = ["dense", f"around={limit}"] if limit < 32768 else []
+        context.run([*sizes, *dense, f"memory={memory}"], 2)
+
+    return Case(f"eager-limit/{limit}", function=run, mca={"pml_smipc_eager_limit": limit})
+
+
+def huge_case(name: str, test: str, memory: str = "host:host", lanes: str | None = None) -> Case:
+    def run(context: Context) -> None:
+        free = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+        if free is None or int(free[1]) < HUGE_NEEDS_KIB:
+            raise Skip("needs 10 GiB of free memory")
+        context.run(program("huge", test, f"memory={memory}"), 2)
+
+    needs = [] if memory == "host:host" else ["gpu"]
+    mca = {"pml_smipc_lanes": lanes}
+    return Case(f"huge/{name}", function=run, mca=mca, needs=needs, timeout=600, lock="memory")
+
+
+def load_cases() -> Iterator[Case]:
+    outstanding = Case("outstanding/host", program("pressure", "outstanding"), 2)
+    starvation = Case("starvation", program("pressure", "no_starvation"), 3)
+    limit = Case(
+        "unexpected-limit",
+        program("pressure", "unexpected_limit", "limit=400000"),
+        2,
+        mca={"pml_smipc_unexpected_limit": 400000},
+    )
+    for case in (outstanding, starvation, limit):
+        yield case
+        yield over_ucx(case)
+    yield on_memory(replace(outstanding, name="outstanding/device"), "device:device")
+    # With no setting, so that Open MPI and smipc must see for themselves that cores are short.
+    yield Case(
+        "64-ranks",
+        program("resources", "all_pairs", "footprint"),
+        64,
+        mca={"mpi_yield_when_idle": None},
+        timeout=300,
+    )
+
+
+def sandbox_cases() -> Iterator[Case]:
+    for name, first in (("everywhere", 0), ("on-one-rank", 1)):
+        env = {"LD_PRELOAD": SANDBOX, "TEST_DENY_SINGLE_COPY": first}
+        denied = Case(f"single-copy-denied/{name}", QUICK, 2, env=env)
+        yield counted(replace(denied, expect=["fallback_single_copy [1-9]"]), ["pipeline"])
+    for size in (1, 2):
+        apart = Case(
+            f"no-shared-memory/groups-of-{size}",
+            program("matching"),
+            4,
+            env={"LD_PRELOAD": SANDBOX, "TEST_ISLAND_SIZE": size},
+            expect=["fallback_no_shared_memory [1-9]", "smipc.*UCX"],
+        )
+        yield counted(apart, ["ucx"], ["eager"]) if size == 1 else counted(apart, ["ucx", "eager"])
+    yield Case(
+        "no-shared-memory/and-no-ucx",
+        QUICK,
+        2,
+        mca={"pml_smipc_lanes": "shm,ipc"},
+        env={"LD_PRELOAD": SANDBOX, "TEST_ISLAND_SIZE": 1},
+        status=NONZERO,
+        expect=["pml_smipc_lanes"],
+        reject=["Segmentation fault"],
+    )
+    yield Case("small-dev-shm", function=faults.small_dev_shm)
+    yield Case("descriptors/low", function=faults.low_descriptor_limit)
+    yield Case("descriptors/run-out", function=faults.descriptors_run_out)
+    yield Case("descriptors/none-left", program("resources", "no_descriptors_left"), 3)
+
+
+def ending_cases() -> Iterator[Case]:
+    unreceived = Case("unreceived/host", program("endings", "unreceived"), 3)
+    late = Case("late-receiver/host", program("endings", "late_receiver"), 2)
+    killed = Case(
+        "peer-killed/host",
+        program("endings", "death", "how=kill"),
+        3,
+        status=NONZERO,
+        expect=["dying"],
+        reject=["FAIL:"],
+    )
+    for host in (unreceived, late, killed):
+        device = on_memory(replace(host, name=host.name.replace("host", "device")), "device:device")
+        yield from (host, device, over_ucx(host))
+    yield replace(killed, name="peer-exits", command=program("endings", "death", "how=exit"))
+    yield across_hosts(unreceived)
+    yield across_hosts(killed, judge=lambda result: None)
+    for number in (signal.SIGKILL, signal.SIGINT):
+        yield Case(f"leaves-nothing/{number.name}", function=partial(faults.leaves_nothing, number))
+    yield Case("leaves-nothing/abort", function=faults.abort_leaves_nothing)
+
+
+def fortran(context: Context) -> None:
+    if not (context.build / "test/transfer/fortran").exists():
+        raise Skip("needs a Fortran compiler")
+    context.run(program("fortran"), 3)
+    context.run(program("fortran"), 2, mca=UCX)
+
+
+def rest_of_mpi_cases() -> Iterator[Case]:
+    for name in ("spawn", "connect"):
+        host = Case(f"{name}/host", program("dynamic", name), 2)
+        yield counted(host, ["ucx", "eager"])
+        yield over_ucx(host)
+    yield on_memory(Case("spawn/device", program("dynamic", "spawn"), 2), "device:device")
+    neighbours = Case("windows-and-files", program("neighbours"), 3)
+    # osc/pt2pt sends through the PML, and calls it again from completion callbacks.
+    pt2pt = replace(neighbours, name="windows-on-the-pml", mca={"osc": "pt2pt"}, needs=["ompi4"])
+    yield from (neighbours, over_ucx(neighbours), pt2pt, across_hosts(pt2pt))
+    yield Case("fortran", function=fortran)
+    mpi4 = Case("sessions-and-partitioned/host", program("mpi4"), 3, needs=["ompi5"])
+    alone = Case("sessions-alone", program("mpi4", "only_sessions=2"), 3, needs=["ompi5"])
+    yield from (mpi4, over_ucx(mpi4), alone, over_ucx(alone), across_hosts(mpi4))
+    yield on_memory(replace(mpi4, name="sessions-and-partitioned/device"), "device:device")
+    yield Case(
+        "ulfm-declined",
+        QUICK,
+        2,
+        mpirun_args=["--with-ft", "ulfm"],
+        needs=["ompi5"],
+        status=NONZERO,
+        expect=["smipc(.|\n)*(ULFM|fault tolerance)"],
+    )
+
+
+def bad_parameters(context: Context) -> None:
+    values = {
+        "lanes": ["", "shm,nvlink", "ipc"],
+        "eager_limit": ["-1", "1048577", "many"],
+        "ucx_eager_limit": ["-1"],
+        "unexpected_limit": ["-1"],
+        "staging_size": ["1"],
+        "bounce_size": ["1"],
+        "ipc_cache_entries": ["-1"],
+        "ipc_min_uses": ["-1"],
+    }
+    for name, bad in values.items():
+        for value in bad:
+            context.run(
+                QUICK,
+                1,
+                mca={f"pml_smipc_{name}": value},
+                status=NONZERO,
+                expect=[f"pml_smipc_{name}", r"\d+ to \d+|shm, ?ipc"],
+                reject=["Segmentation fault", "host to host"],
+            )
+
+
+CASES = [
+    huge_case("contiguous/host", "contiguous"),
+    *suite_cases(),
+    huge_case("strided/host", "strided"),
+    *memory_cases(),
+    huge_case("contiguous/device", "contiguous", "device:device"),
+    *map(eager_limit_case, [0, 5001, *(4096 << shift for shift in range(9))]),
+    huge_case("strided/device", "strided", "device:device"),
+    *load_cases(),
+    huge_case("contiguous/ucx", "contiguous", lanes="ucx"),
+    *sandbox_cases(),
+    huge_case("strided/ucx", "strided", "host:device", lanes="ucx"),
+    *ending_cases(),
+    huge_case("strided/mixed", "strided", "host:device"),
+    *rest_of_mpi_cases(),
+    Case("bad-parameters", function=bad_parameters),
+]
