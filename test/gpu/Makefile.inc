@@ -4,4 +4,34 @@ GPU_TEST_LDADD = test/gpu/libcommon.la $(TEST_LDADD)
 check_LTLIBRARIES += test/gpu/libcommon.la
 test_gpu_libcommon_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_libcommon_la_SOURCES = test/gpu/common.c test/gpu/common.h
+
+check_PROGRAMS += test/gpu/caches
+test_gpu_caches_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_caches_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/contexts
+test_gpu_contexts_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_contexts_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/failures
+test_gpu_failures_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_failures_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/lifetime
+test_gpu_lifetime_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_lifetime_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/memory
+test_gpu_memory_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_memory_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/ordering
+test_gpu_ordering_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_ordering_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/static_runtime
+test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
+
+EXTRA_DIST += test/gpu/cases.py

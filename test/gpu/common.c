@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,6 +58,11 @@ bool gpu_is_fake(void)
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
 
     return driver != NULL && dlsym(driver, "fakecuda_fail") != NULL;
+}
+
+unsigned gpu_rounds(unsigned fake, unsigned real)
+{
+    return gpu_is_fake() ? fake : real;
 }
 
 void *gpu_pointer(CUdeviceptr address)
@@ -123,19 +130,43 @@ CUipcMemHandle gpu_swap_handles(CUdeviceptr own)
     return handle;
 }
 
-void gpu_pass(const test_buffer_t *buffer, size_t size, int sender)
+uint64_t gpu_new_seed(void)
 {
     static uint64_t seed = UINT32_MAX;
 
-    seed++;
+    return ++seed;
+}
+
+static void pass(const test_buffer_t *buffer, size_t size, int sender, bool sender_leaves)
+{
+    const uint64_t seed = gpu_new_seed();
+    MPI_Request request = MPI_REQUEST_NULL;
+
     if (test_rank == sender) {
         test_buffer_fill(buffer, seed, size);
-        MPI_Send(buffer->data, (int)size, MPI_BYTE, 1 - sender, 0, MPI_COMM_WORLD);
+        MPI_Isend(buffer->data, (int)size, MPI_BYTE, 1 - sender, 0, MPI_COMM_WORLD, &request);
+        if (sender_leaves) {
+            gpu_signal_await();
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
     } else {
         test_buffer_clear(buffer);
         MPI_Recv(buffer->data, (int)size, MPI_BYTE, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (sender_leaves) {
+            gpu_signal_raise();
+        }
         test_buffer_expect(buffer, seed, size);
     }
+}
+
+void gpu_pass(const test_buffer_t *buffer, size_t size, int sender)
+{
+    pass(buffer, size, sender, false);
+}
+
+void gpu_pull(const test_buffer_t *buffer, size_t size, int sender)
+{
+    pass(buffer, size, sender, true);
 }
 
 void gpu_round_trip(test_memory_t kind, size_t size)
@@ -154,23 +185,98 @@ void gpu_warm_up(const test_buffer_t *buffer)
     }
 }
 
-MPI_Request gpu_start(const test_buffer_t *buffer, int sender, int tag)
+MPI_Request gpu_start(const test_buffer_t *buffer, gpu_layout_t layout, int sender)
 {
+    MPI_Datatype type = gpu_layout_type(layout, buffer->size);
     MPI_Request request = MPI_REQUEST_NULL;
 
     if (test_rank == sender) {
-        MPI_Isend(buffer->data, (int)buffer->size, MPI_BYTE, 1 - sender, tag, MPI_COMM_WORLD,
-                  &request);
+        MPI_Isend(buffer->data, 1, type, 1 - sender, 0, MPI_COMM_WORLD, &request);
     } else {
-        MPI_Irecv(buffer->data, (int)buffer->size, MPI_BYTE, sender, tag, MPI_COMM_WORLD, &request);
+        MPI_Irecv(buffer->data, 1, type, sender, 0, MPI_COMM_WORLD, &request);
     }
+    MPI_Type_free(&type);
     return request;
 }
 
-/* A signal is a directory in the working one, which test/run makes anew for each case. */
+uint64_t gpu_prepare(const test_buffer_t *buffer, int sender)
+{
+    const uint64_t seed = gpu_new_seed();
+
+    test_buffer_fill(buffer, seed, test_rank == sender ? buffer->size : 0);
+    return seed;
+}
+
+static bool layout_holds(gpu_layout_t layout, size_t word, size_t words)
+{
+    if (layout == GPU_STRIDED) {
+        return word % 2 == 0 && word + 1 < words;
+    }
+    return layout == GPU_CONTIGUOUS || __builtin_parityl(word) == 0;
+}
+
+MPI_Datatype gpu_layout_type(gpu_layout_t layout, size_t size)
+{
+    const int words = (int)(size / sizeof(uint64_t));
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+
+    if (layout == GPU_CONTIGUOUS) {
+        MPI_Type_contiguous(words, MPI_UINT64_T, &type);
+    } else if (layout == GPU_STRIDED) {
+        MPI_Type_vector(words / 2, 1, 2, MPI_UINT64_T, &type);
+    } else {
+        int *places = test_calloc((size_t)words, sizeof(*places));
+        int count = 0;
+
+        for (int word = 0; word < words; word++) {
+            if (layout_holds(layout, (size_t)word, (size_t)words)) {
+                places[count++] = word;
+            }
+        }
+        MPI_Type_create_indexed_block(count, 1, places, MPI_UINT64_T, &type);
+        free(places);
+    }
+    MPI_Type_commit(&type);
+    return type;
+}
+
+void gpu_layout_expect(const test_buffer_t *buffer, gpu_layout_t layout, uint64_t seed)
+{
+    const size_t words = buffer->size / sizeof(uint64_t);
+    uint8_t *expected = test_calloc(buffer->size, 1);
+    uint8_t *actual = test_buffer_snapshot(buffer);
+
+    test_pattern_fill(expected, buffer->size, seed, 0);
+    for (size_t word = 0; word < words; word++) {
+        if (!layout_holds(layout, word, words)) {
+            memset(expected + word * sizeof(uint64_t), TEST_BLANK, sizeof(uint64_t));
+        }
+    }
+    test_bytes_expect(actual, expected, buffer->size);
+    free(actual);
+    free(expected);
+}
+
+int gpu_transfer(const test_buffer_t *buffer, gpu_layout_t layout, int sender)
+{
+    MPI_Datatype type = gpu_layout_type(layout, buffer->size);
+    const uint64_t seed = gpu_prepare(buffer, sender);
+    const int result =
+        test_rank == sender
+            ? MPI_Send(buffer->data, 1, type, 1 - sender, 0, MPI_COMM_WORLD)
+            : MPI_Recv(buffer->data, 1, type, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+
+    if (test_rank != sender && result == MPI_SUCCESS) {
+        gpu_layout_expect(buffer, layout, seed);
+    }
+    MPI_Type_free(&type);
+    return result;
+}
+
+/* A signal is a directory in the working one. The parent process tells the jobs apart. */
 static void name_signal(char name[NAME_SIZE], int rank, unsigned number)
 {
-    snprintf(name, NAME_SIZE, "signal-%d-%u", rank, number);
+    snprintf(name, NAME_SIZE, "signal-%d-%d-%u", (int)getppid(), rank, number);
 }
 
 void gpu_signal_raise(void)
@@ -188,7 +294,7 @@ void gpu_signal_await(void)
     char name[NAME_SIZE];
 
     name_signal(name, test_rank == 0 ? 1 : 0, seen++);
-    while (rmdir(name) != 0) {
+    while (access(name, F_OK) != 0) {
         usleep(POLL_US);
     }
 }

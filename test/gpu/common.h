@@ -20,7 +20,19 @@
 /* Calls a function of fakecuda.h. */
 #define FAKE CU_TRY
 
+/* Which 8-byte words of a buffer a message holds: all, every other one, or an irregular half. */
+typedef enum {
+    GPU_CONTIGUOUS,
+    GPU_STRIDED,
+    GPU_INDEXED,
+    GPU_LAYOUTS
+} gpu_layout_t;
+
 bool gpu_is_fake(void);
+
+/* Picks a repeat count. On a real GPU every round costs several context switches. */
+unsigned gpu_rounds(unsigned fake, unsigned real);
+
 void *gpu_pointer(CUdeviceptr address);
 size_t gpu_free_memory(void);
 bool gpu_primary_context_is_active(void);
@@ -37,16 +49,29 @@ CUipcMemHandle gpu_swap_handles(CUdeviceptr own);
 /* The sender fills its buffer with a pattern not used before, and the other rank checks it. */
 void gpu_pass(const test_buffer_t *buffer, size_t size, int sender);
 
+/* The same with the sender outside MPI meanwhile, so the receiver has to map its memory. */
+void gpu_pull(const test_buffer_t *buffer, size_t size, int sender);
+
 /* gpu_pass from a new buffer, once in each direction. */
 void gpu_round_trip(test_memory_t kind, size_t size);
 
-/* The same for enough messages that each rank has made copies and set up whatever they need. */
+/* gpu_pass back and forth until the buffer counts as much used. */
 void gpu_warm_up(const test_buffer_t *buffer);
 
-/* Starts a send of the whole buffer on the sender, and the receive on the other rank. */
-MPI_Request gpu_start(const test_buffer_t *buffer, int sender, int tag);
+/* The same on all ranks that have called it equally often. */
+uint64_t gpu_new_seed(void);
 
-/* Ordering outside MPI and CUDA: a raise lets one await of the other rank return. */
+/* A transfer in steps: fill or clear the buffer, start the send or the receive, check the result.
+ */
+uint64_t gpu_prepare(const test_buffer_t *buffer, int sender);
+MPI_Request gpu_start(const test_buffer_t *buffer, gpu_layout_t layout, int sender);
+void gpu_layout_expect(const test_buffer_t *buffer, gpu_layout_t layout, uint64_t seed);
+MPI_Datatype gpu_layout_type(gpu_layout_t layout, size_t size);
+
+/* All three steps. Returns MPI's result, and checks only a receive that succeeded. */
+int gpu_transfer(const test_buffer_t *buffer, gpu_layout_t layout, int sender);
+
+/* Ordering outside MPI and CUDA: rank 0 awaits rank 1's raises, and the others rank 0's. */
 void gpu_signal_raise(void);
 void gpu_signal_await(void);
 

@@ -1,0 +1,216 @@
+"""What is particular to GPUs: caches, kinds of memory, ordering, contexts and failures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from runner import NONZERO, Case, Context, check
+
+MIB = 1 << 20
+TWO_GPUS = {"FAKECUDA_DEVICES": 2}
+STATS = {"pml_smipc_stats": 1}
+STICKY = [r"CUDA_ERROR_ILLEGAL_ADDRESS", r"earlier"]
+CRASH = [r"^FAIL:", r"fakecuda: process", r"Process received signal", r"exited on signal"]
+
+
+def case(name: str, program: str, words: str, need: str = "gpu", **settings: Any) -> Case:
+    """Two ranks and no word from smipc, unless the settings say otherwise."""
+    settings = {"ranks": 2, "reject": ["smipc"], **settings}
+    return Case(name, [f"test/gpu/{program}", *words.split()], needs=[need], **settings)
+
+
+def fake_case(name: str, function: Callable[[Context], None], **settings: Any) -> Case:
+    return Case(name, function=function, needs=["fake"], **settings)
+
+
+def takes_path(
+    context: Context, words: str, paths: Sequence[str], fallback: str = "", cause: str = ""
+) -> None:
+    """The large messages take one of the paths. A fallback is counted, and reported once."""
+    command = ["test/gpu/lifetime", "chosen_devices", *words.split()]
+    result = context.run(command, ranks=2, mca=STATS)
+    moved = sum(result.counter(f"{path}_bytes") for path in paths)
+    check(moved >= 2 * 6 * 9 * MIB, f"only {moved} bytes went by {paths}")
+    remarks = re.sub(r"smipc: rank \d+: \w+ \d+\n", "", result.output)
+    if fallback:
+        check(result.counter(f"fallback_{fallback}") > 0, f"no fallback_{fallback} was counted")
+        warnings = [line for line in remarks.splitlines() if re.search(cause, line)]
+        check(1 <= len(warnings) <= 2, f"{len(warnings)} lines of 2 ranks name /{cause}/")
+    else:
+        check("smipc" not in remarks, "an unexpected warning")
+
+
+def path_case(name: str, words: str, env: dict[str, Any], *paths: str, **fallback: str) -> Case:
+    return fake_case(name, partial(takes_path, words=words, paths=paths, **fallback), env=env)
+
+
+def fail_each_call(context: Context, rank: int | None, occurrence: Callable[[int], str]) -> None:
+    """Every driver call that smipc makes fails in a job of its own."""
+    tour = ["test/gpu/failures"]
+    output = context.run(tour, ranks=2, reject=["a transfer failed"]).output
+    calls: dict[str, int] = {}
+    for name, count in re.findall(r"^called (\w+) ([1-9]\d*) times", output, re.MULTILINE):
+        calls[name] = max(calls.get(name, 0), int(count))
+    check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
+    faults = []
+    for name, count in calls.items():
+        rule = f"{name}:{occurrence(count)}"
+        env = {"FAKECUDA_FAIL": rule, "FAKECUDA_FAIL_RANK": rank, "FAKECUDA_FAIL_CALLER": "library"}
+        result = context.run(tour, ranks=2, env=env, status=None)
+        said = re.sub(r"^called .*", "", result.output, flags=re.MULTILINE)
+        if any(re.search(pattern, said, re.MULTILINE) for pattern in CRASH):
+            faults.append(f"{rule}: a crash or wrong bytes")
+        elif (result.status != 0 or "a transfer failed" in said) and name not in said:
+            faults.append(f"{rule}: an error that does not name the call")
+    check(not faults, "; ".join(faults))
+
+
+def failure_case(name: str, rank: int | None, occurrence: Callable[[int], str]) -> Case:
+    function = partial(fail_each_call, rank=rank, occurrence=occurrence)
+    return fake_case(f"fail-{name}", function, timeout=60)
+
+
+def beside_kernel(name: str, options: str) -> Case:
+    return case(f"beside-{name}", "ordering", f"a_kernel_runs_meanwhile {options}")
+
+
+CACHES = [
+    case("stale-mappings", "caches", "same_address_again overlapping_allocations overlapping_blocks"),
+    case(
+        "freed-memory",
+        "caches",
+        "mappings_are_reused a_barrier_returns_freed_memory memory_stays_flat "
+        "small_messages_open_nothing",
+    ),
+    case(
+        "entry-limit",
+        "caches",
+        "more_in_flight_than_entries limits_hold small_allocations_stay_bounded entries=2",
+        mca={"pml_smipc_ipc_cache_entries": 2, "pml_smipc_ipc_min_uses": 1},
+    ),
+    case(
+        "byte-limit",
+        "caches",
+        f"limits_hold bytes={20 * MIB}",
+        mca={"pml_smipc_ipc_cache_bytes": 20 * MIB},
+    ),
+    case(
+        "cache-off",
+        "caches",
+        "closed_before_completion more_in_flight_than_entries overlapping_allocations",
+        "fake",
+        mca={"pml_smipc_ipc_cache": 0},
+    ),
+]
+
+MEMORY = [
+    case(
+        "memory-kinds",
+        "memory",
+        "pool_and_vmm_stay_on_the_device kinds_take_turns vmm_chunks managed_against_every_kind "
+        "the_program_can_pin_what_it_sent a_partly_pinned_buffer a_send_to_self_is_one_copy",
+    ),
+    case("vmm-on-the-host", "memory", "vmm_on_the_host"),
+    case(
+        "pointer-queries",
+        "memory",
+        "a_host_buffer_costs_one_query a_device_buffer_costs_one_query",
+        "fake",
+    ),
+]
+
+ORDERING = [
+    case("neighbouring-ints", "ordering", "neighbouring_ints", ranks=4),
+    case(
+        "ordering",
+        "ordering",
+        "a_send_follows_a_plain_copy completion_holds_on_any_stream small_sends_head_to_head",
+        env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
+    ),
+    case("absent-senders", "ordering", "senders_compute_outside_mpi", ranks=3),
+    case("absent-sender", "ordering", "senders_compute_outside_mpi", "fake"),
+    beside_kernel("kernel", "stale_mappings_beside_a_kernel"),
+    beside_kernel("kernel-on-default-stream", "default_stream=1"),
+    beside_kernel("kernel-vmm", "memory=vmm"),
+    beside_kernel("full-gpu", "fill_gpu=1"),
+    beside_kernel("full-gpu-pool", "fill_gpu=1 memory=pool"),
+]
+
+CONTEXTS = [
+    case("two-contexts", "contexts", "two_contexts"),
+    case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
+    case("dying-contexts", "contexts", "contexts_come_and_go reset_in_mid_run"),
+    case("threads", "contexts", "threads_without_a_context threads=1"),
+    case("sticky-error", "contexts", "a_sticky_error warm=1", expect=STICKY, reject=CRASH),
+    case("sticky-error-first", "contexts", "a_sticky_error", "fake", expect=STICKY, reject=CRASH),
+    case(
+        "sticky-error-fatal",
+        "contexts",
+        "a_sticky_error fatal=1",
+        "fake",
+        status=NONZERO,
+        expect=STICKY,
+        reject=CRASH,
+    ),
+]
+
+LIFETIME = [
+    case("cuda-before-mpi", "lifetime", "cuda_before_mpi"),
+    case("cuda-after-mpi", "lifetime", "cuda_after_mpi", env=TWO_GPUS),
+    case("no-visible-device", "lifetime", "host_only", env={"CUDA_VISIBLE_DEVICES": ""}),
+    case("one-rank-without-cuda", "lifetime", "one_rank_without_cuda"),
+    case("reset-before-finalize", "lifetime", "reset_before_finalize"),
+    case("finalize-at-exit", "lifetime", "finalize_at_exit"),
+    case("program-maps-too", "lifetime", "the_program_maps_the_buffer_too"),
+    case("static-runtime", "static_runtime", "", "real"),
+]
+
+PATHS = [
+    path_case("two-gpus", "visible0=0,1 visible1=1,0", TWO_GPUS, "ipc"),
+    path_case("two-gpus-pool", "visible0=0,1 visible1=1,0 memory=pool", TWO_GPUS, "bounce"),
+    path_case("one-gpu-two-ordinals", "visible0=1 visible1=1,0", TWO_GPUS, "ipc"),
+    path_case(
+        "hidden-gpu",
+        "visible0=0 visible1=1",
+        TWO_GPUS,
+        "staged",
+        fallback="hidden_gpu",
+        cause="CUDA_VISIBLE_DEVICES",
+    ),
+    path_case(
+        "no-peer-access",
+        "visible0=0,1 visible1=1,0",
+        {**TWO_GPUS, "FAKECUDA_PEER_ACCESS": 0},
+        "staged",
+        fallback="ipc_open",
+        cause="(?i)peer.access",
+    ),
+    path_case(
+        "handle-does-not-open",
+        "",
+        {"FAKECUDA_FAIL": "cuIpcOpenMemHandle"},
+        "staged",
+        fallback="ipc_open",
+        cause="cuIpcOpenMemHandle",
+    ),
+    path_case(
+        "no-handle",
+        "",
+        {"FAKECUDA_FAIL": "cuIpcGetMemHandle"},
+        "staged",
+        fallback="no_handle",
+        cause="cuIpcGetMemHandle",
+    ),
+]
+
+FAILURES = [
+    failure_case("first-on-rank-0", 0, lambda count: "1"),
+    failure_case("first-on-rank-1", 1, lambda count: "1"),
+    failure_case("once-midway", None, lambda count: str(count // 2 + 1)),
+    failure_case("from-midway-on", None, lambda count: f"{count // 3 + 1}+"),
+]
+
+CASES = [*CACHES, *MEMORY, *ORDERING, *CONTEXTS, *LIFETIME, *PATHS, *FAILURES]

@@ -1,0 +1,68 @@
+/* A tour of the GPU paths for the fake driver to make calls fail in. Every receive must give the
+ * right bytes or an error. Prints the calls that the library made. */
+#include "config.h"
+
+#include "gpu/common.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void report(int result)
+{
+    if (result != MPI_SUCCESS) {
+        printf("rank %d: a transfer failed\n", test_rank);
+    }
+}
+
+static void exchange(test_memory_t kind0, test_memory_t kind1, size_t size, gpu_layout_t layout)
+{
+    test_describe("%s and %s, %zu bytes, layout %d", test_memory_name(kind0),
+                  test_memory_name(kind1), size, (int)layout);
+    test_buffer_t buffer = test_buffer_alloc(test_rank == 0 ? kind0 : kind1, size, 0);
+
+    for (int use = 0; use < (size == SMALL ? MANY_USES : 2); use++) {
+        report(gpu_transfer(&buffer, layout, use % 2));
+    }
+    test_buffer_free(&buffer);
+}
+
+static void send_to_self(void)
+{
+    test_buffer_t source = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    test_buffer_t target = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    test_buffer_fill(&source, 1, LARGE);
+    const int result = MPI_Sendrecv(source.data, LARGE, MPI_BYTE, test_rank, 0, target.data, LARGE,
+                                    MPI_BYTE, test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    report(result);
+    if (result == MPI_SUCCESS) {
+        test_buffer_expect(&target, 1, LARGE);
+    }
+    test_buffer_free(&source);
+    test_buffer_free(&target);
+}
+
+int main(int argc, char **argv)
+{
+    test_init(argc, argv);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    test_cuda_context();
+    for (gpu_layout_t layout = GPU_CONTIGUOUS; layout < GPU_LAYOUTS; layout++) {
+        exchange(TEST_DEVICE, TEST_DEVICE, LARGE, layout);
+        exchange(TEST_DEVICE, TEST_DEVICE, SMALL, layout);
+        exchange(TEST_POOL, TEST_VMM, LARGE, layout);
+        exchange(TEST_DEVICE, TEST_PAGEABLE, LARGE, layout);
+        exchange(TEST_PINNED, TEST_MANAGED, LARGE, layout);
+        gpu_barrier();
+    }
+    exchange(TEST_PAGEABLE, TEST_DEVICE, 3 * MIB, GPU_CONTIGUOUS);
+    send_to_self();
+    test_finalize();
+    for (size_t i = 0; FAKE(fakecuda_called_function, i) != NULL; i++) {
+        const char *name = FAKE(fakecuda_called_function, i);
+
+        printf("called %s %" PRIu64 " times\n", name, FAKE(fakecuda_library_calls, name));
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,230 @@
+/* Each kind of CUDA memory is recognised and takes its own path. */
+#include "config.h"
+
+#include "gpu/common.h"
+
+enum {
+    CHUNKS = 4
+};
+
+static void pool_and_vmm_stay_on_the_device(void)
+{
+    const test_memory_t kinds[] = {TEST_DEVICE, TEST_POOL, TEST_VMM};
+    const size_t size = 16 * MIB + 8;
+
+    for (size_t pair = 1; pair < TEST_COUNT(kinds) * TEST_COUNT(kinds); pair++) {
+        const test_memory_t kind =
+            kinds[test_rank == 0 ? pair / TEST_COUNT(kinds) : pair % TEST_COUNT(kinds)];
+        test_describe("pair %zu, %s here", pair, test_memory_name(kind));
+        test_buffer_t buffer = test_buffer_alloc(kind, size, 0);
+        const unsigned long long before = test_counter("ipc_bytes") + test_counter("bounce_bytes");
+
+        gpu_pass(&buffer, size, 0);
+        CHECK_EQ(test_counter("ipc_bytes") + test_counter("bounce_bytes") - before, size);
+        gpu_pass(&buffer, 1, 0);
+        test_buffer_free(&buffer);
+    }
+}
+
+/* Freed addresses come back as memory of another kind. */
+static void kinds_take_turns(void)
+{
+    for (int round = 0; round < 2 * TEST_MEMORY_KINDS; round++) {
+        const test_memory_t kind = (test_memory_t)(round * (1 + test_rank) % TEST_MEMORY_KINDS);
+
+        test_describe("round %d, %s here", round, test_memory_name(kind));
+        gpu_round_trip(kind, MIB + 8);
+    }
+}
+
+static void map_chunk(CUdeviceptr address, size_t size, const CUmemAllocationProp *properties)
+{
+    const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0},
+                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle chunk = 0;
+    const CUresult result = CU_TRY(cuMemCreate, &chunk, size, properties, 0);
+
+    if (result != CUDA_SUCCESS && properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+        test_skip("the driver cannot place VMM memory on the host: error %d", (int)result);
+    }
+    CHECK_EQ(result, CUDA_SUCCESS);
+    CU(cuMemMap, address, size, 0, chunk, 0);
+    CU(cuMemRelease, chunk);
+    CU(cuMemSetAccess, address, size, &access, 1);
+}
+
+/* Sends across every seam, then again with a middle chunk replaced. Only the GPU has access. */
+static void pass_through_chunks(CUmemLocationType location, CUmemAllocationHandleType handle_type)
+{
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .requestedHandleTypes = handle_type,
+                                            .location.type = location};
+    test_buffer_t buffer = {.kind = TEST_VMM, .context = test_cuda_context()};
+    CUdeviceptr address = 0;
+
+    CU(cuMemGetAllocationGranularity, &buffer.chunk_size, &properties,
+       CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    buffer.capacity = CHUNKS * buffer.chunk_size;
+    CU(cuMemAddressReserve, &address, buffer.capacity, 0, 0, 0);
+    for (size_t i = 0; i < CHUNKS; i++) {
+        map_chunk(address + i * buffer.chunk_size, buffer.chunk_size, &properties);
+    }
+    buffer.base = gpu_pointer(address);
+    buffer.data = buffer.base + TEST_GUARD_SIZE;
+    buffer.size = buffer.capacity - 2 * TEST_GUARD_SIZE;
+    gpu_pass(&buffer, buffer.size, 0);
+    gpu_pass(&buffer, SMALL, 1);
+    CU(cuMemUnmap, address + buffer.chunk_size, buffer.chunk_size);
+    map_chunk(address + buffer.chunk_size, buffer.chunk_size, &properties);
+    gpu_pass(&buffer, buffer.size, 0);
+    gpu_pass(&buffer, buffer.size, 1);
+    test_buffer_free(&buffer);
+}
+
+static void vmm_chunks(void)
+{
+    const unsigned long long staged = test_counter("staged_messages");
+
+    pass_through_chunks(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_HANDLE_TYPE_NONE);
+    pass_through_chunks(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    CHECK_EQ(test_counter("staged_messages"), staged);
+}
+
+static void vmm_on_the_host(void)
+{
+#if CUDA_VERSION >= 12020
+    pass_through_chunks(CU_MEM_LOCATION_TYPE_HOST_NUMA, CU_MEM_HANDLE_TYPE_NONE);
+#else
+    test_skip("VMM memory on the host needs CUDA 12.2");
+#endif
+}
+
+/* Rank 0 has managed memory, whose pages were last written by the CPU or by the GPU. */
+static void managed_against_every_kind(void)
+{
+    test_buffer_t device = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    for (int round = 0; round < 2 * TEST_MEMORY_KINDS; round++) {
+        const test_memory_t kind = test_rank == 0 ? TEST_MANAGED : (test_memory_t)(round / 2);
+        test_describe("round %d", round);
+        test_buffer_t buffer = test_buffer_alloc(kind, LARGE, 0);
+        const uint64_t seed = gpu_new_seed();
+
+        if (test_rank == 0 && round % 2 == 0) {
+            test_pattern_fill(buffer.data, LARGE, seed, 0);
+        } else if (test_rank == 0) {
+            test_buffer_fill(&device, seed, LARGE);
+            CU(cuMemcpyDtoD, (uintptr_t)buffer.data, (uintptr_t)device.data, LARGE);
+            CU(cuStreamSynchronize, NULL);
+        }
+        MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        test_buffer_expect(&buffer, seed, LARGE);
+        gpu_pass(&buffer, LARGE, 1);
+        test_buffer_free(&buffer);
+    }
+    test_buffer_free(&device);
+}
+
+static void the_program_can_pin_what_it_sent(void)
+{
+    test_cuda_context();
+    test_buffer_t buffer = test_buffer_alloc(test_rank == 0 ? TEST_PAGEABLE : TEST_DEVICE, MIB, 0);
+
+    gpu_warm_up(&buffer);
+    if (test_rank == 0) {
+        CU(cuMemHostRegister, buffer.base, buffer.capacity, 0);
+    }
+    gpu_warm_up(&buffer);
+    if (test_rank == 0) {
+        CU(cuMemHostUnregister, buffer.base);
+    }
+    gpu_warm_up(&buffer);
+    test_buffer_free(&buffer);
+}
+
+/* The driver refuses a copy that starts in registered memory and runs past its end. */
+static void a_partly_pinned_buffer(void)
+{
+    test_cuda_context();
+    test_buffer_t buffer = test_buffer_alloc(test_rank == 0 ? TEST_PAGEABLE : TEST_DEVICE, MIB, 0);
+
+    if (test_rank == 0) {
+        CU(cuMemHostRegister, buffer.base, buffer.capacity / 2, 0);
+    }
+    gpu_warm_up(&buffer);
+    if (test_rank == 0) {
+        CU(cuMemHostUnregister, buffer.base);
+    }
+    test_buffer_free(&buffer);
+}
+
+static unsigned long long copies_made(void)
+{
+    return test_counter("kernel_launches") + test_counter("engine_copies");
+}
+
+static void a_send_to_self_is_one_copy(void)
+{
+    const int size = 64 * MIB;
+
+    if (test_rank != 0) {
+        return;
+    }
+    test_buffer_t source = test_buffer_alloc(TEST_DEVICE, size, 0);
+    test_buffer_t target = test_buffer_alloc(TEST_DEVICE, size, 0);
+    const unsigned long long copies = copies_made();
+    const unsigned long long bytes = test_counter("self_bytes");
+
+    test_buffer_fill(&source, 1, size);
+    MPI_Sendrecv(source.data, size, MPI_BYTE, 0, 0, target.data, size, MPI_BYTE, 0, 0,
+                 MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    test_buffer_expect(&target, 1, size);
+    CHECK_EQ(copies_made() - copies, 1);
+    CHECK(test_counter("self_bytes") - bytes >= (size_t)size);
+    test_buffer_free(&source);
+    test_buffer_free(&target);
+}
+
+static void a_host_buffer_costs_one_query(void)
+{
+    const size_t sizes[] = {SMALL, MIB};
+
+    gpu_round_trip(TEST_DEVICE, LARGE);
+    gpu_barrier();
+    for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
+        const uint64_t before = FAKE(fakecuda_library_calls, NULL);
+
+        gpu_round_trip(TEST_PAGEABLE, sizes[i]);
+        CHECK(FAKE(fakecuda_library_calls, NULL) - before <= 2);
+    }
+}
+
+static void a_device_buffer_costs_one_query(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    gpu_warm_up(&buffer);
+    const uint64_t before = FAKE(fakecuda_library_calls, "cuPointerGetAttributes");
+    gpu_warm_up(&buffer);
+    CHECK_EQ(FAKE(fakecuda_library_calls, "cuPointerGetAttributes") - before, MANY_USES);
+    test_buffer_free(&buffer);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        TEST(pool_and_vmm_stay_on_the_device),
+        TEST(kinds_take_turns),
+        TEST(vmm_chunks),
+        TEST(vmm_on_the_host),
+        TEST(managed_against_every_kind),
+        TEST(the_program_can_pin_what_it_sent),
+        TEST(a_partly_pinned_buffer),
+        TEST(a_send_to_self_is_one_copy),
+        TEST(a_host_buffer_costs_one_query),
+        TEST(a_device_buffer_costs_one_query),
+    };
+
+    return test_main(argc, argv, tests, TEST_COUNT(tests));
+}
