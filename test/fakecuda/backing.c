@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The lower half is for this process's allocations and the upper half for imports. */
@@ -156,10 +157,10 @@ bool fake_segment_map(int segment, uint64_t at, size_t size)
         return false;
     }
     struct shmid_ds status;
+    /* UCX's hook on the C library's mremap loses the new address. */
     if (shmctl(segment, IPC_STAT, &status) != 0 ||
         munmap(mapping + size, status.shm_segsz - size) != 0 ||
-        mremap(mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, fake_pointer(at)) ==
-            MAP_FAILED) {
+        syscall(SYS_mremap, mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, at) == -1) {
         fake_abort("cannot map device memory: %s", strerror(errno));
     }
     return true;
