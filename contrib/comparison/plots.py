@@ -16,7 +16,7 @@ from .transports import LABELS
 BLUE, VERMILION, ORANGE, GREEN = "#0072b2", "#d55e00", "#e69f00", "#009e73"
 COLORS = {"smipc": BLUE, "smipc-ucx": BLUE, "ucx": VERMILION, "stock-ucx": VERMILION,
           "ob1": ORANGE, "stock": GREEN}
-SIZE_TICKS = (8, 512, 4 * K, 64 * K, M, 16 * M)
+SIZE_TICKS = (8, 64, 512, 4 * K, 64 * K, M, 16 * M)
 PANEL_WIDTH, HEIGHT, TOP, BOTTOM, MARGIN = 480, 380, 88, 326, 20
 LETTER_WIDTH = 6.8
 

@@ -42,6 +42,16 @@ def run_job(launch: Launch, log: Path, timeout: float) -> int | None:
                 job.wait()
 
 
+def placement(ranks: int) -> list[str]:
+    """Open MPI 5 stops binding ranks under --oversubscribe and 4.1 does not, so the option would
+    handicap a peer wherever it is not needed."""
+    cores = set()
+    for cpu in os.sched_getaffinity(0):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.add(siblings.read_text() if siblings.exists() else str(cpu))
+    return ["-n", str(ranks), *(["--oversubscribe"] if ranks > len(cores) else [])]
+
+
 def take_report(path: Path) -> dict[str, Any]:
     """smipc-bench's JSON, which lacks only its closing brackets if the job died."""
     text = path.read_text() if path.exists() else ""
@@ -99,9 +109,9 @@ class Session:
         log = f"logs/{len(self.results.launches) + 1:03}-{name}.log"
         report_path = self.output / "logs/report.json"
         report_path.unlink(missing_ok=True)
-        command = [*launcher.command, "--oversubscribe", *self.mpirun_options, "-n",
-                   str(work.ranks), *self.bench_command, "--format", "json", "--output",
-                   str(report_path), *(point.argument() for point in points)]
+        command = [*launcher.command, *placement(work.ranks), *self.mpirun_options,
+                   *self.bench_command, "--format", "json", "--output", str(report_path),
+                   *(point.argument() for point in points)]
         launch = Launch(name, work.ranks, work.mps, command, launcher.environment, log)
         start = time.monotonic()
         launch.status = run_job(launch, self.output / log, self.timeout)

@@ -105,7 +105,7 @@ def ratio_table(results: Results) -> str:
         plain("; ".join(f"{LABELS.get(name, name)} on {mpi}" for name, mpi in sorted(libraries))),
         "",
         "Medians, with two ranks unless stated. Ratio is how many times as fast smipc is as the",
-        "faster peer: below 1, smipc is behind.",
+        "fastest peer that gave a figure: below 1, smipc is behind.",
         "",
         *(f"| {' | '.join(cells)} |" for cells in zip(*columns)),
         *(f"\n{plain(note)}" for note in results.notes),

@@ -106,6 +106,14 @@ def failing_peers(context: Context) -> None:
     expect([launch["transport"] for launch in launches(context)], ["smipc", "ucx", "ucx", "smipc"])
 
 
+def binding(context: Context) -> None:
+    """--oversubscribe, which unbinds the ranks of Open MPI 5, is given only where it is needed."""
+    program = ("import os; from comparison.session import placement;"
+               "print(*placement(1)); print(*placement(os.cpu_count() + 1))")
+    context.run([sys.executable, "-B", "-c", program], env={"PYTHONPATH": "@SOURCE@/contrib"},
+                expect=[r"^-n 1$", r"^-n \d+ --oversubscribe$"])
+
+
 def mps_daemon(context: Context) -> None:
     prefix = stand_ins(context)
     command = compare(context, "--prefix", prefix, "--only", "mixed", "--mps", "--transports", "ucx")
@@ -182,6 +190,7 @@ def bad_arguments(context: Context) -> None:
 CASES = [
     Case("compare-real-launches", function=real_launches, timeout=240),
     Case("compare-failing-peers", function=failing_peers),
+    Case("compare-binding", function=binding),
     Case("compare-mps-daemon", function=mps_daemon),
     Case("compare-ratios-and-plots", function=ratios_and_plots),
     Case("compare-bad-arguments", function=bad_arguments),
