@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from runner import Case, Context, check
-from runner.case import Settings
+from runner.case import Settings, Word
 
 ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4"]
 SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "allreduce",
@@ -21,12 +21,16 @@ FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iter
           "verified").split(",")
 
 
-def bench(context: Context, arguments: Sequence[str], ranks: int = 2, tamper: str | None = None,
-          status: int = 0, env: Settings | None = None) -> list[dict[str, Any]]:
+def bench_command(context: Context, tamper: str | None = None) -> list[Word]:
     preload = ["env", f"TAMPER={tamper}", "LD_PRELOAD=@BUILD@/test/tools/.libs/tamper.so"]
+    return [*(preload if tamper else []), context.bin / "smipc-bench"]
+
+
+def bench(context: Context, arguments: Sequence[str], ranks: int = 2, tamper: str | None = None,
+          status: int = 0) -> list[dict[str, Any]]:
     output = context.tmp / "it's a $(file), \"really\".json"
-    context.run([*(preload if tamper else []), context.bin / "smipc-bench", "-f", "json", "-o",
-                 output, *arguments], ranks, status=status, env=env)
+    context.run([*bench_command(context, tamper), "-f", "json", "-o", output, *arguments], ranks,
+                status=status)
     return list(json.loads(output.read_text())["results"])
 
 
@@ -98,8 +102,7 @@ def formats(context: Context) -> None:
 
 
 def progress(context: Context) -> None:
-    command = ["env", "TAMPER=clock", "LD_PRELOAD=@BUILD@/test/tools/.libs/tamper.so",
-               context.bin / "smipc-bench", "-t", "2.1", "-f", "csv", "allreduce=4,8"]
+    command = [*bench_command(context, "clock"), "-t", "2.1", "-f", "csv", "allreduce=4,8"]
     context.run(command, 1, expect=[r"1 of 2 points done \(allreduce@host=4\)"])
     context.run([*command, "--quiet"], 1, reject=["points done"])
 
@@ -122,14 +125,14 @@ def ipc_copy(context: Context) -> None:
 def device_choice(context: Context) -> None:
     """Without peer access, an IPC handle opens only if both ranks chose the same GPU."""
     apart: Settings = {"FAKECUDA_DEVICES": 2, "FAKECUDA_PEER_ACCESS": 0}
-    command = [context.bin / "smipc-bench", *ONCE, "ipc-copy=8"]
+    command = [*bench_command(context), *ONCE, "ipc-copy=8"]
     context.run(command, 2, env=apart, status=3, expect=["cuIpcOpenMemHandle failed"])
     context.run([*command, "--device", "1"], 2, env=apart)
     context.run([*command, "--device", "2"], env=apart, status=3, expect=["no device 2.* sees 2"])
 
 
 def gpu_failures(context: Context) -> None:
-    command = [context.bin / "smipc-bench", *ONCE]
+    command = [*bench_command(context), *ONCE]
     context.run([*command, "latency@device"], env={"FAKECUDA_DEVICES": 0}, status=3,
                 expect=["CUDA_ERROR_NO_DEVICE.*--memory host"])
     context.run([*command, "latency@device=8"], 2, status=3, expect=["OUT_OF_MEMORY; use smaller"],
@@ -141,7 +144,7 @@ def bad_arguments(context: Context) -> None:
     program = context.bin / "smipc-bench"
     sizes = ["", "x", "-1", "8,", "8-4", "8-", "1-8x1", "2G", "1.5K", "8KB", "9" * 30, "8x2"]
     memories = ["", "gpu", "host,", "host:", "host:host:host", "hos", "host=8"]
-    complaints = {
+    complaints: dict[tuple[str, ...], str] = {
         **{("--sizes", text): "bad sizes" for text in sizes},
         **{("--memory", text): "bad memory" for text in memories},
         **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1s")},

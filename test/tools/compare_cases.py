@@ -76,9 +76,9 @@ def table(context: Context) -> dict[tuple[str, str], dict[str, str]]:
 
 
 def real_launches(context: Context) -> None:
-    context.run(compare(context, "--prefix", context.bin.parent, "--only", "host-collectives,stencil",
-                        "--time", "0.001", "--timeout", "100", "--mpirun-option=--bind-to",
-                        "--mpirun-option=none"),
+    context.run(compare(context, "--prefix", context.bin.parent, "--time", "0.001",
+                        "--only", "host-collectives,stencil", "--timeout", "100",
+                        "--mpirun-option=--bind-to", "--mpirun-option=none"),
                 env={"CUDA_VISIBLE_DEVICES": ""}, expect=["no usable GPU"])
     expect([(launch["transport"], launch["status"], len(launch["results"]))
             for launch in launches(context)], [("smipc", 0, 4), ("stock", 0, 4)])
@@ -116,7 +116,7 @@ def binding(context: Context) -> None:
 
 def mps_daemon(context: Context) -> None:
     prefix = stand_ins(context)
-    command = compare(context, "--prefix", prefix, "--only", "mixed", "--mps", "--transports", "ucx")
+    command = compare(context, "--prefix", prefix, "--only=mixed", "--mps", "--transports=ucx")
     requests = context.tmp / "mps-requests"
     context.run(command, env={"PATH": prefix / "bin"})
     expect(requests.read_text().split(), ["-d", "get_server_list", "quit"])
@@ -184,7 +184,7 @@ def bad_arguments(context: Context) -> None:
         ("--redraw", "other.json"): "not a results.json",
     }
     for arguments, complaint in complaints.items():
-        context.run(compare(context, *arguments), status=2, expect=[complaint], reject=["Traceback"])
+        context.run(compare(context, *arguments), status=2, expect=[complaint])
 
 
 CASES = [

@@ -19,8 +19,8 @@ GPU_CHECKS = ("driver", "peer-access", "pinning", "ipc")
 def info(context: Context, env: Settings | None = None,
          program: Path | None = None) -> dict[str, Any]:
     """Runs it, and checks what holds for any report."""
-    command = ["sh", "-c", '"$0" --format json > report', program or context.bin / "smipc-info"]
-    result = context.run(command, env=env, status=None)
+    program = program or context.bin / "smipc-info"
+    result = context.run(["sh", "-c", '"$0" --format json > report', program], env=env, status=None)
     report = dict(json.loads((context.tmp / "report").read_text(encoding="utf-8")))
     checks = report["checks"].values()
     expect(result.status, int(any(entry["status"] == "failed" for entry in checks)))
