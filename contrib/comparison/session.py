@@ -18,6 +18,7 @@ from .results import Launch, Results
 from .transports import Launcher, Transport
 
 STARTUP_LAUNCHES = 3  # a launch gives only one sample of it
+RELAUNCHES = 2  # after a crash, for the points that follow it
 GRACE_SECONDS = 5
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
@@ -89,8 +90,7 @@ class Session:
             for _ in range(self.rounds * (STARTUP_LAUNCHES if startup else 1)):
                 for name, launcher, points in jobs:
                     extended = Launcher(launcher.command, {**launcher.environment, **environment})
-                    while points:
-                        points = self._launch(name, extended, group[0], points)
+                    self._measure(name, extended, group[0], points)
                 jobs = jobs[1:] + jobs[:1]  # no transport always goes first
 
     def _jobs(self, group: Sequence[Work]) -> list[tuple[str, Launcher, list[Point]]]:
@@ -103,9 +103,25 @@ class Session:
                 jobs.append((name, launcher, points))
         return jobs
 
-    def _launch(self, name: str, launcher: Launcher, work: Work,
-                points: list[Point]) -> list[Point]:
-        """Returns the points after one that crashed, which deserve another launch."""
+    def _measure(self, name: str, launcher: Launcher, work: Work, points: list[Point]) -> None:
+        for relaunches_left in range(RELAUNCHES, -1, -1):
+            launch = self._launch(name, launcher, work, points)
+            missing, points = points[len(launch.results):], []
+            if launch.status is None:
+                launch.results += failed(missing[:1], "timed out") + failed(missing[1:], "not run")
+            elif launch.mpi is None:
+                launch.results += failed(missing, "did not start")
+            elif relaunches_left == 0:
+                launch.results += failed(missing[:1], "crashed") + failed(missing[1:], "not run")
+            else:
+                launch.results += failed(missing[:1], "crashed")
+                points = missing[1:]
+            self.results.launches.append(launch)
+            self.results.save(self.output / "results.json")
+            if not points:
+                return
+
+    def _launch(self, name: str, launcher: Launcher, work: Work, points: list[Point]) -> Launch:
         log = f"logs/{len(self.results.launches) + 1:03}-{name}.log"
         report_path = self.output / "logs/report.json"
         report_path.unlink(missing_ok=True)
@@ -119,20 +135,9 @@ class Session:
         report = take_report(report_path)
         launch.mpi, launch.results = report["mpi"], report["results"]
 
-        done = len(launch.results)
-        missing, again = points[done:], []
         ending = "timed out" if launch.status is None else f"exit status {launch.status}"
-        if launch.status is None:
-            launch.results += failed(missing[:1], "timed out") + failed(missing[1:], "not run")
-        elif launch.mpi is None:
-            launch.results += failed(missing, "did not start")
-        else:
-            launch.results += failed(missing[:1], "crashed")
-            again = missing[1:]
-        self.results.launches.append(launch)
-        self.results.save(self.output / "results.json")
         trouble = "" if launch.status == 0 else f"; {ending}, see {self.output / log}"
         print(f"{name}: {work.ranks} ranks, {'GPU' if work.gpu else 'host'}"
-              f"{', MPS' if work.mps else ''}: {done} of {len(points)} points in "
+              f"{', MPS' if work.mps else ''}: {len(launch.results)} of {len(points)} points in "
               f"{launch.seconds:.1f} s{trouble}", file=sys.stderr)
-        return again
+        return launch

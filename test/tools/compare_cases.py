@@ -24,7 +24,7 @@ with open(words[at + 1], "w") as report:
     report.write('{"mpi": "Stand-in", "results": [')
     for index, point in enumerate(words[at + 2:]):
         report.flush()
-        if f"{pml} {point}" == os.environ.get("CRASH_AT"):
+        if os.environ.get("CRASH_AT") in (pml, f"{pml} {point}"):
             os._exit(139)
         if f"{pml} {point}" == os.environ.get("HANG_AT"):
             open("hanging", "w").close()
@@ -104,6 +104,9 @@ def failing_peers(context: Context) -> None:
     context.run([*command, "--transports", "smipc,ucx", "--rounds", "2"], status=1,
                 env={"CRASH_AT": "smipc latency@host:device=16777216"})
     expect([launch["transport"] for launch in launches(context)], ["smipc", "ucx", "ucx", "smipc"])
+
+    context.run([*command, "--transports", "ucx", "--only", "latency"], env={"CRASH_AT": "ucx"})
+    expect([row["pml/ucx"] for row in table(context).values()], ["crashed"] * 3 + ["not run"] * 7)
 
 
 def binding(context: Context) -> None:

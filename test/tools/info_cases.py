@@ -20,7 +20,7 @@ def info(context: Context, env: Settings | None = None,
          program: Path | None = None) -> dict[str, Any]:
     """Runs it, and checks what holds for any report."""
     program = program or context.bin / "smipc-info"
-    result = context.run(["sh", "-c", '"$0" --format json > report', program], env=env, status=None)
+    result = context.run(["sh", "-c", '"$0" -f json > report', program], env=env, status=None)
     report = dict(json.loads((context.tmp / "report").read_text(encoding="utf-8")))
     checks = report["checks"].values()
     expect(result.status, int(any(entry["status"] == "failed" for entry in checks)))
