@@ -44,8 +44,12 @@ static void require_alive(const char *what, bool destroyed, CUcontext context, u
 CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
 {
     if (handle == NULL || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
-        *stream = fake_context() != NULL ? &fake_context()->legacy_stream : NULL;
-        return fake_context_state(fake_context());
+        CUcontext context = fake_context();
+        if (context == NULL) {
+            return CUDA_ERROR_INVALID_CONTEXT;
+        }
+        *stream = &context->legacy_stream;
+        return fake_context_state(context);
     }
     require_alive("a stream", handle->destroyed, handle->context, handle->context_id);
     *stream = handle;
