@@ -12,7 +12,7 @@ bool smipc_is_active(void);
 /* The build has CUDA support and the driver is installed. */
 bool smipc_supports_cuda(void);
 
-/* Must the GPU, rather than the CPU, copy the byte at this address? One driver query. */
+/* Is the byte at this address out of the CPU's reach? Managed memory is not. One driver query. */
 bool smipc_is_device_memory(const void *address);
 
 /* Has the members of `comm` unmap whatever this process has freed, and waits until they have. They

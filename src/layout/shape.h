@@ -5,7 +5,9 @@
 
 #include <stdint.h>
 
-enum { SMIPC_SHAPE_LEVELS = 4 };
+enum {
+    SMIPC_SHAPE_LEVELS = 4
+};
 
 /* Every `unit` packed bytes start `stride` bytes further on in memory. */
 typedef struct smipc_level {

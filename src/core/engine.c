@@ -1,0 +1,199 @@
+/* Starts, drives and stops the engine. */
+#include "config.h"
+
+#include "core/engine.h"
+
+#include "core/build.h"
+#include "core/comm.h"
+#include "core/revoke.h"
+#include "core/smipc.h"
+#include "core/transfer.h"
+#include "shm/single_copy.h"
+#include "ucx/lane.h"
+
+enum {
+    RECORDS_PER_PEER = 128, /* in one call, so that no sender starves the others */
+    SPINS_BEFORE_YIELD = 8192,
+};
+
+static _Atomic bool is_active;
+static bool is_oversubscribed;
+
+bool smipc_is_active(void)
+{
+    return is_active;
+}
+
+void smipc_start(const smipc_runtime_t *runtime, smipc_card_t *card)
+{
+    smipc_runtime = *runtime;
+    *card = (smipc_card_t){
+        .build = smipc_build,
+        .name = runtime->self,
+        .eager_limit = smipc_settings.eager_limit,
+        .lanes = smipc_settings.lanes,
+    };
+    if (sched_getaffinity(0, sizeof(card->cpus), &card->cpus) != 0) {
+        memset(&card->cpus, 0xff, sizeof(card->cpus)); /* the node has more than the set holds */
+    }
+    smipc_handoff_open(&card->mailbox);
+    if (smipc_settings.single_copy) {
+        smipc_single_copy_allow();
+    }
+    smipc_gpu_start(smipc_revoke);
+}
+
+static void check_agreement(const smipc_card_t *card)
+{
+    smipc_check_build(&card->build, card->name);
+    if (card->eager_limit != smipc_settings.eager_limit || card->lanes != smipc_settings.lanes) {
+        smipc_fatal("different-parameters", (unsigned)smipc_runtime.self, (unsigned)card->name);
+    }
+}
+
+/* Returns how many of the cards' owners do not share the segment. */
+static int join_segment(const smipc_card_t *cards, int count, int self)
+{
+    smipc_mailbox_t *mailboxes = smipc_allocate((size_t)count * sizeof(*mailboxes));
+    bool *shares = smipc_allocate((size_t)count * sizeof(*shares));
+    int strangers = 0;
+
+    for (int i = 0; i < count; i++) {
+        mailboxes[i] = cards[i].mailbox;
+    }
+    smipc_segment_join(mailboxes, count, self, shares);
+    smipc_peers_start(cards, shares);
+    for (int i = 0; i < count; i++) {
+        if (!shares[i] && strangers++ == 0 && self == 0) {
+            smipc_warn("no-shared-memory", (unsigned)cards[0].name, (unsigned)cards[i].name);
+        }
+    }
+    free(shares);
+    free(mailboxes);
+    return strangers;
+}
+
+int smipc_join_node(const smipc_card_t *cards, int count)
+{
+    cpu_set_t cpus;
+    int self = 0;
+    int strangers = count - 1;
+
+    CPU_ZERO(&cpus);
+    for (int i = 0; i < count; i++) {
+        check_agreement(&cards[i]);
+        CPU_OR(&cpus, &cpus, &cards[i].cpus);
+        self = cards[i].name == smipc_runtime.self ? i : self;
+    }
+    is_oversubscribed = count > CPU_COUNT(&cpus);
+    if ((smipc_settings.lanes & SMIPC_LANE_SHM) != 0) {
+        strangers = join_segment(cards, count, self);
+        smipc_counters.fallback_no_shared_memory += (unsigned)strangers;
+    } else {
+        join_segment(&cards[self], 1, 0); /* for staging, and for messages to this process */
+    }
+    is_active = true;
+    return strangers;
+}
+
+void smipc_disconnect(void)
+{
+    smipc_lock();
+    smipc_comms_drain();
+    smipc_ucx_disconnect();
+    smipc_unlock();
+}
+
+void smipc_stop(void)
+{
+    if (is_active && smipc_settings.stats) {
+        smipc_counters_print((unsigned)smipc_runtime.self);
+    }
+    is_active = false;
+    smipc_comms_stop();
+    smipc_ucx_stop();
+    smipc_gpu_stop();
+    smipc_transfers_stop();
+    smipc_peers_stop();
+    smipc_segment_leave();
+    ucs_list_head_init(&smipc_completed_requests);
+}
+
+void smipc_free_layout(smipc_layout_t *layout)
+{
+    smipc_lock();
+    smipc_gpu_forget_layout(layout);
+    smipc_unlock();
+    smipc_layout_free(layout);
+}
+
+static int poll_ring(smipc_peer_t *peer)
+{
+    int records = 0;
+    uint32_t size = 0;
+
+    for (const smipc_header_t *header;
+         records < RECORDS_PER_PEER && (header = smipc_ring_peek(&peer->in, &size)) != NULL;
+         records++) {
+        smipc_dispatch(&(smipc_arrival_t){peer, header, (const char *)header + header->size,
+                                          size - header->size, NULL});
+        smipc_ring_consume(&peer->in, size);
+    }
+    return records;
+}
+
+static int serve_busy_peers(void)
+{
+    smipc_peer_t *peer = NULL;
+    smipc_peer_t *next = NULL;
+    int events = 0;
+
+    ucs_list_for_each_safe(peer, next, &smipc_busy_peers, busy_link)
+    {
+        events += smipc_peer_flush(peer);
+        events += smipc_stream_progress(peer);
+        if (!smipc_list_has_items(&peer->outbox) && !smipc_list_has_items(&peer->streams)) {
+            smipc_list_remove(&peer->busy_link);
+        }
+    }
+    return events;
+}
+
+int smipc_progress(void)
+{
+    static unsigned idle_spins;
+    int events = 0;
+
+    if (!atomic_load_explicit(&is_active, memory_order_acquire) || !smipc_try_lock()) {
+        return 0;
+    }
+
+    const bool uses_gpu = smipc_gpu_in_use;
+    const uint64_t now = uses_gpu ? smipc_gpu_enter() : 0;
+
+    for (int member = 0; member < smipc_segment.members; member++) {
+        events += smipc_members[member] != NULL ? poll_ring(smipc_members[member]) : 0;
+    }
+    events += smipc_ucx_progress();
+    events += smipc_revoke_progress();
+    events += smipc_transfers_progress(now);
+    events += serve_busy_peers();
+    if (uses_gpu) {
+        /* Last, since a peer may be counting on the launch of what was submitted above. */
+        events += smipc_park_progress(now);
+        events += smipc_gpu_progress(now);
+        if (events != 0) {
+            smipc_gpu_leave();
+        }
+    }
+    idle_spins = events != 0 ? 0 : (unsigned)smipc_min(idle_spins + 1, SPINS_BEFORE_YIELD);
+
+    /* Open MPI knows of oversubscribed slots, but not of a CPU set or of other jobs. */
+    const bool should_yield = idle_spins >= (is_oversubscribed ? 1 : SPINS_BEFORE_YIELD);
+
+    smipc_unlock();
+    if (should_yield) {
+        sched_yield();
+    }
+    return events;
+}

@@ -1,0 +1,164 @@
+#include "config.h"
+
+#include "core/peer.h"
+
+#include "core/lock.h"
+#include "ucx/lane.h"
+
+#include <stdio.h>
+
+typedef struct outbox_item {
+    ucs_list_link_t link;
+    smipc_request_t *request;
+    smipc_header_t header[]; /* the start of the whole structure */
+} outbox_item_t;
+
+smipc_peer_t **smipc_members;
+UCS_LIST_HEAD(smipc_busy_peers);
+
+static smipc_map_t by_name;
+
+smipc_peer_t *smipc_peer_named(smipc_name_t name)
+{
+    void **place = smipc_map_insert(&by_name, name);
+
+    if (*place == NULL) {
+        smipc_peer_t *peer = smipc_allocate(sizeof(*peer));
+
+        *peer =
+            (smipc_peer_t){.name = name, .member = -1, .credit = smipc_settings.unexpected_limit};
+        ucs_list_head_init(&peer->outbox);
+        ucs_list_head_init(&peer->busy_link);
+        ucs_list_head_init(&peer->streams);
+        *place = peer;
+    }
+    return *place;
+}
+
+void smipc_peers_start(const smipc_card_t *cards, const bool *shares)
+{
+    smipc_members = smipc_allocate_zeroed((size_t)smipc_segment.members * sizeof(*smipc_members));
+    for (int member = 0; member < smipc_segment.members; member++) {
+        if (shares[member]) {
+            smipc_peer_t *peer = smipc_peer_named(cards[member].name);
+
+            peer->member = member;
+            peer->in = smipc_segment_ring(member, smipc_segment.self);
+            peer->out = smipc_segment_ring(smipc_segment.self, member);
+            smipc_members[member] = peer;
+        }
+    }
+}
+
+static void destroy(void *value)
+{
+    smipc_peer_t *peer = value;
+    outbox_item_t *item = NULL;
+    outbox_item_t *next = NULL;
+
+    ucs_list_for_each_safe(item, next, &peer->outbox, link)
+    {
+        free(item);
+    }
+    free(peer);
+}
+
+void smipc_peers_stop(void)
+{
+    smipc_map_clear(&by_name, destroy);
+    ucs_list_head_init(&smipc_busy_peers);
+    free(smipc_members);
+    smipc_members = NULL;
+}
+
+static inline bool write_record(smipc_peer_t *peer, const smipc_header_t *header,
+                                const smipc_buffer_t *buffer, size_t position, size_t length)
+{
+    const uint32_t size = (uint32_t)(header->size + length);
+    char *record = smipc_ring_reserve(&peer->out, size);
+
+    if (record == NULL) {
+        return false;
+    }
+    /* The reader polls the first cache line, so that is written last. */
+    if (length != 0) {
+        smipc_buffer_read(buffer, position, length, record + header->size);
+    }
+    if (header->size == sizeof(smipc_envelope_t)) {
+        memcpy(record, header, sizeof(smipc_envelope_t));
+    } else {
+        memcpy(record, header, header->size);
+    }
+    smipc_ring_commit(&peer->out, size);
+    return true;
+}
+
+bool smipc_peer_try_write(smipc_peer_t *peer, const smipc_header_t *header,
+                          const smipc_buffer_t *buffer, size_t position, size_t length)
+{
+    return !smipc_list_has_items(&peer->outbox) &&
+           write_record(peer, header, buffer, position, length);
+}
+
+static bool write_message(smipc_peer_t *peer, const smipc_header_t *header,
+                          const smipc_request_t *request)
+{
+    if (request != NULL && header->type == SMIPC_EAGER && (header->flags & SMIPC_FAILED) == 0) {
+        return write_record(peer, header, &request->buffer, 0, request->buffer.length);
+    }
+    return write_record(peer, header, NULL, 0, 0);
+}
+
+void smipc_peer_send(smipc_peer_t *peer, const smipc_header_t *header, smipc_request_t *request)
+{
+    if (peer->member < 0) {
+        smipc_ucx_send(peer, header, &(smipc_ucx_data_t){.request = request}, SMIPC_UCX_EAGER);
+    } else if (smipc_list_has_items(&peer->outbox) || !write_message(peer, header, request)) {
+        outbox_item_t *item = smipc_allocate(sizeof(*item) + header->size);
+
+        item->request = request;
+        memcpy(item->header, header, header->size);
+        if (request != NULL) {
+            smipc_request_hold(request);
+        }
+        ucs_list_add_tail(&peer->outbox, &item->link);
+        smipc_peer_mark_busy(peer);
+    }
+}
+
+void smipc_peer_notify(smipc_peer_t *peer, smipc_message_type_t type, uint8_t flags, uint64_t value)
+{
+    const smipc_notice_t notice = {{(uint8_t)type, flags, sizeof(notice)}, value};
+
+    smipc_peer_send(peer, &notice.header, NULL);
+}
+
+int smipc_peer_flush(smipc_peer_t *peer)
+{
+    outbox_item_t *item = NULL;
+    outbox_item_t *next = NULL;
+    int events = 0;
+
+    ucs_list_for_each_safe(item, next, &peer->outbox, link)
+    {
+        if (!write_message(peer, item->header, item->request)) {
+            break;
+        }
+        if (item->request != NULL) {
+            smipc_request_release(item->request, SMIPC_OK);
+        }
+        ucs_list_del(&item->link);
+        free(item);
+        events++;
+    }
+    return events;
+}
+
+void smipc_peer_trace(const smipc_peer_t *peer, bool is_send, smipc_path_t path, size_t length)
+{
+    fprintf(stderr, "smipc: rank %u: %s %zu bytes %s rank %u%s, path %s\n",
+            (unsigned)smipc_runtime.self, is_send ? "sent" : "received", length,
+            is_send ? "to" : "from", (unsigned)peer->name,
+            (peer->name ^ smipc_runtime.self) >> 32 != 0 ? " of another job" : "",
+            smipc_path_names[path]);
+}

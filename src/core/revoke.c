@@ -1,0 +1,92 @@
+#include "config.h"
+
+#include "core/revoke.h"
+
+#include "core/comm.h"
+#include "core/smipc.h"
+
+/* Closing a mapping waits for the program's kernels, which may be waiting for the barrier. */
+enum {
+    FENCE_PATIENCE = 200 * SMIPC_MS
+};
+
+static size_t fences_owed;
+
+void smipc_revoke(int member, uint64_t allocation)
+{
+    smipc_members[member]->has_unfenced_revocations = true;
+    smipc_peer_notify(smipc_members[member], SMIPC_REVOKE, 0, allocation);
+}
+
+void smipc_revoke_take_notice(smipc_peer_t *peer, const smipc_notice_t *notice)
+{
+    if (notice->header.type == SMIPC_REVOKE) {
+        smipc_gpu_revoke(peer->member, notice->value);
+    } else if (notice->header.type == SMIPC_FENCE) {
+        peer->fence_deadline = smipc_now() + FENCE_PATIENCE;
+        peer->fences_owed++;
+        fences_owed++;
+    } else {
+        peer->fences_awaited--;
+    }
+}
+
+int smipc_revoke_progress(void)
+{
+    if (fences_owed == 0) {
+        return 0;
+    }
+
+    const bool is_closed = smipc_gpu_close_unused();
+    const uint64_t now = smipc_now();
+
+    for (int member = 0; member < smipc_segment.members; member++) {
+        smipc_peer_t *peer = smipc_members[member];
+
+        while (peer != NULL && peer->fences_owed != 0 &&
+               (is_closed || now > peer->fence_deadline)) {
+            smipc_peer_notify(peer, SMIPC_FENCED, 0, 0);
+            peer->fences_owed--;
+            fences_owed--;
+        }
+    }
+    return 1;
+}
+
+/* Sends the fences that are due. Returns how many members of `comm` have yet to answer one. */
+static int fence(const smipc_comm_t *comm)
+{
+    int awaited = 0;
+
+    for (int member = 0; member < smipc_segment.members; member++) {
+        smipc_peer_t *peer = smipc_members[member];
+
+        if (peer == NULL || (!peer->has_unfenced_revocations && peer->fences_awaited == 0) ||
+            !smipc_comm_includes(comm, peer->name)) {
+            continue;
+        }
+        if (peer->has_unfenced_revocations) {
+            peer->has_unfenced_revocations = false;
+            peer->fences_awaited++;
+            smipc_peer_notify(peer, SMIPC_FENCE, 0, 0);
+        }
+        awaited++;
+    }
+    return awaited;
+}
+
+void smipc_release_freed_memory(smipc_comm_t *comm)
+{
+    smipc_lock();
+    if (smipc_gpu_in_use) {
+        smipc_gpu_enter();
+        smipc_gpu_sweep_exports();
+        smipc_gpu_leave();
+        while (fence(comm) != 0) {
+            smipc_unlock();
+            smipc_progress();
+            smipc_lock();
+        }
+    }
+    smipc_unlock();
+}

@@ -1,0 +1,218 @@
+/* Opens and closes other processes' allocations. */
+#include "config.h"
+
+#include "core/counters.h"
+#include "core/settings.h"
+#include "gpu/context.h"
+
+/* Long enough for a context switch, which an idle check may have to sit through. */
+enum {
+    CLOSE_PATIENCE = 400 * SMIPC_US
+};
+
+bool smipc_imports_need_closing;
+
+static void remove_import(smipc_gpu_context_t *context, smipc_import_t *import, bool close)
+{
+    if (close) {
+        SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
+    }
+    smipc_counters.import_entries--;
+    smipc_counters.import_bytes -= import->size;
+    smipc_import_cache_remove(&context->imports, import);
+}
+
+/* False if a mapping is left that should go. With the cache off, closing may block. */
+static bool trim(smipc_gpu_context_t *context, size_t incoming)
+{
+    smipc_import_t *victim = smipc_import_cache_victim(&context->imports, incoming);
+
+    if (victim == NULL || !smipc_context_is_alive(context)) {
+        return true;
+    }
+    if (!smipc_gpu_push_context(context)) {
+        return false;
+    }
+    if (!smipc_settings.ipc_cache || smipc_context_is_idle(context, CLOSE_PATIENCE)) {
+        for (; victim != NULL; victim = smipc_import_cache_victim(&context->imports, incoming)) {
+            if (victim->is_stale) {
+                smipc_counters.import_revocations++;
+            } else {
+                smipc_counters.import_evictions++;
+            }
+            remove_import(context, victim, true);
+        }
+    }
+    smipc_gpu_pop_context();
+    return victim == NULL;
+}
+
+bool smipc_gpu_close_unused(void)
+{
+    smipc_imports_need_closing = false;
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+        smipc_imports_need_closing |= !trim(each, 0);
+    }
+    return !smipc_imports_need_closing;
+}
+
+void smipc_imports_drop(smipc_gpu_context_t *context, bool close)
+{
+    smipc_import_t *import = NULL;
+    size_t cursor = 0;
+
+    while ((import = smipc_map_next(&context->imports.by_identity, &cursor)) != NULL) {
+        remove_import(context, import, close);
+    }
+    smipc_map_clear(&context->imports.by_identity, NULL);
+}
+
+void smipc_gpu_revoke(int member, uint64_t allocation)
+{
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+        smipc_import_t *import = smipc_import_cache_find(&each->imports, member, allocation);
+
+        if (import != NULL) {
+            smipc_import_cache_mark_stale(&each->imports, import);
+            smipc_imports_need_closing = true;
+        }
+    }
+}
+
+/* The help topic that says why another GPU is out of reach, or NULL if it is not. */
+static const char *obstacle_to(const smipc_gpu_context_t *context, const uint8_t *gpu)
+{
+    int count = 0;
+
+    SMIPC_CUDA_TRY(cuDeviceGetCount, &count);
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        CUdevice device = 0;
+        CUuuid uuid;
+        int has_access = 0;
+
+        if (SMIPC_CUDA_TRY(cuDeviceGet, &device, ordinal) &&
+            SMIPC_CUDA_TRY(cuDeviceGetUuid, &uuid, device) &&
+            memcmp(uuid.bytes, gpu, SMIPC_UUID_SIZE) == 0) {
+            SMIPC_CUDA_TRY(cuDeviceCanAccessPeer, &has_access, context->device, device);
+            return has_access != 0 ? NULL : "no-peer-access";
+        }
+    }
+    return "hidden-gpu";
+}
+
+static bool can_reach(const smipc_gpu_context_t *context, const uint8_t *gpu)
+{
+    const char *obstacle = obstacle_to(context, gpu);
+
+    if (obstacle != NULL && smipc_counters.fallback_hidden_gpu++ == 0) {
+        smipc_warn(obstacle);
+    }
+    return obstacle == NULL;
+}
+
+static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *allocation,
+                        uint64_t *mapped_at)
+{
+    CUipcMemHandle handle;
+    CUdeviceptr address = 0;
+
+    if (!smipc_gpu_push_context(context)) {
+        return false;
+    }
+    memcpy(&handle, allocation->handle, sizeof(handle));
+
+    const CUresult result =
+        smipc_cuda.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+
+    smipc_gpu_pop_context();
+    if (result != CUDA_SUCCESS && smipc_counters.fallback_ipc_open++ == 0) {
+        smipc_warn("ipc-refused", "cuIpcOpenMemHandle", smipc_cuda_error_name(result));
+    }
+    *mapped_at = address;
+    return result == CUDA_SUCCESS;
+}
+
+static smipc_import_t *acquire(smipc_gpu_context_t *context, int member, const uint8_t *gpu,
+                               const smipc_allocation_t *allocation)
+{
+    smipc_import_t *cached = smipc_import_cache_find(&context->imports, member, allocation->id);
+
+    if (cached != NULL) {
+        smipc_counters.import_hits++;
+        smipc_import_cache_acquire(cached);
+        return cached;
+    }
+
+    smipc_import_t import = {
+        .member = member,
+        .id = allocation->id,
+        .base = allocation->base,
+        .size = allocation->size,
+        .on_other_gpu = memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) != 0,
+    };
+
+    if (import.on_other_gpu && !can_reach(context, gpu)) {
+        return NULL;
+    }
+    /* The driver refuses a handle that overlaps a stale mapping. */
+    smipc_import_cache_mark_overlapped(&context->imports, member, import.base, import.size);
+    smipc_imports_need_closing |= !trim(context, import.size);
+    if (!open_handle(context, allocation, &import.mapped_at)) {
+        return NULL;
+    }
+    smipc_counters.import_misses++;
+    smipc_counters.import_entries++;
+    smipc_counters.import_bytes += import.size;
+    return smipc_import_cache_add(&context->imports, &import);
+}
+
+bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int member,
+                         const smipc_region_t *region)
+{
+    return smipc_import_cache_find(&context->imports, member, region->data.id) != NULL;
+}
+
+bool smipc_gpu_map(smipc_gpu_context_t *context, int member, const smipc_region_t *region,
+                   smipc_mapping_t *mapping)
+{
+    *mapping = (smipc_mapping_t){.view = region->view, .context = context};
+    mapping->data = acquire(context, member, region->gpu, &region->data);
+    if (mapping->data == NULL) {
+        return false;
+    }
+    mapping->view.origin += mapping->data->mapped_at - region->data.base;
+    mapping->on_other_gpu = mapping->data->on_other_gpu;
+    if (region->view.shape.roots != 0) {
+        mapping->table = acquire(context, member, region->gpu, &region->table);
+        if (mapping->table == NULL) {
+            smipc_gpu_unmap(mapping);
+            return false;
+        }
+        mapping->view.nodes += mapping->table->mapped_at - region->table.base;
+    }
+    return true;
+}
+
+bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
+                       smipc_mapping_t *mapping)
+{
+    *mapping = (smipc_mapping_t){.context = context};
+    return buffer->memory.context == context && smipc_view_of(buffer, 0, &mapping->view);
+}
+
+void smipc_gpu_unmap(smipc_mapping_t *mapping)
+{
+    smipc_gpu_context_t *context = mapping->context;
+
+    if (mapping->data == NULL || context->is_gone) {
+        return;
+    }
+    smipc_import_cache_release(&context->imports, mapping->data);
+    if (mapping->table != NULL) {
+        smipc_import_cache_release(&context->imports, mapping->table);
+    }
+    mapping->data = mapping->table = NULL;
+    if (!smipc_imports_need_closing || !smipc_settings.ipc_cache) {
+        smipc_imports_need_closing |= !trim(context, 0);
+    }
+}

@@ -1,0 +1,162 @@
+/* Tells host from device memory, and orders smipc's copies after the program's plain ones. */
+#include "config.h"
+
+#include "core/smipc.h"
+#include "gpu/context.h"
+
+enum {
+    CONTEXT_SYNC_MEMOPS = 0x80 /* named by CUDA 12.1 and later */
+};
+
+/* Host layouts that span more than this may reach into device memory, as absolute addresses can. */
+static const uintptr_t plausible_host_span = (uintptr_t)1 << 30;
+
+/* Memory that VMM placed on the host is out of the CPU's reach unless it was granted access. */
+static bool is_reached_by_device(CUdeviceptr address, int *device)
+{
+    CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    int count = 0;
+
+    for (SMIPC_CUDA_TRY(cuDeviceGetCount, &count); location.id < count; location.id++) {
+        unsigned long long access = 0;
+
+        if (smipc_cuda.cuMemGetAccess(&access, &location, address) == CUDA_SUCCESS && access != 0) {
+            *device = location.id;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* False after an error has been reported. `memory` is set only for device memory. */
+static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory)
+{
+    static CUpointer_attribute attributes[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+    };
+    smipc_gpu_memory_t found = {0};
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    unsigned has_handle = 0;
+    unsigned is_ordered = 0;
+    CUmemoryPool pool = NULL;
+    void *values[] = {&type,         &found.owner, &found.id,   &found.base, &found.size,
+                      &found.device, &is_managed,  &has_handle, &pool,       &is_ordered};
+    const CUresult result = smipc_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(values[0]),
+                                                              attributes, values, address);
+
+    *on_device = false;
+    if (result != CUDA_SUCCESS) {
+        /* A driver that is not running has no memory. */
+        return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+               result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY ||
+               smipc_cuda_check(result, "cuPointerGetAttributes");
+    }
+    *on_device = type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ||
+                 (type == CU_MEMORYTYPE_HOST && found.owner == NULL &&
+                  is_reached_by_device(address, &found.device));
+    if (*on_device) {
+        found.is_managed = is_managed != 0;
+        found.has_handle = has_handle != 0;
+        found.is_ordered = is_ordered != 0;
+        found.can_be_ordered = found.owner != NULL || pool != NULL;
+        *memory = found;
+    }
+    return true;
+}
+
+bool smipc_is_device_memory(const void *address)
+{
+    smipc_gpu_memory_t memory;
+    bool on_device = false;
+
+    /* After a failure the answer that keeps the CPU's hands off is the safe one. */
+    return smipc_cuda_is_loaded &&
+           (!query((uintptr_t)address, &on_device, &memory) || (on_device && !memory.is_managed));
+}
+
+static void check_far_end(smipc_buffer_t *buffer, uintptr_t last_byte)
+{
+    smipc_gpu_memory_t memory;
+    bool on_device = false;
+
+    if (!query(last_byte, &on_device, &memory)) {
+        buffer->status = SMIPC_GPU_FAILED;
+    } else if (on_device != buffer->on_device ||
+               (on_device && (memory.device != buffer->memory.device ||
+                              (memory.owner != NULL && buffer->memory.owner != NULL &&
+                               memory.owner != buffer->memory.owner)))) {
+        smipc_warn("mixed-memory");
+        buffer->status = SMIPC_MIXED_MEMORY;
+    }
+}
+
+void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t highest)
+{
+    smipc_gpu_memory_t *memory = &buffer->memory;
+
+    if (!smipc_cuda_is_loaded) {
+        return;
+    }
+    if (!query(lowest, &buffer->on_device, memory)) {
+        buffer->status = SMIPC_GPU_FAILED;
+    } else if (buffer->on_device && highest > memory->base + memory->size) {
+        /* Neither a handle nor an attribute covers more than one allocation. */
+        memory->has_handle = memory->is_ordered = memory->can_be_ordered = false;
+        check_far_end(buffer, highest - 1);
+    } else if (!buffer->on_device && buffer->layout != NULL &&
+               highest - lowest > plausible_host_span) {
+        check_far_end(buffer, highest - 1);
+    }
+}
+
+/* For memory that refuses SYNC_MEMOPS. The context has a flag to the same effect, but setting it
+ * waits for all kernels; until there are none, wait only for the streams of plain copies. */
+static bool order_context(smipc_gpu_context_t *context)
+{
+    unsigned flags = 0;
+
+    if (smipc_cuda.set_context_flags != NULL &&
+        smipc_context_is_idle(context, SMIPC_IDLE_CHECK_PATIENCE) &&
+        SMIPC_CUDA_TRY(cuCtxGetFlags, &flags) &&
+        SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS)) {
+        context->orders_all_memory = true;
+    }
+    return SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY) &&
+           SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+}
+
+/* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. */
+static bool order_plain_copies(const smipc_gpu_memory_t *memory)
+{
+    static const unsigned enable = 1;
+
+    if (memory->is_ordered || memory->context->orders_all_memory) {
+        return true;
+    }
+    if (!smipc_gpu_push_context(memory->context)) {
+        return false;
+    }
+
+    const bool is_ordered = (memory->can_be_ordered &&
+                             SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable,
+                                            CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->base)) ||
+                            order_context(memory->context);
+
+    smipc_gpu_pop_context();
+    return is_ordered;
+}
+
+void smipc_gpu_bind(smipc_buffer_t *buffer)
+{
+    if (buffer->status == SMIPC_OK) {
+        buffer->memory.context = smipc_context_for(&buffer->memory);
+        if (buffer->memory.context == NULL || !order_plain_copies(&buffer->memory)) {
+            buffer->status = SMIPC_GPU_FAILED;
+        }
+    }
+}

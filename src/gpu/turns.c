@@ -1,0 +1,128 @@
+/* Processes on one GPU take turns, and each change costs about 140 us. The driver does not say
+ * whose turn it is, so it is inferred from who has been outside MPI and for how long. A wrong guess
+ * costs time, never correctness. */
+#include "config.h"
+
+#include "gpu/context.h"
+
+enum {
+    LAUNCH_TIME = 2500,          /* no kernel is launched faster */
+    TURN_TIME = 60 * SMIPC_US,   /* nor run and awaited faster by a process whose turn it is not */
+    AWAY_TIME = 30 * SMIPC_US,   /* longer than smipc's own driver calls */
+    HEARTBEAT = 2 * SMIPC_US,    /* spares the readers of last_in_mpi a cache miss on every look */
+    MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
+};
+
+uint64_t smipc_gpu_absences = 1;
+
+static uint64_t last_in_mpi;
+static uint64_t last_heartbeat;
+
+static smipc_member_t *member_at(int member)
+{
+    return &smipc_segment.header->members[member];
+}
+
+void smipc_turn_join(smipc_gpu_context_t *context)
+{
+    uint64_t halves[2];
+    int has_mps = 0;
+
+    if (SMIPC_CUDA_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
+                       context->device) &&
+        has_mps != 0) {
+        return;
+    }
+    memcpy(halves, context->uuid.bytes, sizeof(halves));
+
+    const uint64_t digest = (halves[0] * 0x9e3779b97f4a7c15U + halves[1]) << 1 | 1;
+
+    for (int i = 0; i < SMIPC_NODE_GPUS && context->turn == NULL; i++) {
+        smipc_gpu_turn_t *turn = &smipc_segment.header->turns[i];
+        uint64_t found = 0;
+
+        if (atomic_compare_exchange_strong(&turn->gpu, &found, digest) || found == digest) {
+            atomic_fetch_or(&member_at(smipc_segment.self)->gpus, (uint64_t)1 << i);
+            context->turn = turn;
+        }
+    }
+    smipc_turn_take(context);
+}
+
+static bool holds(const smipc_gpu_turn_t *turn, int member)
+{
+    return atomic_load_explicit(&turn->holder, memory_order_relaxed) == (uint64_t)member;
+}
+
+void smipc_turn_take(smipc_gpu_context_t *context)
+{
+    if (context->turn != NULL && !holds(context->turn, smipc_segment.self)) {
+        atomic_store_explicit(&context->turn->holder, (uint64_t)smipc_segment.self,
+                              memory_order_relaxed);
+        atomic_fetch_add_explicit(&context->turn->changes, 1, memory_order_relaxed);
+    }
+}
+
+bool smipc_turn_is_contested(const smipc_gpu_context_t *context)
+{
+    const uint64_t gpu = (uint64_t)1 << (context->turn - smipc_segment.header->turns);
+
+    for (int member = 0; member < smipc_segment.members; member++) {
+        if ((atomic_load_explicit(&member_at(member)->gpus, memory_order_relaxed) & gpu) != 0 &&
+            smipc_gpu_is_away(member, last_in_mpi, AWAY_TIME)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool smipc_turn_is_ours(const smipc_gpu_context_t *context)
+{
+    return context->turn == NULL ||
+           (holds(context->turn, smipc_segment.self) && !smipc_turn_is_contested(context));
+}
+
+bool smipc_gpu_is_held_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int member)
+{
+    return context->turn != NULL && holds(context->turn, member) &&
+           memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) == 0;
+}
+
+bool smipc_gpu_is_away(int member, uint64_t now, uint64_t nanoseconds)
+{
+    return member != smipc_segment.self &&
+           atomic_load_explicit(&member_at(member)->last_in_mpi, memory_order_relaxed) +
+                   nanoseconds <
+               now;
+}
+
+static void note_presence(uint64_t now)
+{
+    last_in_mpi = now;
+    if (now - last_heartbeat > HEARTBEAT) {
+        last_heartbeat = now;
+        atomic_store_explicit(&member_at(smipc_segment.self)->last_in_mpi, now,
+                              memory_order_relaxed);
+    }
+}
+
+uint64_t smipc_gpu_enter(void)
+{
+    const uint64_t now = smipc_now();
+
+    if (now - last_in_mpi > LAUNCH_TIME) {
+        smipc_gpu_absences++;
+    }
+    if (now - last_in_mpi > TURN_TIME) {
+        for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+            smipc_turn_take(each);
+        }
+    }
+    note_presence(now);
+    return now;
+}
+
+void smipc_gpu_leave(void)
+{
+    note_presence(smipc_now());
+}

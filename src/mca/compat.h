@@ -1,0 +1,189 @@
+/* The differences between Open MPI 4.1 and 5.0 that pml/smipc meets. */
+#ifndef SMIPC_MCA_COMPAT_H
+#define SMIPC_MCA_COMPAT_H
+
+#include "ompi_config.h"
+
+#include "ompi/attribute/attribute.h"
+#include "ompi/communicator/communicator.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/runtime/params.h"
+
+#include <stdbool.h>
+
+#if OMPI_MAJOR_VERSION == 4
+
+#include "ompi/mca/rte/rte.h"
+#include "opal/mca/pmix/pmix.h"
+
+/* Data that the other series lacks. Were it not weak, a component that strayed there would fail to
+ * load before it could say why. */
+#pragma weak opal_pmix
+#pragma weak orte_process_info
+
+#define SMIPC_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define SMIPC_PML_FLAGS 0
+#define SMIPC_SCOPE_NODE OPAL_PMIX_LOCAL
+#define SMIPC_SCOPE_JOB OPAL_PMIX_GLOBAL
+
+static inline uint32_t smipc_local_context(const ompi_communicator_t *comm)
+{
+    return comm->c_contextid;
+}
+
+static inline int smipc_remote_context(ompi_communicator_t *comm, int rank, uint32_t *context)
+{
+    (void)rank;
+    *context = comm->c_contextid;
+    return OMPI_SUCCESS;
+}
+
+static inline int smipc_need_attributes(void)
+{
+    return OMPI_SUCCESS;
+}
+
+static inline int smipc_release_attributes(void)
+{
+    return OMPI_SUCCESS;
+}
+
+static inline int smipc_fence_start(void (*done)(int status, void *argument), void *argument)
+{
+    return opal_pmix.fence_nb(NULL, 0, done, argument);
+}
+
+static inline int smipc_publish(const char *key, void *bytes, size_t size)
+{
+    opal_value_t *value = OBJ_NEW(opal_value_t);
+    opal_byte_object_t object = {.size = (int32_t)size, .bytes = bytes};
+    opal_list_t values;
+
+    OBJ_CONSTRUCT(&values, opal_list_t);
+    value->key = strdup(key);
+    opal_list_append(&values, &value->super);
+
+    int result = opal_value_load(value, &object, OPAL_BYTE_OBJECT);
+
+    if (result == OPAL_SUCCESS) {
+        result = opal_pmix.publish(&values);
+    }
+    OPAL_LIST_DESTRUCT(&values);
+    return result;
+}
+
+/* Waits for the key to be published. The caller frees the bytes. */
+static inline int smipc_look_up(const char *key, int seconds, void **bytes)
+{
+    opal_pmix_pdata_t *found = OBJ_NEW(opal_pmix_pdata_t);
+    opal_value_t *wait = OBJ_NEW(opal_value_t);
+    opal_value_t *timeout = OBJ_NEW(opal_value_t);
+    opal_list_t keys;
+    opal_list_t options;
+
+    OBJ_CONSTRUCT(&keys, opal_list_t);
+    OBJ_CONSTRUCT(&options, opal_list_t);
+    found->value.key = strdup(key);
+    opal_list_append(&keys, &found->super);
+    wait->key = strdup(OPAL_PMIX_WAIT);
+    wait->type = OPAL_BOOL;
+    wait->data.flag = true;
+    opal_list_append(&options, &wait->super);
+    timeout->key = strdup(OPAL_PMIX_TIMEOUT);
+    timeout->type = OPAL_INT;
+    timeout->data.integer = seconds;
+    opal_list_append(&options, &timeout->super);
+
+    const int result = opal_pmix.lookup(&keys, &options);
+
+    if (result == OPAL_SUCCESS && found->value.type == OPAL_BYTE_OBJECT) {
+        *bytes = found->value.data.bo.bytes;
+        found->value.data.bo.bytes = NULL;
+    }
+    OPAL_LIST_DESTRUCT(&keys);
+    OPAL_LIST_DESTRUCT(&options);
+    return result;
+}
+
+#elif OMPI_MAJOR_VERSION == 5
+
+#include "ompi/runtime/ompi_rte.h"
+#include "opal/mca/pmix/pmix-internal.h"
+
+#define SMIPC_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define SMIPC_SCOPE_NODE PMIX_LOCAL
+#define SMIPC_SCOPE_JOB PMIX_GLOBAL
+
+static inline uint32_t smipc_local_context(const ompi_communicator_t *comm)
+{
+    return comm->c_index;
+}
+
+/* In a communicator made from a session, each rank has a number of its own for it. Open MPI can
+ * tell a peer's from 5.0.7 on, and refuses such communicators to a PML without the flag. */
+#if OMPI_MINOR_VERSION > 0 || OMPI_RELEASE_VERSION >= 7
+#define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
+#define smipc_remote_context ompi_comm_get_remote_cid
+#else
+#define SMIPC_PML_FLAGS 0
+#define smipc_remote_context(comm, rank, context) (*(context) = (comm)->c_index, OMPI_SUCCESS)
+#endif
+
+#define smipc_need_attributes ompi_attr_get_ref
+#define smipc_release_attributes ompi_attr_put_ref
+
+static inline int smipc_fence_start(void (*done)(int status, void *argument), void *argument)
+{
+    const pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, done, argument);
+
+    if (status == PMIX_OPERATION_SUCCEEDED) {
+        done(OPAL_SUCCESS, argument);
+        return OPAL_SUCCESS;
+    }
+    return opal_pmix_convert_status(status);
+}
+
+static inline int smipc_publish(const char *key, void *bytes, size_t size)
+{
+    const pmix_byte_object_t object = {bytes, size};
+    pmix_info_t info;
+    pmix_status_t status = PMIx_Info_load(&info, key, &object, PMIX_BYTE_OBJECT);
+
+    if (status == PMIX_SUCCESS) {
+        status = PMIx_Publish(&info, 1);
+        PMIX_INFO_DESTRUCT(&info);
+    }
+    return opal_pmix_convert_status(status);
+}
+
+/* Waits for the key to be published. The caller frees the bytes. */
+static inline int smipc_look_up(const char *key, int seconds, void **bytes)
+{
+    pmix_pdata_t found;
+    pmix_info_t options[2];
+
+    PMIX_PDATA_CONSTRUCT(&found);
+    PMIX_LOAD_KEY(found.key, key);
+    PMIX_INFO_LOAD(&options[0], PMIX_WAIT, NULL, PMIX_BOOL);
+    PMIX_INFO_LOAD(&options[1], PMIX_TIMEOUT, &seconds, PMIX_INT);
+
+    const pmix_status_t status = PMIx_Lookup(&found, 1, options, 2);
+
+    if (status == PMIX_SUCCESS && found.value.type == PMIX_BYTE_OBJECT) {
+        *bytes = found.value.data.bo.bytes;
+    }
+    return opal_pmix_convert_status(status);
+}
+
+#else
+#error "smipc supports Open MPI 4.1 and 5.0"
+#endif
+
+#if OMPI_MAJOR_VERSION == 5 && OPAL_ENABLE_FT_MPI
+#pragma weak ompi_ftmpi_enabled
+#define SMIPC_ULFM_IS_ON ompi_ftmpi_enabled
+#else
+#define SMIPC_ULFM_IS_ON false
+#endif
+
+#endif

@@ -1,0 +1,102 @@
+/* Selection. Nothing happens until the job asks for smipc by name. */
+#include "config.h"
+
+#include "mca/pml/pml_smipc.h"
+
+#include "opal/util/show_help.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <stdio.h>
+
+enum {
+    PRIORITY = 60
+};
+
+static void show_help(const char *topic, va_list arguments)
+{
+    char *text = opal_show_help_vstring("help-pml-smipc.txt", topic, false, arguments);
+
+    /* Not through mpirun, which would hold back the repeats and announce that it has. */
+    if (text != NULL) {
+        fputs(text, stderr);
+        free(text);
+    }
+}
+
+static void end_job(void)
+{
+    ompi_rte_abort(1, NULL);
+}
+
+static void find_help_files(void)
+{
+    Dl_info self;
+    char file[PATH_MAX];
+    char directory[PATH_MAX];
+
+    smipc_require(dladdr(&mca_pml_smipc_component, &self) != 0, "dladdr");
+    snprintf(file, sizeof(file), "%s", self.dli_fname);
+    snprintf(directory, sizeof(directory), "%s/../../share/smipc", dirname(file));
+    smipc_require(opal_show_help_add_dir(directory) == OPAL_SUCCESS, "opal_show_help_add_dir");
+    smipc_reporter = (smipc_reporter_t){show_help, end_job};
+}
+
+/* Open MPI's structures change even within a series, and its loader does not check. */
+static bool is_in_own_open_mpi(void)
+{
+    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    char built_for[32];
+    int length = 0;
+    const int prefix = snprintf(built_for, sizeof(built_for), "Open MPI v%d.%d.%d",
+                                OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
+
+    if (PMPI_Get_library_version(running, &length) == MPI_SUCCESS &&
+        strncmp(running, built_for, (size_t)prefix) == 0 &&
+        (running[prefix] < '0' || running[prefix] > '9')) {
+        return true;
+    }
+    running[strcspn(running, ",")] = '\0';
+    smipc_warn("other-open-mpi", built_for, running);
+    return false;
+}
+
+static int register_component(void)
+{
+    mca_pml_smipc_register_parameters();
+    return OMPI_SUCCESS;
+}
+
+static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads)
+{
+    find_help_files();
+    if (!is_in_own_open_mpi() || !mca_pml_smipc_check_parameters()) {
+        return NULL;
+    }
+    if (SMIPC_ULFM_IS_ON) {
+        smipc_warn("no-ulfm");
+        return NULL;
+    }
+    *priority = PRIORITY;
+    return mca_pml_smipc_start(progress_threads || mpi_threads) ? &mca_pml_smipc_module : NULL;
+}
+
+static int finalize(void)
+{
+    smipc_stop();
+    mca_pml_smipc_requests_stop();
+    return OMPI_SUCCESS;
+}
+
+mca_pml_base_component_t mca_pml_smipc_component = {
+    .pmlm_version =
+        {
+            SMIPC_PML_VERSION,
+            .mca_component_name = "smipc",
+            MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                  OMPI_RELEASE_VERSION),
+            .mca_register_component_params = register_component,
+        },
+    .pmlm_init = init,
+    .pmlm_finalize = finalize,
+};

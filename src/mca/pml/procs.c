@@ -1,0 +1,254 @@
+/* How processes learn of each other.
+ *
+ * A job that spans nodes starts UCX in MPI_Init and exchanges addresses with everything else. A job
+ * on one node starts it only on meeting a process that shared memory cannot reach. That is too late
+ * for the exchange, so the address is then published under the process's name. */
+#include "config.h"
+
+#include "mca/pml/pml_smipc.h"
+
+#include "core/settings.h"
+
+#include "ompi/mca/pml/base/base.h"
+#include "opal/runtime/opal_progress.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum {
+    LOOKUP_SECONDS = 120,
+    KEY_SIZE = 32
+};
+
+static char card_key[] = "smipc.card";
+static char address_key[] = "smipc.ucx";
+
+static struct {
+    smipc_card_t card;
+    void *ucx_address;
+    size_t ucx_address_size;
+    bool job_uses_ucx;
+    bool has_joined_node;
+    bool has_published;
+} self;
+
+static smipc_name_t pack_name(opal_process_name_t name)
+{
+    return (uint64_t)name.jobid << 32 | name.vpid;
+}
+
+static opal_process_name_t unpack_name(smipc_name_t name)
+{
+    return (opal_process_name_t){.jobid = (uint32_t)(name >> 32), .vpid = (uint32_t)name};
+}
+
+static bool is_in_own_job(smipc_name_t name)
+{
+    return unpack_name(name).jobid == unpack_name(self.card.name).jobid;
+}
+
+static smipc_name_t name_of_rank(void *communicator, int rank)
+{
+    return pack_name(
+        ompi_group_get_proc_name(((ompi_communicator_t *)communicator)->c_remote_group, rank));
+}
+
+static int put(int scope, char *key, void *bytes, size_t size)
+{
+    int result = OPAL_SUCCESS;
+
+    OPAL_MODEX_SEND_STRING(result, scope, key, bytes, size);
+    return result;
+}
+
+/* The caller frees the bytes. */
+static int get(smipc_name_t name, char *key, void **bytes, size_t *size)
+{
+    opal_process_name_t process = unpack_name(name);
+    uint8_t *found = NULL;
+    int result = OPAL_SUCCESS;
+
+    OPAL_MODEX_RECV_STRING(result, key, &process, &found, size);
+    *bytes = found;
+    return result;
+}
+
+static const char *published_key(smipc_name_t name, char key[KEY_SIZE])
+{
+    snprintf(key, KEY_SIZE, "%s.%" PRIx64, address_key, name);
+    return key;
+}
+
+static void *find_ucx_address(smipc_name_t name)
+{
+    char key[KEY_SIZE];
+    void *address = NULL;
+    size_t size = 0;
+    const int result = self.job_uses_ucx && is_in_own_job(name)
+                           ? get(name, address_key, &address, &size)
+                           : smipc_look_up(published_key(name, key), LOOKUP_SECONDS, &address);
+
+    if (result != OPAL_SUCCESS || address == NULL) {
+        smipc_fatal("no-address", (unsigned)name, opal_strerror(result));
+    }
+    return address;
+}
+
+static void require_ucx_lane(const char *reason)
+{
+    if ((smipc_settings.lanes & SMIPC_LANE_UCX) == 0) {
+        smipc_fatal("ucx-lane-needed", reason);
+    }
+}
+
+static bool check(int result, const char *step)
+{
+    if (result != OPAL_SUCCESS) {
+        smipc_warn("launcher-failed", step, opal_strerror(result));
+    }
+    return result == OPAL_SUCCESS;
+}
+
+bool mca_pml_smipc_start(bool is_threaded)
+{
+    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME), is_threaded,
+                                     mca_pml_smipc_complete, name_of_rank, find_ucx_address};
+    const size_t job_size = ompi_process_info.num_procs;
+
+    memset(&self, 0, sizeof(self));
+    smipc_start(&runtime, &self.card);
+    self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
+                        (job_size > 1 && (smipc_settings.lanes & SMIPC_LANE_SHM) == 0);
+    if (self.job_uses_ucx) {
+        require_ucx_lane("the job spans several nodes");
+        self.ucx_address = smipc_start_ucx(true, &self.ucx_address_size);
+        if (!check(put(SMIPC_SCOPE_JOB, address_key, self.ucx_address, self.ucx_address_size),
+                   "pass on a UCX address")) {
+            return false;
+        }
+    }
+    return check(put(SMIPC_SCOPE_NODE, card_key, &self.card, sizeof(self.card)),
+                 "pass on a shared-memory address");
+}
+
+static bool publish_ucx_address(const char *reason)
+{
+    static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
+    char key[KEY_SIZE];
+
+    require_ucx_lane(reason);
+    opal_mutex_lock(&lock);
+    if (self.ucx_address == NULL) {
+        self.ucx_address = smipc_start_ucx(false, &self.ucx_address_size);
+    }
+    self.has_published =
+        self.has_published || check(smipc_publish(published_key(self.card.name, key),
+                                                  self.ucx_address, self.ucx_address_size),
+                                    "publish a UCX address");
+    opal_mutex_unlock(&lock);
+    return self.has_published;
+}
+
+/* A card of another size is still good for the build that it starts with. */
+static bool fetch_card(smipc_name_t name, smipc_card_t *card)
+{
+    void *bytes = NULL;
+    size_t size = 0;
+
+    if (!check(get(name, card_key, &bytes, &size), "fetch a shared-memory address")) {
+        return false;
+    }
+    *card = (smipc_card_t){.name = name};
+    memcpy(card, bytes, size == sizeof(*card) ? size : smipc_min(size, sizeof(card->build)));
+    free(bytes);
+    return true;
+}
+
+static int compare_cards(const void *a, const void *b)
+{
+    const smipc_name_t first = ((const smipc_card_t *)a)->name;
+    const smipc_name_t second = ((const smipc_card_t *)b)->name;
+
+    return (first > second) - (first < second);
+}
+
+static bool join_node(ompi_proc_t *const *procs, size_t count)
+{
+    smipc_card_t *cards = smipc_allocate((count + 1) * sizeof(*cards));
+    size_t members = 1;
+    bool succeeded = true;
+
+    cards[0] = self.card;
+    for (size_t i = 0; i < count && succeeded; i++) {
+        const smipc_name_t name = pack_name(procs[i]->super.proc_name);
+
+        if (name != self.card.name && is_in_own_job(name) &&
+            OPAL_PROC_ON_LOCAL_NODE(procs[i]->super.proc_flags)) {
+            succeeded = fetch_card(name, &cards[members++]);
+        }
+    }
+    qsort(cards, members, sizeof(*cards), compare_cards);
+    if (succeeded && smipc_join_node(cards, (int)members) != 0 && !self.job_uses_ucx) {
+        succeeded = publish_ucx_address("ranks of this node cannot share memory");
+    }
+    free(cards);
+    return succeeded;
+}
+
+int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
+{
+    const int result = mca_pml_base_pml_check_selected("smipc", procs, count);
+
+    if (result != OMPI_SUCCESS) {
+        return result;
+    }
+    if (!self.has_joined_node) {
+        self.has_joined_node = true;
+        if (mca_pml_smipc_requests_start() != OMPI_SUCCESS || !join_node(procs, count)) {
+            return OMPI_ERROR;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!is_in_own_job(pack_name(procs[i]->super.proc_name))) {
+            return publish_ucx_address("the job connects to another") ? OMPI_SUCCESS : OMPI_ERROR;
+        }
+    }
+    return OMPI_SUCCESS;
+}
+
+static void note_fence_done(int status, void *outcome)
+{
+    atomic_store((_Atomic int *)outcome, status);
+}
+
+/* Closing a connection takes both ends, so nobody may stop UCX before all have closed theirs. */
+static int wait_for_whole_job(void)
+{
+    enum {
+        PENDING = 1
+    };
+    _Atomic int outcome = PENDING;
+    const int result = smipc_fence_start(note_fence_done, &outcome);
+
+    while (result == OPAL_SUCCESS && atomic_load(&outcome) == PENDING) {
+        opal_progress();
+    }
+    return result == OPAL_SUCCESS && atomic_load(&outcome) != 0 ? OPAL_ERROR : result;
+}
+
+/* Open MPI calls this only when it finalizes. */
+int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count)
+{
+    (void)procs;
+    (void)count;
+    if (!self.has_joined_node) {
+        return OMPI_SUCCESS;
+    }
+    self.has_joined_node = false;
+    smipc_disconnect();
+    mca_pml_smipc_datatypes_stop();
+    free(self.ucx_address);
+    self.ucx_address = NULL;
+    return self.job_uses_ucx ? wait_for_whole_job() : OMPI_SUCCESS;
+}

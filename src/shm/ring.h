@@ -1,0 +1,114 @@
+/* A queue of variable-sized records from one process to one other.
+ *
+ * A record starts on a cache line, with a word that holds its position in the stream and its size.
+ * The reader polls that word, so a small message costs one cache miss. Zeroed memory is an empty
+ * ring. */
+#ifndef SMIPC_SHM_RING_H
+#define SMIPC_SHM_RING_H
+
+#include "core/base.h"
+
+#include <stdatomic.h>
+
+typedef struct smipc_ring {
+    _Alignas(2 * SMIPC_CACHE_LINE) _Atomic uint64_t consumed;
+    _Alignas(2 * SMIPC_CACHE_LINE) char data[];
+} smipc_ring_t;
+
+/* One end's private state. */
+typedef struct smipc_ring_end {
+    smipc_ring_t *ring;
+    size_t capacity; /* a power of two */
+    uint64_t position;
+    uint64_t consumed; /* as the writer last saw it */
+} smipc_ring_end_t;
+
+/* The size of the filler that skips the rest of the ring. */
+static const uint32_t smipc_ring_wrap = UINT32_MAX;
+
+static inline _Atomic uint64_t *smipc_ring_word(const smipc_ring_end_t *end, uint64_t position)
+{
+    return (_Atomic uint64_t *)(end->ring->data + (position & (end->capacity - 1)));
+}
+
+/* Never zero, and different from what stood there one lap before. */
+static inline uint32_t smipc_ring_stamp(uint64_t position)
+{
+    return (uint32_t)position | 1U;
+}
+
+static inline size_t smipc_ring_footprint(const smipc_ring_end_t *end, uint32_t size)
+{
+    return size == smipc_ring_wrap ? end->capacity - (end->position & (end->capacity - 1))
+                                   : smipc_round_up(sizeof(uint64_t) + size, SMIPC_CACHE_LINE);
+}
+
+static inline bool smipc_ring_has_room(smipc_ring_end_t *writer, size_t footprint)
+{
+    /* One line stays free, so the word after a record is always the writer's to inspect. */
+    const uint64_t end = writer->position + footprint + SMIPC_CACHE_LINE;
+
+    if (end - writer->consumed > writer->capacity) {
+        writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
+    }
+    return end - writer->consumed <= writer->capacity;
+}
+
+/* Publishes the record that was just reserved. */
+static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size)
+{
+    const uint64_t next = writer->position + smipc_ring_footprint(writer, size);
+    _Atomic uint64_t *next_word = smipc_ring_word(writer, next);
+
+    /* Old payload could look like the next record. Clearing it only then saves a cache miss. */
+    if ((uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
+        atomic_store_explicit(next_word, 0, memory_order_relaxed);
+    }
+    atomic_store_explicit(smipc_ring_word(writer, writer->position),
+                          (uint64_t)size << 32 | smipc_ring_stamp(writer->position),
+                          memory_order_release);
+    writer->position = next;
+}
+
+/* Room for a record of at most half the capacity, or NULL while the ring is too full. */
+static inline void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
+{
+    const size_t footprint = smipc_ring_footprint(writer, size);
+    const size_t before_end = smipc_ring_footprint(writer, smipc_ring_wrap);
+
+    if (footprint > before_end) {
+        if (!smipc_ring_has_room(writer, before_end)) {
+            return NULL;
+        }
+        smipc_ring_commit(writer, smipc_ring_wrap);
+    }
+    return smipc_ring_has_room(writer, footprint) ? smipc_ring_word(writer, writer->position) + 1
+                                                  : NULL;
+}
+
+/* Gives the record that was just peeked back to the writer. */
+static inline void smipc_ring_consume(smipc_ring_end_t *reader, uint32_t size)
+{
+    reader->position += smipc_ring_footprint(reader, size);
+    atomic_store_explicit(&reader->ring->consumed, reader->position, memory_order_release);
+}
+
+/* The oldest record, or NULL. */
+static inline const void *smipc_ring_peek(smipc_ring_end_t *reader, uint32_t *size)
+{
+    for (;;) {
+        _Atomic uint64_t *place = smipc_ring_word(reader, reader->position);
+        const uint64_t word = atomic_load_explicit(place, memory_order_acquire);
+
+        if ((uint32_t)word != smipc_ring_stamp(reader->position)) {
+            return NULL;
+        }
+        if (word >> 32 != smipc_ring_wrap) {
+            *size = (uint32_t)(word >> 32);
+            return place + 1;
+        }
+        smipc_ring_consume(reader, smipc_ring_wrap);
+    }
+}
+
+#endif

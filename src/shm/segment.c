@@ -1,0 +1,184 @@
+#include "config.h"
+
+#include "shm/segment.h"
+
+#include "core/containers.h"
+#include "core/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    RING_BUDGET = 4 * SMIPC_MIB, /* for all the rings into one rank, unless the eager limit asks */
+    RING_BUDGET_LIMIT = 64 * SMIPC_MIB,
+    SMALLEST_RING = 32 * SMIPC_KIB,
+    LARGEST_RING = 512 * SMIPC_KIB,
+};
+
+smipc_segment_t smipc_segment;
+
+static int descriptor = -1;
+static smipc_map_t extents;
+static smipc_pool_t chunks;
+
+static size_t choose_ring_capacity(size_t members)
+{
+    size_t capacity = SMALLEST_RING;
+
+    while (capacity < LARGEST_RING && 2 * capacity * members <= RING_BUDGET) {
+        capacity *= 2;
+    }
+    while (capacity < 4 * smipc_settings.eager_limit) {
+        capacity *= 2;
+        if (capacity * members > RING_BUDGET_LIMIT) {
+            smipc_fatal("eager-limit-too-large", smipc_settings.eager_limit, members, capacity / 8);
+        }
+    }
+    return capacity;
+}
+
+static size_t ring_offset(int from, int to)
+{
+    const size_t members = (size_t)smipc_segment.members;
+
+    return sizeof(smipc_segment_header_t) + members * sizeof(smipc_member_t) +
+           ((size_t)to * members + (size_t)from) *
+               (sizeof(smipc_ring_t) + smipc_segment.ring_capacity);
+}
+
+static size_t fixed_size(void)
+{
+    return ring_offset(0, smipc_segment.members);
+}
+
+/* Touching a page that could not be had would raise SIGBUS, so every page is reserved first. */
+static void reserve(size_t offset, size_t size)
+{
+    struct rlimit limit;
+    int error = EFBIG; /* reported here, since the kernel would raise SIGXFSZ */
+
+    smipc_require(getrlimit(RLIMIT_FSIZE, &limit) == 0, "getrlimit");
+    if (offset + size <= limit.rlim_cur) {
+        do {
+            error = posix_fallocate(descriptor, (off_t)offset, (off_t)size);
+        } while (error == EINTR);
+    }
+    if (error != 0) {
+        smipc_fatal("no-shared-memory-left", size, strerror(error));
+    }
+}
+
+static void *map(size_t offset, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)offset);
+
+    smipc_require(memory != MAP_FAILED, "mmap");
+    return memory;
+}
+
+static bool append_extent(smipc_pool_t *pool, uint64_t *offset)
+{
+    *offset = smipc_round_up(fixed_size(), pool->block_size) +
+              pool->block_size * atomic_fetch_add(&smipc_segment.header->extents, 1);
+    reserve(*offset, pool->block_size);
+    return true;
+}
+
+static void create_and_share(const smipc_mailbox_t *mailboxes, const bool *shares)
+{
+    descriptor = memfd_create("smipc", MFD_CLOEXEC);
+    smipc_require(descriptor >= 0, "memfd_create");
+    smipc_require(fchmod(descriptor, S_IRUSR | S_IWUSR) == 0, "fchmod");
+    reserve(0, ring_offset(0, 0));
+    for (int i = smipc_segment.self + 1; i < smipc_segment.members; i++) {
+        if (shares[i]) {
+            smipc_handoff_send(&mailboxes[i], descriptor);
+        }
+    }
+}
+
+void smipc_segment_join(const smipc_mailbox_t *mailboxes, int count, int self, bool *shares)
+{
+    bool leads = true;
+
+    smipc_segment = (smipc_segment_t){NULL, count, self, choose_ring_capacity((size_t)count)};
+    chunks = (smipc_pool_t){.block_size = SMIPC_EXTENT_SIZE, .grow = append_extent};
+    for (int i = 0; i < count; i++) {
+        shares[i] = i == self || smipc_handoff_can_reach(&mailboxes[i]);
+        leads = leads && !(shares[i] && i < self);
+    }
+    if (leads) {
+        create_and_share(mailboxes, shares);
+    } else {
+        descriptor = smipc_handoff_receive(&mailboxes[self]);
+    }
+
+    /* Each rank reserves the rings that it polls, which puts them on its NUMA node. */
+    reserve(ring_offset(0, self), ring_offset(0, self + 1) - ring_offset(0, self));
+    smipc_segment.header = map(0, fixed_size());
+
+    smipc_member_t *members = smipc_segment.header->members;
+    static uint64_t canary;
+
+    canary = mailboxes[self].name[0] | 1;
+    members[self].pid = getpid();
+    members[self].canary = canary;
+    members[self].canary_address = (uintptr_t)&canary;
+    atomic_store(&members[self].ready, 1);
+    for (int i = 0; i < count; i++) {
+        while (shares[i] && atomic_load(&members[i].ready) == 0) {
+            sched_yield();
+        }
+    }
+    smipc_handoff_close();
+}
+
+void smipc_segment_leave(void)
+{
+    smipc_handoff_close();
+    if (smipc_segment.header != NULL) {
+        smipc_pool_reset(&chunks);
+        smipc_map_clear(&extents, smipc_segment_unmap_extent);
+        smipc_require(munmap(smipc_segment.header, fixed_size()) == 0, "munmap");
+        smipc_require(close(descriptor) == 0, "close");
+        smipc_segment = (smipc_segment_t){0};
+    }
+}
+
+smipc_ring_end_t smipc_segment_ring(int from, int to)
+{
+    return (smipc_ring_end_t){
+        .ring = (smipc_ring_t *)((char *)smipc_segment.header + ring_offset(from, to)),
+        .capacity = smipc_segment.ring_capacity,
+    };
+}
+
+smipc_chunk_t *smipc_segment_get_chunk(size_t size)
+{
+    return smipc_pool_get(&chunks, size);
+}
+
+void *smipc_segment_map_extent(uint64_t offset)
+{
+    return map(offset - offset % SMIPC_EXTENT_SIZE, SMIPC_EXTENT_SIZE);
+}
+
+void smipc_segment_unmap_extent(void *extent)
+{
+    smipc_require(munmap(extent, SMIPC_EXTENT_SIZE) == 0, "munmap");
+}
+
+void *smipc_segment_at(uint64_t offset)
+{
+    void **extent = smipc_map_insert(&extents, offset / SMIPC_EXTENT_SIZE);
+
+    if (*extent == NULL) {
+        *extent = smipc_segment_map_extent(offset);
+    }
+    return (char *)*extent + offset % SMIPC_EXTENT_SIZE;
+}

@@ -1,0 +1,41 @@
+#include "config.h"
+
+#include "shm/single_copy.h"
+
+#include "shm/segment.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+
+void smipc_single_copy_allow(void)
+{
+    /* Fails without Yama, where it is not needed. smipc_single_copy_works has the last word. */
+    (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+}
+
+bool smipc_single_copy_works(int member, bool write)
+{
+    const smipc_member_t *peer = &smipc_segment.header->members[member];
+    uint64_t canary = 0;
+    const uintptr_t local = (uintptr_t)&canary;
+
+    return smipc_single_copy(member, false, local, peer->canary_address, sizeof(canary)) &&
+           canary == peer->canary &&
+           (!write || smipc_single_copy(member, true, local, peer->canary_address, sizeof(canary)));
+}
+
+bool smipc_single_copy(int member, bool write, uintptr_t local, uintptr_t remote, size_t length)
+{
+    const pid_t pid = smipc_segment.header->members[member].pid;
+    const struct iovec here = {(void *)local, length};
+    const struct iovec there = {(void *)remote, length};
+
+    if (member == smipc_segment.self) {
+        memcpy(write ? there.iov_base : here.iov_base, write ? here.iov_base : there.iov_base,
+               length);
+        return true;
+    }
+    return (write ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0) ==
+           (ssize_t)length;
+}
