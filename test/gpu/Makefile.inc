@@ -31,8 +31,8 @@ test_gpu_ordering_LDADD = $(GPU_TEST_LDADD)
 
 check_PROGRAMS += test/gpu/static_runtime
 test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
-test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) \
-    -L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -lrt
+test_gpu_static_runtime_LDFLAGS = -L$(dir $(realpath $(NVCC)))../lib64
+test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
 
 EXTRA_DIST += test/gpu/cases.py
