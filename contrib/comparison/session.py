@@ -99,6 +99,7 @@ class Session:
             launcher = transport.gpu if group[0].gpu else transport.host
             points = [work.point(size) for work in group if name in (work.subject, *work.peers)
                       for size in work.sizes]
+            points.sort(key=lambda point: point.test != "ipc-copy")  # smipc-bench's own order
             if launcher is not None and points:
                 jobs.append((name, launcher, points))
         return jobs

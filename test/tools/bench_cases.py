@@ -119,7 +119,10 @@ def startup(context: Context) -> None:
 
 
 def ipc_copy(context: Context) -> None:
-    expect(column(bench(context, [*ONCE, "ipc-copy=1,3M"]), "verified"), [True, True])
+    """It goes first, before the transport can hold a stale mapping of the partner's memory."""
+    results = bench(context, [*ONCE, "ipc-copy=1", "latency@device=4M", "ipc-copy=3M,8"])
+    expect([(result["test"], result["bytes"], result["verified"]) for result in results],
+           [*(("ipc-copy", size, True) for size in (1, 3 << 20, 8)), ("latency", 4 << 20, True)])
 
 
 def device_choice(context: Context) -> None:

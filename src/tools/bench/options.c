@@ -136,7 +136,14 @@ static bool add_point(struct smipc_options *options, struct smipc_point point)
                       test->name, unit, point.bytes);
     }
     options->points = smipc_resize(options->points, options->point_count + 1, sizeof(point));
-    options->points[options->point_count++] = point;
+    /* CUDA refuses a handle that overlaps a stale mapping in the MPI library's cache, so the bare
+     * copy runs before any message can leave one. */
+    size_t place = options->point_count++;
+    while (test == &smipc_test_ipc_copy && place > 0 && options->points[place - 1].test != test) {
+        options->points[place] = options->points[place - 1];
+        place--;
+    }
+    options->points[place] = point;
     return true;
 }
 
