@@ -74,6 +74,9 @@ $(install_components): install-pkglibLTLIBRARIES
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(componentdir)"
 
+dist-hook:
+	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
+
 uninstall-hook:
 	for dir in '$(pkglibdir)' '$(pkgdatadir)' '$(docdir)' '$(componentdir)'; do \
 	    test ! -d "$(DESTDIR)$$dir" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir"; \

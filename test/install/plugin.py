@@ -1,0 +1,73 @@
+"""The components on Open MPI's path, without smipc-run."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from runner import NONZERO, Context, Skip, check
+from runner.case import Settings
+
+from .common import STATS, installed, make_variable, transfer, transfer_by_smipc
+
+
+def on_path(folder: Path) -> Settings:
+    return {"OMPI_MCA_mca_base_component_path": f"{folder}:SYSTEM_DEFAULT"}
+
+
+def ours_on_path(context: Context) -> Settings:
+    return on_path(installed(context, "mca_pml_smipc.so").parent)
+
+
+def plain_mpirun(context: Context) -> None:
+    mpirun = make_variable(context, "MPIRUN")
+    transfer_by_smipc(context, [mpirun, "--mca", "pml", "smipc"], ours_on_path(context))
+
+
+def other_jobs_unaffected(context: Context) -> None:
+    command = [make_variable(context, "MPIRUN"), *transfer(context)]
+    alone = context.run(command, mca=STATS).output
+    beside = context.run(command, mca=STATS, env=ours_on_path(context)).output
+    check(len(beside.splitlines()) == len(alone.splitlines()), "the job printed something else")
+    check("smipc:" not in beside, "smipc spoke in a job that did not ask for it")
+    context.run(
+        command,
+        mca={"pml_base_verbose": 10, "coll_base_verbose": 10},
+        env=ours_on_path(context),
+        expect=["select(ed|:) .*(ob1|ucx|cm)"],
+        reject=["selected smipc", "smipc selected", "component available: smipc"],
+    )
+
+
+def parameters_documented(context: Context) -> None:
+    command = [make_variable(context, "OMPI_INFO"), "--param", "pml", "smipc", "--level", "9"]
+    output = context.run([*command, "--parsable"], env=ours_on_path(context)).output
+    names = set(re.findall(r":param:(pml_smipc_\w+):value:", output))
+    names -= {name for name in names if name.endswith("_version")}  # Open MPI adds these
+    check({"pml_smipc_lanes", "pml_smipc_eager_limit", "pml_smipc_stats"} <= names, f"{names}")
+    manual = "".join(page.read_text() for page in context.source.glob("docs/*.md"))
+    for name in sorted(names):
+        check(re.search(rf":param:{name}:help:.*\w+ \w+", output), f"{name} has no help text")
+        short = name.removeprefix("pml_smipc_")
+        check(re.search(rf"`(pml_smipc_)?{short}`", manual), f"{name} is not in docs/")
+
+
+def foreign_open_mpi(context: Context) -> None:
+    stage = os.environ.get("SMIPC_TEST_FOREIGN_STAGE")
+    if stage is None:
+        raise Skip("SMIPC_TEST_FOREIGN_STAGE names no tree built for another Open MPI")
+    env = on_path(Path(stage, "lib/openmpi"))
+    mpirun = make_variable(context, "MPIRUN")
+    crashes = ["Segmentation fault", "Signal:", "supposed to get help"]
+    context.run(
+        [mpirun, "--mca", "pml", "smipc", *transfer(context)],
+        env=env,
+        status=NONZERO,
+        expect=["smipc", r"\b4\.1\.\d", r"\b5\.0\.\d"],
+        reject=crashes,
+    )
+    context.run([mpirun, *transfer(context)], env=env, reject=crashes)
+
+
+TESTS = [plain_mpirun, other_jobs_unaffected, parameters_documented, foreign_open_mpi]
