@@ -86,7 +86,9 @@ OMPI_CPPFLAGS=
 for smipc_root in $smipc_roots; do
     for smipc_dir in "$smipc_root" "$smipc_root"/opal/mca/event/libevent*/libevent \
             "$smipc_root"/opal/mca/event/libevent*/libevent/include \
-            "$smipc_root"/opal/mca/hwloc/hwloc*/hwloc/include; do
+            "$smipc_root"/opal/mca/hwloc/hwloc*/hwloc/include \
+            "$smipc_root"/3rd-party/libevent*/include "$smipc_root"/3rd-party/hwloc*/include \
+            "$smipc_root"/3rd-party/openpmix/include; do
         SMIPC_ADD_INCLUDE([OMPI_CPPFLAGS], [$smipc_dir])
     done
 done
