@@ -71,9 +71,6 @@ CLEANFILES += $(fatbin_dependencies)
 install_components = install-componentLTLIBRARIES
 $(install_components): install-pkglibLTLIBRARIES
 
-install-data-local:
-	$(MKDIR_P) "$(DESTDIR)$(componentdir)"
-
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
 

@@ -45,8 +45,10 @@ AS_CASE([$smipc_cuda_version], [1[[2-9]].*], [
     SMIPC_ADD_INCLUDE([CUDA_CPPFLAGS], [${smipc_nvcc_file%/bin/nvcc}/include])
     smipc_saved_cppflags=$CPPFLAGS
     CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
-    AC_CHECK_HEADER([cuda.h], [],
-        [AC_MSG_ERROR([$NVCC has no cuda.h beside it. $smipc_cuda_remedy])])
+    for smipc_header in cuda.h nvtx3/nvToolsExt.h; do
+        AC_CHECK_HEADER([$smipc_header], [],
+            [AC_MSG_ERROR([the toolkit of $NVCC lacks $smipc_header. $smipc_cuda_remedy])])
+    done
     CPPFLAGS=$smipc_saved_cppflags
 ], [smipc_cuda_problem="$NVCC is CUDA $smipc_cuda_version, older than 12"])
 ])
