@@ -114,7 +114,7 @@ def run_cases(setup: Setup, cases: dict[str, Case], options: argparse.Namespace)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
     with ThreadPoolExecutor(options.jobs) as pool:
-        return dict(zip(cases, pool.map(run, cases)))
+        return dict(zip(cases, pool.map(run, cases), strict=True))
 
 
 def main() -> int:

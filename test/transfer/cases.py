@@ -115,7 +115,7 @@ def load_cases() -> Iterator[Case]:
 
 def sandbox_cases() -> Iterator[Case]:
     for name, first in (("everywhere", 0), ("on-one-rank", 1)):
-        env = {"LD_PRELOAD": SANDBOX, "TEST_DENY_SINGLE_COPY": first}
+        env = {"LD_PRELOAD": SANDBOX, "TEST_DENY_SINGLE_COPY": str(first)}
         denied = Case(f"single-copy-denied/{name}", QUICK, 2, env=env)
         yield counted(replace(denied, expect=["fallback_single_copy [1-9]"]), ["pipeline"])
     for size in (1, 2):
