@@ -2,17 +2,24 @@
 
 #include "support/job.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
-    NAME_SIZE = 128
+    NAME_SIZE = 128,
+    MAX_COUNTERS = 128
 };
 
 int test_rank;
 int test_ranks;
 
 static MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
+
+static struct {
+    char name[NAME_SIZE];
+    MPI_T_pvar_handle handle;
+} counters[MAX_COUNTERS];
+static int counter_count;
 
 void test_init(int argc, char **argv)
 {
@@ -58,51 +65,59 @@ int test_error_class(int code)
     return error_class;
 }
 
+static void watch_if_ours(int index)
+{
+    static const char prefix[] = "pml_smipc_";
+    char name[NAME_SIZE];
+    int length = NAME_SIZE;
+    int count = 0;
+
+    if (MPI_T_pvar_get_info(index, name, &length, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+                            NULL, NULL) != MPI_SUCCESS ||
+        strncmp(name, prefix, strlen(prefix)) != 0) {
+        return;
+    }
+    CHECK(counter_count < MAX_COUNTERS);
+    memcpy(counters[counter_count].name, name + strlen(prefix), NAME_SIZE - strlen(prefix));
+    CHECK_EQ(
+        MPI_T_pvar_handle_alloc(session, index, NULL, &counters[counter_count++].handle, &count),
+        MPI_SUCCESS);
+    CHECK_EQ(count, 1);
+}
+
+/* A counter starts from 0 when its handle is made, so all handles are made at once and kept. */
 static void open_session(void)
 {
     int level = MPI_THREAD_SINGLE;
+    int variables = 0;
 
     /* Open MPI 4.1 takes the level given here for the whole library's. */
     MPI_Query_thread(&level);
     CHECK_EQ(MPI_T_init_thread(level, &level), MPI_SUCCESS);
     CHECK_EQ(MPI_T_pvar_session_create(&session), MPI_SUCCESS);
-}
-
-static int find_variable(const char *name)
-{
-    static const int classes[] = {MPI_T_PVAR_CLASS_COUNTER,       MPI_T_PVAR_CLASS_AGGREGATE,
-                                  MPI_T_PVAR_CLASS_LEVEL,         MPI_T_PVAR_CLASS_SIZE,
-                                  MPI_T_PVAR_CLASS_HIGHWATERMARK, MPI_T_PVAR_CLASS_GENERIC};
-    char full_name[NAME_SIZE];
-    int index = 0;
-
-    CHECK(snprintf(full_name, sizeof(full_name), "pml_smipc_%s", name) < NAME_SIZE);
-    for (size_t i = 0; i < TEST_COUNT(classes); i++) {
-        if (MPI_T_pvar_get_index(full_name, classes[i], &index) == MPI_SUCCESS) {
-            return index;
-        }
+    CHECK_EQ(MPI_T_pvar_get_num(&variables), MPI_SUCCESS);
+    for (int index = 0; index < variables; index++) {
+        watch_if_ours(index);
     }
-    if (MPI_T_cvar_get_index("pml_smipc_lanes", &index) != MPI_SUCCESS) {
+    if (counter_count == 0) {
         test_skip("the counters need pml/smipc");
     }
-    FAIL("there is no performance variable %s", full_name);
 }
 
 unsigned long long test_counter(const char *name)
 {
-    MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
     unsigned long long value = 0;
-    int count = 0;
 
     if (session == MPI_T_PVAR_SESSION_NULL) {
         open_session();
     }
-    CHECK_EQ(MPI_T_pvar_handle_alloc(session, find_variable(name), NULL, &handle, &count),
-             MPI_SUCCESS);
-    CHECK_EQ(count, 1);
-    CHECK_EQ(MPI_T_pvar_read(session, handle, &value), MPI_SUCCESS);
-    CHECK_EQ(MPI_T_pvar_handle_free(session, &handle), MPI_SUCCESS);
-    return value;
+    for (int i = 0; i < counter_count; i++) {
+        if (strcmp(counters[i].name, name) == 0) {
+            CHECK_EQ(MPI_T_pvar_read(session, counters[i].handle, &value), MPI_SUCCESS);
+            return value;
+        }
+    }
+    FAIL("there is no performance variable pml_smipc_%s", name);
 }
 
 unsigned long long test_counter_sum(const char *name)

@@ -27,7 +27,8 @@ int test_main(int argc, char **argv, const test_entry_t *tests, size_t count);
 
 int test_error_class(int code);
 
-/* This process's MPI_T variable pml_smipc_NAME. Skips the test under another PML. */
+/* This process's MPI_T variable pml_smipc_NAME. Counters, unlike levels, start from 0 at the first
+ * call, whichever name that gave. Skips the test under another PML. */
 unsigned long long test_counter(const char *name);
 
 /* Its sum over MPI_COMM_WORLD. Collective, and itself sends small host messages. */
