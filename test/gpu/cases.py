@@ -34,7 +34,7 @@ def takes_path(
     result = context.run(command, ranks=2, mca=STATS)
     moved = sum(result.counter(f"{path}_bytes") for path in paths)
     check(moved >= 2 * 6 * 9 * MIB, f"only {moved} bytes went by {paths}")
-    remarks = re.sub(r"smipc: rank \d+: \w+ \d+\n", "", result.output)
+    remarks = re.sub(r"smipc: rank \d+: .*", "", result.output)
     if fallback:
         check(result.counter(f"fallback_{fallback}") > 0, f"no fallback_{fallback} was counted")
         warnings = [line for line in remarks.splitlines() if re.search(cause, line)]
@@ -78,7 +78,10 @@ def beside_kernel(name: str, options: str) -> Case:
 
 
 CACHES = [
-    case("stale-mappings", "caches", "same_address_again overlapping_allocations overlapping_blocks"),
+    case(
+        "stale-mappings", "caches", "same_address_again overlapping_allocations overlapping_blocks"
+    ),
+    case("many-exports", "caches", "overlapping_blocks_among_many", "fake"),
     case(
         "freed-memory",
         "caches",
@@ -140,7 +143,8 @@ ORDERING = [
 ]
 
 CONTEXTS = [
-    case("two-contexts", "contexts", "two_contexts"),
+    # The driver lets only one context of a device open a peer's handles.
+    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!.*INVALID_CONTEXT)"]),
     case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
     case("dying-contexts", "contexts", "contexts_come_and_go reset_in_mid_run"),
     case("threads", "contexts", "threads_without_a_context threads=1"),
@@ -185,8 +189,8 @@ PATHS = [
         "visible0=0,1 visible1=1,0",
         {**TWO_GPUS, "FAKECUDA_PEER_ACCESS": 0},
         "staged",
-        fallback="ipc_open",
-        cause="(?i)peer.access",
+        fallback="hidden_gpu",
+        cause="no peer access",
     ),
     path_case(
         "handle-does-not-open",

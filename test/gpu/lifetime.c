@@ -17,9 +17,11 @@ static void start_mpi(void)
 /* Leaves each rank with a mapping of the other's buffer, and with staging memory. */
 static void pass_by_ipc(const test_buffer_t *buffer)
 {
+    const unsigned long long before = test_counter("ipc_messages");
+
     gpu_pull(buffer, buffer->size, 0);
     gpu_pull(buffer, buffer->size, 1);
-    CHECK_EQ(test_counter("ipc_messages"), 2);
+    CHECK_EQ(test_counter("ipc_messages") - before, 2);
     gpu_round_trip(test_rank == 0 ? TEST_DEVICE : TEST_PAGEABLE, LARGE);
 }
 

@@ -35,6 +35,7 @@ int main(int argc, char **argv)
 
     RUNTIME(cudaMalloc(&device, SIZE));
     test_init(argc, argv);
+    const unsigned long long before = test_counter("ipc_messages");
     for (int round = 0; round < ROUNDS; round++) {
         const uintptr_t previous = (uintptr_t)device;
 
@@ -48,7 +49,7 @@ int main(int argc, char **argv)
         repeated = repeated || (uintptr_t)device == previous;
     }
     CHECK(repeated);
-    CHECK_EQ(test_counter("ipc_messages"), ROUNDS);
+    CHECK_EQ(test_counter("ipc_messages") - before, ROUNDS);
     RUNTIME(cudaDeviceReset());
     test_finalize();
     return EXIT_SUCCESS;
