@@ -56,16 +56,20 @@ def fail_each_call(context: Context, rank: int | None, occurrence: Callable[[int
         calls[name] = max(calls.get(name, 0), int(count))
     check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
     faults = []
+    injected = 0
     for name, count in calls.items():
         rule = f"{name}:{occurrence(count)}"
         env = {"FAKECUDA_FAIL": rule, "FAKECUDA_FAIL_RANK": rank, "FAKECUDA_FAIL_CALLER": "library"}
         result = context.run(tour, ranks=2, env=env, status=None)
+        injected += "fakecuda: injecting" in result.output
         said = re.sub(r"^called .*", "", result.output, flags=re.MULTILINE)
         if any(re.search(pattern, said, re.MULTILINE) for pattern in CRASH):
             faults.append(f"{rule}: a crash or wrong bytes")
         elif (result.status != 0 or "a transfer failed" in said) and name not in said:
             faults.append(f"{rule}: an error that does not name the call")
     check(not faults, "; ".join(faults))
+    # Counts vary with timing and between the ranks, so some rules miss.
+    check(injected > len(calls) // 2, f"only {injected} of {len(calls)} calls were made to fail")
 
 
 def failure_case(name: str, rank: int | None, occurrence: Callable[[int], str]) -> Case:
