@@ -1,0 +1,27 @@
+# Shared with the handlers of the preloaded calls.
+noinst_LTLIBRARIES += src/libstaging.la
+src_libstaging_la_SOURCES = \
+    src/mca/coll/help.c \
+    src/mca/coll/help.h \
+    src/mca/coll/request.c \
+    src/mca/coll/staging.c \
+    src/mca/coll/staging.h \
+    src/mca/coll/version.h
+src_libstaging_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+src_libstaging_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+
+dist_pkgdata_DATA += src/mca/coll/help-coll-smipc.txt
+
+component_LTLIBRARIES += src/mca_coll_smipc.la
+src_mca_coll_smipc_la_SOURCES = \
+    src/mca/coll/call.c \
+    src/mca/coll/coll.h \
+    src/mca/coll/component.c \
+    src/mca/coll/entry.c \
+    src/mca/coll/exchange.c \
+    src/mca/coll/rewrite.c \
+    src/mca/coll/run.c
+src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+src_mca_coll_smipc_la_LDFLAGS = $(component_link_flags)
+src_mca_coll_smipc_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS)

@@ -1,0 +1,126 @@
+/* Reading a described call, and handing it to the module beneath. */
+#include "config.h"
+
+#include "mca/coll/coll.h"
+
+struct smipc_region smipc_coll_block(const struct smipc_coll_buffer *buffer, int index)
+{
+    struct smipc_region block = {
+        .address = buffer->base,
+        .count = NULL != buffer->counts ? (size_t)buffer->counts[index] : buffer->count,
+        .type = NULL != buffer->types ? buffer->types[index] : buffer->type,
+    };
+    if (0 != block.count) {
+        ptrdiff_t offset = NULL != buffer->displacements ? buffer->displacements[index]
+                                                         : index * (ptrdiff_t)block.count;
+        if (NULL == buffer->types) {
+            offset *= block.type->super.ub - block.type->super.lb;
+        }
+        block.address = (char *)buffer->base + offset;
+    }
+    return block;
+}
+
+struct smipc_region smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer)
+{
+    return smipc_coll_block(buffer, 1 == buffer->blocks ? 0 : peer);
+}
+
+size_t smipc_coll_size(const struct smipc_coll_buffer *buffer)
+{
+    size_t size = 0;
+    for (int i = 0; i < buffer->blocks; i++) {
+        size += smipc_region_size(smipc_coll_block(buffer, i));
+    }
+    return size;
+}
+
+bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
+{
+    /* Only datatypes with absolute addresses can put the blocks in different kinds of memory. */
+    const bool scattered = MPI_BOTTOM == buffer->base && NULL != buffer->types;
+    for (int i = 0; i < buffer->blocks; i++) {
+        const struct smipc_region block = smipc_coll_block(buffer, i);
+        if (smipc_region_is_on_device(block)) {
+            return true;
+        }
+        if (!scattered && 0 != smipc_region_size(block)) {
+            break;
+        }
+    }
+    return false;
+}
+
+#define PLAIN(buffer) (buffer).base, (int)(buffer).count, (buffer).type
+#define VECTOR(buffer) (buffer).base, (buffer).counts, (buffer).displacements, (buffer).type
+#define TYPED(buffer) (buffer).base, (buffer).counts, (buffer).displacements, (buffer).types
+#define OPERANDS(count) call->send.base, call->receive.base, count, call->send.type, call->op
+
+#define BROADCAST PLAIN(0 != call->send.blocks ? call->send : call->receive), call->root
+#define REGULAR PLAIN(call->send), PLAIN(call->receive)
+#define ROOTED REGULAR, call->root
+#define ALLGATHER_VECTOR PLAIN(call->send), VECTOR(call->receive)
+#define GATHER_VECTOR ALLGATHER_VECTOR, call->root
+#define SCATTER_VECTOR VECTOR(call->send), PLAIN(call->receive), call->root
+#define ALLTOALL_VECTOR VECTOR(call->send), VECTOR(call->receive)
+#define ALLTOALL_TYPED TYPED(call->send), TYPED(call->receive)
+#define REDUCTION OPERANDS(call->count)
+#define ROOTED_REDUCTION REDUCTION, call->root
+#define VECTOR_REDUCTION OPERANDS(call->counts)
+
+#define RUN_BLOCKING(KIND, name, SIGNATURE)                                                        \
+    case SMIPC_COLL_##KIND:                                                                        \
+        return beneath->coll_##name(SIGNATURE, comm, beneath->coll_##name##_module);
+#define RUN_NONBLOCKING(KIND, name, SIGNATURE)                                                     \
+    case SMIPC_COLL_##KIND:                                                                        \
+        return beneath->coll_i##name(SIGNATURE, comm, request, beneath->coll_i##name##_module);
+#define RUN_PERSISTENT(KIND, name, SIGNATURE)                                                      \
+    case SMIPC_COLL_##KIND:                                                                        \
+        return beneath->coll_##name##_init(SIGNATURE, comm, call->info, request,                   \
+                                           beneath->coll_##name##_init_module);
+
+int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request)
+{
+    const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
+    ompi_communicator_t *comm = call->module->comm;
+    if (SMIPC_COLL_BLOCKING == call->form) {
+        switch (call->kind) {
+            SMIPC_COLLECTIVES(RUN_BLOCKING)
+        case SMIPC_COLL_REDUCE_LOCAL:
+            return beneath->coll_reduce_local(REDUCTION, beneath->coll_reduce_local_module);
+        }
+    } else if (SMIPC_COLL_NONBLOCKING == call->form) {
+        switch (call->kind) {
+            SMIPC_COLLECTIVES(RUN_NONBLOCKING)
+        case SMIPC_COLL_REDUCE_LOCAL:
+            break;
+        }
+    } else {
+        switch (call->kind) {
+            SMIPC_COLLECTIVES(RUN_PERSISTENT)
+        case SMIPC_COLL_REDUCE_LOCAL:
+            break;
+        }
+    }
+    return MPI_ERR_INTERN;
+}
+
+#define MODULES_BY_FORM(KIND, name, SIGNATURE)                                                     \
+    {beneath->coll_##name##_module, beneath->coll_i##name##_module,                                \
+     beneath->coll_##name##_init_module},
+
+const char *smipc_coll_component_beneath(const struct smipc_coll_call *call)
+{
+    const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
+    const mca_coll_base_module_t *const modules[][SMIPC_COLL_PERSISTENT + 1] = {
+        SMIPC_COLLECTIVES(MODULES_BY_FORM){beneath->coll_reduce_local_module},
+    };
+    mca_coll_base_avail_coll_t *available = NULL;
+    OPAL_LIST_FOREACH(available, beneath->module_list, mca_coll_base_avail_coll_t)
+    {
+        if (available->ac_module == modules[call->kind][call->form]) {
+            return available->ac_component_name;
+        }
+    }
+    return "";
+}

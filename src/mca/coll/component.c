@@ -1,0 +1,94 @@
+/* Selection of coll/smipc, and its parameters. */
+#include "config.h"
+
+#include "mca/coll/coll.h"
+#include "mca/coll/version.h"
+
+#include "ompi/group/group.h"
+
+enum {
+    HIGHEST_PRIORITY = 100,
+    DEFAULT_LARGE_SIZE = 64 * 1024
+};
+
+size_t smipc_coll_large_size;
+static int priority;
+
+typedef struct smipc_coll_module smipc_coll_module_t;
+static OBJ_CLASS_INSTANCE(smipc_coll_module_t, mca_coll_base_module_t, NULL, NULL);
+
+/* Ranks of different jobs need not agree on whether they share a node. */
+static bool is_within_node(ompi_communicator_t *comm)
+{
+    if (OMPI_COMM_IS_INTER(comm) || ompi_group_have_remote_peers(comm->c_local_group)) {
+        return false;
+    }
+    for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
+        if (ompi_comm_peer_lookup(comm, rank)->super.proc_name.jobid != OMPI_PROC_MY_NAME->jobid) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Modules are enabled from the lowest priority up, and the communicator keeps them all alive. */
+static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    struct smipc_coll_module *module = (struct smipc_coll_module *)base;
+    module->comm = comm;
+    module->beneath = *comm->c_coll;
+    module->within_node = is_within_node(comm);
+    smipc_coll_install(module);
+    return OMPI_SUCCESS;
+}
+
+static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *module_priority)
+{
+    (void)comm;
+    struct smipc_coll_module *module = smipc_is_active() ? OBJ_NEW(smipc_coll_module_t) : NULL;
+    if (NULL == module) {
+        return NULL;
+    }
+    module->super.coll_module_enable = enable_module;
+    *module_priority = priority;
+    return &module->super;
+}
+
+static int query_threads(bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads;
+    (void)mpi_threads;
+    return OMPI_SUCCESS;
+}
+
+static int register_parameters(void);
+
+OMPI_DECLSPEC const mca_coll_base_component_t mca_coll_smipc_component = {
+    .collm_version = {SMIPC_COLL_BASE_VERSION, .mca_component_name = "smipc",
+                      MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                            OMPI_RELEASE_VERSION),
+                      .mca_register_component_params = register_parameters},
+    .collm_init_query = query_threads,
+    .collm_comm_query = query_communicator,
+};
+
+static int register_parameters(void)
+{
+    const mca_base_component_t *component = &mca_coll_smipc_component.collm_version;
+    priority = HIGHEST_PRIORITY;
+    int index = mca_base_component_var_register(
+        component, "priority",
+        "Priority under pml/smipc. Components with a higher one are handed GPU buffers as they are",
+        MCA_BASE_VAR_TYPE_INT, NULL, 0, 0, OPAL_INFO_LVL_9, MCA_BASE_VAR_SCOPE_ALL_EQ, &priority);
+    if (index < 0) {
+        return index;
+    }
+    smipc_coll_large_size = DEFAULT_LARGE_SIZE;
+    index = mca_base_component_var_register(
+        component, "large_size",
+        "Bytes from which collectives that only move data send GPU buffers as they are, instead of "
+        "staging them in host memory. Must be the same on all ranks",
+        MCA_BASE_VAR_TYPE_SIZE_T, NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_ALL_EQ,
+        &smipc_coll_large_size);
+    return index < 0 ? index : OMPI_SUCCESS;
+}

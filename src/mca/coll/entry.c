@@ -1,0 +1,193 @@
+/* The module's slots. Each collective is described once, for its three forms. */
+#include "config.h"
+
+#include "mca/coll/coll.h"
+
+static int peers(const struct smipc_coll_call *call)
+{
+    ompi_communicator_t *comm = call->module->comm;
+    return OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : ompi_comm_size(comm);
+}
+
+static bool is_root(const struct smipc_coll_call *call)
+{
+    ompi_communicator_t *comm = call->module->comm;
+    return call->root == (OMPI_COMM_IS_INTER(comm) ? MPI_ROOT : ompi_comm_rank(comm));
+}
+
+/* False in the root's group of an intercommunicator. */
+static bool talks_to_root(const struct smipc_coll_call *call)
+{
+    return call->root >= 0;
+}
+
+static void use(struct smipc_coll_call *call, struct smipc_coll_buffer *buffer, int blocks)
+{
+    if (MPI_IN_PLACE != buffer->base) {
+        buffer->blocks = blocks;
+    } else if (0 != blocks) {
+        call->in_place = true;
+    }
+}
+
+static void describe_rooted(struct smipc_coll_call *call, struct smipc_coll_buffer *roots,
+                            struct smipc_coll_buffer *each)
+{
+    use(call, roots, is_root(call) ? peers(call) : 0);
+    use(call, each, talks_to_root(call));
+}
+
+static void describe_reduction(struct smipc_coll_call *call)
+{
+    ompi_communicator_t *comm = call->module->comm;
+    size_t inputs = (size_t)call->count;
+    call->results = inputs;
+    if (SMIPC_COLL_REDUCE_SCATTER == call->kind) {
+        for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
+            inputs += (size_t)call->counts[rank];
+        }
+        call->results = (size_t)call->counts[ompi_comm_rank(comm)];
+    } else if (SMIPC_COLL_REDUCE_SCATTER_BLOCK == call->kind) {
+        inputs *= (size_t)ompi_comm_size(comm);
+    }
+
+    const bool rooted = SMIPC_COLL_REDUCE == call->kind;
+    use(call, &call->send, !rooted || talks_to_root(call));
+    use(call, &call->receive, !rooted || is_root(call));
+    call->send.count = inputs;
+    call->receive.count = call->in_place ? inputs : call->results;
+    if (0 == call->receive.blocks ||
+        (SMIPC_COLL_EXSCAN == call->kind && 0 == ompi_comm_rank(comm))) {
+        call->results = 0;
+    }
+}
+
+/* Works out which blocks of its buffers this rank reads and writes. */
+static struct smipc_coll_call *describe(struct smipc_coll_call *call)
+{
+    switch (call->kind) {
+    case SMIPC_COLL_BCAST:
+        use(call, &call->send, is_root(call));
+        use(call, &call->receive, !is_root(call) && talks_to_root(call));
+        break;
+    case SMIPC_COLL_GATHER:
+    case SMIPC_COLL_GATHERV:
+        describe_rooted(call, &call->receive, &call->send);
+        break;
+    case SMIPC_COLL_SCATTER:
+    case SMIPC_COLL_SCATTERV:
+        describe_rooted(call, &call->send, &call->receive);
+        break;
+    case SMIPC_COLL_ALLGATHER:
+    case SMIPC_COLL_ALLGATHERV:
+        use(call, &call->send, 1);
+        use(call, &call->receive, peers(call));
+        break;
+    case SMIPC_COLL_ALLTOALL:
+    case SMIPC_COLL_ALLTOALLV:
+    case SMIPC_COLL_ALLTOALLW:
+        use(call, &call->send, peers(call));
+        use(call, &call->receive, peers(call));
+        break;
+    default:
+        describe_reduction(call);
+        break;
+    }
+    return call;
+}
+
+/* For each signature, its parameters and the fields of the call that they fill. */
+#define PLAIN_PARAMETERS(side) void *side, int side##_count, ompi_datatype_t *side##_type
+#define PLAIN_FIELDS(side)                                                                         \
+    .side = {.base = (void *)(side), .count = (size_t)side##_count, .type = side##_type}
+#define BLOCKS_PARAMETERS(side)                                                                    \
+    void *side, const int *side##_counts, const int *side##_displacements
+#define BLOCKS_FIELDS(side)                                                                        \
+    .base = (void *)(side), .counts = side##_counts, .displacements = side##_displacements
+#define VECTOR_PARAMETERS(side) BLOCKS_PARAMETERS(side), ompi_datatype_t *side##_type
+#define VECTOR_FIELDS(side) .side = {BLOCKS_FIELDS(side), .type = side##_type}
+#define TYPED_PARAMETERS(side) BLOCKS_PARAMETERS(side), ompi_datatype_t *const *side##_types
+#define TYPED_FIELDS(side) .side = {BLOCKS_FIELDS(side), .types = side##_types}
+#define OPERANDS_PARAMETERS(count)                                                                 \
+    const void *send, void *receive, count, ompi_datatype_t *type, ompi_op_t *op
+#define OPERANDS_FIELDS                                                                            \
+    .send = {.base = (void *)send, .type = type}, .receive = {.base = receive, .type = type},      \
+    .op = op
+
+#define BROADCAST_PARAMETERS PLAIN_PARAMETERS(send), int root
+#define BROADCAST_FIELDS                                                                           \
+    PLAIN_FIELDS(send), .receive = {.base = send, .count = (size_t)send_count, .type = send_type}, \
+                        .root = root
+#define REGULAR_PARAMETERS const PLAIN_PARAMETERS(send), PLAIN_PARAMETERS(receive)
+#define REGULAR_FIELDS PLAIN_FIELDS(send), PLAIN_FIELDS(receive)
+#define ROOTED_PARAMETERS REGULAR_PARAMETERS, int root
+#define ROOTED_FIELDS REGULAR_FIELDS, .root = root
+#define ALLGATHER_VECTOR_PARAMETERS const PLAIN_PARAMETERS(send), VECTOR_PARAMETERS(receive)
+#define ALLGATHER_VECTOR_FIELDS PLAIN_FIELDS(send), VECTOR_FIELDS(receive)
+#define GATHER_VECTOR_PARAMETERS ALLGATHER_VECTOR_PARAMETERS, int root
+#define GATHER_VECTOR_FIELDS ALLGATHER_VECTOR_FIELDS, .root = root
+#define SCATTER_VECTOR_PARAMETERS const VECTOR_PARAMETERS(send), PLAIN_PARAMETERS(receive), int root
+#define SCATTER_VECTOR_FIELDS VECTOR_FIELDS(send), PLAIN_FIELDS(receive), .root = root
+#define ALLTOALL_VECTOR_PARAMETERS const VECTOR_PARAMETERS(send), VECTOR_PARAMETERS(receive)
+#define ALLTOALL_VECTOR_FIELDS VECTOR_FIELDS(send), VECTOR_FIELDS(receive)
+#define ALLTOALL_TYPED_PARAMETERS const TYPED_PARAMETERS(send), TYPED_PARAMETERS(receive)
+#define ALLTOALL_TYPED_FIELDS TYPED_FIELDS(send), TYPED_FIELDS(receive)
+#define REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count)
+#define REDUCTION_FIELDS OPERANDS_FIELDS, .count = count
+#define ROOTED_REDUCTION_PARAMETERS REDUCTION_PARAMETERS, int root
+#define ROOTED_REDUCTION_FIELDS REDUCTION_FIELDS, .root = root
+#define VECTOR_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(const int *counts)
+#define VECTOR_REDUCTION_FIELDS OPERANDS_FIELDS, .counts = counts
+
+#define DESCRIBE(KIND, FORM, ...)                                                                  \
+    describe(&(struct smipc_coll_call){.module = (struct smipc_coll_module *)module,               \
+                                       .kind = SMIPC_COLL_##KIND,                                  \
+                                       .form = SMIPC_COLL_##FORM,                                  \
+                                       __VA_ARGS__})
+
+#define DEFINE_SLOTS(KIND, name, SIGNATURE)                                                        \
+    static int name(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                             \
+                    mca_coll_base_module_t *module)                                                \
+    {                                                                                              \
+        (void)comm;                                                                                \
+        return smipc_coll_run_blocking(DESCRIBE(KIND, BLOCKING, SIGNATURE##_FIELDS));              \
+    }                                                                                              \
+    static int i##name(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                          \
+                       ompi_request_t **request, mca_coll_base_module_t *module)                   \
+    {                                                                                              \
+        (void)comm;                                                                                \
+        return smipc_coll_run_request(DESCRIBE(KIND, NONBLOCKING, SIGNATURE##_FIELDS), request);   \
+    }                                                                                              \
+    static int name##_init(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                      \
+                           struct ompi_info_t *info, ompi_request_t **request,                     \
+                           mca_coll_base_module_t *module)                                         \
+    {                                                                                              \
+        (void)comm;                                                                                \
+        return smipc_coll_run_request(                                                             \
+            DESCRIBE(KIND, PERSISTENT, SIGNATURE##_FIELDS, .info = info), request);                \
+    }
+
+SMIPC_COLLECTIVES(DEFINE_SLOTS)
+
+static int reduce_local(REDUCTION_PARAMETERS, mca_coll_base_module_t *module)
+{
+    return smipc_coll_run_blocking(DESCRIBE(REDUCE_LOCAL, BLOCKING, REDUCTION_FIELDS));
+}
+
+static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
+{
+    const mca_coll_base_comm_coll_t *beneath = &((struct smipc_coll_module *)module)->beneath;
+    smipc_release_freed_memory((struct smipc_comm *)comm->c_pml_comm);
+    return beneath->coll_barrier(comm, beneath->coll_barrier_module);
+}
+
+#define INSTALL(slot)                                                                              \
+    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
+#define INSTALL_FORMS(KIND, name, SIGNATURE) INSTALL(name) INSTALL(i##name) INSTALL(name##_init)
+
+void smipc_coll_install(struct smipc_coll_module *module)
+{
+    SMIPC_COLLECTIVES(INSTALL_FORMS)
+    INSTALL(reduce_local)
+    INSTALL(barrier)
+}

@@ -1,0 +1,257 @@
+/* Rewrites a call that has GPU buffers, so that the module beneath never touches them itself. */
+#include "config.h"
+
+#include "mca/coll/coll.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "mca/coll/help.h"
+
+static bool is_alltoall(const struct smipc_coll_call *call)
+{
+    return SMIPC_COLL_ALLTOALL == call->kind || SMIPC_COLL_ALLTOALLV == call->kind ||
+           SMIPC_COLL_ALLTOALLW == call->kind;
+}
+
+static bool is_scatter(const struct smipc_coll_call *call)
+{
+    return SMIPC_COLL_SCATTER == call->kind || SMIPC_COLL_SCATTERV == call->kind;
+}
+
+/* Adds the copy of the block that this rank sends to itself. Returns false if it sends none. */
+static bool copy_own_block(const struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    if (0 == call->send.blocks || 0 == call->receive.blocks) {
+        return false;
+    }
+    const int rank = ompi_comm_rank(call->module->comm);
+    smipc_staging_add_copy(staging, SMIPC_BEFORE, smipc_coll_block_of(&call->receive, rank),
+                           smipc_coll_block_of(&call->send, rank));
+    return true;
+}
+
+/*
+ * Whether the module beneath hands every block but this rank's own straight to the PML. Other
+ * components, such as sm and han, and tuned's algorithms for equal blocks copy with the CPU.
+ */
+static bool beneath_only_sends(const struct smipc_coll_call *call)
+{
+    const char *component = smipc_coll_component_beneath(call);
+    const bool libnbc = 0 == strcmp(component, "libnbc");
+    const bool linear = 0 == strcmp(component, "basic") || 0 == strcmp(component, "tuned");
+    if (SMIPC_COLL_BCAST == call->kind) {
+        return libnbc || linear || 0 == strcmp(component, "inter");
+    }
+    /* libnbc takes equal addresses to mean MPI_IN_PLACE. */
+    if (OMPI_COMM_IS_INTER(call->module->comm) || call->send.base == call->receive.base ||
+        (is_alltoall(call) && call->in_place)) {
+        return false;
+    }
+    switch (call->kind) {
+    case SMIPC_COLL_GATHERV:
+    case SMIPC_COLL_SCATTERV:
+    case SMIPC_COLL_ALLTOALLV:
+    case SMIPC_COLL_ALLTOALLW:
+        return libnbc || linear;
+    case SMIPC_COLL_ALLTOALL:
+        /* It becomes an MPI_Ialltoallv, which sends the same messages but has int displacements. */
+        return libnbc && call->send.count * (size_t)call->send.blocks <= INT_MAX &&
+               call->receive.count * (size_t)call->receive.blocks <= INT_MAX;
+    default:
+        return libnbc;
+    }
+}
+
+static void drop_own_block(struct smipc_coll_buffer *buffer, int rank,
+                           struct smipc_staging *staging)
+{
+    int *counts = smipc_staging_allocate(staging, 2 * (size_t)buffer->blocks * sizeof(int));
+    if (NULL == counts) {
+        return;
+    }
+    int *displacements = counts + buffer->blocks;
+    for (int i = 0; i < buffer->blocks; i++) {
+        counts[i] = i == rank ? 0 : (int)smipc_coll_block(buffer, i).count;
+        displacements[i] = NULL != buffer->counts ? buffer->displacements[i] : i * counts[i];
+    }
+    buffer->counts = counts;
+    buffer->displacements = displacements;
+}
+
+/* Leaves the buffers where they are, and takes this rank's own block out of the call. */
+static void keep_on_device(struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    if (!copy_own_block(call, staging)) {
+        return;
+    }
+    if (is_alltoall(call)) {
+        const int rank = ompi_comm_rank(call->module->comm);
+        drop_own_block(&call->send, rank, staging);
+        drop_own_block(&call->receive, rank, staging);
+        call->kind = SMIPC_COLL_ALLTOALL == call->kind ? SMIPC_COLL_ALLTOALLV : call->kind;
+    } else if (is_scatter(call)) {
+        call->receive.base = MPI_IN_PLACE;
+    } else {
+        call->send.base = MPI_IN_PLACE;
+    }
+}
+
+static const int *pack_displacements(const struct smipc_coll_buffer *buffer,
+                                     struct smipc_staging *staging)
+{
+    int *displacements = smipc_staging_allocate(staging, (size_t)buffer->blocks * sizeof(int));
+    size_t elements = 0;
+    for (int i = 0; NULL != displacements && i < buffer->blocks; i++) {
+        if (elements > INT_MAX && 0 != buffer->counts[i]) {
+            smipc_coll_help("too-many-elements");
+            smipc_staging_note(staging, MPI_ERR_COUNT);
+            break;
+        }
+        displacements[i] = elements > INT_MAX ? 0 : (int)elements;
+        elements += (size_t)buffer->counts[i];
+    }
+    return displacements;
+}
+
+/* MPI_Alltoallw's displacements are ints in bytes, so a block's type takes over a larger one. */
+static void pack_typed_blocks(struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
+{
+    const size_t blocks = (size_t)buffer->blocks;
+    int *displacements = smipc_staging_allocate(staging, blocks * sizeof(int));
+    MPI_Datatype *types = smipc_staging_allocate(staging, blocks * sizeof(MPI_Datatype));
+    size_t offset = 0;
+    for (int i = 0; NULL != displacements && NULL != types && i < buffer->blocks; i++) {
+        const struct smipc_region block = smipc_coll_block(buffer, i);
+        const size_t size = smipc_region_size(block);
+        const size_t shift = offset > INT_MAX ? offset : 0;
+        displacements[i] = (int)(offset - shift);
+        types[i] = 0 == size ? block.type : smipc_staging_packed_type(staging, block.type, shift);
+        offset += size;
+    }
+    buffer->displacements = displacements;
+    buffer->types = types;
+}
+
+/* Host memory for the same blocks with no gap in or between them. */
+static struct smipc_coll_buffer pack(struct smipc_coll_buffer buffer, struct smipc_staging *staging)
+{
+    buffer.base = smipc_staging_allocate(staging, smipc_coll_size(&buffer));
+    if (NULL != buffer.types) {
+        pack_typed_blocks(&buffer, staging);
+        return buffer;
+    }
+    buffer.type = smipc_staging_packed_type(staging, buffer.type, 0);
+    if (NULL != buffer.displacements) {
+        buffer.displacements = pack_displacements(&buffer, staging);
+    }
+    return buffer;
+}
+
+static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer *buffer,
+                         struct smipc_staging *staging)
+{
+    if (!smipc_coll_is_on_device(buffer)) {
+        return;
+    }
+    const struct smipc_coll_buffer packed = pack(*buffer, staging);
+    const int rank = ompi_comm_rank(call->module->comm);
+    const bool receives = buffer == &call->receive;
+    for (int i = 0; MPI_SUCCESS == staging->error && i < buffer->blocks; i++) {
+        const struct smipc_region device = smipc_coll_block(buffer, i);
+        const struct smipc_region host = smipc_coll_block(&packed, i);
+        const bool stays = call->in_place && i == rank;
+        if (!receives || stays || (call->in_place && is_alltoall(call))) {
+            smipc_staging_add_copy(staging, SMIPC_BEFORE, host, device);
+        }
+        if (receives && !stays) {
+            smipc_staging_add_copy(staging, SMIPC_AFTER, device, host);
+        }
+    }
+    *buffer = packed;
+}
+
+/* libnbc's algorithm for these in place overwrites blocks it has yet to send when a count is zero.
+ * Every rank is in place if one is, so all of them can leave that algorithm. */
+static bool is_unsafe_in_place(const struct smipc_coll_call *call)
+{
+    return call->in_place && SMIPC_COLL_BLOCKING != call->form &&
+           (SMIPC_COLL_ALLTOALLV == call->kind || SMIPC_COLL_ALLTOALLW == call->kind);
+}
+
+static void send_from_copy(struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    drop_own_block(&call->receive, ompi_comm_rank(call->module->comm), staging);
+    call->send = pack(call->receive, staging);
+    call->in_place = false;
+    for (int i = 0; MPI_SUCCESS == staging->error && i < call->send.blocks; i++) {
+        smipc_staging_add_copy(staging, SMIPC_BEFORE, smipc_coll_block(&call->send, i),
+                               smipc_coll_block(&call->receive, i));
+    }
+}
+
+/* The operator interprets the datatype, so an operand keeps its layout on the host. */
+static void stage_operand(struct smipc_coll_buffer *buffer, bool is_input, size_t results,
+                          struct smipc_staging *staging)
+{
+    if (!smipc_coll_is_on_device(buffer)) {
+        return;
+    }
+    struct smipc_region device = smipc_coll_block(buffer, 0);
+    struct smipc_region host = smipc_staging_mirror(staging, device);
+    if (is_input) {
+        smipc_staging_add_copy(staging, SMIPC_BEFORE, host, device);
+    }
+    device.count = results;
+    host.count = results;
+    smipc_staging_add_copy(staging, SMIPC_AFTER, device, host);
+    buffer->base = host.address;
+}
+
+/* The caller may free them at once, and Open MPI retains none for a persistent collective. */
+static void retain_datatypes(const struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
+{
+    for (int i = 0; i < buffer->blocks && (0 == i || NULL != buffer->types); i++) {
+        smipc_staging_retain(staging, (opal_object_t *)smipc_coll_block(buffer, i).type);
+    }
+}
+
+bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call)
+{
+    return smipc_coll_is_on_device(&call->send) || smipc_coll_is_on_device(&call->receive) ||
+           is_unsafe_in_place(call);
+}
+
+bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    ompi_communicator_t *comm = call->module->comm;
+    const bool is_local = SMIPC_COLL_REDUCE_LOCAL == call->kind;
+    if (OMPI_COMM_IS_INTRA(comm) && 1 == ompi_comm_size(comm) && !is_local) {
+        if (SMIPC_COLL_EXSCAN != call->kind) {
+            copy_own_block(call, staging);
+        }
+        return false;
+    }
+
+    retain_datatypes(&call->send, staging);
+    retain_datatypes(&call->receive, staging);
+    if (is_unsafe_in_place(call)) {
+        send_from_copy(call, staging);
+    }
+    if (MPI_SUCCESS != staging->error) {
+        return false;
+    }
+    if (NULL != call->op) {
+        smipc_staging_retain(staging, (opal_object_t *)call->op);
+        stage_operand(&call->send, true, 0, staging);
+        stage_operand(&call->receive, call->in_place || is_local, call->results, staging);
+    } else if (smipc_coll_size(&call->send) + smipc_coll_size(&call->receive) >=
+                   smipc_coll_large_size &&
+               beneath_only_sends(call)) {
+        keep_on_device(call, staging);
+    } else {
+        stage_blocks(call, &call->send, staging);
+        stage_blocks(call, &call->receive, staging);
+    }
+    return true;
+}

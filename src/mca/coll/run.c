@@ -1,0 +1,62 @@
+/* The choice of path for a described call. */
+#include "config.h"
+
+#include "mca/coll/coll.h"
+
+int smipc_coll_run_blocking(struct smipc_coll_call *call)
+{
+    if (smipc_coll_is_exchange(call)) {
+        return smipc_coll_exchange(call);
+    }
+    if (!smipc_coll_needs_rewrite(call)) {
+        return smipc_coll_run_beneath(call, NULL);
+    }
+
+    struct smipc_staging *staging = smipc_staging_create(call->module->comm);
+    if (NULL == staging) {
+        return MPI_ERR_NO_MEM;
+    }
+    const bool communicates = smipc_coll_rewrite(call, staging);
+    int error = smipc_staging_copy(staging, SMIPC_BEFORE);
+    if (MPI_SUCCESS == error && communicates) {
+        error = smipc_coll_run_beneath(call, NULL);
+    }
+    return smipc_staging_conclude(staging, error);
+}
+
+static int start_operation(struct smipc_coll_call *call, struct smipc_staging *staging,
+                           ompi_request_t **operation)
+{
+    const bool communicates = smipc_coll_rewrite(call, staging);
+    const bool persistent = SMIPC_COLL_PERSISTENT == call->form;
+    const int error = persistent ? staging->error : smipc_staging_copy(staging, SMIPC_BEFORE);
+    if (MPI_SUCCESS != error) {
+        return error;
+    }
+    if (communicates) {
+        return smipc_coll_run_beneath(call, operation);
+    }
+    *operation = &ompi_request_empty;
+    return persistent ? ompi_request_persistent_noop_create(operation) : MPI_SUCCESS;
+}
+
+int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request)
+{
+    if (!smipc_coll_needs_rewrite(call)) {
+        return smipc_coll_run_beneath(call, request);
+    }
+
+    ompi_communicator_t *comm = call->module->comm;
+    struct smipc_staging *staging = smipc_staging_create(comm);
+    if (NULL == staging) {
+        return MPI_ERR_NO_MEM;
+    }
+    ompi_request_t *operation = NULL;
+    const int error = start_operation(call, staging, &operation);
+    if (MPI_SUCCESS != error) {
+        return smipc_staging_conclude(staging, error);
+    }
+    *request = smipc_staging_to_request(staging, operation, OMPI_REQUEST_COLL,
+                                        (ompi_mpi_object_t){.comm = comm});
+    return MPI_SUCCESS;
+}

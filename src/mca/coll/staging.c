@@ -1,0 +1,248 @@
+#include "config.h"
+
+#include "mca/coll/staging.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "mca/coll/help.h"
+
+/* Operators assign whole structs, padding included, so a mirror has a margin at both ends. */
+enum {
+    MIRROR_MARGIN = 64
+};
+
+struct smipc_staging_item {
+    struct smipc_staging_item *next;
+    opal_object_t *object;
+    alignas(max_align_t) char memory[];
+};
+
+struct smipc_staging_copy {
+    struct smipc_staging_copy *next;
+    struct smipc_region to;
+    struct smipc_region from;
+    ompi_request_t *requests[2];
+};
+
+static void *allocate(size_t size)
+{
+    void *memory = malloc(size);
+    if (NULL == memory) {
+        smipc_coll_help("no-staging-memory", size);
+    }
+    return memory;
+}
+
+void smipc_staging_note(struct smipc_staging *staging, int error)
+{
+    if (MPI_SUCCESS == staging->error) {
+        staging->error = error;
+    }
+}
+
+struct smipc_staging *smipc_staging_create(ompi_communicator_t *comm)
+{
+    struct smipc_staging *staging = allocate(sizeof(*staging));
+    if (NULL != staging) {
+        *staging = (struct smipc_staging){
+            .comm = OMPI_COMM_IS_INTER(comm) ? comm->c_local_comm : comm,
+        };
+        smipc_staging_retain(staging, (opal_object_t *)comm);
+    }
+    return staging;
+}
+
+void smipc_staging_destroy(struct smipc_staging *staging)
+{
+    while (NULL != staging->items) {
+        struct smipc_staging_item *item = staging->items;
+        staging->items = item->next;
+        if (NULL != item->object) {
+            OBJ_RELEASE(item->object);
+        }
+        free(item);
+    }
+    free(staging);
+}
+
+void *smipc_staging_allocate(struct smipc_staging *staging, size_t size)
+{
+    if (MPI_SUCCESS != staging->error) {
+        return NULL;
+    }
+    struct smipc_staging_item *item = allocate(sizeof(*item) + size);
+    if (NULL == item) {
+        smipc_staging_note(staging, MPI_ERR_NO_MEM);
+        return NULL;
+    }
+    item->next = staging->items;
+    item->object = NULL;
+    staging->items = item;
+    return item->memory;
+}
+
+void smipc_staging_retain(struct smipc_staging *staging, opal_object_t *object)
+{
+    if (NULL != smipc_staging_allocate(staging, 0)) {
+        OBJ_RETAIN(object);
+        staging->items->object = object;
+    }
+}
+
+static ptrdiff_t extent_of(const ompi_datatype_t *type)
+{
+    return type->super.ub - type->super.lb;
+}
+
+ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_datatype_t *type,
+                                           size_t offset)
+{
+    const ptrdiff_t size = (ptrdiff_t)type->super.size;
+    if (0 == offset && 0 == type->super.true_lb && size == type->super.true_ub &&
+        size == extent_of(type)) {
+        return type;
+    }
+    ompi_datatype_t *packed = ompi_datatype_create(1);
+    if (NULL == packed) {
+        smipc_staging_note(staging, MPI_ERR_NO_MEM);
+        return NULL;
+    }
+    smipc_staging_note(staging,
+                       ompi_datatype_add(packed, MPI_BYTE, (size_t)size, (ptrdiff_t)offset, 1));
+    smipc_staging_note(staging, ompi_datatype_commit(&packed));
+    smipc_staging_retain(staging, (opal_object_t *)packed);
+    ompi_datatype_t *retained = MPI_SUCCESS == staging->error ? packed : NULL;
+    OBJ_RELEASE(packed);
+    return retained;
+}
+
+struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region)
+{
+    const ptrdiff_t last = ((ptrdiff_t)region.count - 1) * extent_of(region.type);
+    const ptrdiff_t high = region.type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
+    ptrdiff_t low = region.type->super.true_lb + (last < 0 ? last : 0);
+    /* A whole number of margins keeps the origin as aligned as the allocation. */
+    low = (low / MIRROR_MARGIN - 2) * MIRROR_MARGIN;
+
+    char *memory = smipc_staging_allocate(staging, (size_t)(high - low));
+    region.address = NULL == memory ? NULL : memory - low;
+    return region;
+}
+
+static bool continues(struct smipc_region first, struct smipc_region second)
+{
+    return first.type == second.type &&
+           (char *)first.address + (ptrdiff_t)first.count * extent_of(first.type) == second.address;
+}
+
+void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,
+                            struct smipc_region to, struct smipc_region from)
+{
+    if (MPI_SUCCESS != staging->error || 0 == smipc_region_size(from)) {
+        return;
+    }
+    struct smipc_staging_copy *previous = staging->copies[phase];
+    if (NULL != previous && continues(previous->to, to) && continues(previous->from, from)) {
+        previous->to.count += to.count;
+        previous->from.count += from.count;
+        return;
+    }
+    struct smipc_staging_copy *copy = smipc_staging_allocate(staging, sizeof(*copy));
+    if (NULL != copy) {
+        *copy = (struct smipc_staging_copy){.next = previous,
+                                            .to = to,
+                                            .from = from,
+                                            .requests = {MPI_REQUEST_NULL, MPI_REQUEST_NULL}};
+        staging->copies[phase] = copy;
+        smipc_staging_retain(staging, (opal_object_t *)to.type);
+        smipc_staging_retain(staging, (opal_object_t *)from.type);
+    }
+}
+
+/* One thread's sends and receives pair up in order, so a tag for each thread keeps copies apart.
+ * These lie at the far end of the tags that Open MPI reserves for collectives. */
+static int tag_of_thread(void)
+{
+    static _Thread_local int tag;
+    if (0 == tag) {
+        tag = -INT_MAX + gettid();
+    }
+    return tag;
+}
+
+static int post_copy(struct smipc_staging_copy *copy, ompi_communicator_t *comm)
+{
+    const int self = ompi_comm_rank(comm);
+    const int tag = tag_of_thread();
+    int error = MCA_PML_CALL(irecv(copy->to.address, copy->to.count, copy->to.type, self, tag, comm,
+                                   &copy->requests[0]));
+    if (MPI_SUCCESS != error) {
+        copy->requests[0] = MPI_REQUEST_NULL;
+        return error;
+    }
+    error = MCA_PML_CALL(isend(copy->from.address, copy->from.count, copy->from.type, self, tag,
+                               MCA_PML_BASE_SEND_STANDARD, comm, &copy->requests[1]));
+    if (MPI_SUCCESS != error) {
+        copy->requests[1] = MPI_REQUEST_NULL;
+        ompi_request_cancel(copy->requests[0]);
+    }
+    return error;
+}
+
+void smipc_staging_post(struct smipc_staging *staging, enum smipc_phase phase)
+{
+    for (struct smipc_staging_copy *copy = staging->copies[phase];
+         NULL != copy && MPI_SUCCESS == staging->error; copy = copy->next) {
+        smipc_staging_note(staging, post_copy(copy, staging->comm));
+    }
+}
+
+bool smipc_staging_has_copied(const struct smipc_staging *staging, enum smipc_phase phase)
+{
+    for (const struct smipc_staging_copy *copy = staging->copies[phase]; NULL != copy;
+         copy = copy->next) {
+        if (!REQUEST_COMPLETE(copy->requests[0]) || !REQUEST_COMPLETE(copy->requests[1])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int smipc_wait(ompi_request_t **request, ompi_status_public_t *status)
+{
+    if (MPI_REQUEST_NULL == *request) {
+        return MPI_SUCCESS;
+    }
+    const int error = ompi_request_wait(request, status);
+    if (MPI_REQUEST_NULL != *request && !(*request)->req_persistent) {
+        ompi_request_free(request);
+    }
+    return error;
+}
+
+int smipc_staging_finish(struct smipc_staging *staging, enum smipc_phase phase)
+{
+    for (struct smipc_staging_copy *copy = staging->copies[phase]; NULL != copy;
+         copy = copy->next) {
+        smipc_staging_note(staging, smipc_wait(&copy->requests[0], MPI_STATUS_IGNORE));
+        smipc_staging_note(staging, smipc_wait(&copy->requests[1], MPI_STATUS_IGNORE));
+    }
+    return staging->error;
+}
+
+int smipc_staging_copy(struct smipc_staging *staging, enum smipc_phase phase)
+{
+    smipc_staging_post(staging, phase);
+    return smipc_staging_finish(staging, phase);
+}
+
+int smipc_staging_conclude(struct smipc_staging *staging, int error)
+{
+    smipc_staging_note(staging, error);
+    error = smipc_staging_copy(staging, SMIPC_AFTER);
+    smipc_staging_destroy(staging);
+    return error;
+}

@@ -1,0 +1,99 @@
+/*
+ * A staging holds the copies to make before and after an operation that cannot touch GPU memory,
+ * and owns the host memory and the objects that they need. The copies are messages that the process
+ * sends to itself, so the PML handles every datatype and kind of memory and leaves gaps untouched.
+ *
+ * A failure while a staging is built is remembered and reported by smipc_staging_copy().
+ */
+#ifndef SMIPC_MCA_COLL_STAGING_H
+#define SMIPC_MCA_COLL_STAGING_H
+
+#include "ompi_config.h"
+
+#include "ompi/mca/coll/base/coll_base_util.h"
+
+#include "core/smipc.h"
+
+struct smipc_region {
+    void *address;
+    size_t count;
+    ompi_datatype_t *type;
+};
+
+enum smipc_phase {
+    SMIPC_BEFORE,
+    SMIPC_AFTER,
+    SMIPC_PHASES
+};
+
+enum smipc_staging_state {
+    SMIPC_STAGING_IDLE,
+    SMIPC_STAGING_OPERATING,
+    SMIPC_STAGING_COPYING
+};
+
+struct smipc_staging {
+    /* The staging doubles as the request of a non-blocking or persistent operation. Open MPI's
+     * bindings cast every collective request to this type. */
+    ompi_coll_base_nbc_request_t request;
+    ompi_communicator_t *comm;
+    int error;
+    struct smipc_staging_item *items;
+    struct smipc_staging_copy *copies[SMIPC_PHASES];
+    ompi_request_t *operation;
+    enum smipc_staging_state state;
+    bool abandoned;
+    struct smipc_staging *next_active;
+};
+
+static inline size_t smipc_region_size(struct smipc_region region)
+{
+    return 0 == region.count ? 0 : region.count * region.type->super.size;
+}
+
+static inline bool smipc_region_is_on_device(struct smipc_region region)
+{
+    return 0 != smipc_region_size(region) &&
+           smipc_is_device_memory((const char *)region.address + region.type->super.true_lb);
+}
+
+/* The copies travel on `comm`. Returns NULL, with a message, when out of memory. */
+struct smipc_staging *smipc_staging_create(ompi_communicator_t *comm);
+void smipc_staging_destroy(struct smipc_staging *staging);
+/* Keeps the first error. No copy starts after one. */
+void smipc_staging_note(struct smipc_staging *staging, int error);
+
+/* These return NULL on failure. What they return lives as long as the staging. */
+void *smipc_staging_allocate(struct smipc_staging *staging, size_t size);
+/* A type of the same size as `type` whose bytes lie together, `offset` bytes past its origin. */
+ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_datatype_t *type,
+                                           size_t offset);
+
+/* Host memory with the layout of `region`, for operations that depend on the datatype itself. */
+struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region);
+void smipc_staging_retain(struct smipc_staging *staging, opal_object_t *object);
+void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,
+                            struct smipc_region to, struct smipc_region from);
+
+/* Makes a phase's copies and waits for them. */
+int smipc_staging_copy(struct smipc_staging *staging, enum smipc_phase phase);
+/* The same in steps. Finishing does not block once smipc_staging_has_copied() is true. */
+void smipc_staging_post(struct smipc_staging *staging, enum smipc_phase phase);
+bool smipc_staging_has_copied(const struct smipc_staging *staging, enum smipc_phase phase);
+int smipc_staging_finish(struct smipc_staging *staging, enum smipc_phase phase);
+
+/* Ends a blocking operation: copies its result unless `error` is set, and destroys the staging. */
+int smipc_staging_conclude(struct smipc_staging *staging, int error);
+
+/*
+ * Turns the staging into a request that completes when `operation` and then the SMIPC_AFTER copies
+ * have, and that destroys it when freed. A persistent one makes the SMIPC_BEFORE copies at every
+ * start; otherwise the caller has made them. Errors go to the handler of `owner`.
+ */
+ompi_request_t *smipc_staging_to_request(struct smipc_staging *staging, ompi_request_t *operation,
+                                         ompi_request_type_t type, ompi_mpi_object_t owner);
+
+/* Waits for a request and frees it, unless it is persistent, whether or not it failed. */
+int smipc_wait(ompi_request_t **request, ompi_status_public_t *status);
+
+#endif
