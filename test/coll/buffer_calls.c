@@ -1,0 +1,271 @@
+/* The preloaded calls other than MPI-IO. Option: memory=KIND (device). */
+#include "config.h"
+
+#include "coll/elements.h"
+#include "coll/image.h"
+
+#include <mpi-ext.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    FEW = 50,
+    MANY = 30000,
+    PACKED_START = 5
+};
+
+static test_memory_t memory(void)
+{
+    return test_memory_from_name(test_option("memory", "device"));
+}
+
+static void replace(void *data, int count, MPI_Datatype type, int to, int from, MPI_Status *status,
+                    bool blocking)
+{
+    if (blocking) {
+        MPI_Sendrecv_replace(data, count, type, to, 7, from, 7, MPI_COMM_WORLD, status);
+        return;
+    }
+#if OMPI_MAJOR_VERSION >= 5
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isendrecv_replace(data, count, type, to, 7, from, 7, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, status);
+#endif
+}
+
+/* Shifts data along a line of ranks, or around a ring. Rank r sends r fewer elements than fit. */
+static void shift(int count, MPI_Datatype type, bool ring, bool blocking)
+{
+    test_describe("%d elements, ring %d, blocking %d", count, ring, blocking);
+    const int to = test_rank + 1 < test_ranks ? test_rank + 1 : ring ? 0 : MPI_PROC_NULL;
+    const int from = test_rank > 0 ? test_rank - 1 : ring ? test_ranks - 1 : MPI_PROC_NULL;
+    const int own = ring ? count : count + test_rank;
+    const int received = MPI_PROC_NULL == from ? 0 : ring ? count : count + from;
+    image_t image = image_create((size_t)own * type_extent(type), 0);
+    image_fill(&image, 0, (uint64_t)test_rank, own, type);
+    test_buffer_t buffer = test_buffer_alloc(memory(), image.size, 0);
+
+    MPI_Status status = {0};
+    replace(image_upload(&image, &buffer), own, type, to, from, &status, blocking);
+    int reported = -1;
+    MPI_Get_count(&status, type, &reported);
+    CHECK_EQ(reported, received);
+    CHECK_EQ(status.MPI_SOURCE, from);
+    image_fill(&image, 0, (uint64_t)from, received, type);
+    image_expect(&image, &buffer);
+    test_buffer_free(&buffer);
+    image_free(&image);
+}
+
+static void test_sendrecv_replace(void)
+{
+    for (int i = 0; i < (OMPI_MAJOR_VERSION >= 5 ? 8 : 4); i++) {
+        shift(i % 2 ? MANY : FEW, triples[i % TRIPLE_LAYOUTS], 0 != i / 2 % 2, i < 4);
+    }
+    shift(0, MPI_INT, true, true);
+}
+
+static int pack(bool external, const void *data, int count, MPI_Datatype type, void *packed,
+                int size, int *position)
+{
+    if (!external) {
+        return MPI_Pack(data, count, type, packed, size, position, MPI_COMM_WORLD);
+    }
+    MPI_Aint wide = *position;
+    const int error = MPI_Pack_external("external32", data, count, type, packed, size, &wide);
+    *position = (int)wide;
+    return error;
+}
+
+static int unpack(bool external, void *data, int count, MPI_Datatype type, const void *packed,
+                  int size, int *position)
+{
+    if (!external) {
+        return MPI_Unpack(packed, size, position, data, count, type, MPI_COMM_WORLD);
+    }
+    MPI_Aint wide = *position;
+    const int error = MPI_Unpack_external("external32", packed, size, &wide, data, count, type);
+    *position = (int)wide;
+    return error;
+}
+
+static void pack_and_unpack(bool external, int count, MPI_Datatype type, test_memory_t typed_memory,
+                            test_memory_t packed_memory)
+{
+    test_describe("external %d, %d elements, %s to %s", external, count,
+                  test_memory_name(typed_memory), test_memory_name(packed_memory));
+    const int end = PACKED_START + count * (int)type_size(type);
+    image_t blank = image_create((size_t)count * type_extent(type), 0);
+    image_t typed = image_create((size_t)count * type_extent(type), 0);
+    image_t packed = image_create((size_t)end, 0);
+    image_fill(&typed, 0, 1, count, type);
+    test_buffer_t typed_buffer = test_buffer_alloc(typed_memory, typed.size, 0);
+    test_buffer_t packed_buffer = test_buffer_alloc(packed_memory, packed.size, 0);
+    void *data = image_upload(&typed, &typed_buffer);
+    void *bytes = image_upload(&packed, &packed_buffer);
+
+    int position = PACKED_START;
+    CHECK_MPI_ERROR(pack(external, data, count, type, bytes, end - 1, &position), MPI_ERR_TRUNCATE);
+    image_expect(&packed, &packed_buffer);
+    CHECK_MPI(pack(external, data, count, type, bytes, end + FEW, &position));
+    CHECK_EQ(position, end);
+    position = PACKED_START;
+    CHECK_MPI(pack(external, typed.origin, count, type, packed.origin, end, &position));
+    image_expect(&packed, &packed_buffer);
+
+    image_upload(&blank, &typed_buffer);
+    position = PACKED_START;
+    CHECK_MPI_ERROR(unpack(external, data, count, type, bytes, end - 1, &position),
+                    MPI_ERR_TRUNCATE);
+    image_expect(&blank, &typed_buffer);
+    CHECK_MPI(unpack(external, data, count, type, bytes, end, &position));
+    CHECK_EQ(position, end);
+    image_expect(&typed, &typed_buffer);
+
+    test_buffer_free(&typed_buffer);
+    test_buffer_free(&packed_buffer);
+    image_free(&blank);
+    image_free(&typed);
+    image_free(&packed);
+}
+
+static void set_error_handlers(MPI_Errhandler handler)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+}
+
+static void test_pack(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    for (int i = 0; i < 4; i++) {
+        const bool external = 0 != i % 2;
+        const int count = i < 2 ? FEW : MANY;
+        MPI_Datatype type = i < 2 ? triples[TRIPLE_SHUFFLED] : MPI_INT;
+        pack_and_unpack(external, count, type, memory(), memory());
+        pack_and_unpack(external, count, type, memory(), TEST_PAGEABLE);
+        pack_and_unpack(external, count, type, TEST_PAGEABLE, memory());
+    }
+    set_error_handlers(MPI_ERRORS_ARE_FATAL);
+}
+
+static void test_bad_arguments(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    test_buffer_t buffer = test_buffer_alloc(memory(), 64, 0);
+    void *data = buffer.data;
+    int position = 0;
+    CHECK_MPI_ERROR(MPI_Pack(data, -1, MPI_INT, data, 64, &position, MPI_COMM_WORLD),
+                    MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(MPI_Pack(data, 1, MPI_INT, data, 64, NULL, MPI_COMM_WORLD), MPI_ERR_ARG);
+    CHECK_MPI_ERROR(MPI_Pack(data, 1, MPI_INT, data, 64, &position, MPI_COMM_NULL), MPI_ERR_COMM);
+    CHECK_MPI_ERROR(MPI_Unpack(data, 64, &position, data, 1, MPI_DATATYPE_NULL, MPI_COMM_WORLD),
+                    MPI_ERR_TYPE);
+    CHECK_MPI_ERROR(MPI_Sendrecv_replace(data, 1, MPI_INT, test_ranks, 0, 0, 0, MPI_COMM_WORLD,
+                                         MPI_STATUS_IGNORE),
+                    MPI_ERR_RANK);
+    CHECK_MPI_ERROR(MPI_File_read(MPI_FILE_NULL, data, 1, MPI_INT, MPI_STATUS_IGNORE),
+                    MPI_ERR_FILE);
+    test_buffer_expect(&buffer, 0, 0);
+    test_buffer_free(&buffer);
+    set_error_handlers(MPI_ERRORS_ARE_FATAL);
+}
+
+#define CHECK_REFUSED(call) CHECK_MPI_ERROR(call, MPI_ERR_BUFFER)
+
+static void refuse_accesses(void *device, MPI_Win window)
+{
+    int host[2] = {0};
+    MPI_Request request = MPI_REQUEST_NULL;
+#define TARGET test_rank, 0, 1, MPI_INT
+    CHECK_REFUSED(MPI_Put(device, 1, MPI_INT, TARGET, window));
+    CHECK_REFUSED(MPI_Rput(device, 1, MPI_INT, TARGET, window, &request));
+    CHECK_REFUSED(MPI_Get(device, 1, MPI_INT, TARGET, window));
+    CHECK_REFUSED(MPI_Rget(device, 1, MPI_INT, TARGET, window, &request));
+    CHECK_REFUSED(MPI_Accumulate(device, 1, MPI_INT, TARGET, MPI_SUM, window));
+    CHECK_REFUSED(MPI_Raccumulate(device, 1, MPI_INT, TARGET, MPI_SUM, window, &request));
+    CHECK_REFUSED(
+        MPI_Get_accumulate(device, 1, MPI_INT, host, 1, MPI_INT, TARGET, MPI_SUM, window));
+    CHECK_REFUSED(MPI_Rget_accumulate(host, 1, MPI_INT, device, 1, MPI_INT, TARGET, MPI_SUM, window,
+                                      &request));
+    CHECK_REFUSED(MPI_Fetch_and_op(host, device, MPI_INT, test_rank, 0, MPI_SUM, window));
+    CHECK_REFUSED(MPI_Compare_and_swap(host, device, &host[1], MPI_INT, test_rank, 0, window));
+    CHECK_MPI(MPI_Put(device, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, window));
+}
+
+static void test_refusals(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4096, 0);
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_REFUSED(MPI_Buffer_attach(buffer.data, 4096));
+    CHECK_REFUSED(MPI_Win_create(buffer.data, 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+
+    CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    CHECK_REFUSED(MPI_Win_attach(window, buffer.data, 4096));
+    MPI_Win_free(&window);
+
+    /* The window is none the worse for it. */
+    int *cell = NULL;
+    const int value = 42;
+    CHECK_MPI(MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &window));
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, test_rank, 0, window);
+    refuse_accesses(buffer.data, window);
+    CHECK_MPI(MPI_Put(&value, 1, MPI_INT, TARGET, window));
+    MPI_Win_unlock(test_rank, window);
+    CHECK_EQ(*cell, value);
+    MPI_Win_free(&window);
+    test_buffer_free(&buffer);
+    set_error_handlers(MPI_ERRORS_ARE_FATAL);
+}
+
+/* The CPU can use this memory, so windows on it work as they do without smipc. */
+static void test_managed_window(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_MANAGED, 4096, 0);
+    uint8_t *cells = NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    test_buffer_fill(&buffer, 1, buffer.size);
+    MPI_Win_allocate(4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cells, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(buffer.data, 4096, MPI_BYTE, (test_rank + 1) % test_ranks, 0, 4096, MPI_BYTE, window);
+    MPI_Win_fence(0, window);
+    test_pattern_expect(cells, 4096, 1, 0);
+    MPI_Win_free(&window);
+    test_buffer_free(&buffer);
+}
+
+static void test_fatal_refusal(void)
+{
+    const test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4096, 0);
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_create(buffer.data, 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    FAIL("the job went on");
+}
+
+static int support_before_init;
+
+static void test_query(void)
+{
+    printf("CUDA support: %d before MPI_Init, %d after\n", support_before_init,
+           MPIX_Query_cuda_support());
+}
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        {"sendrecv_replace", test_sendrecv_replace},
+        {"pack", test_pack},
+        {"bad_arguments", test_bad_arguments},
+        {"refusals", test_refusals},
+        {"managed_window", test_managed_window},
+        {"fatal_refusal", test_fatal_refusal},
+        {"query", test_query},
+    };
+    test_set_arguments(argc, argv);
+    /* Open MPI 5's own answer crashes before MPI_Init. */
+    support_before_init = test_number_option("early_query", 0) ? MPIX_Query_cuda_support() : -1;
+    return elements_main(argc, argv, tests, TEST_COUNT(tests));
+}

@@ -1,0 +1,70 @@
+/* Calls any collective in any form. */
+#include "config.h"
+
+#include "coll/trial.h"
+
+#define CALL(Name, name, ...)                                                                      \
+    CALL_IN_FORM(call->form, Name, name, &request, __VA_ARGS__, call->comm);                       \
+    break
+
+#define PLAIN(side) (side)->address, (side)->counts[0], (side)->types[0]
+#define VECTOR(side) (side)->address, (side)->counts, (side)->displacements, (side)->types[0]
+#define TYPED(side) (side)->address, (side)->counts, (side)->displacements, (side)->types
+#define OPERANDS(count) send->address, receive->address, count, receive->types[0], call->op
+
+MPI_Request call_make(const call_t *call)
+{
+    const side_t *send = &call->send;
+    const side_t *receive = &call->receive;
+    MPI_Request request = MPI_REQUEST_NULL;
+    switch (call->collective) {
+    case BCAST:
+        CALL(Bcast, bcast, PLAIN(receive), call->root);
+    case GATHER:
+        CALL(Gather, gather, PLAIN(send), PLAIN(receive), call->root);
+    case GATHERV:
+        CALL(Gatherv, gatherv, PLAIN(send), VECTOR(receive), call->root);
+    case SCATTER:
+        CALL(Scatter, scatter, PLAIN(send), PLAIN(receive), call->root);
+    case SCATTERV:
+        CALL(Scatterv, scatterv, VECTOR(send), PLAIN(receive), call->root);
+    case ALLGATHER:
+        CALL(Allgather, allgather, PLAIN(send), PLAIN(receive));
+    case ALLGATHERV:
+        CALL(Allgatherv, allgatherv, PLAIN(send), VECTOR(receive));
+    case ALLTOALL:
+        CALL(Alltoall, alltoall, PLAIN(send), PLAIN(receive));
+    case ALLTOALLV:
+        CALL(Alltoallv, alltoallv, VECTOR(send), VECTOR(receive));
+    case ALLTOALLW:
+        CALL(Alltoallw, alltoallw, TYPED(send), TYPED(receive));
+    case REDUCE:
+        CALL(Reduce, reduce, OPERANDS(receive->counts[0]), call->root);
+    case ALLREDUCE:
+        CALL(Allreduce, allreduce, OPERANDS(receive->counts[0]));
+    case REDUCE_SCATTER:
+        CALL(Reduce_scatter, reduce_scatter, OPERANDS(receive->counts));
+    case REDUCE_SCATTER_BLOCK:
+        CALL(Reduce_scatter_block, reduce_scatter_block, OPERANDS(receive->counts[0]));
+    case SCAN:
+        CALL(Scan, scan, OPERANDS(receive->counts[0]));
+    case EXSCAN:
+        CALL(Exscan, exscan, OPERANDS(receive->counts[0]));
+    case COLLECTIVES:
+        FAIL("not a collective");
+    }
+    return request;
+}
+
+const char *collective_name(collective_t collective)
+{
+    static const char *const names[COLLECTIVES] = {"bcast",          "gather",
+                                                   "gatherv",        "scatter",
+                                                   "scatterv",       "allgather",
+                                                   "allgatherv",     "alltoall",
+                                                   "alltoallv",      "alltoallw",
+                                                   "reduce",         "allreduce",
+                                                   "reduce_scatter", "reduce_scatter_block",
+                                                   "scan",           "exscan"};
+    return names[collective];
+}

@@ -1,0 +1,172 @@
+"""Collectives on GPU buffers, and the calls that the preloaded library serves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from runner import NONZERO, Case, Context, Skip, check
+from transfer.lanes import across_hosts
+
+GPU = ["gpu"]
+PROFILER = "@BUILD@/test/coll/.libs/profiler.so"
+LIBRARY = "@BUILD@/test/coll/.libs/counted_calls.so"
+COUNTED = ["Sendrecv_replace", "Pack", "File_write_at"]
+COMMUNICATORS = ["subcommunicators", "intercommunicator", "outstanding", "pending_transfer"]
+REFUSED = ["Put", "Rget", "Accumulate", "Fetch_and_op", "Win_create", "Win_attach", "Buffer_attach"]
+
+
+def collectives(*arguments: str) -> list[str]:
+    return ["test/coll/collectives", *arguments]
+
+
+def corners(*arguments: str) -> list[str]:
+    return ["test/coll/corners", *arguments]
+
+
+def buffer_calls(*arguments: str) -> list[str]:
+    return ["test/coll/buffer_calls", *arguments]
+
+
+def file_calls(*arguments: str) -> list[str]:
+    return ["test/coll/file_calls", *arguments]
+
+
+def same_bits_twice(context: Context) -> None:
+    first, second = (
+        re.findall(r"^bits \w+", context.run(corners("identical_bits"), 5).output, re.MULTILINE)
+        for _ in range(2)
+    )
+    check(first and first == second, f"two runs gave {first} and {second}")
+
+
+def collective_cases() -> Iterator[Case]:
+    for ranks in range(1, 6):
+        command = collectives("plain", "derived_types", "odd_offsets", f"seed={ranks}")
+        yield Case(f"ranks-{ranks}", command, ranks, needs=GPU, reject=["smipc"])
+    yield Case("megabytes", collectives("megabytes"), 3, needs=GPU)
+    yield Case("operators", collectives("operators"), 3, needs=GPU)
+    yield Case("memory-kinds", collectives("pools", "mixed_memory"), 4, needs=GPU)
+    yield Case("communicators", collectives(*COMMUNICATORS), 5, needs=GPU)
+    yield Case("threads", collectives("threads", "threads=1"), 3, needs=GPU)
+    yield Case("stay-on-gpu", collectives("large_blocks_stay_on_gpu"), 3, needs=GPU)
+    yield Case("direct", collectives("direct"), 4, needs=GPU)
+    yield Case("identical-bits", function=same_bits_twice, needs=GPU)
+    yield Case("far-displacements", corners("far_displacements"), 4, needs=GPU, lock="memory")
+    others = ["reduce_local", "handles_freed_early", "absolute_addresses", "neighbours"]
+    yield Case("corners", corners(*others), 3, needs=GPU)
+    yield Case(
+        "staging-errors",
+        corners("staging_errors"),
+        3,
+        mca={"coll_smipc_large_size": 1 << 40},
+        needs=GPU,
+        expect=[r"smipc: cannot allocate \d+ bytes of host memory", "smipc: cannot stage"],
+    )
+    yield Case("host", collectives("plain", "derived_types", *COMMUNICATORS, "memory=host"), 4)
+
+    variety = Case("", collectives("derived_types", "mixed_memory"), 3, needs=GPU)
+    yield replace(variety, name="never-staged", mca={"coll_smipc_large_size": 0})
+    yield replace(variety, name="always-staged", mca={"coll_smipc_large_size": 1 << 40})
+    # coll/sm copies broadcasts with the CPU.
+    yield replace(variety, name="over-sm", mca={"coll_sm_priority": 90}, needs=[*GPU, "ompi4"])
+    yield replace(variety, name="without-tuned", mca={"coll": "^tuned"})
+    two_gpus = {"FAKECUDA_DEVICES": 2, "TEST_GPU_PER_RANK": 1}
+    yield replace(variety, name="two-gpus", env=two_gpus, needs=["fake"])
+    spanning = collectives("derived_types", "mixed_memory", *COMMUNICATORS)
+    yield across_hosts(Case("collectives", spanning, needs=GPU, timeout=300))
+
+
+def profile(
+    command: Sequence[str], preloads: Sequence[str], seen: Sequence[str], context: Context
+) -> None:
+    """Runs the counted calls, of which a profiler must see just these, once each."""
+    if not (context.build / command[0]).exists():
+        raise Skip("needs a Fortran compiler")
+    preload = ":".join(preloads).replace("@SMIPC@", str(preload_library(context)))
+    output = context.run(command, 2, mpirun_args=["-x", f"LD_PRELOAD={preload}"]).output
+    calls = re.findall(r"^profiler: (.*)", output, re.MULTILINE)
+    check(calls == list(seen), f"the profiler saw {calls}, expected {seen}")
+
+
+def preload_library(context: Context) -> str:
+    return str(next(context.bin.resolve().parent.glob("lib*/**/smipc/libsmipc_preload.so")))
+
+
+def harmless_without_mpi(context: Context) -> None:
+    environment = {"LD_PRELOAD": preload_library(context), "LD_BIND_NOW": "1"}
+    context.run(
+        ["cat", "/proc/self/maps"],
+        env=environment,
+        expect=["libsmipc_preload"],
+        reject=[r"/lib(mpi|open-pal|uc[pst]|cuda)\.so", "ERROR"],
+    )
+
+
+def profiler_cases() -> Iterator[Case]:
+    fortran = ["test/coll/fortran_calls"]
+    local = ["test/coll/load_library", "local", LIBRARY]
+    for name, command, preloads, seen in [
+        ("local-library", local, [], []),
+        ("global-library", ["test/coll/load_library", "global", LIBRARY], [], []),
+        ("fortran", fortran, [], []),
+        ("fortran-profiler", fortran, [PROFILER], ["Fortran Pack"]),
+        ("profiler-in-program", ["test/coll/profiled_calls"], [], COUNTED),
+        ("profiler-first", ["test/coll/plain_calls"], [PROFILER], COUNTED),
+        ("profiler-last", ["test/coll/plain_calls"], ["@SMIPC@", PROFILER], COUNTED),
+    ]:
+        yield Case(f"preload/{name}", function=partial(profile, command, preloads, seen), needs=GPU)
+    yield Case(
+        "preload/other-pml",
+        function=partial(profile, ["test/coll/plain_calls"], ["@SMIPC@", PROFILER], COUNTED),
+        mpirun_args=["--mca", "pml", "ob1"],
+        env={"MEMORY": "host"},
+    )
+    yield Case("preload/no-mpi", function=harmless_without_mpi)
+
+
+def preload_cases() -> Iterator[Case]:
+    working = ["sendrecv_replace", "pack", "bad_arguments"]
+    files = ["every_call", "short_read", "external32"]
+    yield Case("preload/buffers", buffer_calls(*working), 3, needs=GPU)
+    yield Case("preload/buffers-vmm", buffer_calls(*working, "memory=vmm"), 2, needs=GPU)
+    yield Case("preload/buffers-host", buffer_calls(*working, "memory=host"), 2)
+    yield Case("preload/files", file_calls(*files, "failed_read"), 2, needs=GPU)
+    yield Case("preload/files-host", file_calls(*files, "memory=host"), 2)
+    romio = file_calls("every_call", "short_read", "romio=1")
+    yield Case("preload/files-romio", romio, 2, mca={"io": "^ompio"}, needs=[*GPU, "ompi4"])
+    explanations = [f"smipc: MPI_{call} cannot use GPU memory" for call in REFUSED]
+    yield Case("preload/refusals", buffer_calls("refusals"), 2, needs=GPU, expect=explanations)
+    yield Case("preload/managed-window", buffer_calls("managed_window"), 2, needs=GPU)
+    yield Case(
+        "preload/fatal-refusal",
+        buffer_calls("fatal_refusal"),
+        1,
+        needs=GPU,
+        status=NONZERO,
+        expect=["smipc: MPI_Win_create cannot use GPU memory"],
+        reject=["FAIL", "Segmentation"],
+    )
+    query = Case("preload/query", buffer_calls("query", "early_query=1"), 1)
+    yield replace(query, needs=GPU, expect=["CUDA support: 1 before MPI_Init, 1 after"])
+    yield replace(
+        query,
+        name="preload/query-without-driver",
+        env={"LD_LIBRARY_PATH": None},
+        needs=["fake"],
+        expect=["CUDA support: 0 before MPI_Init, 0 after"],
+    )
+    yield Case("preload/query-other-pml", function=query_under_other_pml)
+
+
+def query_under_other_pml(context: Context) -> None:
+    ob1 = ["--mca", "pml", "ob1"]
+    unloaded = ["env", "-u", "LD_PRELOAD", *context.words(buffer_calls("query"))]
+    own = re.search(r"CUDA support.*", context.run(unloaded, 1, mpirun_args=ob1).output)
+    check(own, "Open MPI gave no answer")
+    context.run(buffer_calls("query"), 1, mpirun_args=ob1, expect=[own[0] if own else ""])
+
+
+CASES = [*collective_cases(), *profiler_cases(), *preload_cases()]

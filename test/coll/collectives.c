@@ -1,0 +1,446 @@
+/*
+ * Every collective in every form against its host result.
+ * Options: memory=KIND (device), seed=N.
+ */
+#include "config.h"
+
+#include "coll/image.h"
+#include "coll/trial.h"
+
+#include <pthread.h>
+
+enum {
+    /* Elements on either side of the size from which blocks stay on the GPU. */
+    FEW = 37,
+    MANY = 18001,
+    THREADS = 3,
+    OUTSTANDING = 6,
+};
+
+static test_memory_t memory;
+static workspace_t *workspace;
+/* Gives every rank the same numbers. */
+static test_random_t shared_random;
+
+static int below(test_random_t *random, int limit)
+{
+    return (int)test_random_below(random, (uint64_t)limit);
+}
+
+/* A choice that differs between ranks. */
+static int own_choice(const trial_t *trial, int salt, int limit)
+{
+    test_random_t random = {trial->seed * 64 + (uint64_t)(test_rank * 8 + salt)};
+    return below(&random, limit);
+}
+
+static int world_rank_of(MPI_Comm comm, int rank)
+{
+    MPI_Group world = MPI_GROUP_NULL;
+    MPI_Group group = MPI_GROUP_NULL;
+    int world_rank = 0;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Comm_group(comm, &group);
+    MPI_Group_translate_ranks(group, 1, &rank, world, &world_rank);
+    MPI_Group_free(&group);
+    MPI_Group_free(&world);
+    return world_rank;
+}
+
+/* Ints, summed, in the memory under test. An intercommunicator must span MPI_COMM_WORLD. */
+static trial_t plain_trial(test_random_t *random, MPI_Comm comm, collective_t collective,
+                           form_t form, int count)
+{
+    int inter = false;
+    int size = 0;
+    MPI_Comm_test_inter(comm, &inter);
+    MPI_Comm_size(comm, &size);
+    const uint64_t seed = test_random_below(random, 1000000000);
+    const int root = (int)(seed / 2 % (uint64_t)(inter ? test_ranks : size));
+    return (trial_t){.collective = collective,
+                     .form = form,
+                     .comm = comm,
+                     .root = inter ? root : world_rank_of(comm, root),
+                     .count = count,
+                     .send_type = MPI_INT,
+                     .receive_type = MPI_INT,
+                     .op = MPI_SUM,
+                     .send_memory = memory,
+                     .receive_memory = memory,
+                     .seed = seed};
+}
+
+static void use_triples(trial_t *trial, test_random_t *random)
+{
+    if (trial->collective >= FIRST_REDUCTION) {
+        trial->send_type = trial->receive_type = triples[below(random, TRIPLE_LAYOUTS)];
+        trial->op = below(random, 3) ? op_compose : op_add;
+        /* Several of Open MPI's algorithms for commutative operators corrupt the heap when a
+         * type does not start at its origin, whatever the memory. */
+        if (triples[TRIPLE_SHUFFLED] == trial->send_type) {
+            trial->op = op_compose;
+        }
+        return;
+    }
+    trial->send_type = triples[own_choice(trial, 0, TRIPLE_LAYOUTS)];
+    trial->receive_type = triples[own_choice(trial, 1, TRIPLE_LAYOUTS)];
+    /* Open MPI's rooted algorithms cut blocks by type size, so there it must be the same. */
+    if (0 == below(random, 3) && trial->collective >= ALLGATHER) {
+        trial->send_type = MPI_UNSIGNED;
+    }
+}
+
+static void use_bytes(trial_t *trial)
+{
+    trial->send_type = trial->receive_type = MPI_BYTE;
+    trial->op = MPI_BXOR;
+    trial->offset = (size_t)own_choice(trial, 2, 16);
+}
+
+/* Draws the datatypes, the offset and whether the call is in place. */
+static void vary(trial_t *trial, test_random_t *random)
+{
+    trial->in_place = 0 == below(random, 3);
+    trial->offset = sizeof(int) * (size_t)own_choice(trial, 2, 4);
+    const int choice = below(random, 3);
+    if (0 == choice) {
+        use_triples(trial, random);
+    } else if (1 == choice) {
+        use_bytes(trial);
+    }
+}
+
+static trial_t random_trial(test_random_t *random, MPI_Comm comm, collective_t collective,
+                            form_t form)
+{
+    const int count = below(random, 3) ? 1 + (int)test_random_size(random, 3000) : MANY;
+    trial_t trial = plain_trial(random, comm, collective, form, count);
+    vary(&trial, random);
+    return trial;
+}
+
+static trial_t any_trial(test_random_t *random, MPI_Comm comm)
+{
+    const collective_t collective = (collective_t)below(random, COLLECTIVES);
+    const form_t form = below(random, 2) ? BLOCKING : (form_t)below(random, FORMS);
+    return random_trial(random, comm, collective, form);
+}
+
+#define FOR_EVERY_CALL(collective, form)                                                           \
+    for (collective_t collective = 0; (collective) < COLLECTIVES; (collective)++)                  \
+        for (form_t form = 0; (form) < FORMS; (form)++)
+
+static void test_plain(void)
+{
+    static const int counts[] = {0, 1, FEW, MANY};
+    FOR_EVERY_CALL(collective, form)
+    {
+        for (size_t i = 0; i < 2 * TEST_COUNT(counts); i++) {
+            trial_t trial =
+                plain_trial(&shared_random, MPI_COMM_WORLD, collective, form, counts[i / 2]);
+            trial.in_place = 0 != i % 2;
+            trial_run(workspace, &trial);
+        }
+    }
+}
+
+static void test_derived_types(void)
+{
+    FOR_EVERY_CALL(collective, form)
+    {
+        for (int i = 0; i < 4; i++) {
+            trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, collective, form,
+                                        i < 2 ? FEW : MANY / 3);
+            use_triples(&trial, &shared_random);
+            trial.in_place = 0 != i % 2;
+            trial_run(workspace, &trial);
+        }
+    }
+}
+
+static void test_odd_offsets(void)
+{
+    for (int i = 0; i < 4 * COLLECTIVES; i++) {
+        const int count = i < 3 * COLLECTIVES ? 1 + below(&shared_random, 700) : 4 * MANY + 1;
+        trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, i % COLLECTIVES,
+                                    i < COLLECTIVES ? NONBLOCKING : BLOCKING, count);
+        use_bytes(&trial);
+        trial_run(workspace, &trial);
+    }
+}
+
+static void test_megabytes(void)
+{
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+        const bool one_block = BCAST == collective || REDUCE == collective ||
+                               ALLREDUCE == collective || collective >= SCAN;
+        const int count = (3 << 20) / (int)sizeof(int) / (one_block ? 1 : test_ranks) + 3;
+        for (form_t form = BLOCKING; form <= NONBLOCKING; form++) {
+            trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, collective, form, count);
+            trial.in_place = 0 == below(&shared_random, 3);
+            trial_run(workspace, &trial);
+        }
+    }
+}
+
+static void test_operators(void)
+{
+    int turn = 0;
+    for (const number_t *number = numbers; number < numbers + number_count; number++) {
+        for (size_t op = 0; op < predefined_op_count; op++) {
+            for (int i = 0; i < 2 && 0 != (predefined_ops[op].classes & number->class); i++) {
+                /* A blocking allreduce for each pair, and the other reductions in turn. */
+                const int reductions = COLLECTIVES - FIRST_REDUCTION;
+                trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, ALLREDUCE, BLOCKING,
+                                            1 + below(&shared_random, 600));
+                if (0 != i) {
+                    trial.collective = (collective_t)(FIRST_REDUCTION + turn % reductions);
+                    trial.form = (form_t)(turn++ / reductions % FORMS);
+                }
+                trial.send_type = trial.receive_type = number->type;
+                trial.op = predefined_ops[op].op;
+                trial.in_place = 0 == below(&shared_random, 3);
+                trial.offset = type_extent(number->type) * (size_t)own_choice(&trial, 2, 3);
+                trial_run(workspace, &trial);
+            }
+        }
+    }
+}
+
+static void test_pools(void)
+{
+    for (int i = 0; i < 4 * COLLECTIVES; i++) {
+        trial_t trial = random_trial(&shared_random, MPI_COMM_WORLD, i % COLLECTIVES,
+                                     i < 2 * COLLECTIVES ? BLOCKING : NONBLOCKING);
+        trial.send_memory = trial.receive_memory = i / COLLECTIVES % 2 ? TEST_POOL : TEST_VMM;
+        trial_run(workspace, &trial);
+    }
+}
+
+static void test_mixed_memory(void)
+{
+    static const test_memory_t by_rank[] = {TEST_PAGEABLE, TEST_DEVICE, TEST_MANAGED};
+    static const test_memory_t kinds[] = {TEST_PAGEABLE, TEST_PINNED, TEST_DEVICE,
+                                          TEST_DEVICE,   TEST_POOL,   TEST_VMM};
+    FOR_EVERY_CALL(collective, form)
+    {
+        trial_t trial = random_trial(&shared_random, MPI_COMM_WORLD, collective, form);
+        trial.send_memory = trial.receive_memory = by_rank[test_rank % 3];
+        trial_run(workspace, &trial);
+
+        for (int i = 0; i < 2; i++) {
+            trial = random_trial(&shared_random, MPI_COMM_WORLD, collective, form);
+            trial.count = 0 == i ? trial.count : MANY;
+            trial.send_memory = kinds[own_choice(&trial, 3, TEST_COUNT(kinds))];
+            trial.receive_memory = kinds[own_choice(&trial, 4, TEST_COUNT(kinds))];
+            trial_run(workspace, &trial);
+        }
+    }
+}
+
+static MPI_Comm split(int color, int key, const char *name)
+{
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, color, key, &comm);
+    MPI_Comm_set_name(comm, name);
+    return comm;
+}
+
+static void test_subcommunicators(void)
+{
+    /* The second round reuses the context ids of the first. */
+    for (int round = 0; round < 2; round++) {
+        MPI_Comm comms[] = {
+            split(test_rank % 2, test_rank, "parity"), split(0, -test_rank, "reversed"),
+            split(test_rank <= round, test_rank, "halves"), MPI_COMM_WORLD, MPI_COMM_SELF};
+        for (size_t i = 0; i < 60; i++) {
+            const trial_t trial = any_trial(&shared_random, comms[i % TEST_COUNT(comms)]);
+            trial_run(workspace, &trial);
+        }
+        for (size_t i = 0; MPI_COMM_WORLD != comms[i]; i++) {
+            MPI_Comm_free(&comms[i]);
+        }
+    }
+}
+
+static void test_intercommunicator(void)
+{
+    if (test_ranks < 2) {
+        test_skip("an intercommunicator needs two ranks");
+    }
+    MPI_Comm local = split(test_rank % 2, test_rank, "parity");
+    MPI_Comm inter = MPI_COMM_NULL;
+    MPI_Intercomm_create(local, 0, MPI_COMM_WORLD, 1 - test_rank % 2, 0, &inter);
+    MPI_Comm_set_name(inter, "an intercommunicator");
+    FOR_EVERY_CALL(collective, form)
+    {
+        for (int i = 0; i < 2 && collective < SCAN; i++) {
+            trial_t trial = random_trial(&shared_random, inter, collective, form);
+            if (0 != i && 0 == own_choice(&trial, 3, 2)) {
+                trial.send_memory = trial.receive_memory = TEST_PAGEABLE;
+            }
+            trial_run(workspace, &trial);
+        }
+    }
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&local);
+}
+
+/* Non-blocking collectives go on beneath a blocking one, and end in an order of each rank's own. */
+static void test_outstanding(void)
+{
+    workspace_t *workspaces[OUTSTANDING];
+    for (int i = 0; i < OUTSTANDING; i++) {
+        workspaces[i] = workspace_create();
+    }
+    for (int round = 0; round < 8; round++) {
+        for (int i = 0; i < OUTSTANDING; i++) {
+            const collective_t collective = (round * OUTSTANDING + i) % COLLECTIVES;
+            const trial_t trial =
+                random_trial(&shared_random, MPI_COMM_WORLD, collective, NONBLOCKING);
+            trial_start(workspaces[i], &trial);
+        }
+        const trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, ALLREDUCE, BLOCKING, FEW);
+        trial_run(workspace, &trial);
+        for (int i = 0; i < OUTSTANDING; i++) {
+            trial_finish(workspaces[(i + test_rank) % OUTSTANDING]);
+        }
+    }
+    for (int i = 0; i < OUTSTANDING; i++) {
+        workspace_free(workspaces[i]);
+    }
+}
+
+/* Rank 1 joins the collective only after a transfer whose other end, rank 0, is inside it. */
+static void run_over_transfer(const trial_t *trial, const test_buffer_t *buffer, int sender)
+{
+    const int size = (int)buffer->size;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (test_rank == sender) {
+        test_buffer_fill(buffer, trial->seed, buffer->size);
+        MPI_Issend(buffer->data, size, MPI_BYTE, 1 - sender, 0, MPI_COMM_WORLD, &request);
+    } else if (test_rank == 1 - sender) {
+        MPI_Irecv(buffer->data, size, MPI_BYTE, sender, 0, MPI_COMM_WORLD, &request);
+    }
+    if (1 == test_rank) {
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    trial_run(workspace, trial);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (test_rank == 1 - sender) {
+        test_buffer_expect(buffer, trial->seed, buffer->size);
+    }
+}
+
+static void test_pending_transfer(void)
+{
+    if (test_ranks < 2) {
+        test_skip("a pending transfer needs two ranks");
+    }
+    /* Rank 0 must take part in a transfer between host and GPU memory. */
+    test_buffer_t buffer = test_buffer_alloc(0 == test_rank ? memory : TEST_PAGEABLE, 1 << 20, 0);
+    for (int i = 0; i < 2 * COLLECTIVES; i++) {
+        const trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, i / 2, BLOCKING, MANY);
+        run_over_transfer(&trial, &buffer, i % 2);
+    }
+    test_buffer_free(&buffer);
+}
+
+typedef struct {
+    pthread_t thread;
+    MPI_Comm comm;
+    test_random_t random;
+} worker_t;
+
+static void *work(void *argument)
+{
+    worker_t *worker = argument;
+    workspace_t *own = workspace_create();
+    for (int i = 0; i < 50; i++) {
+        const trial_t trial = any_trial(&worker->random, worker->comm);
+        trial_run(own, &trial);
+    }
+    workspace_free(own);
+    return NULL;
+}
+
+static void test_threads(void)
+{
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    if (MPI_THREAD_MULTIPLE != level) {
+        test_skip("needs threads=1");
+    }
+    worker_t workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i].comm = split(0, i % 2 ? -test_rank : test_rank, "a thread's own");
+        workers[i].random.state = test_random_next(&shared_random);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        CHECK_EQ(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        CHECK_EQ(pthread_join(workers[i].thread, NULL), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Comm_free(&workers[i].comm);
+    }
+}
+
+/* Staged data would travel between the ranks as host messages. */
+static void test_large_blocks_stay_on_gpu(void)
+{
+    FOR_EVERY_CALL(collective, form)
+    {
+        if (collective < FIRST_REDUCTION) {
+            const unsigned long long before =
+                test_counter_sum("single_copy_bytes") + test_counter_sum("pipeline_bytes");
+            const trial_t trial =
+                plain_trial(&shared_random, MPI_COMM_WORLD, collective, form, 16 * MANY);
+            trial_run(workspace, &trial);
+            CHECK_EQ(test_counter_sum("single_copy_bytes") + test_counter_sum("pipeline_bytes"),
+                     before);
+        }
+    }
+}
+
+static void test_direct(void)
+{
+    static const collective_t direct[] = {
+        ALLREDUCE,  REDUCE,   REDUCE_SCATTER, REDUCE_SCATTER_BLOCK, BCAST, ALLGATHER,
+        ALLGATHERV, ALLTOALL, ALLTOALLV};
+    for (size_t i = 0; i < TEST_COUNT(direct); i++) {
+        const unsigned long long before = test_counter_sum("direct_collectives");
+        const trial_t trial =
+            plain_trial(&shared_random, MPI_COMM_WORLD, direct[i], BLOCKING, MANY);
+        trial_run(workspace, &trial);
+        CHECK(test_counter_sum("direct_collectives") > before);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        {"plain", test_plain},
+        {"derived_types", test_derived_types},
+        {"odd_offsets", test_odd_offsets},
+        {"megabytes", test_megabytes},
+        {"operators", test_operators},
+        {"pools", test_pools},
+        {"mixed_memory", test_mixed_memory},
+        {"subcommunicators", test_subcommunicators},
+        {"intercommunicator", test_intercommunicator},
+        {"outstanding", test_outstanding},
+        {"pending_transfer", test_pending_transfer},
+        {"threads", test_threads},
+        {"large_blocks_stay_on_gpu", test_large_blocks_stay_on_gpu},
+        {"direct", test_direct},
+    };
+    test_set_arguments(argc, argv);
+    memory = test_memory_from_name(test_option("memory", "device"));
+    shared_random.state = test_number_option("seed", 1);
+    workspace = workspace_create();
+    const int status = elements_main(argc, argv, tests, TEST_COUNT(tests));
+    workspace_free(workspace);
+    return status;
+}

@@ -1,0 +1,106 @@
+/*
+ * A trial is one collective call. Every rank works out on the host, with no communication, what
+ * both of its buffers must hold afterwards, gaps and margins included, and compares every byte.
+ */
+#ifndef SMIPC_TEST_COLL_TRIAL_H
+#define SMIPC_TEST_COLL_TRIAL_H
+
+#include "coll/elements.h"
+
+#if OMPI_MAJOR_VERSION >= 5
+#define PERSISTENT_FORM(Name) MPI_##Name##_init
+#else
+#include <mpi-ext.h>
+#define PERSISTENT_FORM(Name) MPIX_##Name##_init
+#endif
+
+/* CALL_IN_FORM(form, Bcast, bcast, &request, buffer, count, type, root, comm) */
+#define CALL_IN_FORM(form, Name, name, request, ...)                                               \
+    (BLOCKING == (form)      ? MPI_##Name(__VA_ARGS__)                                             \
+     : NONBLOCKING == (form) ? MPI_I##name(__VA_ARGS__, request)                                   \
+                             : PERSISTENT_FORM(Name)(__VA_ARGS__, MPI_INFO_NULL, request))
+
+enum {
+    MAX_PEERS = 8
+};
+
+typedef enum {
+    BCAST,
+    GATHER,
+    GATHERV,
+    SCATTER,
+    SCATTERV,
+    ALLGATHER,
+    ALLGATHERV,
+    ALLTOALL,
+    ALLTOALLV,
+    ALLTOALLW,
+    REDUCE,
+    ALLREDUCE,
+    REDUCE_SCATTER,
+    REDUCE_SCATTER_BLOCK,
+    SCAN,
+    EXSCAN,
+    COLLECTIVES,
+    FIRST_REDUCTION = REDUCE
+} collective_t;
+
+typedef enum {
+    BLOCKING,
+    NONBLOCKING,
+    PERSISTENT,
+    FORMS
+} form_t;
+
+/* Only the memory kinds, the offset and, among triples, the types may differ between ranks. */
+typedef struct {
+    collective_t collective;
+    form_t form;
+    MPI_Comm comm;
+    int root;      /* in MPI_COMM_WORLD */
+    bool in_place; /* ignored where MPI has no such form */
+    int count;     /* of a block; the v and w forms take between none and all of it */
+    MPI_Datatype send_type;
+    MPI_Datatype receive_type; /* a multiple of the send type; the same in a reduction */
+    MPI_Op op;
+    test_memory_t send_memory;
+    test_memory_t receive_memory;
+    size_t offset; /* bytes past an aligned address */
+    uint64_t seed;
+} trial_t;
+
+/* One buffer of a call. */
+typedef struct {
+    void *address;
+    int counts[MAX_PEERS];
+    int displacements[MAX_PEERS];
+    MPI_Datatype types[MAX_PEERS];
+} side_t;
+
+/* The arguments of a call, in the shape of the most general collective. */
+typedef struct {
+    collective_t collective;
+    form_t form;
+    MPI_Comm comm;
+    int root;
+    MPI_Op op;
+    side_t send;
+    side_t receive;
+} call_t;
+
+/* Makes the call. Returns its request, which is not yet started if persistent, or a null one. */
+MPI_Request call_make(const call_t *call);
+const char *collective_name(collective_t collective);
+
+/* Buffers that are kept from trial to trial, and the state of the trial that is using them. */
+typedef struct workspace workspace_t;
+
+workspace_t *workspace_create(void);
+void workspace_free(workspace_t *workspace);
+
+/* A persistent collective is run a second time, on other data, by trial_finish(). */
+void trial_start(workspace_t *workspace, const trial_t *trial);
+void trial_finish(workspace_t *workspace);
+void trial_run(workspace_t *workspace, const trial_t *trial);
+
+#endif
