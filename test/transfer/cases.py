@@ -114,10 +114,14 @@ def load_cases() -> Iterator[Case]:
 
 
 def sandbox_cases() -> Iterator[Case]:
-    for name, first in (("everywhere", 0), ("on-one-rank", 1)):
-        env = {"LD_PRELOAD": SANDBOX, "TEST_DENY_SINGLE_COPY": str(first)}
+    for name, first, calls, path in (
+        ("everywhere", "0", "0", "pipeline"),
+        ("on-one-rank", "1", "0", "single_copy"),
+        ("in-mid-message", "0", "20", "pipeline"),
+    ):
+        env = {"LD_PRELOAD": SANDBOX, "TEST_DENY_SINGLE_COPY": first, "TEST_DENY_AFTER": calls}
         denied = Case(f"single-copy-denied/{name}", QUICK, 2, env=env)
-        yield counted(replace(denied, expect=["fallback_single_copy [1-9]"]), ["pipeline"])
+        yield counted(replace(denied, expect=["fallback_single_copy [1-9]"]), [path])
     for size in (1, 2):
         apart = Case(
             f"no-shared-memory/groups-of-{size}",
@@ -198,27 +202,43 @@ def rest_of_mpi_cases() -> Iterator[Case]:
     )
 
 
-def bad_parameters(context: Context) -> None:
-    values = {
-        "lanes": ["", "shm,nvlink", "ipc"],
-        "eager_limit": ["-1", "1048577", "many"],
-        "ucx_eager_limit": ["-1"],
-        "unexpected_limit": ["-1"],
-        "staging_size": ["1"],
-        "bounce_size": ["1"],
-        "ipc_cache_entries": ["-1"],
-        "ipc_min_uses": ["-1"],
-    }
-    for name, bad in values.items():
-        for value in bad:
-            context.run(
-                QUICK,
-                1,
-                mca={f"pml_smipc_{name}": value},
-                status=NONZERO,
-                expect=[f"pml_smipc_{name}", r"\d+ to \d+|shm, ?ipc"],
-                reject=["Segmentation fault", "host to host"],
-            )
+def refusal(name: str, expect: str, ranks: int = 2, **parameters: str) -> Case:
+    """A job that must end in MPI_Init, and say why."""
+    return Case(
+        f"refused/{name}",
+        QUICK,
+        ranks,
+        mca={f"pml_smipc_{key}": value for key, value in parameters.items()},
+        status=NONZERO,
+        expect=[expect],
+        reject=["Segmentation fault", "host to host"],
+    )
+
+
+def refusal_cases() -> Iterator[Case]:
+    numbers = [
+        ("eager_limit", "1048577"),
+        ("eager_limit", "many"),
+        ("eager_limit", "8KB"),
+        ("ucx_eager_limit", "-1"),
+        ("unexpected_limit", "99999999999999999999"),
+        ("staging_size", "1"),
+        ("bounce_size", "-1"),
+        ("ipc_cache_entries", "0"),
+        ("ipc_min_uses", "1.5"),
+    ]
+    for name, value in numbers:
+        yield refusal(f"{name}={value}", rf"pml_smipc_{name} .* \d+ to \d+", 1, **{name: value})
+    for value in ("", "shm,", "shm,nvlink"):
+        yield refusal(f"lanes={value}", "pml_smipc_lanes.*shm, ipc and ucx", 1, lanes=value)
+    yield refusal("stats=maybe", "pml_smipc_stats.*0 or 1", 1, stats="maybe")
+    yield refusal("rings-too-large", r"pml_smipc_eager_limit.*\d+ or less", 17, eager_limit="1m")
+    built = ["@BUILD@/" + QUICK[0], *QUICK[1:]]
+    other_rank = [":", "-n", "1", "env", "OMPI_MCA_pml_smipc_eager_limit=4096", *built]
+    yield replace(refusal("ranks-disagree", "smipc.*eager_limit", 1), command=[*QUICK, *other_rank])
+    # Too small for the rings. Open MPI's own shared memory is kept out of the way.
+    limited = replace(refusal("file-size-limit", "smipc: cannot reserve"), mca={"btl": "self"})
+    yield replace(limited, command=["prlimit", "--fsize=500000", *built])
 
 
 CASES = [
@@ -236,5 +256,5 @@ CASES = [
     *ending_cases(),
     huge_case("strided/mixed", "strided", "host:device"),
     *rest_of_mpi_cases(),
-    Case("bad-parameters", function=bad_parameters),
+    *refusal_cases(),
 ]

@@ -100,6 +100,26 @@ static void test_short_lived(void)
     batch_finish(&batch);
 }
 
+/* A probed message keeps its communicator alive, even while another is made. */
+static void test_freed_after_probe(void)
+{
+    batch_t batch = batch_create(sample_sizes, SAMPLES);
+    MPI_Message messages[SAMPLES];
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &batch.comm);
+    batch_isend_all(&batch);
+    for (int i = 0; i < SAMPLES; i++) {
+        MPI_Mprobe(left, i, batch.comm, &messages[i], MPI_STATUS_IGNORE);
+    }
+    MPI_Comm_free(&batch.comm);
+    test_reordered();
+    for (int i = 0; i < SAMPLES; i++) {
+        MPI_Imrecv(batch.in.at[i], batch.in.size[i], MPI_BYTE, &messages[i], &batch.receives[i]);
+    }
+    batch_wait(&batch);
+    batch_finish(&batch);
+}
+
 static void test_many(void)
 {
     enum {
@@ -131,6 +151,7 @@ int main(int argc, char **argv)
         {"isolation", test_isolation},
         {"intercommunicators", test_intercommunicators},
         {"short_lived", test_short_lived},
+        {"freed_after_probe", test_freed_after_probe},
         {"many", test_many},
     };
 

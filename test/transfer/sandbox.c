@@ -1,6 +1,7 @@
 /* Preloaded to make a rank behave as in a container.
  *
  * TEST_DENY_SINGLE_COPY=N  process_vm_readv and process_vm_writev fail on ranks N and above.
+ * TEST_DENY_AFTER=N        but only once N calls have succeeded.
  * TEST_ISLAND_SIZE=N       smipc's sockets reach only the ranks of the same group of N. */
 #include "config.h"
 
@@ -25,9 +26,11 @@ static long number(const char *name)
 
 static bool deny_single_copy(void)
 {
+    static _Atomic long calls;
     const long first = number("TEST_DENY_SINGLE_COPY");
 
-    if (first < 0 || number("OMPI_COMM_WORLD_RANK") < first) {
+    if (first < 0 || number("OMPI_COMM_WORLD_RANK") < first ||
+        calls++ < number("TEST_DENY_AFTER")) {
         return false;
     }
     errno = EPERM;
