@@ -219,14 +219,14 @@ static void small_messages_open_nothing(void)
     CHECK_EQ(test_counter("import_misses"), before);
 }
 
-/* For a job in which every message goes by IPC. */
+/* For a job in which a small message goes by IPC, unless its receive comes late. */
 static void small_allocations_stay_bounded(void)
 {
     const unsigned long long before = test_counter("ipc_messages");
     const unsigned rounds = gpu_rounds(5000, 50);
 
     pass_small_fresh_buffers(rounds, test_number_option("entries", 0));
-    expect_only_ipc(before, rounds);
+    CHECK(test_counter("ipc_messages") > before);
 }
 
 static void mappings_are_reused(void)

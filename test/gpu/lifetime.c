@@ -99,6 +99,16 @@ static void reset_before_finalize(void)
     CHECK(!gpu_primary_context_is_active());
 }
 
+static void finalize_beside_a_kernel(void)
+{
+    start_and_pass();
+    const gpu_spinner_t spinner = gpu_spinner_create();
+
+    gpu_spinner_start(&spinner, false);
+    test_finalize();
+    gpu_spinner_stop(&spinner);
+}
+
 /* The handler is registered first, so it runs after the driver's own. */
 static void finalize_at_exit(void)
 {
@@ -162,6 +172,7 @@ int main(int argc, char **argv)
         TEST(host_only),
         TEST(one_rank_without_cuda),
         TEST(reset_before_finalize),
+        TEST(finalize_beside_a_kernel),
         TEST(finalize_at_exit),
         TEST(the_program_maps_the_buffer_too),
         TEST(chosen_devices),

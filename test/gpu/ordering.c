@@ -230,6 +230,17 @@ static void a_kernel_runs_meanwhile(void)
     }
 }
 
+/* Loading a module waits for the context's kernels, and the earlier messages needed none. */
+static void first_irregular_layout_beside_a_kernel(void)
+{
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    gpu_round_trip(TEST_DEVICE, SMALL);
+    transfer_beside_kernel(&spinner, false, &buffer, GPU_INDEXED, 0);
+    test_buffer_free(&buffer);
+}
+
 /* Closing a mapping waits for the context's kernels. Rank 1 runs one while its mappings go stale.
  */
 static void stale_mappings_beside_a_kernel(void)
@@ -270,6 +281,7 @@ int main(int argc, char **argv)
         TEST(small_sends_head_to_head),
         TEST(senders_compute_outside_mpi),
         TEST(a_kernel_runs_meanwhile),
+        TEST(first_irregular_layout_beside_a_kernel),
         TEST(stale_mappings_beside_a_kernel),
     };
 
