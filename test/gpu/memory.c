@@ -174,6 +174,7 @@ static void a_send_to_self_is_one_copy(void)
     test_buffer_t source = test_buffer_alloc(TEST_DEVICE, size, 0);
     test_buffer_t target = test_buffer_alloc(TEST_DEVICE, size, 0);
     const unsigned long long copies = copies_made();
+    const unsigned long long launches = test_counter("kernel_launches");
     const unsigned long long bytes = test_counter("self_bytes");
 
     test_buffer_fill(&source, 1, size);
@@ -181,6 +182,8 @@ static void a_send_to_self_is_one_copy(void)
                  MPI_COMM_SELF, MPI_STATUS_IGNORE);
     test_buffer_expect(&target, 1, size);
     CHECK_EQ(copies_made() - copies, 1);
+    /* A GPU that other jobs keep busy may be bypassed. */
+    CHECK(!gpu_is_fake() || test_counter("kernel_launches") - launches == 1);
     CHECK(test_counter("self_bytes") - bytes >= (size_t)size);
     test_buffer_free(&source);
     test_buffer_free(&target);
