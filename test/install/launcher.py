@@ -111,6 +111,13 @@ def own_mpirun(context: Context) -> None:
     transfer_by_smipc(context, [context.setup.smipc_run], {"PATH": path})
 
 
+def no_noise(context: Context) -> None:
+    mpirun = make_variable(context, "MPIRUN")
+    plain = context.run([mpirun, *transfer(context)]).output
+    ours = context.run([context.setup.smipc_run, *transfer(context)]).output
+    check(len(ours.splitlines()) <= len(plain.splitlines()), "smipc-run printed more than mpirun")
+
+
 def users_agent(context: Context) -> None:
     agent = write_script(context.tmp / "agent", 'echo "agent $LD_PRELOAD"; exec "$@"')
     env = {make_variable(context, "AGENT_VARIABLE"): agent}
@@ -164,6 +171,7 @@ TESTS = [
     component_path,
     finding_programs,
     own_mpirun,
+    no_noise,
     users_agent,
     moved_tree,
     remote_node,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from pathlib import Path
 
 from runner import NONZERO, Context, Skip, check
@@ -12,12 +13,16 @@ from runner.case import Settings
 from .common import STATS, installed, make_variable, transfer, transfer_by_smipc
 
 
-def on_path(folder: Path) -> Settings:
-    return {"OMPI_MCA_mca_base_component_path": f"{folder}:SYSTEM_DEFAULT"}
+def on_path(context: Context, folder: Path) -> Settings:
+    """A home directory whose user has linked the components as docs/install.md says."""
+    home = Path(tempfile.mkdtemp(dir=context.tmp))
+    (home / ".openmpi").mkdir()
+    (home / ".openmpi/components").symlink_to(folder)
+    return {"HOME": home}
 
 
 def ours_on_path(context: Context) -> Settings:
-    return on_path(installed(context, "mca_pml_smipc.so").parent)
+    return on_path(context, installed(context, "mca_pml_smipc.so").parent)
 
 
 def plain_mpirun(context: Context) -> None:
@@ -57,7 +62,7 @@ def foreign_open_mpi(context: Context) -> None:
     stage = os.environ.get("SMIPC_TEST_FOREIGN_STAGE")
     if stage is None:
         raise Skip("SMIPC_TEST_FOREIGN_STAGE names no tree built for another Open MPI")
-    env = on_path(Path(stage, "lib/openmpi"))
+    env = on_path(context, Path(stage, "lib/openmpi"))
     mpirun = make_variable(context, "MPIRUN")
     crashes = ["Segmentation fault", "Signal:", "supposed to get help"]
     context.run(
