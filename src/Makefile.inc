@@ -1,4 +1,6 @@
 engine_sources = \
+    src/core/team.c src/core/team.h src/core/team_work.c src/core/team_work.h \
+    src/mca/services.c src/mca/services.h \
     src/core/base.c src/core/base.h src/core/buffer.c src/core/buffer.h src/core/build.c \
     src/core/build.h src/core/comm.c src/core/comm.h src/core/containers.h src/core/counters.c \
     src/core/counters.h src/core/delivery.c src/core/delivery.h src/core/direct_device.c \
@@ -16,7 +18,7 @@ cuda_sources = \
     src/gpu/bounce.c src/gpu/context.c src/gpu/context.h src/gpu/driver.c src/gpu/driver.h \
     src/gpu/engines.c src/gpu/export.c src/gpu/import.c src/gpu/launch.c src/gpu/memory.c \
     src/gpu/nvtx.c src/gpu/progress.c src/gpu/queue.c src/gpu/turns.c src/gpu/view.c
-kernel_sources = src/gpu/kernel_memory.cuh src/gpu/kernels.cu
+kernel_sources = src/gpu/kernel_memory.cuh src/gpu/kernels.cu src/gpu/reduce.cuh
 EXTRA_DIST += $(kernel_sources)
 
 # The engine, shared by both components and the preload library.

@@ -118,7 +118,9 @@ bool smipc_deliver_fragment(smipc_request_t *request, const smipc_arrival_t *arr
     if (fragment->header.type == SMIPC_BOUNCED &&
         !smipc_gpu_map(request->buffer.memory.context, arrival->peer->member, &fragment->region,
                        &mapping)) {
-        smipc_peer_notify(arrival->peer, SMIPC_RELEASE, SMIPC_FAILED, fragment->cookie);
+        smipc_peer_notify(arrival->peer, SMIPC_RELEASE,
+                          SMIPC_FAILED | (mapping.failure_is_passing ? SMIPC_PASSING : 0),
+                          fragment->cookie);
         return false;
     }
 

@@ -102,12 +102,14 @@ bool smipc_direct_device_step(smipc_transfer_t *transfer, uint64_t now)
     if (!should_claim(transfer, now, &is_takeover)) {
         return false;
     }
-    if (!map_other_end(transfer)) {
-        atomic_fetch_or(&slot->unable, transfer->end);
+    /* Without the claim, the other end could finish and free its buffer while it is being mapped.
+     */
+    if (!smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED)) {
         return true;
     }
-    if (!smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED)) {
-        smipc_gpu_unmap(&transfer->mapping);
+    if (!map_other_end(transfer)) {
+        atomic_fetch_or(&slot->unable, transfer->end);
+        atomic_store(&slot->state, SMIPC_SLOT_OPEN);
         return true;
     }
     transfer->is_copying = true;

@@ -7,6 +7,7 @@
 #include "core/comm.h"
 #include "core/revoke.h"
 #include "core/smipc.h"
+#include "core/team.h"
 #include "core/transfer.h"
 #include "shm/single_copy.h"
 #include "ucx/lane.h"
@@ -114,6 +115,7 @@ void smipc_stop(void)
     smipc_ucx_stop();
     smipc_gpu_stop();
     smipc_transfers_stop();
+    smipc_teams_stop();
     smipc_peers_stop();
     smipc_segment_leave();
     ucs_list_head_init(&smipc_completed_requests);

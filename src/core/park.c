@@ -59,7 +59,7 @@ static void copied(smipc_gpu_copy_t *copy)
     transfer->is_copying = false;
     transfer->slot->parked_at = transfer->parked->address;
     if (!smipc_slot_leave_open(transfer->slot, succeeded ? SMIPC_SLOT_PARKED : SMIPC_SLOT_FAILED)) {
-        return; /* the receiver was faster */
+        return; /* the receiver has claimed it */
     }
     transfer->has_park_credit = !succeeded;
     transfer->path = SMIPC_PATH_EAGER;
@@ -78,7 +78,9 @@ bool smipc_park_now(smipc_transfer_t *transfer)
         return false;
     }
     transfer->is_copying = true;
-    transfer->parked = smipc_segment_get_chunk(buffer->length);
+    if (transfer->parked == NULL) {
+        transfer->parked = smipc_segment_get_chunk(buffer->length);
+    }
     transfer->copy.length = buffer->length;
     transfer->copy.done = copied;
     transfer->copy.owner = transfer;

@@ -14,8 +14,12 @@ static size_t fences_owed;
 
 void smipc_revoke(int member, uint64_t allocation)
 {
-    smipc_members[member]->has_unfenced_revocations = true;
-    smipc_peer_notify(smipc_members[member], SMIPC_REVOKE, 0, allocation);
+    smipc_peer_t *peer = smipc_members[member];
+
+    if (peer != NULL && !smipc_peer_is_self(peer)) {
+        peer->has_unfenced_revocations = true;
+        smipc_peer_notify(peer, SMIPC_REVOKE, 0, allocation);
+    }
 }
 
 void smipc_revoke_take_notice(smipc_peer_t *peer, const smipc_notice_t *notice)

@@ -149,7 +149,7 @@ void smipc_stream_released(const smipc_notice_t *notice)
         smipc_fragment_t piece = parcel->fragment;
         const size_t end = piece.position + piece.length;
 
-        parcel->peer->refuses_bounce = true;
+        parcel->peer->refuses_bounce |= (notice->header.flags & SMIPC_PASSING) == 0;
         smipc_counters.fallback_bounce++;
         for (; piece.position < end; piece.position += piece.length) {
             piece.length = smipc_min(LARGEST_STAGED, end - piece.position);

@@ -29,11 +29,8 @@ static smipc_transfer_t *create(smipc_request_t *request, smipc_peer_t *peer, un
     transfer->end = end;
     transfer->references = 1;
     transfer->length = length;
-    transfer->path = SMIPC_PATH_EAGER;
     if (request != NULL) {
         smipc_request_hold(request);
-    }
-    if (request != NULL && length != 0) {
         transfer->path = request->buffer.on_device ? SMIPC_PATH_IPC : SMIPC_PATH_SINGLE_COPY;
     }
     if (smipc_settings.nvtx) {
@@ -94,7 +91,8 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
         smipc_gpu_end_range(transfer->nvtx_range);
     }
     if (transfer->request != NULL) {
-        smipc_peer_count(transfer->peer, transfer->end == SMIPC_SENDER, transfer->path,
+        smipc_peer_count(transfer->peer, transfer->end == SMIPC_SENDER,
+                         transfer->length == 0 ? SMIPC_PATH_EAGER : transfer->path,
                          transfer->length);
         smipc_request_release(transfer->request, status);
     }
@@ -201,6 +199,7 @@ static void answer(smipc_transfer_t *transfer)
     if (transfer->slot != NULL) {
         const bool offers_access = answer.terms.has_region || answer.terms.host_address != 0;
 
+        transfer->slot->accepted = transfer->length;
         atomic_fetch_or(&transfer->slot->unable,
                         (offers_access ? 0 : SMIPC_SENDER) |
                             (can_copy_directly(transfer) ? 0 : SMIPC_RECEIVER));
@@ -347,6 +346,7 @@ static bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
     case SMIPC_SLOT_FAILED:
         break;
     }
+    transfer->length = state == SMIPC_SLOT_FAILED ? transfer->length : slot->accepted;
     smipc_transfer_finish(transfer, state == SMIPC_SLOT_FAILED ? SMIPC_PEER_FAILED : SMIPC_OK);
     return true;
 }

@@ -27,6 +27,7 @@ enum {
     SMIPC_FAILED = 1,   /* the sender could not read the data, or the receiver map the fragment */
     SMIPC_CHARGED = 2,  /* counts against the sender's eager credit */
     SMIPC_ATTACHED = 4, /* UCX carries the data with the offer, or holds it ready to be fetched */
+    SMIPC_PASSING = 8,  /* the failure to map need not recur */
 };
 
 typedef struct smipc_header {
@@ -116,6 +117,7 @@ typedef struct smipc_slot {
     _Atomic uint32_t state;
     _Atomic uint32_t unable;   /* the ends that cannot reach the other's buffer */
     _Atomic uint32_t released; /* the receiver will not look again */
+    uint64_t accepted;
     uint64_t flag;
     uint64_t ticket;
     uint64_t parked_at;

@@ -50,6 +50,12 @@ void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buff
                               uint64_t offset) { abort(); }
 void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                            const smipc_mapping_t *mapping, bool push) { abort(); }
+void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
+                            size_t from_position, const smipc_mapping_t *to, size_t to_position)
+{ abort(); }
+bool smipc_gpu_can_reduce(smipc_gpu_context_t *context) { abort(); }
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      const smipc_reduction_t *reduction) { abort(); }
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -48,7 +48,8 @@ double smipc_engines_cost(const smipc_queue_t *queue)
 
     ucs_list_for_each(copy, &queue->submitted, link)
     {
-        if (!can_follow(&copy->from.shape) || !can_follow(&copy->to.shape)) {
+        if (copy->reduction != NULL || !can_follow(&copy->from.shape) ||
+            !can_follow(&copy->to.shape)) {
             return INFINITY;
         }
         /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */

@@ -15,6 +15,7 @@ typedef struct exported {
     smipc_allocation_t allocation;
     size_t uses;
     bool has_handle;
+    bool is_offered_to_all;
     uint64_t offered_to[]; /* a bit for each member */
 } exported_t;
 
@@ -54,8 +55,9 @@ static void sweep(size_t count)
             continue;
         }
         for (int member = 0; member < smipc_segment.members; member++) {
-            if ((entry->offered_to[member / MEMBERS_PER_WORD] >> member % MEMBERS_PER_WORD & 1) !=
-                0) {
+            if (entry->is_offered_to_all ||
+                (entry->offered_to[member / MEMBERS_PER_WORD] >> member % MEMBERS_PER_WORD & 1) !=
+                    0) {
                 revoke_from(member, entry->allocation.id);
             }
         }
@@ -124,7 +126,11 @@ static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memo
     if (!entry->has_handle) {
         return 0;
     }
-    entry->offered_to[member / MEMBERS_PER_WORD] |= (uint64_t)1 << member % MEMBERS_PER_WORD;
+    if (member == SMIPC_EVERY_MEMBER) {
+        entry->is_offered_to_all = true;
+    } else {
+        entry->offered_to[member / MEMBERS_PER_WORD] |= (uint64_t)1 << member % MEMBERS_PER_WORD;
+    }
     *allocation = entry->allocation;
     return ++entry->uses;
 }

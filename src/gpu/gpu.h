@@ -67,6 +67,10 @@ static inline size_t smipc_region_size(const smipc_region_t *region)
            region->view.shape.levels * sizeof(smipc_level_t);
 }
 
+enum {
+    SMIPC_EVERY_MEMBER = -1
+};
+
 /* Describes a bound buffer to a member. Returns how often its allocation has been used, this time
  * included, or 0 if it has no handle. */
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int member, smipc_region_t *region);
@@ -80,11 +84,12 @@ typedef struct smipc_mapping {
     struct smipc_import *data;
     struct smipc_import *table;
     bool on_other_gpu;
+    bool failure_is_passing; /* if mapping failed: only a stale mapping was in the way */
 } smipc_mapping_t;
 
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int member,
                          const smipc_region_t *region);
-/* False, after a warning, if the region cannot be opened. */
+/* False if the region cannot be opened. A lasting cause gets a warning. */
 bool smipc_gpu_map(smipc_gpu_context_t *context, int member, const smipc_region_t *region,
                    smipc_mapping_t *mapping);
 /* For a bound buffer of this process. False if it belongs to another context. */
@@ -122,6 +127,7 @@ typedef struct smipc_gpu_copy {
     ucs_list_link_t link;
     smipc_view_t from;
     smipc_view_t to;
+    const smipc_reduction_t *reduction; /* instead of the views, unless NULL */
 } smipc_gpu_copy_t;
 
 /* Between a bound buffer, from `position` on, and packed bytes at an offset in the segment. */
@@ -132,6 +138,16 @@ void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buff
 /* Between a bound buffer, from `position` on, and a mapping in the same context. */
 void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                            const smipc_mapping_t *mapping, bool push);
+
+/* Between two mappings of one context, each from a position on. */
+void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
+                            size_t from_position, const smipc_mapping_t *to, size_t to_position);
+
+/* Loads the kernels if need be, which waits for those of the program. */
+bool smipc_gpu_can_reduce(smipc_gpu_context_t *context);
+/* `reduction` must stay until the copy is done. */
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      const smipc_reduction_t *reduction);
 
 /* NVTX ranges */
 

@@ -5,16 +5,17 @@
 #include "core/settings.h"
 #include "gpu/context.h"
 
-/* Long enough for a context switch, which an idle check may have to sit through. */
 enum {
-    CLOSE_PATIENCE = 400 * SMIPC_US
+    CLOSE_PATIENCE = 400 * SMIPC_US,   /* an idle check may have to sit through a context switch */
+    MAKE_WAY_PATIENCE = 50 * SMIPC_MS, /* before a message is staged instead */
+    GPU_PAGE = 2 * SMIPC_MIB,
 };
 
 bool smipc_imports_need_closing;
 
 static void remove_import(smipc_gpu_context_t *context, smipc_import_t *import, bool close)
 {
-    if (close) {
+    if (close && import->mapped_at != 0) {
         SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
     }
     smipc_counters.import_entries--;
@@ -110,30 +111,89 @@ static bool can_reach(const smipc_gpu_context_t *context, const uint8_t *gpu)
     return obstacle == NULL;
 }
 
-static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *allocation,
-                        uint64_t *mapped_at)
+/* Closes the mappings that overlap a range of the member's addresses. If a new allocation covers
+ * the range they have been freed, so any copy that still counts as their user is over. False if
+ * the program's kernels are in the way. */
+static bool close_overlapping(smipc_gpu_context_t *context, int member, uint64_t base,
+                              uint64_t size, bool are_freed)
 {
+    smipc_import_t *import = NULL;
+    size_t cursor = 0;
+
+    while ((import = smipc_import_cache_next_overlap(&context->imports, member, base, size,
+                                                     &cursor)) != NULL) {
+        if (import->mapped_at == 0 || (import->users != 0 && !are_freed)) {
+            continue;
+        }
+        smipc_import_cache_mark_stale(&context->imports, import);
+        smipc_imports_need_closing = true;
+        if (!smipc_context_is_idle(context, MAKE_WAY_PATIENCE)) {
+            return false;
+        }
+        SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
+        import->mapped_at = 0;
+        if (import->users == 0) {
+            smipc_counters.import_revocations++;
+            remove_import(context, import, false);
+        }
+    }
+    return true;
+}
+
+/* The driver refuses a handle that overlaps a stale mapping, and it maps whole pages. */
+static CUresult make_way_and_open(smipc_gpu_context_t *context,
+                                  const smipc_allocation_t *allocation, int member,
+                                  CUdeviceptr *address)
+{
+    const uint64_t first_page = allocation->base - allocation->base % GPU_PAGE;
+    const uint64_t end_of_pages = smipc_round_up(allocation->base + allocation->size, GPU_PAGE);
     CUipcMemHandle handle;
+
+    memcpy(&handle, allocation->handle, sizeof(handle));
+    if (!close_overlapping(context, member, allocation->base, allocation->size, true)) {
+        return CUDA_ERROR_NOT_READY;
+    }
+    smipc_imports_need_closing |= !trim(context, allocation->size);
+
+    const CUresult result =
+        smipc_cuda.cuIpcOpenMemHandle(address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+
+    if (result != CUDA_ERROR_ALREADY_MAPPED) {
+        return result;
+    }
+    return close_overlapping(context, member, first_page, end_of_pages - first_page, false)
+               ? smipc_cuda.cuIpcOpenMemHandle(address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+               : CUDA_ERROR_NOT_READY;
+}
+
+static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *allocation,
+                        smipc_import_t *import, bool *is_passing)
+{
+    static bool has_warned;
     CUdeviceptr address = 0;
 
     if (!smipc_gpu_push_context(context)) {
         return false;
     }
-    memcpy(&handle, allocation->handle, sizeof(handle));
 
-    const CUresult result =
-        smipc_cuda.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    const CUresult result = make_way_and_open(context, allocation, import->member, &address);
 
     smipc_gpu_pop_context();
-    if (result != CUDA_SUCCESS && smipc_counters.fallback_ipc_open++ == 0) {
+    import->mapped_at = address;
+    if (result == CUDA_SUCCESS) {
+        return true;
+    }
+    smipc_counters.fallback_ipc_open++;
+    *is_passing = result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_ALREADY_MAPPED;
+    if (!*is_passing && !has_warned) {
+        has_warned = true;
         smipc_warn("ipc-refused", "cuIpcOpenMemHandle", smipc_cuda_error_name(result));
     }
-    *mapped_at = address;
-    return result == CUDA_SUCCESS;
+    return false;
 }
 
 static smipc_import_t *acquire(smipc_gpu_context_t *context, int member, const uint8_t *gpu,
-                               const smipc_allocation_t *allocation)
+                               const smipc_allocation_t *allocation, bool *is_passing)
 {
     smipc_import_t *cached = smipc_import_cache_find(&context->imports, member, allocation->id);
 
@@ -154,10 +214,7 @@ static smipc_import_t *acquire(smipc_gpu_context_t *context, int member, const u
     if (import.on_other_gpu && !can_reach(context, gpu)) {
         return NULL;
     }
-    /* The driver refuses a handle that overlaps a stale mapping. */
-    smipc_import_cache_mark_overlapped(&context->imports, member, import.base, import.size);
-    smipc_imports_need_closing |= !trim(context, import.size);
-    if (!open_handle(context, allocation, &import.mapped_at)) {
+    if (!open_handle(context, allocation, &import, is_passing)) {
         return NULL;
     }
     smipc_counters.import_misses++;
@@ -176,14 +233,16 @@ bool smipc_gpu_map(smipc_gpu_context_t *context, int member, const smipc_region_
                    smipc_mapping_t *mapping)
 {
     *mapping = (smipc_mapping_t){.view = region->view, .context = context};
-    mapping->data = acquire(context, member, region->gpu, &region->data);
+    mapping->data =
+        acquire(context, member, region->gpu, &region->data, &mapping->failure_is_passing);
     if (mapping->data == NULL) {
         return false;
     }
     mapping->view.origin += mapping->data->mapped_at - region->data.base;
     mapping->on_other_gpu = mapping->data->on_other_gpu;
     if (region->view.shape.roots != 0) {
-        mapping->table = acquire(context, member, region->gpu, &region->table);
+        mapping->table =
+            acquire(context, member, region->gpu, &region->table, &mapping->failure_is_passing);
         if (mapping->table == NULL) {
             smipc_gpu_unmap(mapping);
             return false;

@@ -61,18 +61,16 @@ void smipc_import_cache_mark_stale(smipc_import_cache_t *cache, smipc_import_t *
     file_if_unused(cache, import);
 }
 
-void smipc_import_cache_mark_overlapped(smipc_import_cache_t *cache, int member, uint64_t base,
-                                        uint64_t size)
+smipc_import_t *smipc_import_cache_next_overlap(const smipc_import_cache_t *cache, int member,
+                                                uint64_t base, uint64_t size, size_t *cursor)
 {
     smipc_import_t *import = NULL;
-    size_t cursor = 0;
 
-    while ((import = smipc_map_next(&cache->by_identity, &cursor)) != NULL) {
-        if (import->member == member && import->base < base + size &&
-            base < import->base + import->size) {
-            smipc_import_cache_mark_stale(cache, import);
-        }
-    }
+    do {
+        import = smipc_map_next(&cache->by_identity, cursor);
+    } while (import != NULL && (import->member != member || import->base >= base + size ||
+                                base >= import->base + import->size));
+    return import;
 }
 
 smipc_import_t *smipc_import_cache_victim(const smipc_import_cache_t *cache, size_t incoming)

@@ -11,7 +11,7 @@ typedef struct smipc_import {
     uint64_t id;
     uint64_t base; /* in the owner's address space */
     uint64_t size;
-    uint64_t mapped_at;
+    uint64_t mapped_at; /* 0 if it has been closed ahead of its last user */
     size_t users;
     bool is_stale; /* the owner has freed it */
     bool on_other_gpu;
@@ -34,9 +34,9 @@ void smipc_import_cache_acquire(smipc_import_t *import);
 void smipc_import_cache_release(smipc_import_cache_t *cache, smipc_import_t *import);
 
 void smipc_import_cache_mark_stale(smipc_import_cache_t *cache, smipc_import_t *import);
-/* A new allocation of the member proves that whatever it overlaps has been freed. */
-void smipc_import_cache_mark_overlapped(smipc_import_cache_t *cache, int member, uint64_t base,
-                                        uint64_t size);
+/* The member's mappings that overlap a range of its addresses, one a call. Start `cursor` at 0. */
+smipc_import_t *smipc_import_cache_next_overlap(const smipc_import_cache_t *cache, int member,
+                                                uint64_t base, uint64_t size, size_t *cursor);
 
 /* The next mapping to close, also to make room for `incoming` bytes unless 0. NULL if none. */
 smipc_import_t *smipc_import_cache_victim(const smipc_import_cache_t *cache, size_t incoming);

@@ -57,7 +57,57 @@ typedef struct smipc_shaped_copies {
     smipc_shaped_copy_t entry[SMIPC_SHAPED_COPIES];
 } smipc_shaped_copies_t;
 
+enum {
+    SMIPC_TEAM_LIMIT = 64, /* ranks in a direct collective */
+    SMIPC_REDUCE_WORD = 16
+};
+
+typedef enum smipc_operator {
+    SMIPC_SUM, /* these two for every kind of number */
+    SMIPC_PRODUCT,
+    SMIPC_MAXIMUM, /* these two not for complex ones */
+    SMIPC_MINIMUM,
+    SMIPC_LOGICAL_AND, /* the rest for integers */
+    SMIPC_LOGICAL_OR,
+    SMIPC_LOGICAL_XOR,
+    SMIPC_BITWISE_AND,
+    SMIPC_BITWISE_OR,
+    SMIPC_BITWISE_XOR,
+} smipc_operator_t;
+
+typedef enum smipc_number_kind {
+    SMIPC_SIGNED,
+    SMIPC_UNSIGNED,
+    SMIPC_REAL,
+    SMIPC_COMPLEX,
+} smipc_number_kind_t;
+
+typedef struct smipc_arithmetic {
+    smipc_operator_t op;
+    smipc_number_kind_t kind;
+    uint32_t element_size;
+} smipc_arithmetic_t;
+
+/* The result's bytes [first, end) go to `output` plus their position. */
+typedef struct smipc_operand {
+    uint64_t input;
+    uint64_t output;
+    uint64_t first;
+    uint64_t end;
+} smipc_operand_t;
+
+/* Reduces the bytes [first, end), up to end_of_words in aligned words of SMIPC_REDUCE_WORD. */
+typedef struct smipc_reduction {
+    smipc_arithmetic_t arithmetic;
+    uint32_t ranks;
+    uint64_t first;
+    uint64_t end_of_words;
+    uint64_t end;
+    smipc_operand_t rank[SMIPC_TEAM_LIMIT];
+} smipc_reduction_t;
+
 #define SMIPC_KERNELS(X)                                                                           \
+    X(smipc_reduce, smipc_reduction_t)                                                             \
     X(smipc_copy_few_ranges, smipc_few_ranges_t)                                                   \
     X(smipc_copy_many_ranges, smipc_many_ranges_t)                                                 \
     X(smipc_copy_shapes, smipc_shaped_copies_t)

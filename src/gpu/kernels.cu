@@ -1,6 +1,7 @@
 /* Copy kernels. None waits for anything, and all are right for any block and grid size. */
 #include "gpu/kernel_args.h"
 #include "gpu/kernel_memory.cuh"
+#include "gpu/reduce.cuh"
 
 struct alignas(16) word16 {
     uint64_t low;

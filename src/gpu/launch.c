@@ -31,6 +31,15 @@ bool smipc_kernels_load(smipc_gpu_context_t *context)
     return context->module_error == CUDA_SUCCESS;
 }
 
+bool smipc_gpu_can_reduce(smipc_gpu_context_t *context)
+{
+    if (context->module == NULL && smipc_gpu_push_context(context)) {
+        smipc_kernels_load(context);
+        smipc_gpu_pop_context();
+    }
+    return context->module != NULL && context->module_error == CUDA_SUCCESS;
+}
+
 static bool launch(smipc_gpu_context_t *context, const smipc_queue_t *queue, smipc_kernel_t kernel,
                    uint64_t tiles, void *argument)
 {
@@ -74,8 +83,12 @@ bool smipc_kernels_copy(smipc_gpu_context_t *context, smipc_queue_t *queue)
     }
     ucs_list_for_each(copy, &queue->submitted, link)
     {
-        if (smipc_shape_is_contiguous(&copy->from.shape) &&
-            smipc_shape_is_contiguous(&copy->to.shape)) {
+        if (copy->reduction != NULL) {
+            succeeded &=
+                launch(context, queue, smipc_reduce_kernel,
+                       smipc_divide_up(copy->length, SMIPC_SHAPE_TILE), (void *)copy->reduction);
+        } else if (smipc_shape_is_contiguous(&copy->from.shape) &&
+                   smipc_shape_is_contiguous(&copy->to.shape)) {
             ranges.entry[ranges.count++] = (smipc_range_copy_t){
                 ranges.tiles, copy->length, copy->from.origin + copy->from.position,
                 copy->to.origin + copy->to.position};

@@ -51,6 +51,7 @@ static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_
     smipc_queue_t *queue = &context->queues[route];
 
     copies_in_flight++;
+    copy->reduction = NULL;
     if (has_views && !context->is_broken && smipc_queue_open(context, queue)) {
         copy->status = SMIPC_OK;
         copy->flag = queue->flag_chunk->address;
@@ -106,6 +107,25 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
            copy,
            is_usable(mapping->context) &&
                smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
+}
+
+void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
+                            size_t from_position, const smipc_mapping_t *to, size_t to_position)
+{
+    copy->from = from->view;
+    copy->from.position += from_position;
+    copy->to = to->view;
+    copy->to.position += to_position;
+    submit(to->context,
+           from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
+           copy, is_usable(to->context));
+}
+
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      const smipc_reduction_t *reduction)
+{
+    submit(context, SMIPC_ROUTE_SAME_GPU, copy, is_usable(context));
+    copy->reduction = reduction;
 }
 
 static void fail_all(ucs_list_link_t *copies)

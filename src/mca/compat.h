@@ -2,6 +2,11 @@
 #ifndef SMIPC_MCA_COMPAT_H
 #define SMIPC_MCA_COMPAT_H
 
+/* Open MPI's inline free lists swap 16 bytes at once, and its own build passes -mcx16 for that. */
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC target("cx16")
+#endif
+
 #include "ompi_config.h"
 
 #include "ompi/attribute/attribute.h"

@@ -8,6 +8,7 @@
 #define __host__
 #define __global__
 #define __grid_constant__
+#define __noinline__
 #define __launch_bounds__(...)
 #define __forceinline__ inline __attribute__((always_inline))
 

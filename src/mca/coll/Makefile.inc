@@ -17,11 +17,12 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/call.c \
     src/mca/coll/coll.h \
     src/mca/coll/component.c \
+    src/mca/coll/direct.c \
     src/mca/coll/entry.c \
     src/mca/coll/exchange.c \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c
-src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_coll_smipc_la_LDFLAGS = $(component_link_flags)
 src_mca_coll_smipc_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS)

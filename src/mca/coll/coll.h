@@ -50,6 +50,8 @@ struct smipc_coll_module {
     mca_coll_base_comm_coll_t beneath;
     /* An intracommunicator of one job's ranks on one node. The same on all of its ranks. */
     bool within_node;
+    bool has_tried_team;
+    struct smipc_team *team; /* NULL unless collectives can be direct */
 };
 
 struct smipc_coll_buffer {
@@ -101,6 +103,9 @@ const char *smipc_coll_component_beneath(const struct smipc_coll_call *call);
 /* run.c */
 int smipc_coll_run_blocking(struct smipc_coll_call *call);
 int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request);
+
+/* direct.c: false if the blocking call is still to be run, which every rank is told alike. */
+bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device, int *error);
 
 /* rewrite.c */
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call);

@@ -4,6 +4,8 @@
 #include "mca/coll/coll.h"
 #include "mca/coll/version.h"
 
+#include "core/team.h"
+
 #include "ompi/group/group.h"
 
 enum {
@@ -15,7 +17,22 @@ size_t smipc_coll_large_size;
 static int priority;
 
 typedef struct smipc_coll_module smipc_coll_module_t;
-static OBJ_CLASS_INSTANCE(smipc_coll_module_t, mca_coll_base_module_t, NULL, NULL);
+
+static void construct_module(smipc_coll_module_t *module)
+{
+    module->has_tried_team = false;
+    module->team = NULL;
+}
+
+static void destruct_module(smipc_coll_module_t *module)
+{
+    if (NULL != module->team) {
+        smipc_team_leave(module->team);
+    }
+}
+
+static OBJ_CLASS_INSTANCE(smipc_coll_module_t, mca_coll_base_module_t, construct_module,
+                          destruct_module);
 
 /* Ranks of different jobs need not agree on whether they share a node. */
 static bool is_within_node(ompi_communicator_t *comm)

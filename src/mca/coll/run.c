@@ -5,10 +5,15 @@
 
 int smipc_coll_run_blocking(struct smipc_coll_call *call)
 {
+    const bool is_on_device = smipc_coll_needs_rewrite(call);
+    int error = MPI_SUCCESS;
+    if (smipc_coll_try_direct(call, is_on_device, &error)) {
+        return error;
+    }
     if (smipc_coll_is_exchange(call)) {
         return smipc_coll_exchange(call);
     }
-    if (!smipc_coll_needs_rewrite(call)) {
+    if (!is_on_device) {
         return smipc_coll_run_beneath(call, NULL);
     }
 
@@ -17,7 +22,7 @@ int smipc_coll_run_blocking(struct smipc_coll_call *call)
         return MPI_ERR_NO_MEM;
     }
     const bool communicates = smipc_coll_rewrite(call, staging);
-    int error = smipc_staging_copy(staging, SMIPC_BEFORE);
+    error = smipc_staging_copy(staging, SMIPC_BEFORE);
     if (MPI_SUCCESS == error && communicates) {
         error = smipc_coll_run_beneath(call, NULL);
     }

@@ -3,6 +3,8 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/services.h"
+
 #include "opal/util/show_help.h"
 
 #include <dlfcn.h>
@@ -77,6 +79,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         smipc_warn("no-ulfm");
         return NULL;
     }
+    smipc_services = (smipc_services_t){mca_pml_smipc_describe, mca_pml_smipc_error_code};
     *priority = PRIORITY;
     return mca_pml_smipc_start(progress_threads || mpi_threads) ? &mca_pml_smipc_module : NULL;
 }

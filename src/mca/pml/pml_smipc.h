@@ -59,6 +59,7 @@ typedef struct mca_pml_smipc_call {
     bool is_send;
 } mca_pml_smipc_call_t;
 
+int mca_pml_smipc_error_code(smipc_status_t status);
 int mca_pml_smipc_requests_start(void);
 void mca_pml_smipc_requests_stop(void);
 void mca_pml_smipc_complete(smipc_request_t *request);

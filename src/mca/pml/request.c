@@ -66,7 +66,7 @@ static int cuda_error_code(void)
     return is_named ? code : MPI_ERR_OTHER;
 }
 
-static int error_code(smipc_status_t status)
+int mca_pml_smipc_error_code(smipc_status_t status)
 {
     static bool has_warned;
 
@@ -167,7 +167,7 @@ void mca_pml_smipc_complete(smipc_request_t *core)
     if (request->buffered != NULL) {
         mca_pml_base_bsend_request_free(request->buffered);
     }
-    finish(request, error_code(core->status));
+    finish(request, mca_pml_smipc_error_code(core->status));
 }
 
 static void start_receive(request_t *request, smipc_message_t *message)
@@ -213,7 +213,7 @@ static int send_buffered(const mca_pml_smipc_call_t *call, const smipc_destinati
         (smipc_buffer_t){.origin = (uintptr_t)copy, .length = buffer->length, .status = status};
     smipc_send(&request->core, destination, false);
     disown(request);
-    return error_code(status);
+    return mca_pml_smipc_error_code(status);
 }
 
 /* `*request` is a persistent request to use, or NULL to have one created if one is needed. It is

@@ -1,0 +1,18 @@
+/* What pml/smipc lends to coll/smipc. Components cannot link to each other, so it goes through a
+ * pointer in the library that both load. Set while smipc_is_active(). */
+#ifndef SMIPC_MCA_SERVICES_H
+#define SMIPC_MCA_SERVICES_H
+
+#include "core/buffer.h"
+
+struct ompi_datatype_t;
+
+typedef struct smipc_services {
+    void (*describe)(smipc_buffer_t *buffer, const void *address, size_t count,
+                     struct ompi_datatype_t *type);
+    int (*error_code)(smipc_status_t status);
+} smipc_services_t;
+
+extern smipc_services_t smipc_services;
+
+#endif
