@@ -113,7 +113,10 @@ void smipc_queue_fail(smipc_queue_t *queue);
 
 /* launch.c */
 
+/* Waits for the program's kernels the first time. The context must be current. */
 bool smipc_kernels_load(smipc_gpu_context_t *context);
+/* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
+void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);
 bool smipc_kernels_copy(smipc_gpu_context_t *context, smipc_queue_t *queue);
 
 /* engines.c */

@@ -21,9 +21,11 @@ static const double row_cost = 0.004;
 static const double byte_cost = 1 / 50e3;
 
 /* The engines can follow one forward stride. */
-static bool can_follow(const smipc_shape_t *shape)
+static bool can_follow(const smipc_view_t *view)
 {
-    return shape->roots == 0 &&
+    const smipc_shape_t *shape = &view->shape;
+
+    return view->spans_allocations == 0 && shape->roots == 0 &&
            (shape->levels == 0 ||
             (shape->levels == 1 && shape->level[0].stride > (int64_t)shape->level[0].unit &&
              shape->level[0].stride < INT32_MAX));
@@ -48,8 +50,7 @@ double smipc_engines_cost(const smipc_queue_t *queue)
 
     ucs_list_for_each(copy, &queue->submitted, link)
     {
-        if (copy->reduction != NULL || !can_follow(&copy->from.shape) ||
-            !can_follow(&copy->to.shape)) {
+        if (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to)) {
             return INFINITY;
         }
         /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */

@@ -41,6 +41,7 @@ typedef struct smipc_view {
     uint64_t origin;
     uint64_t position;
     uint64_t nodes;
+    uint64_t spans_allocations; /* not 0 if it does, which no driver copy may */
     smipc_shape_t shape;
 } smipc_view_t;
 

@@ -4,6 +4,10 @@
 #include "core/counters.h"
 #include "gpu/context.h"
 
+enum {
+    FIRST_PATIENCE = 20 * SMIPC_MS
+};
+
 static const _Alignas(16) unsigned char image[] = {
 #include "gpu/kernels.fatbin.h"
 };
@@ -29,6 +33,19 @@ bool smipc_kernels_load(smipc_gpu_context_t *context)
         }
     }
     return context->module_error == CUDA_SUCCESS;
+}
+
+void smipc_kernels_load_if_idle(smipc_gpu_context_t *context)
+{
+    if (context->module == NULL && context->module_error == CUDA_SUCCESS &&
+        smipc_gpu_push_context(context)) {
+        if (smipc_context_is_idle(context, context->idle_event_absence == 0
+                                               ? FIRST_PATIENCE
+                                               : SMIPC_IDLE_CHECK_PATIENCE)) {
+            smipc_kernels_load(context);
+        }
+        smipc_gpu_pop_context();
+    }
 }
 
 bool smipc_gpu_can_reduce(smipc_gpu_context_t *context)

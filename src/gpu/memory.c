@@ -106,6 +106,7 @@ void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t high
         buffer->status = SMIPC_GPU_FAILED;
     } else if (buffer->on_device && highest > memory->base + memory->size) {
         /* Neither a handle nor an attribute covers more than one allocation. */
+        memory->is_exceeded = true;
         memory->has_handle = memory->is_ordered = memory->can_be_ordered = false;
         check_far_end(buffer, highest - 1);
     } else if (!buffer->on_device && buffer->layout != NULL &&
@@ -157,6 +158,8 @@ void smipc_gpu_bind(smipc_buffer_t *buffer)
         buffer->memory.context = smipc_context_for(&buffer->memory);
         if (buffer->memory.context == NULL || !order_plain_copies(&buffer->memory)) {
             buffer->status = SMIPC_GPU_FAILED;
+        } else {
+            smipc_kernels_load_if_idle(buffer->memory.context);
         }
     }
 }

@@ -49,7 +49,9 @@ static CUdeviceptr table_in(smipc_gpu_context_t *context, smipc_layout_t *layout
 
 bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view)
 {
-    *view = (smipc_view_t){.origin = buffer->origin, .position = position};
+    *view = (smipc_view_t){.origin = buffer->origin,
+                           .position = position,
+                           .spans_allocations = buffer->memory.is_exceeded};
     if (buffer->layout == NULL) {
         return true;
     }

@@ -12,6 +12,8 @@
 #include "ompi/attribute/attribute.h"
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/mca/bml/bml.h"
+#include "ompi/mca/bml/base/base.h"
 #include "ompi/runtime/params.h"
 
 #include <stdbool.h>
@@ -24,6 +26,8 @@
 /* Data that the other series lacks. Were it not weak, a component that strayed there would fail to
  * load before it could say why. */
 #pragma weak opal_pmix
+#pragma weak opal_pmix_pdata_t_class
+#pragma weak opal_value_t_class
 #pragma weak orte_process_info
 
 #define SMIPC_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
@@ -115,6 +119,8 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
 
+#pragma weak opal_threads_base_wait_sync_list
+
 #define SMIPC_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define SMIPC_SCOPE_NODE PMIX_LOCAL
 #define SMIPC_SCOPE_JOB PMIX_GLOBAL
@@ -186,6 +192,7 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 
 #if OMPI_MAJOR_VERSION == 5 && OPAL_ENABLE_FT_MPI
 #pragma weak ompi_ftmpi_enabled
+#pragma weak ompi_ftmpi_output_handle
 #define SMIPC_ULFM_IS_ON ompi_ftmpi_enabled
 #else
 #define SMIPC_ULFM_IS_ON false

@@ -79,6 +79,10 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         smipc_warn("no-ulfm");
         return NULL;
     }
+    /* One-sided windows run on the BTLs, which Open MPI 5 leaves to the PML to start. */
+    if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS) {
+        return NULL;
+    }
     smipc_services = (smipc_services_t){mca_pml_smipc_describe, mca_pml_smipc_error_code};
     *priority = PRIORITY;
     return mca_pml_smipc_start(progress_threads || mpi_threads) ? &mca_pml_smipc_module : NULL;

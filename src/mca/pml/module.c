@@ -32,15 +32,11 @@ static int del_comm(ompi_communicator_t *comm)
 
 static int wait_and_free(ompi_request_t *request, ompi_status_public_t *status)
 {
-    ompi_request_wait_completion(request);
-    opal_atomic_rmb();
+    const int error = ompi_request_wait(&request, status);
 
-    const int error = request->req_status.MPI_ERROR;
-
-    if (status != MPI_STATUS_IGNORE) {
-        OMPI_COPY_STATUS(status, request->req_status, false);
+    if (request != MPI_REQUEST_NULL) {
+        ompi_request_free(&request); /* Open MPI leaves a failed one to the caller */
     }
-    ompi_request_free(&request);
     return error;
 }
 
