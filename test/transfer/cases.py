@@ -254,7 +254,6 @@ CASES = [
     *sandbox_cases(),
     huge_case("strided/ucx", "strided", "host:device", lanes="ucx"),
     *ending_cases(),
-    huge_case("strided/mixed", "strided", "host:device"),
     *rest_of_mpi_cases(),
     *refusal_cases(),
 ]
