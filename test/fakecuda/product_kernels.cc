@@ -23,7 +23,7 @@ static constexpr dimensions blockDim = {1, 1, 1};
 static dimensions blockIdx;
 static dimensions gridDim;
 
-static inline void __syncthreads()
+[[maybe_unused]] static void __syncthreads()
 {
 }
 
