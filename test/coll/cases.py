@@ -45,7 +45,7 @@ def same_bits_twice(context: Context) -> None:
 def collective_cases() -> Iterator[Case]:
     for ranks in range(1, 6):
         command = collectives("plain", "derived_types", "odd_offsets", f"seed={ranks}")
-        yield Case(f"ranks-{ranks}", command, ranks, needs=GPU, reject=["smipc"])
+        yield Case(f"ranks-{ranks}", command, ranks, needs=GPU, reject=["smipc:"])
     yield Case("megabytes", collectives("megabytes"), 3, needs=GPU)
     yield Case("operators", collectives("operators"), 3, needs=GPU)
     yield Case("memory-kinds", collectives("pools", "mixed_memory"), 4, needs=GPU)

@@ -217,6 +217,23 @@ static void test_pools(void)
     }
 }
 
+static bool cpu_can_touch(test_memory_t kind)
+{
+    return test_memory_is_host(kind) || TEST_MANAGED == kind;
+}
+
+static void run_on(trial_t *trial, test_memory_t send_memory, test_memory_t receive_memory)
+{
+    trial->send_memory = send_memory;
+    trial->receive_memory = receive_memory;
+    /* Between nodes, Open MPI 5 reads a gather's host send buffer with the receive type. */
+    if (GATHER == trial->collective && cpu_can_touch(send_memory) &&
+        cpu_can_touch(receive_memory)) {
+        trial->send_type = trial->receive_type;
+    }
+    trial_run(workspace, trial);
+}
+
 static void test_mixed_memory(void)
 {
     static const test_memory_t by_rank[] = {TEST_PAGEABLE, TEST_DEVICE, TEST_MANAGED};
@@ -225,15 +242,13 @@ static void test_mixed_memory(void)
     FOR_EVERY_CALL(collective, form)
     {
         trial_t trial = random_trial(&shared_random, MPI_COMM_WORLD, collective, form);
-        trial.send_memory = trial.receive_memory = by_rank[test_rank % 3];
-        trial_run(workspace, &trial);
+        run_on(&trial, by_rank[test_rank % 3], by_rank[test_rank % 3]);
 
         for (int i = 0; i < 2; i++) {
             trial = random_trial(&shared_random, MPI_COMM_WORLD, collective, form);
             trial.count = 0 == i ? trial.count : MANY;
-            trial.send_memory = kinds[own_choice(&trial, 3, TEST_COUNT(kinds))];
-            trial.receive_memory = kinds[own_choice(&trial, 4, TEST_COUNT(kinds))];
-            trial_run(workspace, &trial);
+            run_on(&trial, kinds[own_choice(&trial, 3, TEST_COUNT(kinds))],
+                   kinds[own_choice(&trial, 4, TEST_COUNT(kinds))]);
         }
     }
 }

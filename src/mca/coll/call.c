@@ -14,7 +14,7 @@ struct smipc_region smipc_coll_block(const struct smipc_coll_buffer *buffer, int
         ptrdiff_t offset = NULL != buffer->displacements ? buffer->displacements[index]
                                                          : index * (ptrdiff_t)block.count;
         if (NULL == buffer->types) {
-            offset *= block.type->super.ub - block.type->super.lb;
+            offset *= smipc_type_extent(block.type);
         }
         block.address = (char *)buffer->base + offset;
     }

@@ -148,10 +148,19 @@ static struct smipc_coll_buffer pack(struct smipc_coll_buffer buffer, struct smi
     return buffer;
 }
 
+/* A gather in coll/han reads the root's send buffer with the receive type, so if one is packed,
+ * the other must be too. */
+static bool must_match_other_buffer(const struct smipc_coll_call *call,
+                                    const struct smipc_coll_buffer *buffer)
+{
+    return SMIPC_COLL_GATHER == call->kind && 0 != smipc_coll_size(buffer) &&
+           !smipc_type_is_packed(buffer->type);
+}
+
 static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer *buffer,
                          struct smipc_staging *staging)
 {
-    if (!smipc_coll_is_on_device(buffer)) {
+    if (!smipc_coll_is_on_device(buffer) && !must_match_other_buffer(call, buffer)) {
         return;
     }
     const struct smipc_coll_buffer packed = pack(*buffer, staging);

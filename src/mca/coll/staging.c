@@ -92,17 +92,10 @@ void smipc_staging_retain(struct smipc_staging *staging, opal_object_t *object)
     }
 }
 
-static ptrdiff_t extent_of(const ompi_datatype_t *type)
-{
-    return type->super.ub - type->super.lb;
-}
-
 ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_datatype_t *type,
                                            size_t offset)
 {
-    const ptrdiff_t size = (ptrdiff_t)type->super.size;
-    if (0 == offset && 0 == type->super.true_lb && size == type->super.true_ub &&
-        size == extent_of(type)) {
+    if (0 == offset && smipc_type_is_packed(type)) {
         return type;
     }
     ompi_datatype_t *packed = ompi_datatype_create(1);
@@ -111,7 +104,7 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
         return NULL;
     }
     smipc_staging_note(staging,
-                       ompi_datatype_add(packed, MPI_BYTE, (size_t)size, (ptrdiff_t)offset, 1));
+                       ompi_datatype_add(packed, MPI_BYTE, type->super.size, (ptrdiff_t)offset, 1));
     smipc_staging_note(staging, ompi_datatype_commit(&packed));
     smipc_staging_retain(staging, (opal_object_t *)packed);
     ompi_datatype_t *retained = MPI_SUCCESS == staging->error ? packed : NULL;
@@ -121,7 +114,7 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
 
 struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region)
 {
-    const ptrdiff_t last = ((ptrdiff_t)region.count - 1) * extent_of(region.type);
+    const ptrdiff_t last = ((ptrdiff_t)region.count - 1) * smipc_type_extent(region.type);
     const ptrdiff_t high = region.type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
     ptrdiff_t low = region.type->super.true_lb + (last < 0 ? last : 0);
     /* A whole number of margins keeps the origin as aligned as the allocation. */
@@ -135,7 +128,8 @@ struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct s
 static bool continues(struct smipc_region first, struct smipc_region second)
 {
     return first.type == second.type &&
-           (char *)first.address + (ptrdiff_t)first.count * extent_of(first.type) == second.address;
+           (char *)first.address + (ptrdiff_t)first.count * smipc_type_extent(first.type) ==
+               second.address;
 }
 
 void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,

@@ -46,6 +46,19 @@ struct smipc_staging {
     struct smipc_staging *next_active;
 };
 
+static inline ptrdiff_t smipc_type_extent(const ompi_datatype_t *type)
+{
+    return type->super.ub - type->super.lb;
+}
+
+/* Whether any number of elements is one run of bytes that starts at the origin. */
+static inline bool smipc_type_is_packed(const ompi_datatype_t *type)
+{
+    const ptrdiff_t size = (ptrdiff_t)type->super.size;
+    return 0 == type->super.true_lb && size == type->super.true_ub &&
+           size == smipc_type_extent(type);
+}
+
 static inline size_t smipc_region_size(struct smipc_region region)
 {
     return 0 == region.count ? 0 : region.count * region.type->super.size;
