@@ -104,7 +104,8 @@ static unsigned long long sum_inexact(form_t form, int count, int late_rank)
     test_buffer_write(&buffer, 0, values, size);
     MPI_Barrier(MPI_COMM_WORLD);
     usleep(late_rank == test_rank ? 5000 : 0);
-    complete(&(call_t){ALLREDUCE, form, MPI_COMM_WORLD, .op = MPI_SUM, .send = {MPI_IN_PLACE},
+    complete(&(call_t){ALLREDUCE, form, MPI_COMM_WORLD, .op = MPI_SUM,
+                       .send = {.address = MPI_IN_PLACE},
                        .receive = {buffer.data, .counts = {count}, .types = {MPI_FLOAT}}});
     test_buffer_read(&buffer, 0, values, size);
     test_buffer_free(&buffer);
@@ -155,7 +156,7 @@ static void test_handles_freed_early(void)
         }
         image_t own = operand(type, op_compose, (uint64_t)test_rank);
         test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, own.size, 0);
-        call_t call = {ALLREDUCE, form, .op = compose_create(), .send = {MPI_IN_PLACE},
+        call_t call = {ALLREDUCE, form, .op = compose_create(), .send = {.address = MPI_IN_PLACE},
                        .receive = {image_upload(&own, &buffer), .counts = {FEW},
                                    .types = {triple_create(TRIPLE_STRIDED)}}};
         MPI_Comm_dup(MPI_COMM_WORLD, &call.comm);
@@ -317,7 +318,7 @@ static void gather_far_apart(const test_buffer_t *buffer, form_t form, int count
     const size_t stride =
         (buffer->size - (size_t)(MANY + FEW) * extent) / (test_ranks - 1) / extent;
     call_t call = {ALLGATHERV, form, MPI_COMM_WORLD,
-                   .send = {MPI_IN_PLACE, .types = {MPI_DATATYPE_NULL}},
+                   .send = {.address = MPI_IN_PLACE, .types = {MPI_DATATYPE_NULL}},
                    .receive = {buffer->data + IMAGE_MARGIN, .types = {type}}};
     image_t blocks[MAX_PEERS];
     test_buffer_t places[MAX_PEERS];

@@ -97,11 +97,11 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
 }
 
 /* For each signature, its parameters and the fields of the call that they fill. */
-#define PLAIN_PARAMETERS(side) void *side, int side##_count, ompi_datatype_t *side##_type
+#define PLAIN_PARAMETERS(side) void *(side), int side##_count, ompi_datatype_t *side##_type
 #define PLAIN_FIELDS(side)                                                                         \
     .side = {.base = (void *)(side), .count = (size_t)side##_count, .type = side##_type}
 #define BLOCKS_PARAMETERS(side)                                                                    \
-    void *side, const int *side##_counts, const int *side##_displacements
+    void *(side), const int *side##_counts, const int *side##_displacements
 #define BLOCKS_FIELDS(side)                                                                        \
     .base = (void *)(side), .counts = side##_counts, .displacements = side##_displacements
 #define VECTOR_PARAMETERS(side) BLOCKS_PARAMETERS(side), ompi_datatype_t *side##_type

@@ -98,7 +98,8 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
     if (0 == offset && smipc_type_is_packed(type)) {
         return type;
     }
-    ompi_datatype_t *packed = ompi_datatype_create(1);
+    ompi_datatype_t *packed =
+        NULL != smipc_staging_allocate(staging, 0) ? ompi_datatype_create(1) : NULL;
     if (NULL == packed) {
         smipc_staging_note(staging, MPI_ERR_NO_MEM);
         return NULL;
@@ -106,10 +107,8 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
     smipc_staging_note(staging,
                        ompi_datatype_add(packed, MPI_BYTE, type->super.size, (ptrdiff_t)offset, 1));
     smipc_staging_note(staging, ompi_datatype_commit(&packed));
-    smipc_staging_retain(staging, (opal_object_t *)packed);
-    ompi_datatype_t *retained = MPI_SUCCESS == staging->error ? packed : NULL;
-    OBJ_RELEASE(packed);
-    return retained;
+    staging->items->object = (opal_object_t *)packed;
+    return MPI_SUCCESS == staging->error ? packed : NULL;
 }
 
 struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region)
