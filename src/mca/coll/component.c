@@ -41,7 +41,7 @@ static bool is_within_node(ompi_communicator_t *comm)
         return false;
     }
     for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
-        if (ompi_comm_peer_lookup(comm, rank)->super.proc_name.jobid != OMPI_PROC_MY_NAME->jobid) {
+        if (ompi_comm_peer_lookup(comm, rank)->super.proc_name.jobid != OPAL_PROC_MY_NAME.jobid) {
             return false;
         }
     }
