@@ -264,8 +264,6 @@ int main(int argc, char **argv)
         {"fatal_refusal", test_fatal_refusal},
         {"query", test_query},
     };
-    test_set_arguments(argc, argv);
-    /* Open MPI 5's own answer crashes before MPI_Init. */
-    support_before_init = test_number_option("early_query", 0) ? MPIX_Query_cuda_support() : -1;
+    support_before_init = MPIX_Query_cuda_support();
     return elements_main(argc, argv, tests, TEST_COUNT(tests));
 }

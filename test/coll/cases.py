@@ -149,7 +149,7 @@ def preload_cases() -> Iterator[Case]:
         expect=["smipc: MPI_Win_create cannot use GPU memory"],
         reject=["FAIL", "Segmentation"],
     )
-    query = Case("preload/query", buffer_calls("query", "early_query=1"), 1)
+    query = Case("preload/query", buffer_calls("query"), 1)
     yield replace(query, needs=GPU, expect=["CUDA support: 1 before MPI_Init, 1 after"])
     yield replace(
         query,
