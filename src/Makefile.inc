@@ -1,4 +1,5 @@
 engine_sources = \
+    src/core/arithmetic.c src/core/arithmetic.h \
     src/core/team.c src/core/team.h src/core/team_work.c src/core/team_work.h \
     src/mca/services.c src/mca/services.h \
     src/core/base.c src/core/base.h src/core/buffer.c src/core/buffer.h src/core/build.c \
@@ -25,7 +26,9 @@ EXTRA_DIST += $(kernel_sources)
 pkglib_LTLIBRARIES += src/libsmipc.la
 src_libsmipc_la_SOURCES = $(engine_sources)
 src_libsmipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
-src_libsmipc_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
+# A reduction gives the same bits on CPU and GPU only if neither fuses a multiply with an add.
+src_libsmipc_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt -ffp-contract=off
+src/gpu/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
 src_libsmipc_la_LDFLAGS = $(pkglib_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
 if HAVE_CUDA
 src_libsmipc_la_SOURCES += $(cuda_sources)

@@ -17,9 +17,8 @@ typedef struct smipc_gpu_memory {
     int device;
     bool is_managed;
     bool has_handle;
-    bool is_exceeded;    /* the buffer goes on into other allocations */
-    bool is_ordered;     /* plain cudaMemcpy calls on it return only when done */
-    bool can_be_ordered; /* that can be arranged for this allocation alone */
+    bool is_exceeded; /* the buffer goes on into other allocations */
+    bool is_ordered;  /* plain cudaMemcpy calls on it return only when done */
 } smipc_gpu_memory_t;
 
 typedef struct smipc_buffer {

@@ -25,6 +25,9 @@ smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
 
     smipc_comm_t *comm = smipc_comm_numbered(context);
 
+    if (comm->communicator != NULL) {
+        smipc_fatal("context-collision");
+    }
     comm->communicator = communicator;
     comm->size = size;
     comm->peers = smipc_allocate_zeroed((size_t)size * sizeof(*comm->peers));

@@ -2,6 +2,7 @@
 
 #include "core/delivery.h"
 
+#include "shm/single_copy.h"
 #include "ucx/lane.h"
 
 typedef struct delivery {
@@ -102,6 +103,27 @@ static void fetch(smipc_request_t *request, const smipc_fragment_t *fragment,
     smipc_ucx_fetch(arrival->peer, arrival->attachment, &data);
 }
 
+static bool borrow(smipc_request_t *request, const smipc_fragment_t *fragment, smipc_peer_t *lender)
+{
+    smipc_chunk_t *chunk = smipc_segment_get_chunk(fragment->length);
+    const bool is_read =
+        smipc_peer_allows_single_copy(lender, false) &&
+        smipc_single_copy(lender->member, false, (uintptr_t)smipc_segment_at(chunk->address),
+                          fragment->offset, fragment->length);
+
+    smipc_peer_notify(lender, SMIPC_RELEASE, is_read ? 0 : SMIPC_FAILED, fragment->cookie);
+    if (!is_read) {
+        smipc_pool_put(chunk);
+        return false;
+    }
+
+    delivery_t *delivery = begin(request, fragment->position, fragment->length);
+
+    delivery->chunk = chunk;
+    unstage(delivery, chunk->address);
+    return true;
+}
+
 bool smipc_deliver_fragment(smipc_request_t *request, const smipc_arrival_t *arrival)
 {
     const smipc_fragment_t *fragment = (const smipc_fragment_t *)arrival->header;
@@ -114,6 +136,12 @@ bool smipc_deliver_fragment(smipc_request_t *request, const smipc_arrival_t *arr
     if (fragment->header.type == SMIPC_INLINE) {
         smipc_deliver_bytes(request, fragment->position, fragment->length, arrival->data);
         return true;
+    }
+    if (fragment->header.type == SMIPC_WRITTEN) {
+        return true;
+    }
+    if (fragment->header.type == SMIPC_LENT) {
+        return borrow(request, fragment, arrival->peer);
     }
     if (fragment->header.type == SMIPC_BOUNCED &&
         !smipc_gpu_map(request->buffer.memory.context, arrival->peer->member, &fragment->region,

@@ -9,7 +9,7 @@
 void smipc_deliver_bytes(smipc_request_t *request, size_t position, size_t length,
                          const void *bytes);
 
-/* False if the fragment could not be mapped, and has been asked for again. */
+/* False if the fragment was out of reach, and has been asked for again. */
 bool smipc_deliver_fragment(smipc_request_t *request, const smipc_arrival_t *arrival);
 
 #endif

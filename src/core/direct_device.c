@@ -20,7 +20,8 @@ void smipc_direct_device_describe(smipc_transfer_t *transfer, smipc_terms_t *ter
     const bool is_sender = transfer->end == SMIPC_SENDER;
 
     if (smipc_peer_is_self(transfer->peer) || (smipc_settings.lanes & SMIPC_LANE_IPC) == 0 ||
-        (!is_sender && (!transfer->theirs.on_device || transfer->theirs.will_park))) {
+        (!is_sender &&
+         (transfer->is_copying || !transfer->theirs.on_device || transfer->theirs.will_park))) {
         return;
     }
 
@@ -30,7 +31,7 @@ void smipc_direct_device_describe(smipc_transfer_t *transfer, smipc_terms_t *ter
 
     /* A sender offers even a fresh allocation, in case it leaves MPI before parking the data. */
     terms->has_region = uses != 0 && (is_sender || !is_fresh);
-    terms->will_park = is_sender && is_fresh;
+    terms->will_park = is_sender && (is_fresh || transfer->peer->receives_on_host);
     transfer->has_offered_region = terms->has_region;
 }
 
@@ -41,7 +42,7 @@ bool smipc_direct_device_is_possible(const smipc_transfer_t *transfer)
                : transfer->theirs.has_region;
 }
 
-static bool should_claim(smipc_transfer_t *transfer, uint64_t now, bool *is_takeover)
+static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
 {
     const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
     const smipc_region_t *region = &transfer->theirs.region;
@@ -52,18 +53,19 @@ static bool should_claim(smipc_transfer_t *transfer, uint64_t now, bool *is_take
         return true;
     }
     if (transfer->theirs.will_park && !smipc_gpu_is_mapped(context, other, region)) {
-        return smipc_gpu_is_away(other, now, PARKING_TIME);
+        return smipc_gpu_is_away(other, PARKING_TIME);
     }
     if (atomic_load(&transfer->slot->unable) != 0 ||
         is_sender ==
             smipc_gpu_is_held_by(context, region->gpu, is_sender ? smipc_segment.self : other)) {
         return true;
     }
+    const uint64_t now = smipc_gpu_clock();
+
     if (transfer->since == 0) {
         transfer->since = now;
     }
-    *is_takeover =
-        smipc_gpu_is_away(other, now, AWAY_TIME) || now > transfer->since + LONGEST_DEFERENCE;
+    *is_takeover = smipc_gpu_is_away(other, AWAY_TIME) || now > transfer->since + LONGEST_DEFERENCE;
     return *is_takeover;
 }
 
@@ -92,14 +94,14 @@ static void copied(smipc_gpu_copy_t *copy)
     smipc_transfer_finish(transfer, copy->status);
 }
 
-bool smipc_direct_device_step(smipc_transfer_t *transfer, uint64_t now)
+bool smipc_direct_device_step(smipc_transfer_t *transfer)
 {
     smipc_slot_t *slot = transfer->slot;
     smipc_gpu_copy_t *copy = &transfer->copy;
     const bool push = transfer->end == SMIPC_SENDER;
     bool is_takeover = false;
 
-    if (!should_claim(transfer, now, &is_takeover)) {
+    if (!should_claim(transfer, &is_takeover)) {
         return false;
     }
     /* Without the claim, the other end could finish and free its buffer while it is being mapped.
@@ -128,6 +130,9 @@ bool smipc_direct_device_step(smipc_transfer_t *transfer, uint64_t now)
     if (!smipc_peer_is_self(transfer->peer)) {
         ++*(push ? &smipc_counters.ipc_pushes : &smipc_counters.ipc_pulls);
         smipc_counters.ipc_takeovers += is_takeover ? 1 : 0;
+        smipc_gpu_note_copy(transfer->mapping.context, transfer->peer->member,
+                            push && !is_takeover && !transfer->mapping.on_other_gpu &&
+                                atomic_load(&slot->unable) == 0);
     }
     return true;
 }

@@ -13,21 +13,11 @@ enum {
 bool smipc_direct_host_is_possible(smipc_transfer_t *transfer)
 {
     const bool write = transfer->end == SMIPC_SENDER;
-    smipc_peer_t *peer = transfer->peer;
 
-    if (transfer->theirs.host_address == 0 || transfer->request->buffer.layout != NULL) {
-        return false;
-    }
-    if (smipc_peer_is_self(peer)) {
-        return !write;
-    }
-    if (smipc_settings.single_copy && peer->single_copy[write] == SMIPC_UNTRIED) {
-        const bool works = smipc_single_copy_works(peer->member, write);
-
-        peer->single_copy[write] = works ? SMIPC_WORKS : SMIPC_DENIED;
-        smipc_counters.fallback_single_copy += works ? 0 : 1;
-    }
-    return peer->single_copy[write] == SMIPC_WORKS;
+    return transfer->theirs.host_address != 0 && transfer->request->buffer.layout == NULL &&
+           (smipc_peer_is_self(transfer->peer)
+                ? !write
+                : smipc_peer_allows_single_copy(transfer->peer, write));
 }
 
 size_t smipc_direct_host_step(smipc_transfer_t *transfer)

@@ -13,7 +13,9 @@
 #include "ucx/lane.h"
 
 enum {
-    RECORDS_PER_PEER = 128, /* in one call, so that no sender starves the others */
+    LONG_BURST = 8,
+    BURST_GAP = 1500,                     /* nanoseconds */
+    RECORDS_PER_PEER = SMIPC_MANY_RANGES, /* in one call, so that no sender starves the others */
     SPINS_BEFORE_YIELD = 8192,
 };
 
@@ -129,17 +131,34 @@ void smipc_free_layout(smipc_layout_t *layout)
     smipc_layout_free(layout);
 }
 
+/* A launch takes as long as twenty offers, so in a burst it pays to wait a moment for the next. */
+static const smipc_header_t *await_next(smipc_peer_t *peer, uint32_t *size)
+{
+    const smipc_header_t *header = smipc_ring_peek(&peer->in, size);
+
+    if (header == NULL && peer->is_expected) {
+        const uint64_t deadline = smipc_now() + BURST_GAP;
+
+        while ((header = smipc_ring_peek(&peer->in, size)) == NULL && smipc_now() < deadline) {
+        }
+    }
+    peer->is_expected = false;
+    return header;
+}
+
 static int poll_ring(smipc_peer_t *peer)
 {
     int records = 0;
     uint32_t size = 0;
 
-    for (const smipc_header_t *header;
-         records < RECORDS_PER_PEER && (header = smipc_ring_peek(&peer->in, &size)) != NULL;
-         records++) {
+    for (const smipc_header_t *header = smipc_ring_peek(&peer->in, &size); header != NULL;
+         header = records < RECORDS_PER_PEER ? await_next(peer, &size) : NULL) {
         smipc_dispatch(&(smipc_arrival_t){peer, header, (const char *)header + header->size,
-                                          size - header->size, NULL});
+                                          size - header->size, NULL, false});
         smipc_ring_consume(&peer->in, size);
+        if (++records == LONG_BURST && smipc_gpu_in_use) {
+            smipc_gpu_stay();
+        }
     }
     return records;
 }
@@ -178,7 +197,7 @@ int smipc_progress(void)
     }
     events += smipc_ucx_progress();
     events += smipc_revoke_progress();
-    events += smipc_transfers_progress(now);
+    events += smipc_transfers_progress();
     events += serve_busy_peers();
     if (uses_gpu) {
         /* Last, since a peer may be counting on the launch of what was submitted above. */

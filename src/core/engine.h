@@ -53,14 +53,14 @@ void smipc_stop(void);
 /* Returns the number of events. */
 int smipc_progress(void);
 
-/* Ranks from 0 to `size` are those that messages go to and come from. */
+/* `context` is the same on all ranks. Ranks from 0 to `size` are those that messages go to and come
+ * from. */
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size);
 void smipc_comm_close(smipc_comm_t *comm);
 
 typedef struct smipc_destination {
     smipc_comm_t *comm;
     int rank;
-    uint32_t context; /* the receiver's number for the communicator */
     int32_t source;
     int32_t tag;
 } smipc_destination_t;

@@ -4,32 +4,18 @@
 
 #include "gpu/gpu.h"
 
-#include <pthread.h>
-
 smipc_runtime_t smipc_runtime;
 UCS_LIST_HEAD(smipc_completed_requests);
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+pthread_mutex_t smipc_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
-void smipc_lock(void)
-{
-    if (smipc_runtime.is_threaded) {
-        smipc_require(pthread_mutex_lock(&lock) == 0, "pthread_mutex_lock");
-    }
-}
-
-bool smipc_try_lock(void)
-{
-    return !smipc_runtime.is_threaded || pthread_mutex_trylock(&lock) == 0;
-}
-
-void smipc_unlock(void)
+void smipc_unlock_and_report(void)
 {
     ucs_list_link_t completed;
 
     smipc_list_take_all(&completed, &smipc_completed_requests);
     if (smipc_runtime.is_threaded) {
-        smipc_require(pthread_mutex_unlock(&lock) == 0, "pthread_mutex_unlock");
+        smipc_require(pthread_mutex_unlock(&smipc_mutex) == 0, "pthread_mutex_unlock");
     }
     while (smipc_list_has_items(&completed)) {
         smipc_runtime.complete(ucs_list_extract_head(&completed, smipc_request_t, match.link));

@@ -31,6 +31,7 @@ static bool take_credit(smipc_transfer_t *transfer)
 void smipc_park_schedule(smipc_transfer_t *transfer, smipc_terms_t *terms)
 {
     if (!is_parkable(transfer)) {
+        terms->will_park = false;
         return;
     }
     terms->will_park = !smipc_peer_is_self(transfer->peer) &&

@@ -3,6 +3,7 @@
 #include "core/peer.h"
 
 #include "core/lock.h"
+#include "shm/single_copy.h"
 #include "ucx/lane.h"
 
 #include <stdio.h>
@@ -152,6 +153,17 @@ int smipc_peer_flush(smipc_peer_t *peer)
         events++;
     }
     return events;
+}
+
+bool smipc_peer_allows_single_copy(smipc_peer_t *peer, bool write)
+{
+    if (smipc_settings.single_copy && peer->single_copy[write] == SMIPC_UNTRIED) {
+        const bool works = smipc_single_copy_works(peer->member, write);
+
+        peer->single_copy[write] = works ? SMIPC_WORKS : SMIPC_DENIED;
+        smipc_counters.fallback_single_copy += works ? 0 : 1;
+    }
+    return peer->single_copy[write] == SMIPC_WORKS;
 }
 
 void smipc_peer_trace(const smipc_peer_t *peer, bool is_send, smipc_path_t path, size_t length)

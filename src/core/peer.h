@@ -28,6 +28,9 @@ typedef struct smipc_peer {
     size_t staged_bytes;
     size_t bounced_fragments;
     bool refuses_bounce;
+    bool refuses_loans;
+    bool receives_on_host;          /* so said its last answer to a device message */
+    bool is_expected;               /* receives for more small device messages are posted */
     smipc_verdict_t single_copy[2]; /* reading, writing */
 
     bool has_unfenced_revocations;
@@ -69,6 +72,9 @@ void smipc_peer_send(smipc_peer_t *peer, const smipc_header_t *header, smipc_req
 void smipc_peer_notify(smipc_peer_t *peer, smipc_message_type_t type, uint8_t flags,
                        uint64_t value);
 int smipc_peer_flush(smipc_peer_t *peer);
+
+/* May this process read, or write, the member's host memory? Tried once. */
+bool smipc_peer_allows_single_copy(smipc_peer_t *peer, bool write);
 
 /* Eager data needs credit, which bounds what a receiver must keep for unposted receives. */
 static inline size_t smipc_credit_cost(size_t length)

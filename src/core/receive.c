@@ -15,6 +15,11 @@ struct smipc_message {
     uint64_t storage[];
 };
 
+/* A larger copy takes the GPU longer than a launch of its own takes the CPU. */
+enum {
+    WORTH_BATCHING = SMIPC_MIB
+};
+
 static size_t unexpected_bytes;
 
 /* UCX may choose to bring an offer's data along at once. */
@@ -67,6 +72,7 @@ static void keep(smipc_comm_t *comm, const smipc_arrival_t *arrival)
     message->match.source = envelope->source;
     message->match.tag = envelope->tag;
     message->arrival = *arrival;
+    message->arrival.was_kept = true;
     message->arrival.header = memcpy(message->storage, envelope, envelope->header.size);
     message->arrival.data = data_size == 0 ? NULL : memcpy(data, arrival->data, data_size);
     smipc_match_keep(&comm->matcher, &message->match);
@@ -98,6 +104,9 @@ static void match(const smipc_arrival_t *arrival)
         return;
     }
     request->posted_on = NULL;
+    arrival->peer->is_expected = request->buffer.on_device &&
+                                 request->buffer.length <= WORTH_BATCHING &&
+                                 kh_size(&comm->matcher.posted) != 0;
     accept(request, arrival);
     smipc_request_release(request, SMIPC_OK);
 }
@@ -117,6 +126,8 @@ void smipc_dispatch(const smipc_arrival_t *arrival)
     case SMIPC_INLINE:
     case SMIPC_STAGED:
     case SMIPC_BOUNCED:
+    case SMIPC_LENT:
+    case SMIPC_WRITTEN:
         smipc_transfer_take_fragment(arrival);
         break;
     case SMIPC_RELEASE:

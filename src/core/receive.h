@@ -11,6 +11,7 @@ typedef struct smipc_arrival {
     const void *data;
     size_t length;
     void *attachment; /* instead of `data`: for smipc_ucx_fetch or smipc_ucx_drop */
+    bool was_kept;    /* as unexpected, so that it is accepted outside progress */
 } smipc_arrival_t;
 
 /* Each peer's messages must come in the order in which it sent them. */

@@ -84,7 +84,7 @@ void smipc_release_freed_memory(smipc_comm_t *comm)
     smipc_lock();
     if (smipc_gpu_in_use) {
         smipc_gpu_enter();
-        smipc_gpu_sweep_exports();
+        smipc_gpu_tidy();
         smipc_gpu_leave();
         while (fence(comm) != 0) {
             smipc_unlock();

@@ -8,7 +8,7 @@
 static smipc_envelope_t envelope_for(const smipc_destination_t *destination, uint8_t flags)
 {
     return (smipc_envelope_t){{SMIPC_EAGER, flags, sizeof(smipc_envelope_t)},
-                              destination->context,
+                              destination->comm->context,
                               destination->source,
                               destination->tag};
 }

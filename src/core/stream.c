@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "core/transfer.h"
+#include "shm/single_copy.h"
 #include "ucx/lane.h"
 
 enum {
@@ -20,6 +21,7 @@ typedef struct parcel {
     smipc_request_t *request;
     smipc_chunk_t *chunk;
     smipc_fragment_t fragment;
+    uintptr_t write_to; /* where in the receiver this rank is to put it; or 0 */
     smipc_gpu_copy_t copy;
 } parcel_t;
 
@@ -73,10 +75,17 @@ static void send_filled(parcel_t *parcel, smipc_status_t status)
                                            parcel->fragment.length, .done = retire,
                                            .owner = parcel},
                        SMIPC_UCX_EITHER);
+    } else if (parcel->write_to != 0 &&
+               smipc_single_copy(parcel->peer->member, true,
+                                 (uintptr_t)smipc_segment_at(parcel->chunk->address),
+                                 parcel->write_to, parcel->fragment.length)) {
+        header->type = SMIPC_WRITTEN;
+        smipc_peer_send(parcel->peer, header, parcel->request);
+        retire(parcel, SMIPC_OK);
     } else {
         smipc_peer_send(parcel->peer, header, parcel->request);
-        /* Bounced data dies with the context, and may have to be sent again. */
-        if (header->type != SMIPC_BOUNCED) {
+        /* Any other may be refused, and bounced data dies with the context. */
+        if (header->type == SMIPC_STAGED) {
             let_go_of_request(parcel, SMIPC_OK);
         }
     }
@@ -99,11 +108,13 @@ static parcel_t *create_parcel(smipc_peer_t *peer, smipc_request_t *request,
     return parcel;
 }
 
-static void stage(smipc_peer_t *peer, smipc_request_t *request, const smipc_fragment_t *fragment)
+static void stage(smipc_peer_t *peer, smipc_request_t *request, const smipc_fragment_t *fragment,
+                  uintptr_t write_to)
 {
     smipc_chunk_t *chunk = smipc_segment_get_chunk(fragment->length);
     parcel_t *parcel = create_parcel(peer, request, fragment, chunk);
 
+    parcel->write_to = write_to;
     peer->staged_bytes += fragment->length;
     if (peer->member >= 0) {
         parcel->fragment.header =
@@ -116,6 +127,37 @@ static void stage(smipc_peer_t *peer, smipc_request_t *request, const smipc_frag
         smipc_buffer_read(&request->buffer, fragment->position, fragment->length,
                           smipc_segment_at(chunk->address));
         send_filled(parcel, SMIPC_OK);
+    }
+}
+
+static void lend(smipc_transfer_t *transfer, smipc_fragment_t *fragment)
+{
+    fragment->header = (smipc_header_t){SMIPC_LENT, 0, offsetof(smipc_fragment_t, region)};
+    fragment->offset = transfer->request->buffer.origin + fragment->position;
+    transfer->peer->staged_bytes += fragment->length;
+    send_filled(create_parcel(transfer->peer, transfer->request, fragment, NULL), SMIPC_OK);
+}
+
+/* Between host and device the limit is the CPU copy into or out of pinned memory, while the device
+ * end's CPU has nothing to do. So that takes on two fragments in five, by the slower single copy.
+ */
+static void stage_with_both_cpus(smipc_transfer_t *transfer, smipc_fragment_t *fragment)
+{
+    smipc_peer_t *peer = transfer->peer;
+    const smipc_buffer_t *buffer = &transfer->request->buffer;
+    const size_t turn = fragment->position / LARGEST_STAGED % 5;
+    const bool is_shared = fragment->length == LARGEST_STAGED && (turn == 0 || turn == 2) &&
+                           peer->member >= 0 && !smipc_peer_is_self(peer) &&
+                           smipc_settings.single_copy;
+
+    if (is_shared && !buffer->on_device && buffer->layout == NULL && !peer->refuses_loans) {
+        lend(transfer, fragment);
+    } else if (is_shared && buffer->on_device && transfer->theirs.host_address != 0 &&
+               smipc_peer_allows_single_copy(peer, true)) {
+        stage(peer, transfer->request, fragment,
+              transfer->theirs.host_address + fragment->position);
+    } else {
+        stage(peer, transfer->request, fragment, 0);
     }
 }
 
@@ -149,11 +191,15 @@ void smipc_stream_released(const smipc_notice_t *notice)
         smipc_fragment_t piece = parcel->fragment;
         const size_t end = piece.position + piece.length;
 
-        parcel->peer->refuses_bounce |= (notice->header.flags & SMIPC_PASSING) == 0;
-        smipc_counters.fallback_bounce++;
+        if (piece.header.type == SMIPC_LENT) {
+            parcel->peer->refuses_loans = true;
+        } else {
+            parcel->peer->refuses_bounce |= (notice->header.flags & SMIPC_PASSING) == 0;
+            smipc_counters.fallback_bounce++;
+        }
         for (; piece.position < end; piece.position += piece.length) {
             piece.length = smipc_min(LARGEST_STAGED, end - piece.position);
-            stage(parcel->peer, parcel->request, &piece);
+            stage(parcel->peer, parcel->request, &piece, 0);
         }
     }
     retire(parcel, SMIPC_OK);
@@ -201,7 +247,7 @@ static size_t issue(smipc_transfer_t *transfer, smipc_path_t *path)
         return 0;
     }
     smipc_counters.fallback_bounce += wants_bounce(transfer) ? 1 : 0;
-    stage(peer, transfer->request, &fragment);
+    stage_with_both_cpus(transfer, &fragment);
     return fragment.length;
 }
 

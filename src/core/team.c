@@ -257,13 +257,7 @@ static smipc_status_t do_work(smipc_team_t *team, bool is_agreed, void (*wait)(v
 
     smipc_lock();
     if (is_agreed) {
-        smipc_team_work_submit(work);
-    }
-    smipc_gpu_leave();
-    while (work->copies_in_flight != 0) {
-        smipc_unlock();
-        wait();
-        smipc_lock();
+        smipc_team_work_do(work, wait);
     }
     smipc_team_work_clean_up(work);
     smipc_unlock();

@@ -2,6 +2,16 @@
 
 #include "core/team_work.h"
 
+#include "core/arithmetic.h"
+#include "core/lock.h"
+#include "shm/segment.h"
+
+enum {
+    HOST_STEP = 256 * SMIPC_KIB,
+    HOST_TIME_PER_RANK = 15 * SMIPC_US,
+    HOST_BYTES_PER_NS = 5
+};
+
 enum {
     SEND,
     RECEIVE
@@ -61,7 +71,7 @@ static bool prepare_reduction(smipc_team_work_t *work)
         job->first + (skew % SMIPC_REDUCE_WORD != 0
                           ? 0
                           : (job->end - job->first) / SMIPC_REDUCE_WORD * SMIPC_REDUCE_WORD);
-    return smipc_gpu_can_reduce(work->context);
+    return true;
 }
 
 /* Each GPU fetches what its own ranks receive. */
@@ -83,7 +93,6 @@ static bool prepare_copies(smipc_team_work_t *work)
 bool smipc_team_work_prepare(smipc_team_work_t *work)
 {
     memset(work->mappings, 0, (size_t)work->size * sizeof(work->mappings[0]));
-    work->copies = NULL;
     work->copies_in_flight = 0;
     work->status = SMIPC_OK;
     return work->collective->is_reduction ? prepare_reduction(work) : prepare_copies(work);
@@ -109,20 +118,87 @@ static smipc_gpu_copy_t *next_copy(smipc_team_work_t *work, size_t length)
     return copy;
 }
 
-void smipc_team_work_submit(smipc_team_work_t *work)
+static void await_copies(smipc_team_work_t *work, void (*wait)(void))
 {
-    const size_t size = (size_t)work->size;
+    smipc_gpu_leave();
+    while (work->copies_in_flight != 0) {
+        smipc_unlock();
+        wait();
+        smipc_lock();
+    }
+}
 
-    if (work->collective->is_reduction) {
-        const size_t length = work->reduction.end - work->reduction.first;
+static smipc_buffer_t buffer_at(const smipc_team_work_t *work, uint64_t origin)
+{
+    return (smipc_buffer_t){.origin = origin, .on_device = true, .memory.context = work->context};
+}
 
-        work->copies = smipc_allocate(sizeof(*work->copies));
-        if (length != 0) {
-            smipc_gpu_reduce(next_copy(work, length), work->context, &work->reduction);
+static void reduce_step_on_host(smipc_team_work_t *work, smipc_chunk_t *const *chunks,
+                                uint64_t first, uint64_t end, void (*wait)(void))
+{
+    const smipc_reduction_t *job = &work->reduction;
+
+    for (int rank = 0; rank < work->size; rank++) {
+        const smipc_buffer_t input = buffer_at(work, job->rank[rank].input);
+
+        smipc_gpu_copy_to_host(next_copy(work, end - first), &input, first, chunks[rank]->address);
+    }
+    await_copies(work, wait);
+    for (int rank = 1; rank < work->size; rank++) {
+        smipc_combine(&job->arithmetic, smipc_segment_at(chunks[0]->address),
+                      smipc_segment_at(chunks[rank]->address), end - first);
+    }
+    for (int rank = 0; rank < work->size && work->status == SMIPC_OK; rank++) {
+        const smipc_buffer_t output = buffer_at(work, job->rank[rank].output);
+        const uint64_t from = smipc_max(first, job->rank[rank].first);
+        const uint64_t to = smipc_min(end, job->rank[rank].end);
+
+        if (from < to) {
+            smipc_gpu_copy_from_host(next_copy(work, to - from), &output, from,
+                                     chunks[0]->address + (from - first));
         }
+    }
+    await_copies(work, wait);
+}
+
+/* While the program's kernels run, ours might wait for them for ever. Falling back on Open MPI's
+ * algorithm would change the order of the operations, and so the bits, from run to run. */
+static void reduce_on_host(smipc_team_work_t *work, void (*wait)(void))
+{
+    const smipc_reduction_t *job = &work->reduction;
+    const size_t step = smipc_min(job->end - job->first, HOST_STEP);
+    const int size = work->size;
+    smipc_chunk_t *chunks[SMIPC_TEAM_LIMIT] = {smipc_segment_get_chunk(step)};
+
+    for (int rank = 1; rank < size; rank++) {
+        chunks[rank] = smipc_segment_get_chunk(step);
+    }
+    for (uint64_t first = job->first; first < job->end && work->status == SMIPC_OK; first += step) {
+        reduce_step_on_host(work, chunks, first, smipc_min(job->end, first + step), wait);
+    }
+    for (int rank = 0; rank < size; rank++) {
+        smipc_pool_put(chunks[rank]);
+    }
+}
+
+static void reduce(smipc_team_work_t *work, void (*wait)(void))
+{
+    const size_t length = work->reduction.end - work->reduction.first;
+    const size_t time_on_host =
+        (size_t)work->size * (HOST_TIME_PER_RANK + length / HOST_BYTES_PER_NS);
+
+    if (length == 0) {
         return;
     }
-    work->copies = smipc_allocate(size * size * sizeof(*work->copies));
+    if (smipc_gpu_can_launch(work->context, time_on_host)) {
+        smipc_gpu_reduce(next_copy(work, length), work->context, &work->reduction);
+    } else {
+        reduce_on_host(work, wait);
+    }
+}
+
+static void submit_copies(smipc_team_work_t *work)
+{
     for (int to = 0; to < work->size; to++) {
         for (int from = 0; from < work->size && shares_gpu(work, to); from++) {
             const smipc_piece_t *piece = &work->posts[from]->with[to].send;
@@ -136,11 +212,25 @@ void smipc_team_work_submit(smipc_team_work_t *work)
     }
 }
 
+void smipc_team_work_do(smipc_team_work_t *work, void (*wait)(void))
+{
+    const size_t size = (size_t)work->size;
+    const bool is_reduction = work->collective->is_reduction;
+
+    work->copies = smipc_allocate((is_reduction ? size : size * size) * sizeof(*work->copies));
+    if (is_reduction) {
+        reduce(work, wait);
+    } else {
+        submit_copies(work);
+    }
+    await_copies(work, wait);
+    free(work->copies);
+}
+
 void smipc_team_work_clean_up(smipc_team_work_t *work)
 {
     for (int rank = 0; rank < work->size; rank++) {
         smipc_gpu_unmap(&work->mappings[rank][SEND]);
         smipc_gpu_unmap(&work->mappings[rank][RECEIVE]);
     }
-    free(work->copies);
 }

@@ -33,7 +33,8 @@ typedef struct smipc_team_work {
 
 /* All need the engine's lock. False if a buffer is out of reach or the ranks' counts disagree. */
 bool smipc_team_work_prepare(smipc_team_work_t *work);
-void smipc_team_work_submit(smipc_team_work_t *work);
+/* Drops the lock while it calls `wait`. */
+void smipc_team_work_do(smipc_team_work_t *work, void (*wait)(void));
 /* Also after a preparation that failed. */
 void smipc_team_work_clean_up(smipc_team_work_t *work);
 

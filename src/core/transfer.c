@@ -31,7 +31,8 @@ static smipc_transfer_t *create(smipc_request_t *request, smipc_peer_t *peer, un
     transfer->length = length;
     if (request != NULL) {
         smipc_request_hold(request);
-        transfer->path = request->buffer.on_device ? SMIPC_PATH_IPC : SMIPC_PATH_SINGLE_COPY;
+        transfer->is_on_device = request->buffer.on_device;
+        transfer->path = transfer->is_on_device ? SMIPC_PATH_IPC : SMIPC_PATH_SINGLE_COPY;
     }
     if (smipc_settings.nvtx) {
         char text[64];
@@ -76,6 +77,12 @@ static void reap_retired(void)
         } else {
             ucs_list_add_tail(&retired, &transfer->link);
         }
+    }
+    /* The next send will look at these, and the receiver wrote them last. */
+    const ucs_list_link_t *link = retired.next;
+
+    for (int i = 0; i < 2 && link != &retired; i++, link = link->next) {
+        __builtin_prefetch(ucs_container_of(link, smipc_transfer_t, link)->slot, 1);
     }
 }
 
@@ -187,23 +194,34 @@ void smipc_transfer_offer(smipc_request_t *request, smipc_peer_t *peer,
     }
 }
 
-static void answer(smipc_transfer_t *transfer)
+static bool offers_access(const smipc_terms_t *terms)
 {
+    return terms->has_region || terms->host_address != 0;
+}
+
+static void answer(smipc_transfer_t *transfer, bool is_in_progress)
+{
+    smipc_slot_t *slot = transfer->slot;
+    const bool is_able = slot != NULL && can_copy_directly(transfer);
     smipc_answer_t answer;
 
+    if (slot != NULL) {
+        slot->accepted = transfer->length;
+        ucs_list_add_tail(&watched, &transfer->link);
+    }
+    /* Claiming before the sender starts to watch the slot saves passing it to and fro. Only
+     * progress launches copies, and a claim must not leave MPI unlaunched. */
+    if (is_able && is_in_progress && transfer->theirs.on_device) {
+        smipc_direct_device_step(transfer);
+    }
     answer.offered_transfer = transfer->theirs.transfer;
     describe(transfer, &answer.terms);
     answer.header = (smipc_header_t){
         SMIPC_ANSWER, 0,
         (uint16_t)(offsetof(smipc_answer_t, terms) + smipc_terms_size(&answer.terms))};
-    if (transfer->slot != NULL) {
-        const bool offers_access = answer.terms.has_region || answer.terms.host_address != 0;
-
-        transfer->slot->accepted = transfer->length;
-        atomic_fetch_or(&transfer->slot->unable,
-                        (offers_access ? 0 : SMIPC_SENDER) |
-                            (can_copy_directly(transfer) ? 0 : SMIPC_RECEIVER));
-        ucs_list_add_tail(&watched, &transfer->link);
+    if (slot != NULL && !transfer->is_copying && !(is_able && offers_access(&answer.terms))) {
+        atomic_fetch_or(&slot->unable, (offers_access(&answer.terms) ? 0 : SMIPC_SENDER) |
+                                           (is_able ? 0 : SMIPC_RECEIVER));
     }
     smipc_peer_send(transfer->peer, &answer.header, NULL);
 }
@@ -231,7 +249,7 @@ void smipc_transfer_accept(smipc_request_t *request, const smipc_arrival_t *arri
      * is still on its way. */
     transfer->attachment = arrival->attachment;
     if (transfer->attachment == NULL || transfer->length != 0) {
-        answer(transfer);
+        answer(transfer, !arrival->was_kept);
     }
     if (transfer->slot == NULL && transfer->length == 0) {
         smipc_transfer_finish(transfer, SMIPC_OK);
@@ -243,6 +261,9 @@ void smipc_transfer_answered(const smipc_answer_t *answer)
     smipc_transfer_t *transfer = (smipc_transfer_t *)(uintptr_t)answer->offered_transfer;
 
     transfer->is_answered = true;
+    if (transfer->is_on_device && answer->terms.length != 0) {
+        transfer->peer->receives_on_host = !answer->terms.on_device;
+    }
     if (!transfer->is_finished) {
         memcpy(&transfer->theirs, &answer->terms, smipc_terms_size(&answer->terms));
         transfer->length = answer->terms.length;
@@ -255,7 +276,8 @@ void smipc_transfer_answered(const smipc_answer_t *answer)
         if (!transfer->has_park_credit) {
             smipc_park_cancel(transfer);
         }
-        if (transfer->has_park_credit || !can_copy_directly(transfer)) {
+        if (offers_access(&answer->terms) &&
+            (transfer->has_park_credit || !can_copy_directly(transfer))) {
             atomic_fetch_or(&transfer->slot->unable, SMIPC_SENDER);
         }
         smipc_list_move_to_tail(&watched, &transfer->link);
@@ -275,9 +297,9 @@ void smipc_transfer_take_fragment(const smipc_arrival_t *arrival)
         return;
     }
     if (transfer->streamed == 0) {
-        transfer->path = fragment->header.type == SMIPC_INLINE   ? SMIPC_PATH_PIPELINE
-                         : fragment->header.type == SMIPC_STAGED ? SMIPC_PATH_STAGED
-                                                                 : SMIPC_PATH_BOUNCE;
+        transfer->path = fragment->header.type == SMIPC_INLINE    ? SMIPC_PATH_PIPELINE
+                         : fragment->header.type == SMIPC_BOUNCED ? SMIPC_PATH_BOUNCE
+                                                                  : SMIPC_PATH_STAGED;
     }
     transfer->streamed += fragment->length;
     if (transfer->streamed == transfer->length) {
@@ -297,7 +319,7 @@ static void unpark(smipc_transfer_t *transfer)
 }
 
 /* Takes this end's next step on an open slot. Returns the host bytes copied, or 1 for any other. */
-static size_t advance_open(smipc_transfer_t *transfer, uint64_t now)
+static size_t advance_open(smipc_transfer_t *transfer)
 {
     const uint32_t unable = atomic_load(&transfer->slot->unable);
 
@@ -305,7 +327,7 @@ static size_t advance_open(smipc_transfer_t *transfer, uint64_t now)
         return smipc_slot_leave_open(transfer->slot, SMIPC_SLOT_DONE);
     }
     if ((unable & transfer->end) == 0) {
-        return transfer->request->buffer.on_device ? smipc_direct_device_step(transfer, now)
+        return transfer->request->buffer.on_device ? smipc_direct_device_step(transfer)
                                                    : smipc_direct_host_step(transfer);
     }
     if (transfer->end == SMIPC_RECEIVER || unable != SMIPC_BOTH_ENDS) {
@@ -369,7 +391,7 @@ static int check_one_unanswered(void)
     return !transfer->is_copying && conclude(transfer, state_of(transfer));
 }
 
-int smipc_transfers_progress(uint64_t now)
+int smipc_transfers_progress(void)
 {
     smipc_transfer_t *transfer = NULL;
     smipc_transfer_t *next = NULL;
@@ -380,8 +402,7 @@ int smipc_transfers_progress(uint64_t now)
         if (!transfer->is_copying) {
             const smipc_slot_state_t state = state_of(transfer);
 
-            work +=
-                state == SMIPC_SLOT_OPEN ? advance_open(transfer, now) : conclude(transfer, state);
+            work += state == SMIPC_SLOT_OPEN ? advance_open(transfer) : conclude(transfer, state);
         }
         if (work >= COPY_BUDGET) {
             break;

@@ -26,6 +26,7 @@ typedef struct smipc_transfer {
     bool is_answered;
     bool is_synchronous;
     bool has_offered_region;
+    bool is_on_device;
     bool has_park_credit;
     ucs_list_link_t park_link;
     smipc_chunk_t *slot_chunk;
@@ -44,7 +45,7 @@ void smipc_transfer_offer(smipc_request_t *request, smipc_peer_t *peer,
 void smipc_transfer_accept(smipc_request_t *request, const smipc_arrival_t *arrival);
 void smipc_transfer_answered(const smipc_answer_t *answer);
 void smipc_transfer_take_fragment(const smipc_arrival_t *arrival);
-int smipc_transfers_progress(uint64_t now);
+int smipc_transfers_progress(void);
 void smipc_transfers_stop(void);
 
 /* Lets go of the request. The transfer may be freed, unless the caller has a reference. */
@@ -70,7 +71,7 @@ size_t smipc_direct_host_step(smipc_transfer_t *transfer);
 void smipc_direct_device_describe(smipc_transfer_t *transfer, smipc_terms_t *terms);
 bool smipc_direct_device_is_possible(const smipc_transfer_t *transfer);
 /* Claims and submits the copy if this end should. False if nothing happened. */
-bool smipc_direct_device_step(smipc_transfer_t *transfer, uint64_t now);
+bool smipc_direct_device_step(smipc_transfer_t *transfer);
 
 /* park.c */
 

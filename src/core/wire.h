@@ -15,6 +15,8 @@ typedef enum smipc_message_type {
     SMIPC_INLINE,   /* fragment, then the data */
     SMIPC_STAGED,   /* fragment whose data is in the segment */
     SMIPC_BOUNCED,  /* fragment whose data is in the sender's device bounce buffer */
+    SMIPC_LENT,     /* fragment for the receiver to read from the sender's host buffer */
+    SMIPC_WRITTEN,  /* fragment that the sender has written to the receiver's host buffer */
     SMIPC_RELEASE,  /* notice with a fragment's cookie: its memory can be reused */
     SMIPC_CREDIT,   /* notice with the bytes of eager data that have been received */
     SMIPC_REVOKE,   /* notice with the id of an allocation that has been freed */
@@ -38,7 +40,7 @@ typedef struct smipc_header {
 
 typedef struct smipc_envelope {
     smipc_header_t header;
-    uint32_t context; /* the communicator, by the receiver's number for it */
+    uint32_t context; /* the communicator */
     int32_t source;
     int32_t tag;
 } smipc_envelope_t;
@@ -77,8 +79,8 @@ typedef struct smipc_fragment {
     uint64_t transfer; /* the receiver's */
     uint64_t position;
     uint64_t length;
-    uint64_t cookie;       /* staged and bounced only */
-    uint64_t offset;       /* staged only */
+    uint64_t cookie;       /* staged, bounced and lent only */
+    uint64_t offset;       /* staged: in the segment; lent: in the sender's address space */
     smipc_region_t region; /* bounced only */
 } smipc_fragment_t;
 

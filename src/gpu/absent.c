@@ -30,7 +30,7 @@ bool smipc_gpu_push_context(smipc_gpu_context_t *context) { abort(); }
 void smipc_gpu_pop_context(void) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int member, smipc_region_t *region)
 { abort(); }
-void smipc_gpu_sweep_exports(void) { abort(); }
+void smipc_gpu_tidy(void) { abort(); }
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int member,
                          const smipc_region_t *region) { abort(); }
 bool smipc_gpu_map(smipc_gpu_context_t *context, int member, const smipc_region_t *region,
@@ -41,7 +41,10 @@ smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
                                     smipc_buffer_t *buffer) { abort(); }
 uint64_t smipc_gpu_enter(void) { abort(); }
 void smipc_gpu_leave(void) { abort(); }
-bool smipc_gpu_is_away(int member, uint64_t now, uint64_t nanoseconds) { abort(); }
+void smipc_gpu_stay(void) { abort(); }
+uint64_t smipc_gpu_clock(void) { abort(); }
+bool smipc_gpu_is_away(int member, uint64_t nanoseconds) { abort(); }
+void smipc_gpu_note_copy(smipc_gpu_context_t *context, int member, bool push) { abort(); }
 bool smipc_gpu_is_held_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int member)
 { abort(); }
 void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
@@ -53,7 +56,7 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
                             size_t from_position, const smipc_mapping_t *to, size_t to_position)
 { abort(); }
-bool smipc_gpu_can_reduce(smipc_gpu_context_t *context) { abort(); }
+bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t patience) { abort(); }
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       const smipc_reduction_t *reduction) { abort(); }
 /* clang-format on */

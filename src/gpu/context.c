@@ -298,6 +298,7 @@ static void destroy(smipc_gpu_context_t *context)
 void smipc_gpu_start(void (*revoke)(int member, uint64_t allocation))
 {
     smipc_cuda_load();
+    smipc_memory_start();
     smipc_exports_start(revoke);
 }
 

@@ -56,6 +56,8 @@ struct smipc_gpu_context {
 
     smipc_gpu_turn_t *turn; /* NULL if processes do not take turns on the GPU, as under MPS */
     uint64_t turn_changes;
+    int heir; /* the member of the last copy */
+    unsigned pushes_in_a_row;
     double detour_debt; /* microseconds spent avoiding a switch since the turn last changed */
 
     CUevent idle_event;
@@ -94,12 +96,17 @@ enum {
     SMIPC_IDLE_CHECK_PATIENCE = 30 * SMIPC_US
 };
 
+/* memory.c */
+
+void smipc_memory_start(void);
+
 /* turns.c */
 
 /* Counts the gaps between MPI calls that were long enough to launch a kernel in. Starts at 1. */
 extern uint64_t smipc_gpu_absences;
 void smipc_turn_join(smipc_gpu_context_t *context);
 void smipc_turn_take(smipc_gpu_context_t *context);
+void smipc_turn_hand_over_if_due(smipc_gpu_context_t *context);
 /* Could a kernel start now without a context switch? */
 bool smipc_turn_is_ours(const smipc_gpu_context_t *context);
 /* Is another user of the GPU outside MPI, so that it may have kernels waiting? */
@@ -134,6 +141,7 @@ bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *
 
 void smipc_exports_start(void (*revoke)(int member, uint64_t allocation));
 void smipc_exports_sweep_some(void);
+void smipc_exports_sweep_all(void);
 void smipc_exports_stop(void);
 
 /* import.c */

@@ -70,7 +70,7 @@ void smipc_exports_sweep_some(void)
     sweep(SWEEP_STEP);
 }
 
-void smipc_gpu_sweep_exports(void)
+void smipc_exports_sweep_all(void)
 {
     sweep(SIZE_MAX);
 }

@@ -74,8 +74,8 @@ enum {
 /* Describes a bound buffer to a member. Returns how often its allocation has been used, this time
  * included, or 0 if it has no handle. */
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int member, smipc_region_t *region);
-/* Revokes every export that has been freed. */
-void smipc_gpu_sweep_exports(void);
+/* Frees the device memory that smipc no longer needs, and revokes every export that is gone. */
+void smipc_gpu_tidy(void);
 
 /* The other end of a copy, reachable from one of this process's contexts. */
 typedef struct smipc_mapping {
@@ -109,8 +109,14 @@ smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
 /* Bracket time spent inside MPI. From the gaps follows whether the program may have run kernels. */
 uint64_t smipc_gpu_enter(void);
 void smipc_gpu_leave(void);
+/* Tells the others that a stretch of work is beginning, which they should not take for absence. */
+void smipc_gpu_stay(void);
+/* The time of the last enter or leave. */
+uint64_t smipc_gpu_clock(void);
 /* Has the member been outside MPI for longer than this? */
-bool smipc_gpu_is_away(int member, uint64_t now, uint64_t nanoseconds);
+bool smipc_gpu_is_away(int member, uint64_t nanoseconds);
+/* Notes a copy that this process makes for a message to or from the member. */
+void smipc_gpu_note_copy(smipc_gpu_context_t *context, int member, bool push);
 /* Would the member's copy spare a context switch on the GPU that `context` and `gpu` both name? */
 bool smipc_gpu_is_held_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int member);
 
@@ -143,8 +149,9 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
                             size_t from_position, const smipc_mapping_t *to, size_t to_position);
 
-/* Loads the kernels if need be, which waits for those of the program. */
-bool smipc_gpu_can_reduce(smipc_gpu_context_t *context);
+/* Would a kernel start without waiting for the program's? Waits up to `patience` nanoseconds, and
+ * 10 ms at most, for those to end. */
+bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t patience);
 /* `reduction` must stay until the copy is done. */
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       const smipc_reduction_t *reduction);

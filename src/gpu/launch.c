@@ -5,7 +5,7 @@
 #include "gpu/context.h"
 
 enum {
-    FIRST_PATIENCE = 20 * SMIPC_MS
+    LONGEST_PATIENCE = 10 * SMIPC_MS
 };
 
 static const _Alignas(16) unsigned char image[] = {
@@ -35,26 +35,26 @@ bool smipc_kernels_load(smipc_gpu_context_t *context)
     return context->module_error == CUDA_SUCCESS;
 }
 
-void smipc_kernels_load_if_idle(smipc_gpu_context_t *context)
+bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t patience)
 {
-    if (context->module == NULL && context->module_error == CUDA_SUCCESS &&
-        smipc_gpu_push_context(context)) {
-        if (smipc_context_is_idle(context, context->idle_event_absence == 0
-                                               ? FIRST_PATIENCE
-                                               : SMIPC_IDLE_CHECK_PATIENCE)) {
-            smipc_kernels_load(context);
-        }
-        smipc_gpu_pop_context();
+    if (!smipc_gpu_push_context(context)) {
+        return false;
     }
+
+    const bool can_launch = smipc_context_is_idle(context, smipc_min(patience, LONGEST_PATIENCE)) &&
+                            smipc_kernels_load(context);
+
+    smipc_gpu_pop_context();
+    return can_launch;
 }
 
-bool smipc_gpu_can_reduce(smipc_gpu_context_t *context)
+void smipc_kernels_load_if_idle(smipc_gpu_context_t *context)
 {
-    if (context->module == NULL && smipc_gpu_push_context(context)) {
-        smipc_kernels_load(context);
-        smipc_gpu_pop_context();
+    if (context->module == NULL && context->module_error == CUDA_SUCCESS) {
+        (void)smipc_gpu_can_launch(context, context->idle_event_absence == 0
+                                                ? LONGEST_PATIENCE
+                                                : SMIPC_IDLE_CHECK_PATIENCE);
     }
-    return context->module != NULL && context->module_error == CUDA_SUCCESS;
 }
 
 static bool launch(smipc_gpu_context_t *context, const smipc_queue_t *queue, smipc_kernel_t kernel,

@@ -4,8 +4,12 @@
 #include "core/smipc.h"
 #include "gpu/context.h"
 
+#include <sys/auxv.h>
+#include <unistd.h>
+
 enum {
-    CONTEXT_SYNC_MEMOPS = 0x80 /* named by CUDA 12.1 and later */
+    CONTEXT_SYNC_MEMOPS = 0x80,       /* named by CUDA 12.1 and later */
+    MAIN_STACK_DEPTH = 8 * SMIPC_MIB, /* no other thread's stack lies this close to the top */
 };
 
 /* Host layouts that span more than this may reach into device memory, as absolute addresses can. */
@@ -28,24 +32,43 @@ static bool is_reached_by_device(CUdeviceptr address, int *device)
     return false;
 }
 
+static uintptr_t heap_start = UINTPTR_MAX;
+static uintptr_t stack_top;
+
+void smipc_memory_start(void)
+{
+    heap_start = (uintptr_t)sbrk(0);
+    stack_top = getauxval(AT_RANDOM); /* the kernel puts those bytes above the first frame */
+}
+
+/* Small messages mostly come from the brk heap or the main stack, where CUDA maps nothing. Asking
+ * the driver would be a third of their latency. */
+static bool is_surely_host(uintptr_t address)
+{
+    const uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    return (address >= heap_start && address < (uintptr_t)sbrk(0)) ||
+           (address >= frame && address < stack_top && stack_top - frame < MAIN_STACK_DEPTH);
+}
+
 /* False after an error has been reported. `memory` is set only for device memory. */
 static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory)
 {
     static CUpointer_attribute attributes[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_CONTEXT,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
     };
     smipc_gpu_memory_t found = {0};
     unsigned type = 0;
     unsigned is_managed = 0;
     unsigned has_handle = 0;
     unsigned is_ordered = 0;
-    CUmemoryPool pool = NULL;
+
     void *values[] = {&type,         &found.owner, &found.id,   &found.base, &found.size,
-                      &found.device, &is_managed,  &has_handle, &pool,       &is_ordered};
+                      &found.device, &is_managed,  &has_handle, &is_ordered};
     const CUresult result = smipc_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(values[0]),
                                                               attributes, values, address);
 
@@ -62,8 +85,7 @@ static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory
     if (*on_device) {
         found.is_managed = is_managed != 0;
         found.has_handle = has_handle != 0;
-        found.is_ordered = is_ordered != 0;
-        found.can_be_ordered = found.owner != NULL || pool != NULL;
+        found.is_ordered = found.has_handle && is_ordered != 0;
         *memory = found;
     }
     return true;
@@ -75,7 +97,7 @@ bool smipc_is_device_memory(const void *address)
     bool on_device = false;
 
     /* After a failure the answer that keeps the CPU's hands off is the safe one. */
-    return smipc_cuda_is_loaded &&
+    return smipc_cuda_is_loaded && !is_surely_host((uintptr_t)address) &&
            (!query((uintptr_t)address, &on_device, &memory) || (on_device && !memory.is_managed));
 }
 
@@ -102,12 +124,12 @@ void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t high
     if (!smipc_cuda_is_loaded) {
         return;
     }
-    if (!query(lowest, &buffer->on_device, memory)) {
+    if (!is_surely_host(lowest) && !query(lowest, &buffer->on_device, memory)) {
         buffer->status = SMIPC_GPU_FAILED;
     } else if (buffer->on_device && highest > memory->base + memory->size) {
         /* Neither a handle nor an attribute covers more than one allocation. */
         memory->is_exceeded = true;
-        memory->has_handle = memory->is_ordered = memory->can_be_ordered = false;
+        memory->has_handle = memory->is_ordered = false;
         check_far_end(buffer, highest - 1);
     } else if (!buffer->on_device && buffer->layout != NULL &&
                highest - lowest > plausible_host_span) {
@@ -115,8 +137,9 @@ void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t high
     }
 }
 
-/* For memory that refuses SYNC_MEMOPS. The context has a flag to the same effect, but setting it
- * waits for all kernels; until there are none, wait only for the streams of plain copies. */
+/* SYNC_MEMOPS serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the
+ * copies that are pending. The context has a flag to the same effect, but setting that waits for
+ * all kernels. Until there are none, wait only for the streams of plain copies. */
 static bool order_context(smipc_gpu_context_t *context)
 {
     unsigned flags = 0;
@@ -143,10 +166,10 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
         return false;
     }
 
-    const bool is_ordered = (memory->can_be_ordered &&
-                             SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable,
-                                            CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->base)) ||
-                            order_context(memory->context);
+    const bool is_ordered =
+        (memory->has_handle && SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable,
+                                              CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->base)) ||
+        order_context(memory->context);
 
     smipc_gpu_pop_context();
     return is_ordered;

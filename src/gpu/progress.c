@@ -24,6 +24,19 @@ static void free_unused_memory(smipc_gpu_context_t *context, uint64_t now)
     }
 }
 
+static void free_in_all_contexts(uint64_t now)
+{
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+        free_unused_memory(each, now);
+    }
+}
+
+void smipc_gpu_tidy(void)
+{
+    free_in_all_contexts(smipc_gpu_clock());
+    smipc_exports_sweep_all();
+}
+
 int smipc_gpu_progress(uint64_t now)
 {
     static uint64_t next_tidy;
@@ -32,9 +45,7 @@ int smipc_gpu_progress(uint64_t now)
 
     if (now >= next_tidy) {
         next_tidy = now + TIDY_INTERVAL;
-        for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
-            free_unused_memory(each, now);
-        }
+        free_in_all_contexts(now);
         smipc_exports_sweep_some();
         events++;
     }

@@ -9,7 +9,6 @@
 static const double kernel_cost = 9;
 static const double idle_check_cost = 4;
 static const double switch_cost = 140;
-static const double longest_wait_for_idle = 10000;
 
 enum {
     ENGINE_SIZED = 128 * SMIPC_KIB, /* off the GPU, copies this large gain nothing from a kernel */
@@ -217,12 +216,7 @@ static bool prefers_kernel(smipc_gpu_context_t *context, const smipc_queue_t *qu
         (!smipc_turn_is_ours(context) && !is_worth_a_switch(context, engine_cost))) {
         return false;
     }
-
-    const double patience =
-        engine_cost < longest_wait_for_idle ? engine_cost : longest_wait_for_idle;
-
-    return smipc_context_is_idle(context, (uint64_t)(patience * SMIPC_US)) &&
-           smipc_kernels_load(context);
+    return smipc_gpu_can_launch(context, (uint64_t)(engine_cost * SMIPC_US));
 }
 
 static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
@@ -237,6 +231,7 @@ static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t 
         SMIPC_CUDA(cuStreamWriteValue64, queue->stream, queue->flag_on_device,
                    queue->last_ticket + 1, CU_STREAM_WRITE_VALUE_DEFAULT)) {
         queue->last_ticket++;
+        smipc_turn_hand_over_if_due(context);
         queue->next_health_check = now + HEALTH_CHECK_INTERVAL;
         ucs_list_splice_tail(&queue->launched, &queue->submitted);
         ucs_list_head_init(&queue->submitted);

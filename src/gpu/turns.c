@@ -6,10 +6,12 @@
 #include "gpu/context.h"
 
 enum {
-    LAUNCH_TIME = 2500,          /* no kernel is launched faster */
-    TURN_TIME = 60 * SMIPC_US,   /* nor run and awaited faster by a process whose turn it is not */
-    AWAY_TIME = 30 * SMIPC_US,   /* longer than smipc's own driver calls */
-    HEARTBEAT = 2 * SMIPC_US,    /* spares the readers of last_in_mpi a cache miss on every look */
+    LAUNCH_TIME = 2500,        /* no kernel is launched faster */
+    TURN_TIME = 60 * SMIPC_US, /* nor run and awaited faster by a process whose turn it is not */
+    AWAY_TIME = 30 * SMIPC_US, /* longer than smipc's own driver calls */
+    HEARTBEAT = 2 * SMIPC_US,  /* spares the readers of last_in_mpi a cache miss on every look */
+    LONGEST_STAY = 300 * SMIPC_US,
+    PUSHES_WORTH_A_SWITCH = 256,
     MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
 };
 
@@ -54,12 +56,32 @@ static bool holds(const smipc_gpu_turn_t *turn, int member)
     return atomic_load_explicit(&turn->holder, memory_order_relaxed) == (uint64_t)member;
 }
 
+static void give_turn(smipc_gpu_turn_t *turn, int member)
+{
+    if (turn != NULL && !holds(turn, member)) {
+        atomic_store_explicit(&turn->holder, (uint64_t)member, memory_order_relaxed);
+        atomic_fetch_add_explicit(&turn->changes, 1, memory_order_relaxed);
+    }
+}
+
 void smipc_turn_take(smipc_gpu_context_t *context)
 {
-    if (context->turn != NULL && !holds(context->turn, smipc_segment.self)) {
-        atomic_store_explicit(&context->turn->holder, (uint64_t)smipc_segment.self,
-                              memory_order_relaxed);
-        atomic_fetch_add_explicit(&context->turn->changes, 1, memory_order_relaxed);
+    give_turn(context->turn, smipc_segment.self);
+}
+
+/* A push has to wait for the receiver's answer, where a pull overlaps with the sender's next sends.
+ * So a long run of pushes to one rank, with no kernel in between, is worth one switch. */
+void smipc_gpu_note_copy(smipc_gpu_context_t *context, int member, bool push)
+{
+    context->pushes_in_a_row = push && member == context->heir ? context->pushes_in_a_row + 1 : 0;
+    context->heir = member;
+}
+
+void smipc_turn_hand_over_if_due(smipc_gpu_context_t *context)
+{
+    if (context->pushes_in_a_row >= PUSHES_WORTH_A_SWITCH) {
+        context->pushes_in_a_row = 0;
+        give_turn(context->turn, context->heir);
     }
 }
 
@@ -69,7 +91,7 @@ bool smipc_turn_is_contested(const smipc_gpu_context_t *context)
 
     for (int member = 0; member < smipc_segment.members; member++) {
         if ((atomic_load_explicit(&member_at(member)->gpus, memory_order_relaxed) & gpu) != 0 &&
-            smipc_gpu_is_away(member, last_in_mpi, AWAY_TIME)) {
+            smipc_gpu_is_away(member, AWAY_TIME)) {
             return true;
         }
     }
@@ -88,12 +110,12 @@ bool smipc_gpu_is_held_by(const smipc_gpu_context_t *context, const uint8_t *gpu
            memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) == 0;
 }
 
-bool smipc_gpu_is_away(int member, uint64_t now, uint64_t nanoseconds)
+bool smipc_gpu_is_away(int member, uint64_t nanoseconds)
 {
     return member != smipc_segment.self &&
            atomic_load_explicit(&member_at(member)->last_in_mpi, memory_order_relaxed) +
                    nanoseconds <
-               now;
+               last_in_mpi;
 }
 
 static void note_presence(uint64_t now)
@@ -116,10 +138,23 @@ uint64_t smipc_gpu_enter(void)
     if (now - last_in_mpi > TURN_TIME) {
         for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
             smipc_turn_take(each);
+            each->pushes_in_a_row = 0;
         }
     }
     note_presence(now);
     return now;
+}
+
+void smipc_gpu_stay(void)
+{
+    last_heartbeat = 0;
+    atomic_store_explicit(&member_at(smipc_segment.self)->last_in_mpi, last_in_mpi + LONGEST_STAY,
+                          memory_order_relaxed);
+}
+
+uint64_t smipc_gpu_clock(void)
+{
+    return last_in_mpi;
 }
 
 void smipc_gpu_leave(void)

@@ -35,16 +35,9 @@
 #define SMIPC_SCOPE_NODE OPAL_PMIX_LOCAL
 #define SMIPC_SCOPE_JOB OPAL_PMIX_GLOBAL
 
-static inline uint32_t smipc_local_context(const ompi_communicator_t *comm)
+static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 {
     return comm->c_contextid;
-}
-
-static inline int smipc_remote_context(ompi_communicator_t *comm, int rank, uint32_t *context)
-{
-    (void)rank;
-    *context = comm->c_contextid;
-    return OMPI_SUCCESS;
 }
 
 static inline int smipc_need_attributes(void)
@@ -125,20 +118,24 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 #define SMIPC_SCOPE_NODE PMIX_LOCAL
 #define SMIPC_SCOPE_JOB PMIX_GLOBAL
 
-static inline uint32_t smipc_local_context(const ompi_communicator_t *comm)
-{
-    return comm->c_index;
-}
-
-/* In a communicator made from a session, each rank has a number of its own for it. Open MPI can
- * tell a peer's from 5.0.7 on, and refuses such communicators to a PML without the flag. */
-#if OMPI_MINOR_VERSION > 0 || OMPI_RELEASE_VERSION >= 7
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
-#define smipc_remote_context ompi_comm_get_remote_cid
-#else
-#define SMIPC_PML_FLAGS 0
-#define smipc_remote_context(comm, rank, context) (*(context) = (comm)->c_index, OMPI_SUCCESS)
-#endif
+
+/* A communicator made from a session has another index on each rank, so it is known by a digest of
+ * its 128-bit id, in a range that no index reaches. smipc_comm_open refuses a collision. */
+static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
+{
+    const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+
+    if (OMPI_COMM_IS_GLOBAL_INDEX(comm)) {
+        return comm->c_index;
+    }
+
+    uint64_t digest = comm->c_contextid.cid_base * golden_ratio;
+
+    digest = (digest ^ digest >> 32 ^ comm->c_contextid.cid_sub.u64) * golden_ratio;
+    digest = (digest ^ digest >> 32) * golden_ratio;
+    return (uint32_t)(digest >> 32) | 1U << 31;
+}
 
 #define smipc_need_attributes ompi_attr_get_ref
 #define smipc_release_attributes ompi_attr_put_ref

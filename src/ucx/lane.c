@@ -128,8 +128,12 @@ static void arrived(const void *bytes, size_t size, void *data, size_t length, b
     memcpy(&header, (const char *)bytes + sizeof(prefix), size - sizeof(prefix));
 
     link_t *link = link_to(smipc_peer_named(prefix.sender));
-    const smipc_arrival_t arrival = {link->peer, &header.header, is_attachment ? NULL : data,
-                                     length, is_attachment ? data : NULL};
+    const smipc_arrival_t arrival = {link->peer,
+                                     &header.header,
+                                     is_attachment ? NULL : data,
+                                     length,
+                                     is_attachment ? data : NULL,
+                                     false};
 
     /* An attachment waits until UCX's callback has returned, since only then can it be dropped.
      * So does a watched peer's first message, for which a connection has to be made. */

@@ -17,7 +17,7 @@ static int enable(bool is_enabled)
 static int add_comm(ompi_communicator_t *comm)
 {
     comm->c_pml_comm = (struct mca_pml_comm_t *)smipc_comm_open(
-        smipc_local_context(comm), comm, ompi_group_size(comm->c_remote_group));
+        smipc_context_of(comm), comm, ompi_group_size(comm->c_remote_group));
     return OMPI_SUCCESS;
 }
 

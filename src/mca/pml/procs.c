@@ -209,12 +209,15 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
             return OMPI_ERROR;
         }
     }
+
+    /* On spawn, connect and accept, Open MPI 5.0 passes a count of 0 for the new processes. */
+    bool meets_other_job = count == 0;
+
     for (size_t i = 0; i < count; i++) {
-        if (!is_in_own_job(pack_name(procs[i]->super.proc_name))) {
-            return publish_ucx_address("the job connects to another") ? OMPI_SUCCESS : OMPI_ERROR;
-        }
+        meets_other_job |= !is_in_own_job(pack_name(procs[i]->super.proc_name));
     }
-    return OMPI_SUCCESS;
+    return !meets_other_job || publish_ucx_address("the job connects to another") ? OMPI_SUCCESS
+                                                                                  : OMPI_ERROR;
 }
 
 static void note_fence_done(int status, void *outcome)

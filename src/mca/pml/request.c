@@ -221,13 +221,13 @@ static int send_buffered(const mca_pml_smipc_call_t *call, const smipc_destinati
 static int start_send(const mca_pml_smipc_call_t *call, request_t **request)
 {
     const bool is_synchronous = call->mode == MCA_PML_BASE_SEND_SYNCHRONOUS;
-    smipc_destination_t destination = {mca_pml_smipc_comm(call->comm), call->rank, 0,
-                                       ompi_comm_rank(call->comm), call->tag};
+    const smipc_destination_t destination = {mca_pml_smipc_comm(call->comm), call->rank,
+                                             ompi_comm_rank(call->comm), call->tag};
     smipc_buffer_t buffer;
-    int result = smipc_remote_context(call->comm, call->rank, &destination.context);
+    int result = OMPI_SUCCESS;
 
     mca_pml_smipc_describe(&buffer, call->address, call->count, call->type);
-    if (result != OMPI_SUCCESS || (!is_synchronous && smipc_try_send(&destination, &buffer))) {
+    if (!is_synchronous && smipc_try_send(&destination, &buffer)) {
         *request = NULL;
     } else if (call->mode == MCA_PML_BASE_SEND_BUFFERED) {
         *request = NULL;

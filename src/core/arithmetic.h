@@ -1,0 +1,12 @@
+#ifndef SMIPC_CORE_ARITHMETIC_H
+#define SMIPC_CORE_ARITHMETIC_H
+
+#include "gpu/kernel_args.h"
+
+#include <stddef.h>
+
+/* result[i] = result[i] op operand[i], on the CPU, to the very bits of the reduction kernel. */
+void smipc_combine(const smipc_arithmetic_t *arithmetic, void *result, const void *operand,
+                   size_t bytes);
+
+#endif
