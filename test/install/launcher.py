@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from runner import NONZERO, Context, check
+from runner import NONZERO, Context, Skip, check
 from runner.case import Settings, Word
 
 from .common import (
@@ -64,7 +64,7 @@ def preload(context: Context) -> None:
     runs: list[tuple[list[Word], Settings, list[str]]] = [
         (["-n", 2, "env"], clean, [ours, ours]),
         (["-n", 1, "env"], {"LD_PRELOAD": THEIR_LIBRARY}, [both]),
-        (["-n", 1, "env", ":", *exported], clean, [ours, both]),
+        (exported, clean, [both]),
         (["--app", "app"], clean, [both]),
         (["-n", 1, "-x", f"LD_PRELOAD={ours}", "env"], clean, [ours]),
     ]
@@ -73,6 +73,16 @@ def preload(context: Context) -> None:
         check(values == sorted(expected), f"LD_PRELOAD is {values}, expected {expected}")
     maps = "grep -c smipc_preload /proc/$$/maps /proc/$PPID/maps | sed 's/.*://' | xargs"
     context.run(["sh", "-c", maps], 1, expect=["^[1-9][0-9]* 0$"])
+
+
+def preload_for_each_program(context: Context) -> None:
+    ours = str(installed(context, "libsmipc_preload.so"))
+    words: list[Word] = ["-n", 1, "env", ":", "-n", 1, "-x", f"LD_PRELOAD={THEIR_LIBRARY}", "env"]
+    plain = [make_variable(context, "MPIRUN"), *MPIRUN_OPTIONS, *words]
+    if context.run(plain, status=None).status != 0:
+        raise Skip("this mpirun cannot start two programs in one job, even without smipc")
+    values = rank_values(context, "LD_PRELOAD", words, {"LD_PRELOAD": None})
+    check(values == sorted([ours, f"{THEIR_LIBRARY}:{ours}"]), f"LD_PRELOAD is {values}")
 
 
 def component_path(context: Context) -> None:
@@ -168,6 +178,7 @@ def unusable_tree(context: Context) -> None:
 TESTS = [
     arguments,
     preload,
+    preload_for_each_program,
     component_path,
     finding_programs,
     own_mpirun,

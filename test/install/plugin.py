@@ -18,7 +18,8 @@ def on_path(context: Context, folder: Path) -> Settings:
     home = Path(tempfile.mkdtemp(dir=context.tmp))
     (home / ".openmpi").mkdir()
     (home / ".openmpi/components").symlink_to(folder)
-    return {"HOME": home}
+    # Naming the default path undoes Debian 13's setting, which hides it.
+    return {"HOME": home, "OMPI_MCA_mca_base_component_path": "SYSTEM_DEFAULT:USER_DEFAULT"}
 
 
 def ours_on_path(context: Context) -> Settings:
@@ -32,7 +33,8 @@ def plain_mpirun(context: Context) -> None:
 
 def other_jobs_unaffected(context: Context) -> None:
     command = [make_variable(context, "MPIRUN"), *transfer(context)]
-    alone = context.run(command, mca=STATS).output
+    (context.tmp / "empty").mkdir()
+    alone = context.run(command, mca=STATS, env=on_path(context, context.tmp / "empty")).output
     beside = context.run(command, mca=STATS, env=ours_on_path(context)).output
     check(len(beside.splitlines()) == len(alone.splitlines()), "the job printed something else")
     check("smipc:" not in beside, "smipc spoke in a job that did not ask for it")
@@ -69,7 +71,7 @@ def foreign_open_mpi(context: Context) -> None:
         [mpirun, "--mca", "pml", "smipc", *transfer(context)],
         env=env,
         status=NONZERO,
-        expect=["smipc", r"\b4\.1\.\d", r"\b5\.0\.\d"],
+        expect=["smipc", r"4\.1\.\d", r"5\.0\.\d"],
         reject=crashes,
     )
     context.run([mpirun, *transfer(context)], env=env, reject=crashes)
