@@ -32,10 +32,12 @@ static inline void *smipc_map_find(const smipc_map_t *map, uint64_t key)
 /* The place of the key's value, which is NULL if the key is new. Valid until the next insertion. */
 static inline void **smipc_map_insert(smipc_map_t *map, uint64_t key)
 {
-    int is_new = 0;
-    const khiter_t at = kh_put(smipc_map, map, key, &is_new);
+    khiter_t at = kh_get(smipc_map, map, key); /* several times faster than kh_put */
 
-    if (is_new != 0) {
+    if (at == kh_end(map)) {
+        int outcome = 0;
+
+        at = kh_put(smipc_map, map, key, &outcome);
         kh_value(map, at) = NULL;
     }
     return &kh_value(map, at);

@@ -38,9 +38,6 @@ void smipc_begin_request(smipc_request_t *request)
 
 void smipc_end_request(smipc_request_t *request)
 {
-    if (request->buffer.on_device) {
-        smipc_gpu_leave();
-    }
     smipc_request_release(request, SMIPC_OK);
     smipc_unlock();
 }

@@ -81,16 +81,28 @@ static inline bool write_record(smipc_peer_t *peer, const smipc_header_t *header
     if (record == NULL) {
         return false;
     }
-    /* The reader polls the first cache line, so that is written last. */
-    if (length != 0) {
-        smipc_buffer_read(buffer, position, length, record + header->size);
-    }
-    if (header->size == sizeof(smipc_envelope_t)) {
-        memcpy(record, header, sizeof(smipc_envelope_t));
+
+    smipc_ring_head_t head = {0};
+    const size_t header_size = header->size;
+    const size_t early =
+        header_size < sizeof(head) ? smipc_min(length, sizeof(head) - header_size) : 0;
+
+    if (header_size == sizeof(smipc_envelope_t)) {
+        memcpy(&head, header, sizeof(smipc_envelope_t));
+    } else if (header_size <= sizeof(head)) {
+        memcpy(&head, header, header_size);
     } else {
-        memcpy(record, header, header->size);
+        memcpy(&head, header, sizeof(head));
+        memcpy(record + sizeof(head), (const char *)header + sizeof(head),
+               header_size - sizeof(head));
     }
-    smipc_ring_commit(&peer->out, size);
+    if (early != 0) {
+        smipc_buffer_read(buffer, position, early, (char *)&head + header_size);
+    }
+    if (length > early) {
+        smipc_buffer_read(buffer, position + early, length - early, record + header_size + early);
+    }
+    smipc_ring_commit(&peer->out, size, &head);
     return true;
 }
 

@@ -12,6 +12,13 @@ enum {
     COPY_BUDGET = SMIPC_MIB
 };
 
+/* Transfers are too large for malloc's fast bins. */
+enum {
+    SPARE_LIMIT = 512
+};
+static smipc_transfer_t *spares[SPARE_LIMIT];
+static size_t spare_count;
+
 static UCS_LIST_HEAD(unanswered);
 static UCS_LIST_HEAD(watched);
 static UCS_LIST_HEAD(retired); /* finished sends whose slot the receiver may still look at */
@@ -19,7 +26,13 @@ static UCS_LIST_HEAD(retired); /* finished sends whose slot the receiver may sti
 static smipc_transfer_t *create(smipc_request_t *request, smipc_peer_t *peer, unsigned end,
                                 size_t length)
 {
-    smipc_transfer_t *transfer = smipc_allocate(sizeof(*transfer));
+    smipc_transfer_t *transfer = NULL;
+
+    if (spare_count > 0) {
+        transfer = spares[--spare_count];
+    } else {
+        transfer = smipc_allocate(sizeof(*transfer));
+    }
 
     memset(transfer, 0, offsetof(smipc_transfer_t, theirs.region));
     ucs_list_head_init(&transfer->link);
@@ -48,7 +61,11 @@ static void destroy(smipc_transfer_t *transfer)
 {
     smipc_pool_put(transfer->slot_chunk);
     smipc_pool_put(transfer->parked);
-    free(transfer);
+    if (spare_count < SPARE_LIMIT) {
+        spares[spare_count++] = transfer;
+    } else {
+        free(transfer);
+    }
 }
 
 void smipc_transfer_unreference(smipc_transfer_t *transfer)
@@ -422,6 +439,9 @@ void smipc_transfers_stop(void)
     ucs_list_for_each_safe(transfer, next, &retired, link)
     {
         destroy(transfer);
+    }
+    while (spare_count > 0) {
+        free(spares[--spare_count]);
     }
     ucs_list_head_init(&unanswered);
     ucs_list_head_init(&watched);

@@ -4,11 +4,13 @@
 #include "core/smipc.h"
 #include "gpu/context.h"
 
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 enum {
-    CONTEXT_SYNC_MEMOPS = 0x80,       /* named by CUDA 12.1 and later */
+    CONTEXT_SYNC_MEMOPS = 0x80, /* named by CUDA 12.1 and later */
+    START_BRK_FIELD = 47,
     MAIN_STACK_DEPTH = 8 * SMIPC_MIB, /* no other thread's stack lies this close to the top */
 };
 
@@ -35,9 +37,27 @@ static bool is_reached_by_device(CUdeviceptr address, int *device)
 static uintptr_t heap_start = UINTPTR_MAX;
 static uintptr_t stack_top;
 
+/* The 47th field of /proc/self/stat. Without it, the heap counts from where it ends now. */
+static uintptr_t find_heap_start(void)
+{
+    FILE *file = fopen("/proc/self/stat", "re");
+    char line[1024];
+    const char *field =
+        file != NULL && fgets(line, sizeof(line), file) != NULL ? strrchr(line, ')') : NULL;
+
+    smipc_require(file == NULL || fclose(file) == 0, "fclose");
+    for (int number = 2; number < START_BRK_FIELD && field != NULL; number++) {
+        field = strchr(field + 1, ' ');
+    }
+
+    const uintptr_t start = field != NULL ? strtoull(field, NULL, 10) : 0;
+
+    return start != 0 ? start : (uintptr_t)sbrk(0);
+}
+
 void smipc_memory_start(void)
 {
-    heap_start = (uintptr_t)sbrk(0);
+    heap_start = find_heap_start();
     stack_top = getauxval(AT_RANDOM); /* the kernel puts those bytes above the first frame */
 }
 

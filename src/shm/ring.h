@@ -54,9 +54,18 @@ static inline bool smipc_ring_has_room(smipc_ring_end_t *writer, size_t footprin
     return end - writer->consumed <= writer->capacity;
 }
 
-/* Publishes the record that was just reserved. */
-static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size)
+/* The part of a record that shares the line which the reader polls. */
+typedef struct smipc_ring_head {
+    uint64_t words[SMIPC_CACHE_LINE / sizeof(uint64_t) - 1];
+} smipc_ring_head_t;
+
+/* Publishes the record that was just reserved, and written but for its head. The reader takes the
+ * line back between any two stores that are not adjacent, so the head is written in one go. */
+static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size,
+                                     const smipc_ring_head_t *head)
 {
+    _Atomic uint64_t *place = smipc_ring_word(writer, writer->position);
+    const uint64_t word = (uint64_t)size << 32 | smipc_ring_stamp(writer->position);
     const uint64_t next = writer->position + smipc_ring_footprint(writer, size);
     _Atomic uint64_t *next_word = smipc_ring_word(writer, next);
 
@@ -64,9 +73,8 @@ static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size)
     if ((uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
         atomic_store_explicit(next_word, 0, memory_order_relaxed);
     }
-    atomic_store_explicit(smipc_ring_word(writer, writer->position),
-                          (uint64_t)size << 32 | smipc_ring_stamp(writer->position),
-                          memory_order_release);
+    __builtin_memcpy((void *)(place + 1), head, sizeof(*head));
+    atomic_store_explicit(place, word, memory_order_release);
     writer->position = next;
 }
 
@@ -80,7 +88,7 @@ static inline void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
         if (!smipc_ring_has_room(writer, before_end)) {
             return NULL;
         }
-        smipc_ring_commit(writer, smipc_ring_wrap);
+        smipc_ring_commit(writer, smipc_ring_wrap, &(smipc_ring_head_t){0});
     }
     return smipc_ring_has_room(writer, footprint) ? smipc_ring_word(writer, writer->position) + 1
                                                   : NULL;

@@ -91,7 +91,7 @@ int mca_pml_smipc_error_code(smipc_status_t status)
 static void disown(request_t *request)
 {
     if (OPAL_THREAD_ADD_FETCH32(&request->owners, -1) == 0) {
-        OBJ_RELEASE(request->call.type);
+        OMPI_DATATYPE_RELEASE(request->call.type);
         OBJ_RELEASE(request->call.comm);
         OMPI_REQUEST_FINI(&request->super);
         opal_free_list_return(&spare_requests, &request->super.super);
@@ -129,7 +129,7 @@ static request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
     request->buffered = NULL;
     request->owners = 1;
     request->core.posted_on = NULL;
-    OBJ_RETAIN(call->type);
+    OMPI_DATATYPE_RETAIN(call->type);
     OBJ_RETAIN(call->comm);
     return request;
 }
