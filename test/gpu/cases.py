@@ -142,6 +142,8 @@ ORDERING = [
     beside_kernel("kernel", ""),
     case("beside-kernel-stale", "ordering", "stale_mappings_beside_a_kernel"),
     case("beside-kernel-irregular", "ordering", "first_irregular_layout_beside_a_kernel"),
+    case("beside-kernel-sum", "ordering", "sums_beside_a_kernel"),
+    case("beside-full-gpu-sum", "ordering", "sums_beside_a_kernel fill_gpu=1", "fake"),
     beside_kernel("kernel-on-default-stream", "default_stream=1"),
     beside_kernel("kernel-vmm", "memory=vmm"),
     beside_kernel("full-gpu", "fill_gpu=1"),

@@ -273,6 +273,25 @@ int gpu_transfer(const test_buffer_t *buffer, gpu_layout_t layout, int sender)
     return result;
 }
 
+uint64_t gpu_sum_prepare(const test_buffer_t *buffer)
+{
+    const uint64_t seed = gpu_prepare(buffer, 0);
+
+    if (test_rank != 0) {
+        void *zeros = test_calloc(buffer->size, 1);
+
+        test_buffer_write(buffer, 0, zeros, buffer->size);
+        free(zeros);
+    }
+    return seed;
+}
+
+int gpu_sum(const test_buffer_t *buffer)
+{
+    return MPI_Allreduce(MPI_IN_PLACE, buffer->data, (int)(buffer->size / sizeof(uint64_t)),
+                         MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+}
+
 /* A signal is a directory in the working one. The parent process tells the jobs apart. */
 static void name_signal(char name[NAME_SIZE], int rank, unsigned number)
 {

@@ -71,6 +71,11 @@ MPI_Datatype gpu_layout_type(gpu_layout_t layout, size_t size);
 /* All three steps. Returns MPI's result, and checks only a receive that succeeded. */
 int gpu_transfer(const test_buffer_t *buffer, gpu_layout_t layout, int sender);
 
+/* Combines rank 0's pattern with rank 1's zeros by MPI_Allreduce, so gpu_sum_prepare returns the
+ * seed of the result. */
+uint64_t gpu_sum_prepare(const test_buffer_t *buffer);
+int gpu_sum(const test_buffer_t *buffer);
+
 /* Ordering outside MPI and CUDA: rank 0 awaits rank 1's raises, and the others rank 0's. */
 void gpu_signal_raise(void);
 void gpu_signal_await(void);

@@ -43,6 +43,20 @@ static void send_to_self(void)
     test_buffer_free(&target);
 }
 
+static void reduce(test_memory_t kind)
+{
+    test_describe("a sum in %s memory", test_memory_name(kind));
+    test_buffer_t buffer = test_buffer_alloc(kind, LARGE, 0);
+    const uint64_t seed = gpu_sum_prepare(&buffer);
+    const int result = gpu_sum(&buffer);
+
+    report(result);
+    if (result == MPI_SUCCESS) {
+        test_buffer_expect(&buffer, seed, LARGE);
+    }
+    test_buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
@@ -58,6 +72,8 @@ int main(int argc, char **argv)
     }
     exchange(TEST_PAGEABLE, TEST_DEVICE, 3 * MIB, GPU_CONTIGUOUS);
     send_to_self();
+    reduce(TEST_DEVICE);
+    reduce(TEST_POOL);
     test_finalize();
     for (size_t i = 0; FAKE(fakecuda_called_function, i) != NULL; i++) {
         const char *name = FAKE(fakecuda_called_function, i);

@@ -241,6 +241,25 @@ static void first_irregular_layout_beside_a_kernel(void)
     test_buffer_free(&buffer);
 }
 
+/* Option: fill_gpu. The first sum is the first use of the GPU by MPI. */
+static void sums_beside_a_kernel(void)
+{
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    for (int round = 0; round < 2; round++) {
+        test_describe("round %d", round);
+        const uint64_t seed = gpu_sum_prepare(&buffer);
+
+        gpu_spinner_start(&spinner, test_number_option("fill_gpu", 0) != 0);
+        CHECK_MPI(gpu_sum(&buffer));
+        gpu_spinner_stop(&spinner);
+        test_buffer_expect(&buffer, seed, LARGE);
+        gpu_warm_up(&buffer);
+    }
+    test_buffer_free(&buffer);
+}
+
 /* Closing a mapping waits for the context's kernels. Rank 1 runs one while its mappings go stale.
  */
 static void stale_mappings_beside_a_kernel(void)
@@ -282,6 +301,7 @@ int main(int argc, char **argv)
         TEST(senders_compute_outside_mpi),
         TEST(a_kernel_runs_meanwhile),
         TEST(first_irregular_layout_beside_a_kernel),
+        TEST(sums_beside_a_kernel),
         TEST(stale_mappings_beside_a_kernel),
     };
 
