@@ -57,14 +57,18 @@ def collective_cases() -> Iterator[Case]:
     yield Case("far-displacements", corners("far_displacements"), 4, needs=GPU, lock="memory")
     others = ["reduce_local", "handles_freed_early", "absolute_addresses", "neighbours"]
     yield Case("corners", corners(*others), 3, needs=GPU)
-    yield Case(
-        "staging-errors",
-        corners("staging_errors"),
-        3,
-        mca={"coll_smipc_large_size": 1 << 40},
-        needs=GPU,
-        expect=[r"smipc: cannot allocate \d+ bytes of host memory", "smipc: cannot stage"],
-    )
+    no_memory = r"smipc: cannot allocate \d+ bytes of host memory"
+    for call, cause in {"scan": no_memory, "iscan": no_memory, "scatterv": "cannot stage"}.items():
+        yield Case(
+            f"staging-errors/{call}",
+            corners("staging_errors", f"call={call}"),
+            3,
+            mca={"coll_smipc_large_size": 1 << 40},
+            needs=GPU,
+            status=NONZERO,
+            expect=[cause, "so the job ends"],
+            reject=["the job went on"],
+        )
     yield Case("host", collectives("plain", "derived_types", *COMMUNICATORS, "memory=host"), 4)
 
     variety = Case("", collectives("derived_types", "mixed_memory"), 3, needs=GPU)

@@ -274,32 +274,31 @@ static void test_neighbours(void)
     MPI_Comm_free(&ring);
 }
 
-/* These fail before they touch the buffer or talk to another rank. */
+/* Rank 0 cannot stage its data. Were it to return an error, the others would wait for ever. */
 static void test_staging_errors(void)
 {
-    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
-    MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-
-    MPI_Datatype vast = MPI_DATATYPE_NULL;
-    MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint)1 << 60, &vast);
-    MPI_Type_commit(&vast);
-    CHECK_MPI_ERROR(MPI_Scan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, comm), MPI_ERR_NO_MEM);
-    CHECK_MPI_ERROR(MPI_Iscan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, comm, &request),
-                    MPI_ERR_NO_MEM);
-    MPI_Type_free(&vast);
-
+    const char *call = test_option("call", "scan");
     const int counts[MAX_PEERS] = {1 << 30, 1 << 30, 1};
     const int overlapping[MAX_PEERS] = {0};
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    MPI_Datatype vast = MPI_DATATYPE_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+
     CHECK_EQ(test_ranks, 3);
-    CHECK_MPI_ERROR(MPI_Scatterv(buffer.data, counts, overlapping, MPI_BYTE, MPI_IN_PLACE, 0,
-                                 MPI_BYTE, test_rank, comm),
-                    MPI_ERR_COUNT);
-    test_buffer_expect(&buffer, 0, 0);
-    test_buffer_free(&buffer);
-    MPI_Comm_free(&comm);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint)1 << 60, &vast);
+    MPI_Type_commit(&vast);
+    if (test_rank != 0) {
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (strcmp(call, "scan") == 0) {
+        MPI_Scan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, MPI_COMM_WORLD);
+    } else if (strcmp(call, "iscan") == 0) {
+        MPI_Iscan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, MPI_COMM_WORLD, &request);
+    } else {
+        MPI_Scatterv(buffer.data, counts, overlapping, MPI_BYTE, MPI_IN_PLACE, 0, MPI_BYTE, 0,
+                     MPI_COMM_WORLD);
+    }
+    FAIL("the job went on");
 }
 
 #if SMIPC_HAVE_CUDA

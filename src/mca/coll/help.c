@@ -4,6 +4,8 @@
 
 #include "ompi_config.h"
 
+#include "core/base.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,4 +23,11 @@ void smipc_coll_help(const char *topic, ...)
         fputs(text, stderr);
         free(text);
     }
+}
+
+void smipc_coll_abandon_job(void)
+{
+    smipc_coll_help("input-lost");
+    smipc_reporter.end_job();
+    abort();
 }

@@ -5,6 +5,7 @@
  */
 #include "config.h"
 
+#include "mca/coll/help.h"
 #include "mca/coll/staging.h"
 
 #include <pthread.h>
@@ -92,8 +93,11 @@ static int start(size_t count, ompi_request_t **requests)
 {
     for (size_t i = 0; i < count; i++) {
         struct smipc_staging *staging = (struct smipc_staging *)requests[i];
-        if (MPI_SUCCESS == smipc_staging_copy(staging, SMIPC_BEFORE) &&
-            OMPI_REQUEST_NOOP != staging->operation->req_type) {
+        const int error = smipc_staging_copy(staging, SMIPC_BEFORE);
+        if (OMPI_REQUEST_NOOP != staging->operation->req_type) {
+            if (MPI_SUCCESS != error) {
+                smipc_coll_abandon_job();
+            }
             staging->error = staging->operation->req_start(1, &staging->operation);
         }
         activate(staging,

@@ -248,7 +248,7 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
         send_from_copy(call, staging);
     }
     if (MPI_SUCCESS != staging->error) {
-        return false;
+        return true;
     }
     if (NULL != call->op) {
         smipc_staging_retain(staging, (opal_object_t *)call->op);

@@ -2,6 +2,25 @@
 #include "config.h"
 
 #include "mca/coll/coll.h"
+#include "mca/coll/help.h"
+
+static struct smipc_staging *create_staging(const struct smipc_coll_call *call)
+{
+    struct smipc_staging *staging = smipc_staging_create(call->module->comm);
+    if (NULL == staging) {
+        smipc_coll_abandon_job();
+    }
+    return staging;
+}
+
+/* MPI_Reduce_local has nobody waiting, and can return its error. */
+static bool may_proceed(const struct smipc_coll_call *call, int error)
+{
+    if (MPI_SUCCESS != error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+        smipc_coll_abandon_job();
+    }
+    return MPI_SUCCESS == error;
+}
 
 int smipc_coll_run_blocking(struct smipc_coll_call *call)
 {
@@ -17,13 +36,10 @@ int smipc_coll_run_blocking(struct smipc_coll_call *call)
         return smipc_coll_run_beneath(call, NULL);
     }
 
-    struct smipc_staging *staging = smipc_staging_create(call->module->comm);
-    if (NULL == staging) {
-        return MPI_ERR_NO_MEM;
-    }
+    struct smipc_staging *staging = create_staging(call);
     const bool communicates = smipc_coll_rewrite(call, staging);
     error = smipc_staging_copy(staging, SMIPC_BEFORE);
-    if (MPI_SUCCESS == error && communicates) {
+    if (communicates && may_proceed(call, error)) {
         error = smipc_coll_run_beneath(call, NULL);
     }
     return smipc_staging_conclude(staging, error);
@@ -35,11 +51,11 @@ static int start_operation(struct smipc_coll_call *call, struct smipc_staging *s
     const bool communicates = smipc_coll_rewrite(call, staging);
     const bool persistent = SMIPC_COLL_PERSISTENT == call->form;
     const int error = persistent ? staging->error : smipc_staging_copy(staging, SMIPC_BEFORE);
+    if (communicates && may_proceed(call, error)) {
+        return smipc_coll_run_beneath(call, operation);
+    }
     if (MPI_SUCCESS != error) {
         return error;
-    }
-    if (communicates) {
-        return smipc_coll_run_beneath(call, operation);
     }
     *operation = &ompi_request_empty;
     return persistent ? ompi_request_persistent_noop_create(operation) : MPI_SUCCESS;
@@ -52,10 +68,7 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **reques
     }
 
     ompi_communicator_t *comm = call->module->comm;
-    struct smipc_staging *staging = smipc_staging_create(comm);
-    if (NULL == staging) {
-        return MPI_ERR_NO_MEM;
-    }
+    struct smipc_staging *staging = create_staging(call);
     ompi_request_t *operation = NULL;
     const int error = start_operation(call, staging, &operation);
     if (MPI_SUCCESS != error) {
