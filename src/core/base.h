@@ -48,6 +48,15 @@ void *smipc_reallocate(void *memory, size_t size) __attribute__((returns_nonnull
 /* Nanoseconds on a clock that the node's processes share. */
 uint64_t smipc_now(void);
 
+static inline void smipc_prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)address)); /* the builtin needs -mprfchw for it */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline size_t smipc_min(size_t a, size_t b)
 {
     return a < b ? a : b;

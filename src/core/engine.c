@@ -136,7 +136,11 @@ static const smipc_header_t *await_next(smipc_peer_t *peer, uint32_t *size)
 {
     const smipc_header_t *header = smipc_ring_peek(&peer->in, size);
 
-    if (header == NULL && peer->is_expected) {
+    if (header != NULL) {
+        /* The writer is ahead, so the lines that follow are probably ready too. */
+        __builtin_prefetch(smipc_ring_word(&peer->in, peer->in.position + 2 * SMIPC_CACHE_LINE));
+        __builtin_prefetch(smipc_ring_word(&peer->in, peer->in.position + 4 * SMIPC_CACHE_LINE));
+    } else if (peer->is_expected) {
         const uint64_t deadline = smipc_now() + BURST_GAP;
 
         while ((header = smipc_ring_peek(&peer->in, size)) == NULL && smipc_now() < deadline) {

@@ -22,11 +22,9 @@ enum {
 
 static size_t unexpected_bytes;
 
-/* UCX may choose to bring an offer's data along at once. */
 static bool is_eager(const smipc_arrival_t *arrival)
 {
-    return arrival->header->type == SMIPC_EAGER ||
-           ((arrival->header->flags & SMIPC_ATTACHED) != 0 && arrival->attachment == NULL);
+    return arrival->header->type == SMIPC_EAGER;
 }
 
 static size_t message_length(const smipc_arrival_t *arrival)

@@ -16,8 +16,10 @@ static smipc_envelope_t envelope_for(const smipc_destination_t *destination, uin
 /* Within a node even a small device message starts as an offer, which may then be parked. */
 static bool can_be_eager(const smipc_peer_t *peer, const smipc_buffer_t *buffer)
 {
-    return buffer->length <= smipc_settings.eager_limit &&
-           peer->credit >= smipc_credit_cost(buffer->length) &&
+    const size_t limit = peer->member < 0 && !buffer->on_device ? smipc_settings.ucx_eager_limit
+                                                                : smipc_settings.eager_limit;
+
+    return buffer->length <= limit && peer->credit >= smipc_credit_cost(buffer->length) &&
            (!buffer->on_device || peer->member < 0);
 }
 
@@ -34,9 +36,10 @@ bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t
     smipc_lock();
 
     smipc_peer_t *peer = smipc_comm_peer(destination->comm, destination->rank);
-    const bool is_sent = peer->member >= 0 && buffer->status == SMIPC_OK &&
-                         can_be_eager(peer, buffer) &&
-                         smipc_peer_try_write(peer, &envelope.header, buffer, 0, buffer->length);
+    const bool is_sent =
+        buffer->status == SMIPC_OK && can_be_eager(peer, buffer) &&
+        (peer->member >= 0 ? smipc_peer_try_write(peer, &envelope.header, buffer, 0, buffer->length)
+                           : smipc_ucx_try_send(peer, &envelope, buffer));
 
     if (is_sent) {
         charge(peer, buffer->length);

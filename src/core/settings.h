@@ -24,6 +24,7 @@ typedef struct smipc_settings {
     size_t verbose;
     bool single_copy;
     bool ipc_cache;
+    bool stream_aware;
     bool stats;
     bool nvtx;
 } smipc_settings_t;

@@ -99,7 +99,7 @@ static void reap_retired(void)
     const ucs_list_link_t *link = retired.next;
 
     for (int i = 0; i < 2 && link != &retired; i++, link = link->next) {
-        __builtin_prefetch(ucs_container_of(link, smipc_transfer_t, link)->slot, 1);
+        smipc_prefetch_for_write(ucs_container_of(link, smipc_transfer_t, link)->slot);
     }
 }
 
@@ -170,14 +170,9 @@ static void offer_with_attachment(smipc_transfer_t *transfer, smipc_offer_t *off
                                    .request = transfer->request,
                                    .done = attachment_sent,
                                    .owner = transfer};
-    const bool may_be_eager = !transfer->is_synchronous && !buffer->on_device &&
-                              buffer->length <= smipc_settings.ucx_eager_limit &&
-                              smipc_peer_take_credit(transfer->peer, buffer->length);
 
-    offer->envelope.header.flags = SMIPC_ATTACHED | (may_be_eager ? SMIPC_CHARGED : 0);
     transfer->references++;
-    smipc_ucx_send(transfer->peer, &offer->envelope.header, &data,
-                   may_be_eager ? SMIPC_UCX_EITHER : SMIPC_UCX_RENDEZVOUS);
+    smipc_ucx_send(transfer->peer, &offer->envelope.header, &data, SMIPC_UCX_RENDEZVOUS);
 }
 
 void smipc_transfer_offer(smipc_request_t *request, smipc_peer_t *peer,

@@ -26,10 +26,9 @@ typedef enum smipc_message_type {
 } smipc_message_type_t;
 
 enum {
-    SMIPC_FAILED = 1,   /* the sender could not read the data, or the receiver map the fragment */
-    SMIPC_CHARGED = 2,  /* counts against the sender's eager credit */
-    SMIPC_ATTACHED = 4, /* UCX carries the data with the offer, or holds it ready to be fetched */
-    SMIPC_PASSING = 8,  /* the failure to map need not recur */
+    SMIPC_FAILED = 1,  /* the sender could not read the data, or the receiver map the fragment */
+    SMIPC_CHARGED = 2, /* counts against the sender's eager credit */
+    SMIPC_PASSING = 4, /* the failure to map need not recur */
 };
 
 typedef struct smipc_header {

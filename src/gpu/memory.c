@@ -1,6 +1,7 @@
 /* Tells host from device memory, and orders smipc's copies after the program's plain ones. */
 #include "config.h"
 
+#include "core/settings.h"
 #include "core/smipc.h"
 #include "gpu/context.h"
 
@@ -179,7 +180,8 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 {
     static const unsigned enable = 1;
 
-    if (memory->is_ordered || memory->context->orders_all_memory) {
+    if (!smipc_settings.stream_aware &&
+        (memory->is_ordered || memory->context->orders_all_memory)) {
         return true;
     }
     if (!smipc_gpu_push_context(memory->context)) {
@@ -187,9 +189,12 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
     }
 
     const bool is_ordered =
-        (memory->has_handle && SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable,
-                                              CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->base)) ||
-        order_context(memory->context);
+        smipc_settings.stream_aware
+            ? smipc_cuda_check(smipc_cuda.cuCtxSynchronize(), "cuCtxSynchronize")
+            : (memory->has_handle &&
+               SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                              memory->base)) ||
+                  order_context(memory->context);
 
     smipc_gpu_pop_context();
     return is_ordered;

@@ -20,8 +20,14 @@ typedef struct smipc_ring_end {
     smipc_ring_t *ring;
     size_t capacity; /* a power of two */
     uint64_t position;
-    uint64_t consumed; /* as the writer last saw it */
+    uint64_t consumed;     /* as the writer last saw it */
+    uint64_t unsafe_until; /* from this position on, every line holds the start of an old record */
 } smipc_ring_end_t;
+
+/* The writer fetches lines this far ahead, or each of a burst's records would wait for its own. */
+enum {
+    SMIPC_RING_LOOKAHEAD = 8 * SMIPC_CACHE_LINE
+};
 
 /* The size of the filler that skips the rest of the ring. */
 static const uint32_t smipc_ring_wrap = UINT32_MAX;
@@ -69,12 +75,21 @@ static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size,
     const uint64_t next = writer->position + smipc_ring_footprint(writer, size);
     _Atomic uint64_t *next_word = smipc_ring_word(writer, next);
 
-    /* Old payload could look like the next record. Clearing it only then saves a cache miss. */
-    if ((uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
+    /* Old payload could look like the next record. Even looking costs a cache miss. */
+    if (next < writer->unsafe_until &&
+        (uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
         atomic_store_explicit(next_word, 0, memory_order_relaxed);
     }
     __builtin_memcpy((void *)(place + 1), head, sizeof(*head));
     atomic_store_explicit(place, word, memory_order_release);
+    if (next - writer->position > SMIPC_CACHE_LINE) {
+        writer->unsafe_until = next + writer->capacity;
+    }
+    for (size_t done = 0; done < smipc_min(next - writer->position, SMIPC_RING_LOOKAHEAD);
+         done += SMIPC_CACHE_LINE) {
+        smipc_prefetch_for_write(
+            smipc_ring_word(writer, next + SMIPC_RING_LOOKAHEAD - SMIPC_CACHE_LINE - done));
+    }
     writer->position = next;
 }
 

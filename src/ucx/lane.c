@@ -207,6 +207,27 @@ static operation_t *begin(link_t *link, const smipc_ucx_data_t *data)
     return operation;
 }
 
+bool smipc_ucx_try_send(smipc_peer_t *peer, const smipc_envelope_t *envelope,
+                        const smipc_buffer_t *buffer)
+{
+    link_t *link = peer->ucx;
+
+    if (link == NULL || link->endpoint == NULL || link->error != NULL || buffer->on_device ||
+        buffer->layout != NULL) {
+        return false;
+    }
+
+    const struct __attribute__((packed)) {
+        prefix_t prefix;
+        smipc_envelope_t envelope;
+    } header = {{smipc_runtime.self, link->next_to_send}, *envelope};
+    const bool is_sent = transport->try_send(link->endpoint, &header, sizeof(header),
+                                             (const void *)buffer->origin, buffer->length);
+
+    link->next_to_send += is_sent ? 1 : 0;
+    return is_sent;
+}
+
 void smipc_ucx_send(smipc_peer_t *peer, const smipc_header_t *header, const smipc_ucx_data_t *data,
                     smipc_ucx_protocol_t protocol)
 {

@@ -19,6 +19,9 @@ typedef struct smipc_ucx_data {
 /* Can UCX be given this buffer as it is? */
 bool smipc_ucx_can_reach(const smipc_buffer_t *buffer);
 
+/* Sends an eager message from host memory if that can be finished at once. */
+bool smipc_ucx_try_send(smipc_peer_t *peer, const smipc_envelope_t *envelope,
+                        const smipc_buffer_t *buffer);
 void smipc_ucx_send(smipc_peer_t *peer, const smipc_header_t *header, const smipc_ucx_data_t *data,
                     smipc_ucx_protocol_t protocol);
 void smipc_ucx_fetch(smipc_peer_t *peer, void *attachment, const smipc_ucx_data_t *data);

@@ -170,6 +170,19 @@ static void send_message(void *endpoint, const void *header, size_t header_size,
         operation);
 }
 
+static bool try_send(void *endpoint, const void *header, size_t header_size, const void *data,
+                     size_t length)
+{
+    static const ucp_request_param_t params = {
+        .op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+
+    /* A real error recurs, and is reported, when the message is sent the long way. */
+    return ucp_am_send_nbx(endpoint, MESSAGE_ID, header, header_size, data, length, &params) ==
+           NULL;
+}
+
 static void fetch(void *attachment, void *data, size_t length, bool on_device, void *operation)
 {
     ucp_request_param_t params = parameters(operation, 0);
@@ -185,5 +198,5 @@ static void drop(void *attachment)
 }
 
 const smipc_ucx_transport_t smipc_ucx_transport = {
-    start, stop, progress, connect_to, close_endpoint, send_message, fetch, drop,
+    start, stop, progress, connect_to, close_endpoint, try_send, send_message, fetch, drop,
 };

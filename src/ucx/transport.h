@@ -37,6 +37,9 @@ typedef struct smipc_ucx_transport {
     const char *(*connect)(const void *address, void *owner, void **endpoint);
     /* Delivers what was sent, unless `force`, and ends with `done`. */
     void (*close)(void *endpoint, bool force, void *operation);
+    /* Sends host data only if that can be finished at once. */
+    bool (*try_send)(void *endpoint, const void *header, size_t header_size, const void *data,
+                     size_t length);
     /* Header and data must stay until `done`. */
     void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
                  size_t length, bool on_device, smipc_ucx_protocol_t protocol, void *operation);

@@ -221,7 +221,10 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
         return CUDA_ERROR_NOT_SUPPORTED;
     }
     region->sync_memops = *(const unsigned *)value != 0;
-    fake_queue_wait_plain(region->range);
+    /* On pool memory the real driver lets the copies that are pending land late. */
+    if (region->pool == NULL) {
+        fake_queue_wait_plain(region->range);
+    }
     return CUDA_SUCCESS;
 }
 

@@ -137,6 +137,7 @@ ORDERING = [
         "a_send_follows_a_plain_copy completion_holds_on_any_stream small_sends_head_to_head",
         env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
     ),
+    case("stream-aware", "ordering", "a_send_follows_the_streams", mca={"pml_smipc_stream_aware": 1}),
     case("absent-senders", "ordering", "senders_compute_outside_mpi", ranks=3),
     case("absent-sender", "ordering", "senders_compute_outside_mpi", "fake"),
     beside_kernel("kernel", ""),
@@ -152,7 +153,7 @@ ORDERING = [
 
 CONTEXTS = [
     # The driver lets only one context of a device open a peer's handles.
-    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!.*INVALID_CONTEXT)"]),
+    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!cuIpcOpenMemHandle)"]),
     case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
     case("dying-contexts", "contexts", "contexts_come_and_go reset_in_mid_run"),
     case("threads", "contexts", "threads_without_a_context threads=1"),

@@ -357,10 +357,15 @@ void gpu_spinner_start(const gpu_spinner_t *spinner, bool fill_gpu)
     }
 }
 
+void gpu_spinner_release(const gpu_spinner_t *spinner)
+{
+    spinner->words[SPIN_RELEASED] = 1;
+}
+
 void gpu_spinner_stop(const gpu_spinner_t *spinner)
 {
     CHECK_EQ(CU_TRY(cuStreamQuery, spinner->stream), CUDA_ERROR_NOT_READY);
-    spinner->words[SPIN_RELEASED] = 1;
+    gpu_spinner_release(spinner);
     CU(cuStreamSynchronize, spinner->stream);
 }
 

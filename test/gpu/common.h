@@ -89,6 +89,8 @@ typedef struct {
 
 gpu_spinner_t gpu_spinner_create(void);
 void gpu_spinner_start(const gpu_spinner_t *spinner, bool fill_gpu);
+/* Makes no CUDA call, so any thread can. */
+void gpu_spinner_release(const gpu_spinner_t *spinner);
 void gpu_spinner_stop(const gpu_spinner_t *spinner);
 
 /* Runs a kernel that leaves the current context with CUDA_ERROR_ILLEGAL_ADDRESS for good. */

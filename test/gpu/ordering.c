@@ -3,7 +3,9 @@
 
 #include "gpu/common.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const size_t sizes[] = {SMALL, LARGE, 3 * MIB};
 
@@ -291,18 +293,48 @@ static void stale_mappings_beside_a_kernel(void)
     CHECK_EQ(test_counter("import_entries"), 0);
 }
 
+static void *release_spinner_later(void *spinner)
+{
+    usleep(50000);
+    gpu_spinner_release(spinner);
+    return NULL;
+}
+
+/* With pml_smipc_stream_aware, a send carries what is written behind a slow kernel on any stream.
+ */
+static void a_send_follows_the_streams(void)
+{
+    gpu_spinner_t spinner = gpu_spinner_create();
+
+    for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
+        test_buffer_t source = test_buffer_alloc(TEST_DEVICE, sizes[i], 0);
+        test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, sizes[i], 0);
+        pthread_t thread;
+
+        gpu_warm_up(&buffer);
+        const uint64_t seed = gpu_prepare(&source, 0);
+
+        gpu_spinner_start(&spinner, false);
+        CU(cuMemcpyAsync, (uintptr_t)buffer.data, (uintptr_t)source.data, sizes[i], spinner.stream);
+        CHECK_EQ(pthread_create(&thread, NULL, release_spinner_later, &spinner), 0);
+        MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+        CU(cuStreamSynchronize, spinner.stream);
+        test_buffer_expect(&buffer, seed, sizes[i]);
+        test_buffer_free(&buffer);
+        test_buffer_free(&source);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        TEST(neighbouring_ints),
-        TEST(a_send_follows_a_plain_copy),
-        TEST(completion_holds_on_any_stream),
-        TEST(small_sends_head_to_head),
-        TEST(senders_compute_outside_mpi),
-        TEST(a_kernel_runs_meanwhile),
-        TEST(first_irregular_layout_beside_a_kernel),
-        TEST(sums_beside_a_kernel),
-        TEST(stale_mappings_beside_a_kernel),
+        TEST(neighbouring_ints),          TEST(a_send_follows_a_plain_copy),
+        TEST(a_send_follows_the_streams), TEST(completion_holds_on_any_stream),
+        TEST(small_sends_head_to_head),   TEST(senders_compute_outside_mpi),
+        TEST(a_kernel_runs_meanwhile),    TEST(first_irregular_layout_beside_a_kernel),
+        TEST(sums_beside_a_kernel),       TEST(stale_mappings_beside_a_kernel),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

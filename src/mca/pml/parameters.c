@@ -34,8 +34,8 @@ typedef struct toggle {
 static const number_t numbers[] = {
     {"eager_limit", &smipc_settings.eager_limit, 8192, 0, MIB,
      "Largest message, in bytes, that is sent without waiting for its receive"},
-    {"ucx_eager_limit", &smipc_settings.ucx_eager_limit, MIB, 0, MIB,
-     "Between eager_limit and this many bytes, UCX chooses whether a host message is eager"},
+    {"ucx_eager_limit", &smipc_settings.ucx_eager_limit, 65536, 0, MIB,
+     "The same for host messages on the UCX lane"},
     {"unexpected_limit", &smipc_settings.unexpected_limit, 32 * MIB, 0, TIB,
      "Bytes of unreceived eager messages that a rank may have at another before its sends wait "
      "for their receives"},
@@ -60,6 +60,8 @@ static const toggle_t toggles[] = {
      "Copy large host messages by process_vm_readv and process_vm_writev where that is allowed"},
     {"ipc_cache", &smipc_settings.ipc_cache, true,
      "Keep other ranks' allocations mapped. If off, each is unmapped before its message completes"},
+    {"stream_aware", &smipc_settings.stream_aware, false,
+     "Wait for the work on all of the program's CUDA streams before using a device buffer"},
     {"stats", &smipc_settings.stats, false, "Print the counters at MPI_Finalize"},
     {"nvtx", &smipc_settings.nvtx, false, "Mark each rendezvous with an NVTX range"},
 };
