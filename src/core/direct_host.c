@@ -42,7 +42,6 @@ size_t smipc_direct_host_step(smipc_transfer_t *transfer)
                            transfer->request->buffer.origin + position,
                            transfer->theirs.host_address + position, length)) {
         /* Some mappings are beyond the kernel's reach. The whole message is streamed instead. */
-        smipc_counters.fallback_single_copy++;
         atomic_fetch_or(&slot->unable, SMIPC_BOTH_ENDS);
     } else if (atomic_fetch_add(&slot->copied_bytes, length) + length == transfer->length) {
         atomic_store_explicit(&slot->state, SMIPC_SLOT_DONE, memory_order_release);

@@ -170,10 +170,8 @@ int smipc_peer_flush(smipc_peer_t *peer)
 bool smipc_peer_allows_single_copy(smipc_peer_t *peer, bool write)
 {
     if (smipc_settings.single_copy && peer->single_copy[write] == SMIPC_UNTRIED) {
-        const bool works = smipc_single_copy_works(peer->member, write);
-
-        peer->single_copy[write] = works ? SMIPC_WORKS : SMIPC_DENIED;
-        smipc_counters.fallback_single_copy += works ? 0 : 1;
+        peer->single_copy[write] =
+            smipc_single_copy_works(peer->member, write) ? SMIPC_WORKS : SMIPC_DENIED;
     }
     return peer->single_copy[write] == SMIPC_WORKS;
 }

@@ -7,7 +7,6 @@
 
 #include <stdio.h>
 #include <sys/auxv.h>
-#include <unistd.h>
 
 enum {
     CONTEXT_SYNC_MEMOPS = 0x80, /* named by CUDA 12.1 and later */
@@ -35,10 +34,19 @@ static bool is_reached_by_device(CUdeviceptr address, int *device)
     return false;
 }
 
+/* Where glibc's heap ends. sbrk(0) will not do: UCX replaces it by a call that sets the end to the
+ * value that it has just read, undoing whatever another thread's malloc did in between. */
+extern void *__curbrk;
+
+static uintptr_t heap_end(void)
+{
+    return (uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED);
+}
+
 static uintptr_t heap_start = UINTPTR_MAX;
 static uintptr_t stack_top;
 
-/* The 47th field of /proc/self/stat. Without it, the heap counts from where it ends now. */
+/* The 47th field of /proc/self/stat. Without it, the driver is asked about the heap too. */
 static uintptr_t find_heap_start(void)
 {
     FILE *file = fopen("/proc/self/stat", "re");
@@ -53,7 +61,7 @@ static uintptr_t find_heap_start(void)
 
     const uintptr_t start = field != NULL ? strtoull(field, NULL, 10) : 0;
 
-    return start != 0 ? start : (uintptr_t)sbrk(0);
+    return start != 0 ? start : UINTPTR_MAX;
 }
 
 void smipc_memory_start(void)
@@ -68,7 +76,7 @@ static bool is_surely_host(uintptr_t address)
 {
     const uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
 
-    return (address >= heap_start && address < (uintptr_t)sbrk(0)) ||
+    return (address >= heap_start && address < heap_end()) ||
            (address >= frame && address < stack_top && stack_top - frame < MAIN_STACK_DEPTH);
 }
 

@@ -2,6 +2,7 @@
 
 #include "shm/single_copy.h"
 
+#include "core/counters.h"
 #include "shm/segment.h"
 
 #include <string.h>
@@ -36,6 +37,10 @@ bool smipc_single_copy(int member, bool write, uintptr_t local, uintptr_t remote
                length);
         return true;
     }
-    return (write ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0) ==
-           (ssize_t)length;
+
+    const bool is_copied = (write ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1,
+                                                                          0) == (ssize_t)length;
+
+    smipc_counters.fallback_single_copy += is_copied ? 0 : 1;
+    return is_copied;
 }

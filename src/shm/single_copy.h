@@ -10,7 +10,7 @@ void smipc_single_copy_allow(void);
 /* Finds out by trying. A PID from another namespace may name a stranger, so this reads first. */
 bool smipc_single_copy_works(int member, bool write);
 
-/* False if the kernel refuses any part. */
+/* False, and counted as a fallback, if the kernel refuses any part. */
 bool smipc_single_copy(int member, bool write, uintptr_t local, uintptr_t remote, size_t length);
 
 #endif
