@@ -1,0 +1,73 @@
+/* The engine's parts, each against a simple model. Needs neither MPI nor a GPU. */
+#include "config.h"
+
+#include "unit/unit.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+typedef struct {
+    pthread_t handle;
+    size_t number;
+    void (*body)(size_t thread);
+} thread_t;
+
+test_random_t unit_random(void)
+{
+    return (test_random_t){test_number_option("seed", 1)};
+}
+
+static void *run_thread(void *argument)
+{
+    const thread_t *thread = argument;
+
+    thread->body(thread->number);
+    return NULL;
+}
+
+void unit_run_threads(size_t count, void (*body)(size_t thread))
+{
+    thread_t *threads = test_calloc(count, sizeof(*threads));
+
+    for (size_t i = 0; i < count; i++) {
+        threads[i] = (thread_t){.number = i, .body = body};
+        CHECK_EQ(pthread_create(&threads[i].handle, NULL, run_thread, &threads[i]), 0);
+    }
+    for (size_t i = 0; i < count; i++) {
+        CHECK_EQ(pthread_join(threads[i].handle, NULL), 0);
+    }
+    free(threads);
+}
+
+/* Runs no code of the engine's, so a failure here is the sanitizer's own. */
+static void test_sanitizer(void)
+{
+    if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") == NULL) {
+        test_skip("the compiler cannot build with this sanitizer");
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        {"arithmetic", test_arithmetic},
+        {"engine", test_engine},
+        {"engine-threads", test_engine_threads},
+        {"import-cache", test_import_cache},
+        {"layout", test_layout},
+        {"match", test_match},
+        {"match-cost", test_match_cost},
+        {"pool", test_pool},
+        {"ring", test_ring},
+        {"ring-threads", test_ring_threads},
+    };
+
+    test_set_arguments(argc, argv);
+    if (test_number_option("probe", 0) != 0) {
+        test_sanitizer();
+    } else {
+        test_run_selected(tests, TEST_COUNT(tests), NULL);
+    }
+    return EXIT_SUCCESS;
+}
