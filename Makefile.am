@@ -13,7 +13,7 @@ from_bindir = $(call relative,$(bindir),$(1))
 
 BUILT_SOURCES =
 CLEANFILES = smipc-run smipc-run-rank
-EXTRA_DIST = .clang-format .clang-tidy LICENSE autogen.sh contrib docs src/compat \
+EXTRA_DIST = .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh contrib docs src/compat \
     src/tools/smipc-run.in src/tools/smipc-run-rank.in
 agentdir = $(pkglibdir)
 agent_DATA = smipc-run-rank
