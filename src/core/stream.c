@@ -84,7 +84,7 @@ static void send_filled(parcel_t *parcel, smipc_status_t status)
         retire(parcel, SMIPC_OK);
     } else {
         smipc_peer_send(parcel->peer, header, parcel->request);
-        /* Any other may be refused, and bounced data dies with the context. */
+        /* Bounced data may be refused, and dies with the context. */
         if (header->type == SMIPC_STAGED) {
             let_go_of_request(parcel, SMIPC_OK);
         }
@@ -135,7 +135,9 @@ static void lend(smipc_transfer_t *transfer, smipc_fragment_t *fragment)
     fragment->header = (smipc_header_t){SMIPC_LENT, 0, offsetof(smipc_fragment_t, region)};
     fragment->offset = transfer->request->buffer.origin + fragment->position;
     transfer->peer->staged_bytes += fragment->length;
-    send_filled(create_parcel(transfer->peer, transfer->request, fragment, NULL), SMIPC_OK);
+    smipc_peer_send(
+        transfer->peer,
+        &create_parcel(transfer->peer, transfer->request, fragment, NULL)->fragment.header, NULL);
 }
 
 /* Between host and device the limit is the CPU copy into or out of pinned memory, while the device

@@ -133,20 +133,20 @@ static smipc_buffer_t buffer_at(const smipc_team_work_t *work, uint64_t origin)
     return (smipc_buffer_t){.origin = origin, .on_device = true, .memory.context = work->context};
 }
 
-static void reduce_step_on_host(smipc_team_work_t *work, smipc_chunk_t *const *chunks,
-                                uint64_t first, uint64_t end, void (*wait)(void))
+static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets, uint64_t first,
+                                uint64_t end, void (*wait)(void))
 {
     const smipc_reduction_t *job = &work->reduction;
 
     for (int rank = 0; rank < work->size; rank++) {
         const smipc_buffer_t input = buffer_at(work, job->rank[rank].input);
 
-        smipc_gpu_copy_to_host(next_copy(work, end - first), &input, first, chunks[rank]->address);
+        smipc_gpu_copy_to_host(next_copy(work, end - first), &input, first, offsets[rank]);
     }
     await_copies(work, wait);
     for (int rank = 1; rank < work->size; rank++) {
-        smipc_combine(&job->arithmetic, smipc_segment_at(chunks[0]->address),
-                      smipc_segment_at(chunks[rank]->address), end - first);
+        smipc_combine(&job->arithmetic, smipc_segment_at(offsets[0]),
+                      smipc_segment_at(offsets[rank]), end - first);
     }
     for (int rank = 0; rank < work->size && work->status == SMIPC_OK; rank++) {
         const smipc_buffer_t output = buffer_at(work, job->rank[rank].output);
@@ -155,7 +155,7 @@ static void reduce_step_on_host(smipc_team_work_t *work, smipc_chunk_t *const *c
 
         if (from < to) {
             smipc_gpu_copy_from_host(next_copy(work, to - from), &output, from,
-                                     chunks[0]->address + (from - first));
+                                     offsets[0] + (from - first));
         }
     }
     await_copies(work, wait);
@@ -168,13 +168,15 @@ static void reduce_on_host(smipc_team_work_t *work, void (*wait)(void))
     const smipc_reduction_t *job = &work->reduction;
     const size_t step = smipc_min(job->end - job->first, HOST_STEP);
     const int size = work->size;
-    smipc_chunk_t *chunks[SMIPC_TEAM_LIMIT] = {smipc_segment_get_chunk(step)};
+    smipc_chunk_t *chunks[SMIPC_TEAM_LIMIT];
+    uint64_t offsets[SMIPC_TEAM_LIMIT] = {0};
 
-    for (int rank = 1; rank < size; rank++) {
+    for (int rank = 0; rank < size; rank++) {
         chunks[rank] = smipc_segment_get_chunk(step);
+        offsets[rank] = chunks[rank]->address;
     }
     for (uint64_t first = job->first; first < job->end && work->status == SMIPC_OK; first += step) {
-        reduce_step_on_host(work, chunks, first, smipc_min(job->end, first + step), wait);
+        reduce_step_on_host(work, offsets, first, smipc_min(job->end, first + step), wait);
     }
     for (int rank = 0; rank < size; rank++) {
         smipc_pool_put(chunks[rank]);

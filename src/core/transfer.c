@@ -155,10 +155,11 @@ static void attachment_sent(void *owner, smipc_status_t status)
     smipc_transfer_t *transfer = owner;
 
     if (!transfer->is_answered) {
-        transfer->references--;
+        transfer->references -= 2; /* this call's and the answer's */
         smipc_transfer_finish(transfer, status);
+    } else {
+        smipc_transfer_unreference(transfer);
     }
-    smipc_transfer_unreference(transfer);
 }
 
 static void offer_with_attachment(smipc_transfer_t *transfer, smipc_offer_t *offer)

@@ -43,6 +43,8 @@ static void forget(smipc_gpu_context_t *context)
     context->is_gone = true;
     for (int route = 0; route < SMIPC_ROUTES; route++) {
         smipc_queue_fail(&context->queues[route]);
+        smipc_pool_put(context->queues[route].detour_chunk);
+        context->queues[route].detour_chunk = NULL;
     }
     smipc_imports_drop(context, false);
     smipc_map_clear(&context->extents, unmap_extent);

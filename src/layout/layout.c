@@ -31,11 +31,10 @@ static bool absorb(smipc_node_t *last, const smipc_node_t *block)
     }
     if (is_one_block(last) && distance == (int64_t)last->bytes) {
         last->repeat.unit += block->bytes;
-    } else if (block->bytes != last->repeat.unit) {
-        return false;
-    } else if (is_one_block(last)) {
+    } else if (is_one_block(last) && block->bytes == last->bytes) {
         last->repeat.stride = distance;
-    } else if (distance != (int64_t)(last->bytes / last->repeat.unit) * last->repeat.stride) {
+    } else if (block->bytes != last->repeat.unit ||
+               distance != (int64_t)(last->bytes / last->repeat.unit) * last->repeat.stride) {
         return false;
     }
     last->bytes += block->bytes;

@@ -7,6 +7,7 @@
 #include "core/receive.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 enum {
     FAREWELL_GRACE = SMIPC_SECOND, /* a farewell can be noticed after the connection's end */
@@ -107,7 +108,7 @@ static void dispatch(link_t *link, const smipc_arrival_t *arrival)
 static void hold(link_t *link, uint32_t sequence, const smipc_arrival_t *arrival)
 {
     const size_t header_size = arrival->header->size;
-    const size_t data_size = arrival->attachment != NULL ? 0 : arrival->length;
+    const size_t data_size = arrival->data == NULL ? 0 : arrival->length;
     held_t *held = smipc_allocate(sizeof(*held) + header_size + data_size);
 
     held->arrival = *arrival;
@@ -317,10 +318,25 @@ int smipc_ucx_progress(void)
     return events;
 }
 
+/* By its full path: where a sanitizer wraps dlopen, this library's run path is not searched. */
+static void *open_module(void)
+{
+    Dl_info self;
+    char path[PATH_MAX];
+
+    smipc_require(dladdr(&smipc_build, &self) != 0, "dladdr");
+
+    const char *slash = strrchr(self.dli_fname, '/');
+
+    snprintf(path, sizeof(path), "%.*ssmipc_ucx.so",
+             slash != NULL ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+    return dlopen(path, RTLD_LAZY | RTLD_NODELETE);
+}
+
 void *smipc_start_ucx(bool whole_job, size_t *address_size)
 {
     static const smipc_ucx_callbacks_t callbacks = {arrived, done, lost};
-    void *module = dlopen("smipc_ucx.so", RTLD_LAZY | RTLD_NODELETE);
+    void *module = open_module();
     const smipc_ucx_transport_t *loaded =
         module != NULL ? dlsym(module, "smipc_ucx_transport") : NULL;
     const char *error =

@@ -62,7 +62,7 @@ typedef struct mca_pml_smipc_call {
 int mca_pml_smipc_error_code(smipc_status_t status);
 int mca_pml_smipc_requests_start(void);
 void mca_pml_smipc_requests_stop(void);
-void mca_pml_smipc_complete(smipc_request_t *request);
+void mca_pml_smipc_complete(smipc_request_t *core);
 
 /* `request` may be set to Open MPI's empty request. */
 int mca_pml_smipc_post_send(const mca_pml_smipc_call_t *call, ompi_request_t **request);
