@@ -13,6 +13,17 @@ typedef struct {
     void (*body)(size_t thread);
 } thread_t;
 
+/* Under ASan the list header of newer UCX releases calls this function of libucs, which is not
+ * linked. The accesses that it would check are instrumented anyway. */
+void ucs_debug_asan_validate_address(const char *name, void *address, size_t size);
+
+void ucs_debug_asan_validate_address(const char *name, void *address, size_t size)
+{
+    (void)name;
+    (void)address;
+    (void)size;
+}
+
 test_random_t unit_random(void)
 {
     return (test_random_t){test_number_option("seed", 1)};
