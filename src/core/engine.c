@@ -157,6 +157,9 @@ static int poll_ring(smipc_peer_t *peer)
 
     for (const smipc_header_t *header = smipc_ring_peek(&peer->in, &size); header != NULL;
          header = records < RECORDS_PER_PEER ? await_next(peer, &size) : NULL) {
+        if (size > sizeof(smipc_ring_head_t)) {
+            __builtin_prefetch((const char *)header + sizeof(smipc_ring_head_t));
+        }
         smipc_dispatch(&(smipc_arrival_t){peer, header, (const char *)header + header->size,
                                           size - header->size, NULL, false});
         smipc_ring_consume(&peer->in, size);

@@ -7,6 +7,7 @@ src_libsmipc_preload_la_LDFLAGS = $(pkglib_link_flags)
 src_libsmipc_preload_la_LIBADD = src/libsmipc.la -ldl
 
 src_smipc_calls_la_SOURCES = \
+    src/preload/attach.c \
     src/preload/file.c \
     src/preload/handler.h \
     src/preload/pack.c \

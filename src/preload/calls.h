@@ -42,7 +42,8 @@
       (const char *format, const void *packed, MPI_Aint size, MPI_Aint *position, void *buffer,    \
        int count, MPI_Datatype type),                                                              \
       (format, packed, size, position, buffer, count, type))                                       \
-    X(Buffer_attach, (void *buffer, int size), (buffer, size))
+    X(Buffer_attach, (void *buffer, int size), (buffer, size))                                     \
+    X(Buffer_detach, (void *buffer, int *size), (buffer, size))
 
 /* The ways to read or write a file. `...` is the parameter that takes the result, if any. */
 #define SMIPC_FILE_CALL(X, name, Buffer, result, ...)                                              \

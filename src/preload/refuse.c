@@ -9,17 +9,17 @@
 #include "mca/coll/help.h"
 
 /* Says why once for each call, since MPI_ERR_BUFFER alone does not. */
-static int explain(atomic_flag *explained, const char *call, const char *topic)
+static int explain(atomic_flag *explained, const char *call)
 {
     if (!atomic_flag_test_and_set(explained)) {
-        smipc_coll_help(topic, call);
+        smipc_coll_help("one-sided", call);
     }
     return MPI_ERR_BUFFER;
 }
 
 #define REFUSE_ONE_SIDED(object, call)                                                             \
     static atomic_flag explained = ATOMIC_FLAG_INIT;                                               \
-    return SMIPC_RAISE(object, explain(&explained, call, "one-sided"), call)
+    return SMIPC_RAISE(object, explain(&explained, call), call)
 
 /* Whether the call would touch the buffer and crash. */
 static bool is_refused(const void *buffer, MPI_Aint count, MPI_Datatype type, int target,
@@ -92,15 +92,4 @@ int smipc_handle_Win_attach(__typeof__(PMPI_Win_attach) *real, MPI_Win window, v
         REFUSE_ONE_SIDED(window, "MPI_Win_attach");
     }
     return real(window, base, size);
-}
-
-int smipc_handle_Buffer_attach(__typeof__(PMPI_Buffer_attach) *real, void *buffer, int size)
-{
-    static const char call[] = "MPI_Buffer_attach";
-    if (smipc_user_data_is_on_device(buffer, size, MPI_BYTE)) {
-        static atomic_flag explained = ATOMIC_FLAG_INIT;
-        const int error = explain(&explained, call, "attached-buffer");
-        return smipc_raise_without_handle(error, call);
-    }
-    return real(buffer, size);
 }

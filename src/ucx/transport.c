@@ -3,6 +3,7 @@
 #include "ucx/transport.h"
 
 #include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
 
 enum {
     MESSAGE_ID = 0
@@ -33,7 +34,13 @@ static ucs_status_t create_context(bool *supports_cuda)
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_AM};
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    ucs_status_t status = ucp_init(&params, NULL, &context);
+    /* UCX's cache takes for host memory whatever its hooks did not see allocated, and it ignores a
+     * memory type that says otherwise. Without the cache it asks the driver. */
+    ucs_status_t status = ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+
+    if (status == UCS_OK) {
+        status = ucp_init(&params, NULL, &context);
+    }
 
     if (status == UCS_OK) {
         status = ucp_context_query(context, &attributes);

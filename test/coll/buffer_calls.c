@@ -198,7 +198,6 @@ static void test_refusals(void)
     set_error_handlers(MPI_ERRORS_RETURN);
     test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4096, 0);
     MPI_Win window = MPI_WIN_NULL;
-    CHECK_REFUSED(MPI_Buffer_attach(buffer.data, 4096));
     CHECK_REFUSED(MPI_Win_create(buffer.data, 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
 
     CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window));
@@ -245,6 +244,31 @@ static void test_fatal_refusal(void)
     FAIL("the job went on");
 }
 
+static void test_attached_buffer(void)
+{
+    const int size = 100000;
+    const int room = size + MPI_BSEND_OVERHEAD;
+    test_buffer_t attached = test_buffer_alloc(TEST_DEVICE, (size_t)room, 0);
+    test_buffer_t data = test_buffer_alloc(TEST_DEVICE, (size_t)size, 0);
+
+    for (uint64_t round = 0; round < 2; round++) {
+        void *detached = NULL;
+        int detached_size = 0;
+
+        CHECK_MPI(MPI_Buffer_attach(attached.data, room));
+        test_buffer_fill(&data, round, (size_t)size);
+        CHECK_MPI(MPI_Bsend(data.data, size, MPI_BYTE, 0, 0, MPI_COMM_SELF));
+        test_buffer_clear(&data);
+        CHECK_MPI(MPI_Recv(data.data, size, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE));
+        test_buffer_expect(&data, round, (size_t)size);
+        CHECK_MPI(MPI_Buffer_detach((void *)&detached, &detached_size));
+        CHECK(detached == attached.data);
+        CHECK_EQ(detached_size, room);
+    }
+    test_buffer_free(&data);
+    test_buffer_free(&attached);
+}
+
 static int support_before_init;
 
 static void test_query(void)
@@ -256,13 +280,10 @@ static void test_query(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        {"sendrecv_replace", test_sendrecv_replace},
-        {"pack", test_pack},
-        {"bad_arguments", test_bad_arguments},
-        {"refusals", test_refusals},
-        {"managed_window", test_managed_window},
-        {"fatal_refusal", test_fatal_refusal},
-        {"query", test_query},
+        {"sendrecv_replace", test_sendrecv_replace}, {"pack", test_pack},
+        {"bad_arguments", test_bad_arguments},       {"refusals", test_refusals},
+        {"managed_window", test_managed_window},     {"fatal_refusal", test_fatal_refusal},
+        {"attached_buffer", test_attached_buffer},   {"query", test_query},
     };
     support_before_init = MPIX_Query_cuda_support();
     return elements_main(argc, argv, tests, TEST_COUNT(tests));

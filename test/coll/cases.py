@@ -15,7 +15,7 @@ PROFILER = "@BUILD@/test/coll/.libs/profiler.so"
 LIBRARY = "@BUILD@/test/coll/.libs/counted_calls.so"
 COUNTED = ["Sendrecv_replace", "Pack", "File_write_at"]
 COMMUNICATORS = ["subcommunicators", "intercommunicator", "outstanding", "pending_transfer"]
-REFUSED = ["Put", "Rget", "Accumulate", "Fetch_and_op", "Win_create", "Win_attach", "Buffer_attach"]
+REFUSED = ["Put", "Rget", "Accumulate", "Fetch_and_op", "Win_create", "Win_attach"]
 
 
 def collectives(*arguments: str) -> list[str]:
@@ -143,6 +143,7 @@ def preload_cases() -> Iterator[Case]:
     yield Case("preload/files-romio", romio, 2, mca={"io": "^ompio"}, needs=[*GPU, "ompi4"])
     explanations = [f"smipc: MPI_{call} cannot use GPU memory" for call in REFUSED]
     yield Case("preload/refusals", buffer_calls("refusals"), 2, needs=GPU, expect=explanations)
+    yield Case("preload/attached-buffer", buffer_calls("attached_buffer"), 1, needs=GPU)
     yield Case("preload/managed-window", buffer_calls("managed_window"), 2, needs=GPU)
     yield Case(
         "preload/fatal-refusal",
