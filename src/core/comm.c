@@ -5,9 +5,14 @@
 #include "core/receive.h"
 
 static smipc_map_t by_context;
+static smipc_comm_t *last_used;
 
 smipc_comm_t *smipc_comm_numbered(uint32_t context)
 {
+    if (last_used != NULL && last_used->context == context) {
+        return last_used;
+    }
+
     smipc_comm_t *comm = smipc_map_find(&by_context, context);
 
     if (comm == NULL) {
@@ -16,6 +21,7 @@ smipc_comm_t *smipc_comm_numbered(uint32_t context)
         smipc_matcher_init(&comm->matcher);
         *smipc_map_insert(&by_context, context) = comm;
     }
+    last_used = comm;
     return comm;
 }
 
@@ -40,6 +46,7 @@ static void destroy(void *value)
     smipc_comm_t *comm = value;
 
     smipc_discard_unexpected(comm);
+    last_used = NULL;
     smipc_matcher_destroy(&comm->matcher);
     free(comm->peers);
     free(comm);

@@ -49,6 +49,7 @@ static void dequeue(smipc_map_t *queues, uint64_t key, ucs_list_link_t *link)
 void smipc_matcher_init(smipc_matcher_t *matcher)
 {
     *matcher = (smipc_matcher_t){0};
+    ucs_list_head_init(&matcher->unindexed);
     ucs_list_head_init(&matcher->arrivals);
 }
 
@@ -60,21 +61,55 @@ void smipc_matcher_destroy(smipc_matcher_t *matcher)
 
 void smipc_match_post(smipc_matcher_t *matcher, smipc_posted_t *receive)
 {
-    receive->order = matcher->next_order++;
-    matcher->posted_count[kind_of(receive->source, receive->tag)]++;
-    enqueue(&matcher->posted, key_of(0, receive->source, receive->tag), &receive->link);
+    receive->order = 0;
+    ucs_list_add_tail(&matcher->unindexed, &receive->link);
 }
 
 void smipc_match_withdraw(smipc_matcher_t *matcher, smipc_posted_t *receive)
 {
-    matcher->posted_count[kind_of(receive->source, receive->tag)]--;
-    dequeue(&matcher->posted, key_of(0, receive->source, receive->tag), &receive->link);
+    if (receive->order == 0) {
+        ucs_list_del(&receive->link);
+    } else {
+        matcher->posted_count[kind_of(receive->source, receive->tag)]--;
+        dequeue(&matcher->posted, key_of(0, receive->source, receive->tag), &receive->link);
+    }
+}
+
+static smipc_posted_t *oldest_if_it_fits(const smipc_matcher_t *matcher, int32_t source,
+                                         int32_t tag)
+{
+    if (kh_size(&matcher->posted) != 0 || !smipc_list_has_items(&matcher->unindexed)) {
+        return NULL;
+    }
+
+    smipc_posted_t *oldest = ucs_list_head(&matcher->unindexed, smipc_posted_t, link);
+
+    return (oldest->source == source || oldest->source == SMIPC_ANY) &&
+                   (oldest->tag == tag || (oldest->tag == SMIPC_ANY && tag >= 0))
+               ? oldest
+               : NULL;
+}
+
+static void index_posted(smipc_matcher_t *matcher)
+{
+    while (smipc_list_has_items(&matcher->unindexed)) {
+        smipc_posted_t *receive = ucs_list_extract_head(&matcher->unindexed, smipc_posted_t, link);
+
+        receive->order = ++matcher->last_order;
+        matcher->posted_count[kind_of(receive->source, receive->tag)]++;
+        enqueue(&matcher->posted, key_of(0, receive->source, receive->tag), &receive->link);
+    }
 }
 
 smipc_posted_t *smipc_match_take_posted(smipc_matcher_t *matcher, int32_t source, int32_t tag)
 {
-    smipc_posted_t *earliest = NULL;
+    smipc_posted_t *earliest = oldest_if_it_fits(matcher, source, tag);
 
+    if (earliest != NULL) {
+        ucs_list_del(&earliest->link);
+        return earliest;
+    }
+    index_posted(matcher);
     for (unsigned kind = 0; kind < SMIPC_PATTERN_KINDS; kind++) {
         if (matcher->posted_count[kind] != 0 && can_fit(kind, tag)) {
             smipc_posted_t *receive = smipc_map_find(&matcher->posted, key_of(kind, source, tag));

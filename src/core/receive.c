@@ -104,7 +104,7 @@ static void match(const smipc_arrival_t *arrival)
     request->posted_on = NULL;
     arrival->peer->is_expected = request->buffer.on_device &&
                                  request->buffer.length <= WORTH_BATCHING &&
-                                 kh_size(&comm->matcher.posted) != 0;
+                                 smipc_match_has_posted(&comm->matcher);
     accept(request, arrival);
     smipc_request_release(request, SMIPC_OK);
 }

@@ -176,6 +176,7 @@ static void others_are_not_visited(void)
         CHECK(smipc_match_peek(&matcher, patterns[i][0], patterns[i][1]) == NULL);
     }
     CHECK(smipc_match_peek(&matcher, SMIPC_ANY, SMIPC_ANY) == &first.message);
+    CHECK(smipc_match_take_posted(&matcher, 0, 0) == NULL); /* indexes the receives, once */
     CHECK_EQ(mprotect(crowd, size, PROT_NONE), 0);
     for (size_t i = 0; i < TEST_COUNT(patterns); i++) {
         smipc_posted_t receive = {.source = patterns[i][0], .tag = patterns[i][1]};

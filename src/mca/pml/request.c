@@ -167,7 +167,8 @@ void mca_pml_smipc_complete(smipc_request_t *core)
     if (request->buffered != NULL) {
         mca_pml_base_bsend_request_free(request->buffered);
     }
-    finish(request, mca_pml_smipc_error_code(core->status));
+    finish(request,
+           core->status == SMIPC_OK ? MPI_SUCCESS : mca_pml_smipc_error_code(core->status));
 }
 
 static void start_receive(request_t *request, smipc_message_t *message)
