@@ -167,7 +167,7 @@ static void offer_with_attachment(smipc_transfer_t *transfer, smipc_offer_t *off
     const smipc_buffer_t *buffer = &transfer->request->buffer;
     const smipc_ucx_data_t data = {buffer->origin,
                                    buffer->length,
-                                   buffer->on_device ? buffer->memory.context : NULL,
+                                   buffer->on_device ? &buffer->memory : NULL,
                                    .request = transfer->request,
                                    .done = attachment_sent,
                                    .owner = transfer};
@@ -253,7 +253,7 @@ void smipc_transfer_accept(smipc_request_t *request, const smipc_arrival_t *arri
 
         smipc_ucx_fetch(arrival->peer, arrival->attachment,
                         &(smipc_ucx_data_t){buffer->origin, transfer->length,
-                                            buffer->on_device ? buffer->memory.context : NULL,
+                                            buffer->on_device ? &buffer->memory : NULL,
                                             .request = request});
         smipc_transfer_finish(transfer, SMIPC_OK);
         return;

@@ -12,6 +12,7 @@
 enum {
     FAREWELL_GRACE = SMIPC_SECOND, /* a farewell can be noticed after the connection's end */
     CLOSE_PATIENCE_SECONDS = 10,
+    KNOWN_ALLOCATIONS_LIMIT = 4096,
 };
 
 /* UCP promises no order, so every message is numbered. */
@@ -52,6 +53,7 @@ static bool serves_whole_job;
 static bool is_disconnected;
 static bool has_suspects;
 static smipc_map_t links;
+static smipc_map_t known_allocations; /* a set of buffer ids */
 static UCS_LIST_HEAD(holding);
 static operation_t *spare_operations;
 static size_t closes_in_flight;
@@ -208,6 +210,21 @@ static operation_t *begin(link_t *link, const smipc_ucx_data_t *data)
     return operation;
 }
 
+/* UCX caches registrations by address, and learns of a free only through hooks that a static CUDA
+ * runtime, or a driver too new for it, evades. It would go on sending the freed memory's bytes. So
+ * every allocation starts with a clean range. Returns whether the context was pushed. */
+static bool enter_device(const smipc_gpu_memory_t *memory)
+{
+    if (smipc_map_find(&known_allocations, memory->id) == NULL) {
+        if (kh_size(&known_allocations) >= KNOWN_ALLOCATIONS_LIMIT) {
+            smipc_map_clear(&known_allocations, NULL);
+        }
+        *smipc_map_insert(&known_allocations, memory->id) = &known_allocations;
+        transport->forget((void *)(uintptr_t)memory->base, memory->size);
+    }
+    return smipc_gpu_push_context(memory->context);
+}
+
 bool smipc_ucx_try_send(smipc_peer_t *peer, const smipc_envelope_t *envelope,
                         const smipc_buffer_t *buffer)
 {
@@ -244,10 +261,10 @@ void smipc_ucx_send(smipc_peer_t *peer, const smipc_header_t *header, const smip
     memcpy(operation->header, &prefix, sizeof(prefix));
     memcpy(operation->header + sizeof(prefix), header, header->size);
 
-    const bool has_context = data->context != NULL && smipc_gpu_push_context(data->context);
+    const bool has_context = data->device != NULL && enter_device(data->device);
 
     transport->send(link->endpoint, operation->header, sizeof(prefix) + header->size,
-                    (const void *)data->address, data->length, data->context != NULL, protocol,
+                    (const void *)data->address, data->length, data->device != NULL, protocol,
                     operation);
     if (has_context) {
         smipc_gpu_pop_context();
@@ -256,9 +273,9 @@ void smipc_ucx_send(smipc_peer_t *peer, const smipc_header_t *header, const smip
 
 void smipc_ucx_fetch(smipc_peer_t *peer, void *attachment, const smipc_ucx_data_t *data)
 {
-    const bool has_context = data->context != NULL && smipc_gpu_push_context(data->context);
+    const bool has_context = data->device != NULL && enter_device(data->device);
 
-    transport->fetch(attachment, (void *)data->address, data->length, data->context != NULL,
+    transport->fetch(attachment, (void *)data->address, data->length, data->device != NULL,
                      begin(peer->ucx, data));
     if (has_context) {
         smipc_gpu_pop_context();
@@ -410,6 +427,7 @@ void smipc_ucx_stop(void)
     transport->stop();
     transport = NULL;
     smipc_map_clear(&links, free);
+    smipc_map_clear(&known_allocations, NULL);
     ucs_list_head_init(&holding);
     closes_in_flight = 0;
     while (spare_operations != NULL) {

@@ -9,7 +9,7 @@
 typedef struct smipc_ucx_data {
     uintptr_t address;
     size_t length;
-    smipc_gpu_context_t *context;                     /* NULL for host memory */
+    const smipc_gpu_memory_t *device;                 /* NULL for host memory */
     smipc_request_t *request;                         /* held meanwhile, unless NULL */
     smipc_chunk_t *chunk;                             /* given back, unless NULL */
     void (*done)(void *owner, smipc_status_t status); /* perhaps at once; unless NULL */

@@ -2,6 +2,7 @@
 
 #include "ucx/transport.h"
 
+#include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
 
@@ -205,5 +206,6 @@ static void drop(void *attachment)
 }
 
 const smipc_ucx_transport_t smipc_ucx_transport = {
-    start, stop, progress, connect_to, close_endpoint, try_send, send_message, fetch, drop,
+    start,    stop,         progress, connect_to,    close_endpoint,
+    try_send, send_message, fetch,    ucm_vm_munmap, drop,
 };

@@ -44,6 +44,8 @@ typedef struct smipc_ucx_transport {
     void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
                  size_t length, bool on_device, smipc_ucx_protocol_t protocol, void *operation);
     void (*fetch)(void *attachment, void *data, size_t length, bool on_device, void *operation);
+    /* Drops whatever UCX has registered in a range of addresses. */
+    void (*forget)(void *base, size_t size);
     /* Not from within `arrived`. */
     void (*drop)(void *attachment);
 } smipc_ucx_transport_t;

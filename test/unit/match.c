@@ -228,6 +228,7 @@ static void regular_patterns_do_not_collide(void)
                 receives[n].tag = n / widths[i] * spacing;
                 smipc_match_post(&matcher, &receives[n]);
             }
+            CHECK(smipc_match_take_posted(&matcher, CROWD, 0) == NULL); /* indexes them */
             CHECK_EQ(kh_size(&matcher.posted), CROWD);
             CHECK(count_probes(&matcher.posted) < 8 * CROWD);
             smipc_matcher_destroy(&matcher);
