@@ -134,6 +134,13 @@ def users_agent(context: Context) -> None:
     context.run(["echo", "rank"], 1, env=env, expect=["^agent .*smipc_preload", "^rank$"])
 
 
+def one_launching_thread(context: Context) -> None:
+    """Open MPI's launching threads race in their search for the agent."""
+    count = ["sh", "-c", "ls /proc/$PPID/task | wc -l"]
+    few, many = (max(map(int, context.run(count, ranks).output.split())) for ranks in (2, 40))
+    check(many <= few, f"mpirun had {many} threads for 40 ranks, and {few} for 2")
+
+
 def moved_tree(context: Context) -> None:
     smipc_run = copy_tree(context, "it's a (new) place")
     link = context.tmp / "link"
@@ -184,6 +191,7 @@ TESTS = [
     own_mpirun,
     no_noise,
     users_agent,
+    one_launching_thread,
     moved_tree,
     remote_node,
     unusable_tree,
