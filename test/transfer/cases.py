@@ -234,8 +234,9 @@ def refusal_cases() -> Iterator[Case]:
     yield refusal("stats=maybe", "pml_smipc_stats.*0 or 1", 1, stats="maybe")
     yield refusal("rings-too-large", r"pml_smipc_eager_limit.*\d+ or less", 17, eager_limit="1m")
     built = ["@BUILD@/" + QUICK[0], *QUICK[1:]]
-    other_rank = [":", "-n", "1", "env", "OMPI_MCA_pml_smipc_eager_limit=4096", *built]
-    yield replace(refusal("ranks-disagree", "smipc.*eager_limit", 1), command=[*QUICK, *other_rank])
+    by_rank = 'OMPI_MCA_pml_smipc_eager_limit=$((4096 << OMPI_COMM_WORLD_RANK)) exec "$@"'
+    disagree = refusal("ranks-disagree", "smipc.*eager_limit", 2)
+    yield replace(disagree, command=["sh", "-c", by_rank, "sh", *built])
     # Too small for the rings. Open MPI's own shared memory is kept out of the way.
     limited = replace(refusal("file-size-limit", "smipc: cannot reserve"), mca={"btl": "self"})
     yield replace(limited, command=["prlimit", "--fsize=500000", *built])
