@@ -24,6 +24,7 @@ typedef struct __attribute__((packed)) prefix {
 typedef struct smipc_ucx_link {
     smipc_peer_t *peer;
     void *endpoint;
+    void *closing;
     uint32_t next_to_send;
     uint32_t next_to_dispatch;
     smipc_map_t held; /* arrivals by sequence number */
@@ -56,7 +57,6 @@ static smipc_map_t links;
 static smipc_map_t known_allocations; /* a set of buffer ids */
 static UCS_LIST_HEAD(holding);
 static operation_t *spare_operations;
-static size_t closes_in_flight;
 
 static link_t *link_to(smipc_peer_t *peer)
 {
@@ -182,10 +182,6 @@ static void done(void *argument, const char *error)
 {
     operation_t *operation = argument;
 
-    if (operation == NULL) {
-        closes_in_flight--;
-        return;
-    }
     if (error != NULL) {
         operation->link->is_needed = true;
         lost(operation->link, error);
@@ -376,6 +372,18 @@ void *smipc_start_ucx(bool whole_job, size_t *address_size)
     return address;
 }
 
+static bool is_any_closing(void)
+{
+    size_t cursor = 0;
+
+    for (const link_t *link; (link = smipc_map_next(&links, &cursor)) != NULL;) {
+        if (link->closing != NULL && transport->is_pending(link->closing)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void smipc_ucx_disconnect(void)
 {
     const uint64_t deadline = smipc_now() + (uint64_t)CLOSE_PATIENCE_SECONDS * SMIPC_SECOND;
@@ -390,16 +398,21 @@ void smipc_ucx_disconnect(void)
     is_disconnected = true;
     for (cursor = 0; (link = smipc_map_next(&links, &cursor)) != NULL;) {
         if (link->endpoint != NULL) {
-            closes_in_flight++;
-            transport->close(link->endpoint,
-                             link->is_watched && (link->has_left || link->error != NULL), NULL);
+            link->closing = transport->close(
+                link->endpoint, link->is_watched && (link->has_left || link->error != NULL));
             link->endpoint = NULL;
         }
     }
     /* A process of another job may be computing, and need not confirm anything. */
-    while (closes_in_flight != 0 && smipc_now() < deadline) {
+    while (is_any_closing() && smipc_now() < deadline) {
         if (smipc_ucx_progress() == 0) {
             sched_yield();
+        }
+    }
+    for (cursor = 0; (link = smipc_map_next(&links, &cursor)) != NULL;) {
+        if (link->closing != NULL) {
+            transport->release(link->closing);
+            link->closing = NULL;
         }
     }
 }
@@ -429,7 +442,6 @@ void smipc_ucx_stop(void)
     smipc_map_clear(&links, free);
     smipc_map_clear(&known_allocations, NULL);
     ucs_list_head_init(&holding);
-    closes_in_flight = 0;
     while (spare_operations != NULL) {
         operation_t *operation = spare_operations;
 

@@ -154,11 +154,19 @@ static void report_if_finished(ucs_status_ptr_t request, void *operation)
     }
 }
 
-static void close_endpoint(void *endpoint, bool force, void *operation)
+static void *close_endpoint(void *endpoint, bool force)
 {
-    const ucp_request_param_t params = parameters(operation, force ? UCP_EP_CLOSE_FLAG_FORCE : 0);
+    const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                        .flags = force ? UCP_EP_CLOSE_FLAG_FORCE : 0};
+    ucs_status_ptr_t request = ucp_ep_close_nbx(endpoint, &params);
 
-    report_if_finished(ucp_ep_close_nbx(endpoint, &params), operation);
+    /* An error means that the peer has gone, which closes the endpoint just as well. */
+    return UCS_PTR_IS_PTR(request) ? request : NULL;
+}
+
+static bool is_pending(void *request)
+{
+    return ucp_request_check_status(request) == UCS_INPROGRESS;
 }
 
 static void send_message(void *endpoint, const void *header, size_t header_size, const void *data,
@@ -206,6 +214,6 @@ static void drop(void *attachment)
 }
 
 const smipc_ucx_transport_t smipc_ucx_transport = {
-    start,    stop,         progress, connect_to,    close_endpoint,
+    start,    stop,         progress, connect_to,    close_endpoint, is_pending, ucp_request_free,
     try_send, send_message, fetch,    ucm_vm_munmap, drop,
 };

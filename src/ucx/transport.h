@@ -35,8 +35,11 @@ typedef struct smipc_ucx_transport {
     unsigned (*progress)(void);
     /* With an owner, the peer's death is reported; fewer of UCX's transports can do that. */
     const char *(*connect)(const void *address, void *owner, void **endpoint);
-    /* Delivers what was sent, unless `force`, and ends with `done`. */
-    void (*close)(void *endpoint, bool force, void *operation);
+    /* Delivers what was sent, unless `force`. Returns NULL, or a request that must be released
+     * before `stop`, whether or not it is still pending. */
+    void *(*close)(void *endpoint, bool force);
+    bool (*is_pending)(void *request);
+    void (*release)(void *request);
     /* Sends host data only if that can be finished at once. */
     bool (*try_send)(void *endpoint, const void *header, size_t header_size, const void *data,
                      size_t length);

@@ -182,6 +182,7 @@ def rest_of_mpi_cases() -> Iterator[Case]:
         yield counted(host, ["ucx", "eager"])
         yield over_ucx(host)
     yield on_memory(Case("spawn/device", program("dynamic", "spawn"), 2), "device:device")
+    yield Case("spawn/absent-parents", program("dynamic", "absent_parents"), 2)
     neighbours = Case("windows-and-files", program("neighbours"), 3)
     # osc/pt2pt sends through the PML, and calls it again from completion callbacks.
     pt2pt = replace(neighbours, name="windows-on-the-pml", mca={"osc": "pt2pt"}, needs=["ompi4"])

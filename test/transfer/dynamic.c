@@ -4,6 +4,7 @@
 #include "transfer/batch.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     CHILDREN = 2
@@ -52,6 +53,18 @@ static void test_spawn(void)
     }
 }
 
+/* The children finalize while the parents are outside MPI, for longer than they wait for them. */
+static void test_absent_parents(void)
+{
+    MPI_Comm inter = MPI_COMM_NULL;
+    const bool child = meet(&inter);
+
+    exchange_and_disconnect(inter, child);
+    if (!child) {
+        sleep(12);
+    }
+}
+
 static void test_connect(void)
 {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -76,6 +89,7 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         {"spawn", test_spawn},
         {"connect", test_connect},
+        {"absent_parents", test_absent_parents},
     };
 
     arguments = argv;
