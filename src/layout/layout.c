@@ -2,7 +2,7 @@
 
 #include "layout/layout.h"
 
-#include "core/base.h"
+#include "util/base.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "layout/layout.h"
 
-#include "core/base.h"
+#include "util/base.h"
 
 #include <string.h>
 

@@ -26,14 +26,14 @@ static struct access prepare(MPI_File file, const void *buffer, int count, MPI_D
                              bool reads)
 {
     struct access access = {.file = file, .buffer = (void *)buffer, .count = count};
-    const struct smipc_region device = smipc_user_region(buffer, count, type);
-    if (ompi_file_invalid(file) || !smipc_region_is_on_device(device)) {
+    const struct smipc_mpi_buffer device = smipc_user_buffer(buffer, count, type);
+    if (ompi_file_invalid(file) || !smipc_mpi_buffer_is_on_device(device)) {
         return access;
     }
     access.staging = smipc_staging_create(file->f_comm);
     access.error = MPI_ERR_NO_MEM;
     if (NULL != access.staging) {
-        const struct smipc_region host = smipc_staging_mirror(access.staging, device);
+        const struct smipc_mpi_buffer host = smipc_staging_mirror(access.staging, device);
         access.buffer = host.address;
         /* Also for a read: one that meets the end of the file must leave the rest as it was, and
          * the status of a collective read does not say where that was. */

@@ -8,18 +8,18 @@
 #include "ompi/errhandler/errhandler.h"
 
 /* The data that a call's arguments describe; none if they are invalid. */
-static inline struct smipc_region smipc_user_region(const void *buffer, MPI_Aint count,
-                                                    MPI_Datatype type)
+static inline struct smipc_mpi_buffer smipc_user_buffer(const void *buffer, MPI_Aint count,
+                                                        MPI_Datatype type)
 {
     const bool valid =
         count > 0 && NULL != type && MPI_DATATYPE_NULL != type && ompi_datatype_is_committed(type);
-    return (struct smipc_region){(void *)buffer, valid ? (size_t)count : 0, type};
+    return (struct smipc_mpi_buffer){(void *)buffer, valid ? (size_t)count : 0, type};
 }
 
 static inline bool smipc_user_data_is_on_device(const void *buffer, MPI_Aint count,
                                                 MPI_Datatype type)
 {
-    return smipc_region_is_on_device(smipc_user_region(buffer, count, type));
+    return smipc_mpi_buffer_is_on_device(smipc_user_buffer(buffer, count, type));
 }
 
 static inline int smipc_raise(ompi_errhandler_t *handler, void *object, int object_type, int error,

@@ -15,7 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/smipc.h"
+#include "engine/smipc.h"
 
 struct call {
     _Atomic(void *) next;    /* the MPI_X after this library's */

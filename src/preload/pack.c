@@ -7,8 +7,8 @@
 
 /* A call's two buffers. `packed` is what is left of the packed one; `typed` may be empty. */
 struct packing {
-    struct smipc_region typed;
-    struct smipc_region packed;
+    struct smipc_mpi_buffer typed;
+    struct smipc_mpi_buffer packed;
 };
 
 static struct packing describe(const void *buffer, int count, MPI_Datatype type, const void *packed,
@@ -16,27 +16,28 @@ static struct packing describe(const void *buffer, int count, MPI_Datatype type,
 {
     const bool valid = NULL != packed && position >= 0 && position < size;
     return (struct packing){
-        .typed = smipc_user_region(buffer, valid ? count : 0, type),
+        .typed = smipc_user_buffer(buffer, valid ? count : 0, type),
         .packed = {(char *)packed + position, valid ? (size_t)(size - position) : 0, MPI_BYTE},
     };
 }
 
 static bool has_device_buffer(struct packing packing)
 {
-    return 0 != smipc_region_size(packing.typed) &&
-           (smipc_region_is_on_device(packing.typed) || smipc_region_is_on_device(packing.packed));
+    return 0 != smipc_mpi_buffer_size(packing.typed) &&
+           (smipc_mpi_buffer_is_on_device(packing.typed) ||
+            smipc_mpi_buffer_is_on_device(packing.packed));
 }
 
 /* Open MPI reports a packed buffer that is too short before it touches either. */
 static bool is_native_copy(struct packing *packing, MPI_Comm comm)
 {
     const size_t available = packing->packed.count;
-    packing->packed.count = smipc_region_size(packing->typed);
+    packing->packed.count = smipc_mpi_buffer_size(packing->typed);
     return !ompi_comm_invalid(comm) && packing->packed.count <= available &&
            has_device_buffer(*packing);
 }
 
-static int copy_native(struct smipc_region to, struct smipc_region from, int *position,
+static int copy_native(struct smipc_mpi_buffer to, struct smipc_mpi_buffer from, int *position,
                        MPI_Comm comm, const char *call)
 {
     struct smipc_staging *staging = smipc_staging_create(comm);
@@ -46,7 +47,7 @@ static int copy_native(struct smipc_region to, struct smipc_region from, int *po
         error = smipc_staging_conclude(staging, MPI_SUCCESS);
     }
     if (MPI_SUCCESS == error) {
-        *position += (int)smipc_region_size(from);
+        *position += (int)smipc_mpi_buffer_size(from);
     }
     return SMIPC_RAISE(comm, error, call);
 }
@@ -93,7 +94,7 @@ static int begin_conversion(struct conversion *conversion, const char *format, b
         return error;
     }
     /* Open MPI 4.1 packs some types at their native size, whatever it says they take. */
-    const size_t native_size = smipc_region_size(user->typed);
+    const size_t native_size = smipc_mpi_buffer_size(user->typed);
     const size_t bound = (size_t)external_size > native_size ? (size_t)external_size : native_size;
     user->packed.count = bound < user->packed.count ? bound : user->packed.count;
 
@@ -118,8 +119,8 @@ static int abandon_conversion(const struct conversion *conversion, int error)
     return error;
 }
 
-static int end_conversion(const struct conversion *conversion, struct smipc_region to,
-                          struct smipc_region from, MPI_Aint *position, const char *call)
+static int end_conversion(const struct conversion *conversion, struct smipc_mpi_buffer to,
+                          struct smipc_mpi_buffer from, MPI_Aint *position, const char *call)
 {
     smipc_staging_add_copy(conversion->staging, SMIPC_AFTER, to, from);
     const int error = smipc_staging_conclude(conversion->staging, MPI_SUCCESS);

@@ -7,7 +7,7 @@
 
 struct outgoing {
     struct smipc_staging *staging; /* NULL after an error, which has been raised */
-    struct smipc_region copy;
+    struct smipc_mpi_buffer copy;
 };
 
 static bool needs_staging(const void *buffer, int count, MPI_Datatype type, MPI_Comm comm)
@@ -15,13 +15,13 @@ static bool needs_staging(const void *buffer, int count, MPI_Datatype type, MPI_
     return !ompi_comm_invalid(comm) && smipc_user_data_is_on_device(buffer, count, type);
 }
 
-static struct outgoing copy_outgoing(struct smipc_region data, MPI_Comm comm)
+static struct outgoing copy_outgoing(struct smipc_mpi_buffer data, MPI_Comm comm)
 {
     struct outgoing out = {smipc_staging_create(comm), data};
     if (NULL == out.staging) {
         smipc_coll_abandon_job();
     }
-    out.copy.address = smipc_staging_allocate(out.staging, smipc_region_size(data));
+    out.copy.address = smipc_staging_allocate(out.staging, smipc_mpi_buffer_size(data));
     out.copy.type = smipc_staging_packed_type(out.staging, data.type, 0);
     smipc_staging_add_copy(out.staging, SMIPC_BEFORE, out.copy, data);
     if (MPI_SUCCESS != smipc_staging_copy(out.staging, SMIPC_BEFORE)) {
@@ -37,7 +37,7 @@ int smipc_handle_Sendrecv_replace(__typeof__(PMPI_Sendrecv_replace) *real, void 
     if (!needs_staging(buffer, count, type, comm)) {
         return real(buffer, count, type, destination, send_tag, source, receive_tag, comm, result);
     }
-    const struct outgoing out = copy_outgoing(smipc_user_region(buffer, count, type), comm);
+    const struct outgoing out = copy_outgoing(smipc_user_buffer(buffer, count, type), comm);
     return smipc_staging_conclude(
         out.staging, PMPI_Sendrecv(out.copy.address, count, out.copy.type, destination, send_tag,
                                    buffer, count, type, source, receive_tag, comm, result));
@@ -51,7 +51,7 @@ int smipc_handle_Isendrecv_replace(__typeof__(PMPI_Isendrecv_replace) *real, voi
     if (!needs_staging(buffer, count, type, comm)) {
         return real(buffer, count, type, destination, send_tag, source, receive_tag, comm, result);
     }
-    const struct outgoing out = copy_outgoing(smipc_user_region(buffer, count, type), comm);
+    const struct outgoing out = copy_outgoing(smipc_user_buffer(buffer, count, type), comm);
     const int error = PMPI_Isendrecv(out.copy.address, count, out.copy.type, destination, send_tag,
                                      buffer, count, type, source, receive_tag, comm, result);
     if (MPI_SUCCESS != error) {

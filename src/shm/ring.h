@@ -6,7 +6,7 @@
 #ifndef SMIPC_SHM_RING_H
 #define SMIPC_SHM_RING_H
 
-#include "core/base.h"
+#include "util/base.h"
 
 #include <stdatomic.h>
 

@@ -2,8 +2,8 @@
 
 #include "shm/segment.h"
 
-#include "core/containers.h"
-#include "core/settings.h"
+#include "util/containers.h"
+#include "util/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,17 +26,18 @@ static int descriptor = -1;
 static smipc_map_t extents;
 static smipc_pool_t chunks;
 
-static size_t choose_ring_capacity(size_t members)
+static size_t choose_ring_capacity(size_t local_size)
 {
     size_t capacity = SMALLEST_RING;
 
-    while (capacity < LARGEST_RING && 2 * capacity * members <= RING_BUDGET) {
+    while (capacity < LARGEST_RING && 2 * capacity * local_size <= RING_BUDGET) {
         capacity *= 2;
     }
     while (capacity < 4 * smipc_settings.eager_limit) {
         capacity *= 2;
-        if (capacity * members > RING_BUDGET_LIMIT) {
-            smipc_fatal("eager-limit-too-large", smipc_settings.eager_limit, members, capacity / 8);
+        if (capacity * local_size > RING_BUDGET_LIMIT) {
+            smipc_fatal("eager-limit-too-large", smipc_settings.eager_limit, local_size,
+                        capacity / 8);
         }
     }
     return capacity;
@@ -44,16 +45,16 @@ static size_t choose_ring_capacity(size_t members)
 
 static size_t ring_offset(int from, int to)
 {
-    const size_t members = (size_t)smipc_segment.members;
+    const size_t local_size = (size_t)smipc_segment.local_size;
 
-    return sizeof(smipc_segment_header_t) + members * sizeof(smipc_member_t) +
-           ((size_t)to * members + (size_t)from) *
+    return sizeof(smipc_segment_header_t) + local_size * sizeof(smipc_local_rank_t) +
+           ((size_t)to * local_size + (size_t)from) *
                (sizeof(smipc_ring_t) + smipc_segment.ring_capacity);
 }
 
 static size_t fixed_size(void)
 {
-    return ring_offset(0, smipc_segment.members);
+    return ring_offset(0, smipc_segment.local_size);
 }
 
 /* Touching a page that could not be had would raise SIGBUS, so every page is reserved first. */
@@ -89,58 +90,58 @@ static bool append_extent(smipc_pool_t *pool, uint64_t *offset)
     return true;
 }
 
-static void create_and_share(const smipc_mailbox_t *mailboxes, const bool *shares)
+static void create_and_share(const smipc_fd_address_t *fd_addresses, const bool *shares)
 {
     descriptor = memfd_create("smipc", MFD_CLOEXEC);
     smipc_require(descriptor >= 0, "memfd_create");
     smipc_require(fchmod(descriptor, S_IRUSR | S_IWUSR) == 0, "fchmod");
     reserve(0, ring_offset(0, 0));
-    for (int i = smipc_segment.self + 1; i < smipc_segment.members; i++) {
+    for (int i = smipc_segment.self + 1; i < smipc_segment.local_size; i++) {
         if (shares[i]) {
-            smipc_handoff_send(&mailboxes[i], descriptor);
+            smipc_fd_send(&fd_addresses[i], descriptor);
         }
     }
 }
 
-void smipc_segment_join(const smipc_mailbox_t *mailboxes, int count, int self, bool *shares)
+void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int self, bool *shares)
 {
     bool leads = true;
 
     smipc_segment = (smipc_segment_t){NULL, count, self, choose_ring_capacity((size_t)count)};
     chunks = (smipc_pool_t){.block_size = SMIPC_EXTENT_SIZE, .grow = append_extent};
     for (int i = 0; i < count; i++) {
-        shares[i] = i == self || smipc_handoff_can_reach(&mailboxes[i]);
+        shares[i] = i == self || smipc_fd_passing_can_reach(&fd_addresses[i]);
         leads = leads && !(shares[i] && i < self);
     }
     if (leads) {
-        create_and_share(mailboxes, shares);
+        create_and_share(fd_addresses, shares);
     } else {
-        descriptor = smipc_handoff_receive(&mailboxes[self]);
+        descriptor = smipc_fd_receive(&fd_addresses[self]);
     }
 
     /* Each rank reserves the rings that it polls, which puts them on its NUMA node. */
     reserve(ring_offset(0, self), ring_offset(0, self + 1) - ring_offset(0, self));
     smipc_segment.header = map(0, fixed_size());
 
-    smipc_member_t *members = smipc_segment.header->members;
+    smipc_local_rank_t *ranks = smipc_segment.header->ranks;
     static uint64_t canary;
 
-    canary = mailboxes[self].name[0] | 1;
-    members[self].pid = getpid();
-    members[self].canary = canary;
-    members[self].canary_address = (uintptr_t)&canary;
-    atomic_store(&members[self].ready, 1);
+    canary = fd_addresses[self].name[0] | 1;
+    ranks[self].pid = getpid();
+    ranks[self].canary = canary;
+    ranks[self].canary_address = (uintptr_t)&canary;
+    atomic_store(&ranks[self].ready, 1);
     for (int i = 0; i < count; i++) {
-        while (shares[i] && atomic_load(&members[i].ready) == 0) {
+        while (shares[i] && atomic_load(&ranks[i].ready) == 0) {
             sched_yield();
         }
     }
-    smipc_handoff_close();
+    smipc_fd_passing_close();
 }
 
 void smipc_segment_leave(void)
 {
-    smipc_handoff_close();
+    smipc_fd_passing_close();
     if (smipc_segment.header != NULL) {
         smipc_pool_reset(&chunks);
         smipc_map_clear(&extents, smipc_segment_unmap_extent);

@@ -1,13 +1,13 @@
 /* The memory that a node's ranks share: one memfd, which ends with its last user.
  *
- *   header | a smipc_member_t per rank | a ring per ordered pair of ranks | extents ...
+ *   header | a smipc_local_rank_t per rank | a ring per ordered pair of ranks | extents ...
  *
  * Any rank can append an extent and deal it out in chunks, which others know by their offset. */
 #ifndef SMIPC_SHM_SEGMENT_H
 #define SMIPC_SHM_SEGMENT_H
 
-#include "core/pool.h"
-#include "shm/handoff.h"
+#include "util/pool.h"
+#include "shm/fd_passing.h"
 #include "shm/ring.h"
 
 enum {
@@ -15,39 +15,39 @@ enum {
     SMIPC_NODE_GPUS = 64
 };
 
-typedef struct smipc_member {
+typedef struct smipc_local_rank {
     _Alignas(2 * SMIPC_CACHE_LINE) _Atomic uint32_t ready; /* its rings are reserved */
     int32_t pid;
     uint64_t canary; /* a peer that reads this value at canary_address has the right process */
     uint64_t canary_address;
     _Atomic uint64_t gpus; /* a bit for each entry of the header's table that it uses */
     _Alignas(2 * SMIPC_CACHE_LINE) _Atomic uint64_t last_in_mpi;
-} smipc_member_t;
+} smipc_local_rank_t;
 
 /* Who is believed to have run on a GPU last. */
-typedef struct smipc_gpu_turn {
+typedef struct smipc_gpu_owner {
     _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t gpu; /* a digest of its UUID; 0 if unused */
-    _Atomic uint64_t holder;
+    _Atomic uint64_t local_rank;
     _Atomic uint64_t changes;
-} smipc_gpu_turn_t;
+} smipc_gpu_owner_t;
 
 typedef struct smipc_segment_header {
     _Atomic uint64_t extents;
-    smipc_gpu_turn_t turns[SMIPC_NODE_GPUS];
-    smipc_member_t members[];
+    smipc_gpu_owner_t owners[SMIPC_NODE_GPUS];
+    smipc_local_rank_t ranks[];
 } smipc_segment_header_t;
 
 typedef struct smipc_segment {
     smipc_segment_header_t *header;
-    int members;
+    int local_size;
     int self;
     size_t ring_capacity;
 } smipc_segment_t;
 
 extern smipc_segment_t smipc_segment;
 
-/* Collective over the `count` owners of the mailboxes. Tells which of them share this segment. */
-void smipc_segment_join(const smipc_mailbox_t *mailboxes, int count, int self, bool *shares);
+/* Collective over the `count` owners of the sockets. Tells which of them share this segment. */
+void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int self, bool *shares);
 void smipc_segment_leave(void);
 
 smipc_ring_end_t smipc_segment_ring(int from, int to);

@@ -2,7 +2,7 @@
 
 #include "shm/single_copy.h"
 
-#include "core/counters.h"
+#include "util/counters.h"
 #include "shm/segment.h"
 
 #include <string.h>
@@ -15,24 +15,25 @@ void smipc_single_copy_allow(void)
     (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 }
 
-bool smipc_single_copy_works(int member, bool write)
+bool smipc_single_copy_works(int local_rank, bool write)
 {
-    const smipc_member_t *peer = &smipc_segment.header->members[member];
+    const smipc_local_rank_t *peer = &smipc_segment.header->ranks[local_rank];
     uint64_t canary = 0;
     const uintptr_t local = (uintptr_t)&canary;
 
-    return smipc_single_copy(member, false, local, peer->canary_address, sizeof(canary)) &&
+    return smipc_single_copy(local_rank, false, local, peer->canary_address, sizeof(canary)) &&
            canary == peer->canary &&
-           (!write || smipc_single_copy(member, true, local, peer->canary_address, sizeof(canary)));
+           (!write ||
+            smipc_single_copy(local_rank, true, local, peer->canary_address, sizeof(canary)));
 }
 
-bool smipc_single_copy(int member, bool write, uintptr_t local, uintptr_t remote, size_t length)
+bool smipc_single_copy(int local_rank, bool write, uintptr_t local, uintptr_t remote, size_t length)
 {
-    const pid_t pid = smipc_segment.header->members[member].pid;
+    const pid_t pid = smipc_segment.header->ranks[local_rank].pid;
     const struct iovec here = {(void *)local, length};
     const struct iovec there = {(void *)remote, length};
 
-    if (member == smipc_segment.self) {
+    if (local_rank == smipc_segment.self) {
         memcpy(write ? there.iov_base : here.iov_base, write ? here.iov_base : there.iov_base,
                length);
         return true;

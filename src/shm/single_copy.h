@@ -2,15 +2,16 @@
 #ifndef SMIPC_SHM_SINGLE_COPY_H
 #define SMIPC_SHM_SINGLE_COPY_H
 
-#include "core/base.h"
+#include "util/base.h"
 
 /* Lets the user's other processes reach this one's memory where Yama would deny it. */
 void smipc_single_copy_allow(void);
 
 /* Finds out by trying. A PID from another namespace may name a stranger, so this reads first. */
-bool smipc_single_copy_works(int member, bool write);
+bool smipc_single_copy_works(int local_rank, bool write);
 
 /* False, and counted as a fallback, if the kernel refuses any part. */
-bool smipc_single_copy(int member, bool write, uintptr_t local, uintptr_t remote, size_t length);
+bool smipc_single_copy(int local_rank, bool write, uintptr_t local, uintptr_t remote,
+                       size_t length);
 
 #endif

@@ -27,8 +27,8 @@ static dimensions gridDim;
 {
 }
 
-/* Takes the place of gpu/kernel_memory.cuh. */
-#define SMIPC_GPU_KERNEL_MEMORY_CUH
+/* Takes the place of device/kernel_memory.cuh. */
+#define SMIPC_DEVICE_KERNEL_MEMORY_CUH
 template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
 {
     if (address % alignof(T) != 0) {
@@ -42,7 +42,7 @@ template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
     return static_cast<T *>(fake_kernel_reach(address, sizeof(T)));
 }
 
-#include "gpu/kernels.cu"
+#include "device/kernels.cu"
 #include "tools/bench/stencil_kernel.cu"
 
 /* The last block goes first, since a GPU promises no order. */

@@ -22,7 +22,7 @@ unit_asan = $(call unit_flags,unit_asan,-fsanitize=address -fsanitize=undefined 
 unit_tsan = $(call unit_flags,unit_tsan,-fsanitize=thread)
 
 check_PROGRAMS += test/unit/asan
-test_unit_asan_SOURCES = $(unit_sources) $(engine_sources) src/gpu/absent.c
+test_unit_asan_SOURCES = $(unit_sources) $(engine_sources) src/device/absent.c
 test_unit_asan_CPPFLAGS = $(unit_cppflags)
 test_unit_asan_CFLAGS = $(AM_CFLAGS) $(unit_asan)
 

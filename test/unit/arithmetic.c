@@ -1,7 +1,7 @@
 /* smipc_combine against one element at a time, computed in the widest type and then narrowed. */
 #include "config.h"
 
-#include "core/arithmetic.h"
+#include "coll/arithmetic.h"
 #include "unit/operands.h"
 #include "unit/unit.h"
 
@@ -21,16 +21,10 @@ static void combine_integer(const smipc_arithmetic_t *arithmetic, uint8_t *resul
 
     const bool is_less = (a ^ sign) < (b ^ sign);
     const uint64_t results[] = {
-        [SMIPC_SUM] = a + b,
-        [SMIPC_PRODUCT] = a * b,
-        [SMIPC_MAXIMUM] = is_less ? b : a,
-        [SMIPC_MINIMUM] = is_less ? a : b,
-        [SMIPC_LOGICAL_AND] = a && b,
-        [SMIPC_LOGICAL_OR] = a || b,
-        [SMIPC_LOGICAL_XOR] = !a ^ !b,
-        [SMIPC_BITWISE_AND] = a & b,
-        [SMIPC_BITWISE_OR] = a | b,
-        [SMIPC_BITWISE_XOR] = a ^ b,
+        [SMIPC_SUM] = a + b,           [SMIPC_PROD] = a * b,  [SMIPC_MAX] = is_less ? b : a,
+        [SMIPC_MIN] = is_less ? a : b, [SMIPC_LAND] = a && b, [SMIPC_LOR] = a || b,
+        [SMIPC_LXOR] = !a ^ !b,        [SMIPC_BAND] = a & b,  [SMIPC_BOR] = a | b,
+        [SMIPC_BXOR] = a ^ b,
     };
 
     memcpy(result, &results[arithmetic->op], size);
@@ -52,16 +46,16 @@ static void combine_real(const smipc_arithmetic_t *arithmetic, uint8_t *result,
     const double b = load_real(operand, size);
     double results[] = {
         [SMIPC_SUM] = a + b,
-        [SMIPC_PRODUCT] = multiply(a, b, size),
-        [SMIPC_MAXIMUM] = a > b ? a : b,
-        [SMIPC_MINIMUM] = a < b ? a : b,
+        [SMIPC_PROD] = multiply(a, b, size),
+        [SMIPC_MAX] = a > b ? a : b,
+        [SMIPC_MIN] = a < b ? a : b,
     };
 
     if (arithmetic->kind == SMIPC_COMPLEX) {
         const double ai = load_real(result + size, size);
         const double bi = load_real(operand + size, size);
 
-        results[SMIPC_PRODUCT] -= multiply(ai, bi, size);
+        results[SMIPC_PROD] -= multiply(ai, bi, size);
         store_real(result + size, size,
                    arithmetic->op == SMIPC_SUM ? ai + bi
                                                : multiply(a, bi, size) + multiply(ai, b, size));

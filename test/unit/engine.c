@@ -1,7 +1,7 @@
 /* The engine's protocols, one at a time, through the calls that the PML component makes. */
 #include "config.h"
 
-#include "core/smipc.h"
+#include "engine/smipc.h"
 #include "unit/loopback.h"
 #include "unit/unit.h"
 

@@ -1,7 +1,7 @@
 /* The import cache against a table of every allocation that there can be. */
 #include "config.h"
 
-#include "gpu/import_cache.h"
+#include "device/import_cache.h"
 #include "unit/unit.h"
 
 enum {
@@ -69,19 +69,20 @@ static void trim(model_t *model, size_t incoming)
         if (victim == NULL) {
             return;
         }
-        model->entries[(size_t)victim->member * IDS + victim->id - 1].import = NULL;
+        model->entries[(size_t)victim->local_rank * IDS + victim->id - 1].import = NULL;
         smipc_import_cache_remove(&model->cache, victim);
     }
 }
 
-static void expect_overlaps(const model_t *model, int member, uint64_t base, uint64_t size)
+static void expect_overlaps(const model_t *model, int local_rank, uint64_t base, uint64_t size)
 {
     size_t reports[ENTRIES] = {0};
     size_t cursor = 0;
     const smipc_import_t *import = NULL;
 
-    while ((import = smipc_import_cache_next_overlap(&model->cache, member, base, size, &cursor))) {
-        reports[(size_t)import->member * IDS + import->id - 1]++;
+    while ((import =
+                smipc_import_cache_next_overlap(&model->cache, local_rank, base, size, &cursor))) {
+        reports[(size_t)import->local_rank * IDS + import->id - 1]++;
     }
     for (size_t i = 0; i < ENTRIES; i++) {
         const smipc_import_t *expected = &model->entries[i].expected;
@@ -90,8 +91,8 @@ static void expect_overlaps(const model_t *model, int member, uint64_t base, uin
         for (uint64_t byte = base; byte < base + size; byte++) {
             shares_a_byte |= byte - expected->base < expected->size;
         }
-        CHECK_EQ(reports[i],
-                 model->entries[i].import != NULL && expected->member == member && shares_a_byte);
+        CHECK_EQ(reports[i], model->entries[i].import != NULL &&
+                                 expected->local_rank == local_rank && shares_a_byte);
     }
 }
 
@@ -100,14 +101,14 @@ static void play_step(model_t *model, test_random_t *random, size_t step)
     const size_t index = test_random_below(random, ENTRIES);
     const uint64_t action = test_random_below(random, 10);
     entry_t *entry = &model->entries[index];
-    const smipc_import_t fresh = {.member = (int)(index / IDS),
+    const smipc_import_t fresh = {.local_rank = (int)(index / IDS),
                                   .id = 1 + index % IDS,
                                   .base =
                                       ((uint64_t)1 << 40) + test_random_below(random, ADDRESSES),
                                   .size = 1 + test_random_below(random, LARGEST)};
 
-    CHECK(smipc_import_cache_find(&model->cache, fresh.member, fresh.id) == entry->import);
-    expect_overlaps(model, fresh.member, fresh.base, fresh.size);
+    CHECK(smipc_import_cache_find(&model->cache, fresh.local_rank, fresh.id) == entry->import);
+    expect_overlaps(model, fresh.local_rank, fresh.base, fresh.size);
     if (entry->import == NULL) {
         if (action < 3) {
             trim(model, fresh.size);

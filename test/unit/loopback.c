@@ -2,7 +2,7 @@
 
 #include "unit/loopback.h"
 
-#include "core/settings.h"
+#include "util/settings.h"
 #include "unit/unit.h"
 
 #include <string.h>
@@ -30,14 +30,14 @@ void loopback_start(bool is_threaded)
 {
     const smipc_runtime_t runtime = {SELF, is_threaded, complete, name_of_rank, NULL};
     smipc_layout_builder_t builder = {0};
-    smipc_card_t card;
+    smipc_peer_info_t info;
 
     smipc_settings = (smipc_settings_t){.lanes = SMIPC_LANE_SHM,
                                         .eager_limit = LOOPBACK_EAGER_LIMIT,
                                         .unexpected_limit = LOOPBACK_UNEXPECTED_LIMIT,
                                         .staging_size = SMIPC_MIB};
-    smipc_start(&runtime, &card);
-    CHECK_EQ(smipc_join_node(&card, 1), 0);
+    smipc_start(&runtime, &info);
+    CHECK_EQ(smipc_join_node(&info, 1), 0);
     smipc_layout_add_blocks(&builder, 0, LOOPBACK_BLOCK, 1, 0);
     strided = smipc_layout_finish(&builder, STRIDE, 0, LOOPBACK_BLOCK);
 }

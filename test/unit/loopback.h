@@ -2,7 +2,7 @@
 #ifndef SMIPC_TEST_LOOPBACK_H
 #define SMIPC_TEST_LOOPBACK_H
 
-#include "core/engine.h"
+#include "engine/engine.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 /* The matcher against two arrays that are searched from the start, and what its work touches. */
 #include "config.h"
 
-#include "core/match.h"
+#include "p2p/match.h"
 #include "unit/unit.h"
 
 #include <sys/mman.h>

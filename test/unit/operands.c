@@ -60,10 +60,10 @@ void for_each_reduction(reduction_check_t check)
         uint32_t largest;
         smipc_operator_t last;
     } kinds[] = {
-        [SMIPC_SIGNED] = {1, 8, SMIPC_BITWISE_XOR},
-        [SMIPC_UNSIGNED] = {1, 8, SMIPC_BITWISE_XOR},
-        [SMIPC_REAL] = {4, 8, SMIPC_MINIMUM},
-        [SMIPC_COMPLEX] = {8, 16, SMIPC_PRODUCT},
+        [SMIPC_SIGNED] = {1, 8, SMIPC_BXOR},
+        [SMIPC_UNSIGNED] = {1, 8, SMIPC_BXOR},
+        [SMIPC_REAL] = {4, 8, SMIPC_MIN},
+        [SMIPC_COMPLEX] = {8, 16, SMIPC_PROD},
     };
     test_random_t random = {test_number_option("seed", 1)};
     operand_t a;

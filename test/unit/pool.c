@@ -1,7 +1,7 @@
 /* A pool against a map of the cache lines that are taken. */
 #include "config.h"
 
-#include "core/pool.h"
+#include "util/pool.h"
 #include "unit/unit.h"
 
 enum {

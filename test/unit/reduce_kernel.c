@@ -1,7 +1,7 @@
 /* The reduction kernel against smipc_combine, since either may compute a collective's result. */
 #include "config.h"
 
-#include "core/arithmetic.h"
+#include "coll/arithmetic.h"
 #include "support/check.h"
 #include "support/driver.h"
 #include "unit/operands.h"
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 static _Alignas(16) const unsigned char fatbin[] = {
-#include "gpu/kernels.fatbin.h"
+#include "device/kernels.fatbin.h"
 };
 
 static CUfunction kernel;

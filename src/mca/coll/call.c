@@ -3,9 +3,9 @@
 
 #include "mca/coll/coll.h"
 
-struct smipc_region smipc_coll_block(const struct smipc_coll_buffer *buffer, int index)
+struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer, int index)
 {
-    struct smipc_region block = {
+    struct smipc_mpi_buffer block = {
         .address = buffer->base,
         .count = NULL != buffer->counts ? (size_t)buffer->counts[index] : buffer->count,
         .type = NULL != buffer->types ? buffer->types[index] : buffer->type,
@@ -21,7 +21,7 @@ struct smipc_region smipc_coll_block(const struct smipc_coll_buffer *buffer, int
     return block;
 }
 
-struct smipc_region smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer)
+struct smipc_mpi_buffer smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer)
 {
     return smipc_coll_block(buffer, 1 == buffer->blocks ? 0 : peer);
 }
@@ -30,7 +30,7 @@ size_t smipc_coll_size(const struct smipc_coll_buffer *buffer)
 {
     size_t size = 0;
     for (int i = 0; i < buffer->blocks; i++) {
-        size += smipc_region_size(smipc_coll_block(buffer, i));
+        size += smipc_mpi_buffer_size(smipc_coll_block(buffer, i));
     }
     return size;
 }
@@ -40,11 +40,11 @@ bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
     /* Only datatypes with absolute addresses can put the blocks in different kinds of memory. */
     const bool scattered = MPI_BOTTOM == buffer->base && NULL != buffer->types;
     for (int i = 0; i < buffer->blocks; i++) {
-        const struct smipc_region block = smipc_coll_block(buffer, i);
-        if (smipc_region_is_on_device(block)) {
+        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
+        if (smipc_mpi_buffer_is_on_device(block)) {
             return true;
         }
-        if (!scattered && 0 != smipc_region_size(block)) {
+        if (!scattered && 0 != smipc_mpi_buffer_size(block)) {
             break;
         }
     }

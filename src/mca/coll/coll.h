@@ -91,9 +91,9 @@ extern size_t smipc_coll_large_size;
 void smipc_coll_install(struct smipc_coll_module *module);
 
 /* call.c */
-struct smipc_region smipc_coll_block(const struct smipc_coll_buffer *buffer, int index);
+struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer, int index);
 /* The block that goes to or comes from `peer`. */
-struct smipc_region smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer);
+struct smipc_mpi_buffer smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer);
 size_t smipc_coll_size(const struct smipc_coll_buffer *buffer);
 bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer);
 int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request);

@@ -4,7 +4,7 @@
 #include "mca/coll/coll.h"
 #include "mca/coll/version.h"
 
-#include "core/team.h"
+#include "coll/direct.h"
 
 #include "ompi/group/group.h"
 

@@ -3,7 +3,7 @@
 
 #include "mca/coll/coll.h"
 
-#include "core/team.h"
+#include "coll/direct.h"
 #include "mca/services.h"
 
 #include "ompi/op/op.h"
@@ -43,11 +43,10 @@ static int form_team(struct smipc_coll_module *module)
 static bool find_operator(const ompi_op_t *op, smipc_operator_t *found)
 {
     static const enum ompi_op_type types[] = {
-        [SMIPC_SUM] = OMPI_OP_SUM,          [SMIPC_PRODUCT] = OMPI_OP_PROD,
-        [SMIPC_MAXIMUM] = OMPI_OP_MAX,      [SMIPC_MINIMUM] = OMPI_OP_MIN,
-        [SMIPC_LOGICAL_AND] = OMPI_OP_LAND, [SMIPC_LOGICAL_OR] = OMPI_OP_LOR,
-        [SMIPC_LOGICAL_XOR] = OMPI_OP_LXOR, [SMIPC_BITWISE_AND] = OMPI_OP_BAND,
-        [SMIPC_BITWISE_OR] = OMPI_OP_BOR,   [SMIPC_BITWISE_XOR] = OMPI_OP_BXOR,
+        [SMIPC_SUM] = OMPI_OP_SUM,   [SMIPC_PROD] = OMPI_OP_PROD, [SMIPC_MAX] = OMPI_OP_MAX,
+        [SMIPC_MIN] = OMPI_OP_MIN,   [SMIPC_LAND] = OMPI_OP_LAND, [SMIPC_LOR] = OMPI_OP_LOR,
+        [SMIPC_LXOR] = OMPI_OP_LXOR, [SMIPC_BAND] = OMPI_OP_BAND, [SMIPC_BOR] = OMPI_OP_BOR,
+        [SMIPC_BXOR] = OMPI_OP_BXOR,
     };
 
     for (size_t i = 0; i < sizeof(types) / sizeof(types[0]); i++) {
@@ -107,8 +106,8 @@ static bool find_arithmetic(const ompi_op_t *op, const ompi_datatype_t *type,
     arithmetic->element_size = (uint32_t)type->super.size;
     return find_operator(op, &arithmetic->op) && find_number_kind(basic_type, &arithmetic->kind) &&
            opal_datatype_basicDatatypes[basic_type]->size == type->super.size &&
-           (SMIPC_REAL != arithmetic->kind || arithmetic->op <= SMIPC_MINIMUM) &&
-           (SMIPC_COMPLEX != arithmetic->kind || arithmetic->op <= SMIPC_PRODUCT);
+           (SMIPC_REAL != arithmetic->kind || arithmetic->op <= SMIPC_MIN) &&
+           (SMIPC_COMPLEX != arithmetic->kind || arithmetic->op <= SMIPC_PROD);
 }
 
 static bool describe_reduction(const struct smipc_coll_call *call, smipc_collective_t *collective)
@@ -152,7 +151,7 @@ static void describe_blocks(const struct smipc_coll_buffer *buffer, int peers,
     void *address = NULL;
 
     for (int i = 0; i < buffer->blocks; i++) {
-        const struct smipc_region block = smipc_coll_block(buffer, i);
+        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
         const ptrdiff_t start = start_of(buffer, i);
 
         if (0 != block.count && start < first) {
@@ -167,7 +166,7 @@ static void describe_blocks(const struct smipc_coll_buffer *buffer, int peers,
                             buffer->type);
     for (int peer = 0; peer < peers; peer++) {
         const int i = 1 == buffer->blocks ? 0 : peer;
-        const size_t length = first < end ? smipc_region_size(smipc_coll_block(buffer, i)) : 0;
+        const size_t length = first < end ? smipc_mpi_buffer_size(smipc_coll_block(buffer, i)) : 0;
 
         pieces[peer] = (smipc_piece_t){
             0 == length ? 0 : (size_t)(start_of(buffer, i) - first) * buffer->type->super.size,

@@ -13,7 +13,7 @@ static size_t average_block_size(const struct smipc_coll_call *call)
 {
     const struct smipc_coll_buffer *buffer =
         0 != call->receive.blocks ? &call->receive : &call->send;
-    return NULL == buffer->counts ? smipc_region_size(smipc_coll_block(buffer, 0))
+    return NULL == buffer->counts ? smipc_mpi_buffer_size(smipc_coll_block(buffer, 0))
                                   : smipc_coll_size(buffer) / (size_t)buffer->blocks;
 }
 
@@ -25,22 +25,22 @@ bool smipc_coll_is_exchange(const struct smipc_coll_call *call)
     return suits && call->module->within_node && average_block_size(call) >= smipc_coll_large_size;
 }
 
-static struct smipc_region incoming(const struct smipc_coll_call *call, int peer)
+static struct smipc_mpi_buffer incoming(const struct smipc_coll_call *call, int peer)
 {
     const bool expected = SMIPC_COLL_SCATTER != call->kind || peer == call->root;
     return expected && 0 != call->receive.blocks ? smipc_coll_block_of(&call->receive, peer)
-                                                 : (struct smipc_region){0};
+                                                 : (struct smipc_mpi_buffer){0};
 }
 
-static struct smipc_region outgoing(const struct smipc_coll_call *call, int rank, int peer)
+static struct smipc_mpi_buffer outgoing(const struct smipc_coll_call *call, int rank, int peer)
 {
     if (SMIPC_COLL_GATHER == call->kind && peer != call->root) {
-        return (struct smipc_region){0};
+        return (struct smipc_mpi_buffer){0};
     }
     if (0 != call->send.blocks) {
         return smipc_coll_block_of(&call->send, peer);
     }
-    return call->in_place ? smipc_coll_block(&call->receive, rank) : (struct smipc_region){0};
+    return call->in_place ? smipc_coll_block(&call->receive, rank) : (struct smipc_mpi_buffer){0};
 }
 
 int smipc_coll_exchange(const struct smipc_coll_call *call)
@@ -60,15 +60,15 @@ int smipc_coll_exchange(const struct smipc_coll_call *call)
     int error = MPI_SUCCESS;
     for (int step = 1; step <= steps && MPI_SUCCESS == error; step++) {
         const int peer = (rank + step) % size;
-        const struct smipc_region block = outgoing(call, rank, peer);
-        if (0 != smipc_region_size(block)) {
+        const struct smipc_mpi_buffer block = outgoing(call, rank, peer);
+        if (0 != smipc_mpi_buffer_size(block)) {
             error = MCA_PML_CALL(isend(block.address, block.count, block.type, peer, tag,
                                        MCA_PML_BASE_SEND_STANDARD, comm, &requests[posted]));
             posted += MPI_SUCCESS == error;
         }
         const int source = (rank + size - step) % size;
-        const struct smipc_region space = incoming(call, source);
-        if (MPI_SUCCESS == error && 0 != smipc_region_size(space)) {
+        const struct smipc_mpi_buffer space = incoming(call, source);
+        if (MPI_SUCCESS == error && 0 != smipc_mpi_buffer_size(space)) {
             error = MCA_PML_CALL(irecv(space.address, space.count, space.type, source, tag, comm,
                                        &requests[posted]));
             posted += MPI_SUCCESS == error;

@@ -4,7 +4,7 @@
 
 #include "ompi_config.h"
 
-#include "core/base.h"
+#include "util/base.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -122,8 +122,8 @@ static void pack_typed_blocks(struct smipc_coll_buffer *buffer, struct smipc_sta
     MPI_Datatype *types = smipc_staging_allocate(staging, blocks * sizeof(MPI_Datatype));
     size_t offset = 0;
     for (int i = 0; NULL != displacements && NULL != types && i < buffer->blocks; i++) {
-        const struct smipc_region block = smipc_coll_block(buffer, i);
-        const size_t size = smipc_region_size(block);
+        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
+        const size_t size = smipc_mpi_buffer_size(block);
         const size_t shift = offset > INT_MAX ? offset : 0;
         displacements[i] = (int)(offset - shift);
         types[i] = 0 == size ? block.type : smipc_staging_packed_type(staging, block.type, shift);
@@ -167,8 +167,8 @@ static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer 
     const int rank = ompi_comm_rank(call->module->comm);
     const bool receives = buffer == &call->receive;
     for (int i = 0; MPI_SUCCESS == staging->error && i < buffer->blocks; i++) {
-        const struct smipc_region device = smipc_coll_block(buffer, i);
-        const struct smipc_region host = smipc_coll_block(&packed, i);
+        const struct smipc_mpi_buffer device = smipc_coll_block(buffer, i);
+        const struct smipc_mpi_buffer host = smipc_coll_block(&packed, i);
         const bool stays = call->in_place && i == rank;
         if (!receives || stays || (call->in_place && is_alltoall(call))) {
             smipc_staging_add_copy(staging, SMIPC_BEFORE, host, device);
@@ -206,8 +206,8 @@ static void stage_operand(struct smipc_coll_buffer *buffer, bool is_input, size_
     if (!smipc_coll_is_on_device(buffer)) {
         return;
     }
-    struct smipc_region device = smipc_coll_block(buffer, 0);
-    struct smipc_region host = smipc_staging_mirror(staging, device);
+    struct smipc_mpi_buffer device = smipc_coll_block(buffer, 0);
+    struct smipc_mpi_buffer host = smipc_staging_mirror(staging, device);
     if (is_input) {
         smipc_staging_add_copy(staging, SMIPC_BEFORE, host, device);
     }

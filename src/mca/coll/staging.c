@@ -22,8 +22,8 @@ struct smipc_staging_item {
 
 struct smipc_staging_copy {
     struct smipc_staging_copy *next;
-    struct smipc_region to;
-    struct smipc_region from;
+    struct smipc_mpi_buffer to;
+    struct smipc_mpi_buffer from;
     ompi_request_t *requests[2];
 };
 
@@ -111,20 +111,21 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
     return MPI_SUCCESS == staging->error ? packed : NULL;
 }
 
-struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region)
+struct smipc_mpi_buffer smipc_staging_mirror(struct smipc_staging *staging,
+                                             struct smipc_mpi_buffer buffer)
 {
-    const ptrdiff_t last = ((ptrdiff_t)region.count - 1) * smipc_type_extent(region.type);
-    const ptrdiff_t high = region.type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
-    ptrdiff_t low = region.type->super.true_lb + (last < 0 ? last : 0);
+    const ptrdiff_t last = ((ptrdiff_t)buffer.count - 1) * smipc_type_extent(buffer.type);
+    const ptrdiff_t high = buffer.type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
+    ptrdiff_t low = buffer.type->super.true_lb + (last < 0 ? last : 0);
     /* A whole number of margins keeps the origin as aligned as the allocation. */
     low = (low / MIRROR_MARGIN - 2) * MIRROR_MARGIN;
 
     char *memory = smipc_staging_allocate(staging, (size_t)(high - low));
-    region.address = NULL == memory ? NULL : memory - low;
-    return region;
+    buffer.address = NULL == memory ? NULL : memory - low;
+    return buffer;
 }
 
-static bool continues(struct smipc_region first, struct smipc_region second)
+static bool continues(struct smipc_mpi_buffer first, struct smipc_mpi_buffer second)
 {
     return first.type == second.type &&
            (char *)first.address + (ptrdiff_t)first.count * smipc_type_extent(first.type) ==
@@ -132,9 +133,9 @@ static bool continues(struct smipc_region first, struct smipc_region second)
 }
 
 void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,
-                            struct smipc_region to, struct smipc_region from)
+                            struct smipc_mpi_buffer to, struct smipc_mpi_buffer from)
 {
-    if (MPI_SUCCESS != staging->error || 0 == smipc_region_size(from)) {
+    if (MPI_SUCCESS != staging->error || 0 == smipc_mpi_buffer_size(from)) {
         return;
     }
     struct smipc_staging_copy *previous = staging->copies[phase];

@@ -12,9 +12,9 @@
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
-#include "core/smipc.h"
+#include "engine/smipc.h"
 
-struct smipc_region {
+struct smipc_mpi_buffer {
     void *address;
     size_t count;
     ompi_datatype_t *type;
@@ -59,15 +59,15 @@ static inline bool smipc_type_is_packed(const ompi_datatype_t *type)
            size == smipc_type_extent(type);
 }
 
-static inline size_t smipc_region_size(struct smipc_region region)
+static inline size_t smipc_mpi_buffer_size(struct smipc_mpi_buffer buffer)
 {
-    return 0 == region.count ? 0 : region.count * region.type->super.size;
+    return 0 == buffer.count ? 0 : buffer.count * buffer.type->super.size;
 }
 
-static inline bool smipc_region_is_on_device(struct smipc_region region)
+static inline bool smipc_mpi_buffer_is_on_device(struct smipc_mpi_buffer buffer)
 {
-    return 0 != smipc_region_size(region) &&
-           smipc_is_device_memory((const char *)region.address + region.type->super.true_lb);
+    return 0 != smipc_mpi_buffer_size(buffer) &&
+           smipc_is_device_memory((const char *)buffer.address + buffer.type->super.true_lb);
 }
 
 /* The copies travel on `comm`. Returns NULL, with a message, when out of memory. */
@@ -82,11 +82,12 @@ void *smipc_staging_allocate(struct smipc_staging *staging, size_t size);
 ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_datatype_t *type,
                                            size_t offset);
 
-/* Host memory with the layout of `region`, for operations that depend on the datatype itself. */
-struct smipc_region smipc_staging_mirror(struct smipc_staging *staging, struct smipc_region region);
+/* Host memory with the layout of `buffer`, for operations that depend on the datatype itself. */
+struct smipc_mpi_buffer smipc_staging_mirror(struct smipc_staging *staging,
+                                             struct smipc_mpi_buffer buffer);
 void smipc_staging_retain(struct smipc_staging *staging, opal_object_t *object);
 void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,
-                            struct smipc_region to, struct smipc_region from);
+                            struct smipc_mpi_buffer to, struct smipc_mpi_buffer from);
 
 /* Makes a phase's copies and waits for them. */
 int smipc_staging_copy(struct smipc_staging *staging, enum smipc_phase phase);

@@ -3,8 +3,8 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "core/counters.h"
-#include "core/settings.h"
+#include "util/counters.h"
+#include "util/settings.h"
 
 #include "opal/mca/base/mca_base_pvar.h"
 

@@ -4,7 +4,7 @@
 
 #include "mca/compat.h"
 
-#include "core/engine.h"
+#include "engine/engine.h"
 
 #include "ompi/datatype/ompi_datatype.h"
 

@@ -7,7 +7,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "core/settings.h"
+#include "util/settings.h"
 
 #include "ompi/mca/pml/base/base.h"
 #include "opal/runtime/opal_progress.h"
@@ -21,11 +21,11 @@ enum {
     KEY_SIZE = 32
 };
 
-static char card_key[] = "smipc.card";
+static char peer_info_key[] = "smipc.card";
 static char address_key[] = "smipc.ucx";
 
 static struct {
-    smipc_card_t card;
+    smipc_peer_info_t info;
     void *ucx_address;
     size_t ucx_address_size;
     bool job_uses_ucx;
@@ -45,7 +45,7 @@ static opal_process_name_t unpack_name(smipc_name_t name)
 
 static bool is_in_own_job(smipc_name_t name)
 {
-    return unpack_name(name).jobid == unpack_name(self.card.name).jobid;
+    return unpack_name(name).jobid == unpack_name(self.info.name).jobid;
 }
 
 static smipc_name_t name_of_rank(void *communicator, int rank)
@@ -117,7 +117,7 @@ bool mca_pml_smipc_start(bool is_threaded)
     const size_t job_size = ompi_process_info.num_procs;
 
     memset(&self, 0, sizeof(self));
-    smipc_start(&runtime, &self.card);
+    smipc_start(&runtime, &self.info);
     self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
                         (job_size > 1 && (smipc_settings.lanes & SMIPC_LANE_SHM) == 0);
     if (self.job_uses_ucx) {
@@ -128,7 +128,7 @@ bool mca_pml_smipc_start(bool is_threaded)
             return false;
         }
     }
-    return check(put(SMIPC_SCOPE_NODE, card_key, &self.card, sizeof(self.card)),
+    return check(put(SMIPC_SCOPE_NODE, peer_info_key, &self.info, sizeof(self.info)),
                  "pass on a shared-memory address");
 }
 
@@ -143,7 +143,7 @@ static bool publish_ucx_address(const char *reason)
         self.ucx_address = smipc_start_ucx(false, &self.ucx_address_size);
     }
     self.has_published =
-        self.has_published || check(smipc_publish(published_key(self.card.name, key),
+        self.has_published || check(smipc_publish(published_key(self.info.name, key),
                                                   self.ucx_address, self.ucx_address_size),
                                     "publish a UCX address");
     opal_mutex_unlock(&lock);
@@ -151,48 +151,48 @@ static bool publish_ucx_address(const char *reason)
 }
 
 /* A card of another size is still good for the build that it starts with. */
-static bool fetch_card(smipc_name_t name, smipc_card_t *card)
+static bool fetch_peer_info(smipc_name_t name, smipc_peer_info_t *info)
 {
     void *bytes = NULL;
     size_t size = 0;
 
-    if (!check(get(name, card_key, &bytes, &size), "fetch a shared-memory address")) {
+    if (!check(get(name, peer_info_key, &bytes, &size), "fetch a shared-memory address")) {
         return false;
     }
-    *card = (smipc_card_t){.name = name};
-    memcpy(card, bytes, size == sizeof(*card) ? size : smipc_min(size, sizeof(card->build)));
+    *info = (smipc_peer_info_t){.name = name};
+    memcpy(info, bytes, size == sizeof(*info) ? size : smipc_min(size, sizeof(info->build)));
     free(bytes);
     return true;
 }
 
-static int compare_cards(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-    const smipc_name_t first = ((const smipc_card_t *)a)->name;
-    const smipc_name_t second = ((const smipc_card_t *)b)->name;
+    const smipc_name_t first = ((const smipc_peer_info_t *)a)->name;
+    const smipc_name_t second = ((const smipc_peer_info_t *)b)->name;
 
     return (first > second) - (first < second);
 }
 
 static bool join_node(ompi_proc_t *const *procs, size_t count)
 {
-    smipc_card_t *cards = smipc_allocate((count + 1) * sizeof(*cards));
-    size_t members = 1;
+    smipc_peer_info_t *infos = smipc_allocate((count + 1) * sizeof(*infos));
+    size_t local_size = 1;
     bool succeeded = true;
 
-    cards[0] = self.card;
+    infos[0] = self.info;
     for (size_t i = 0; i < count && succeeded; i++) {
         const smipc_name_t name = pack_name(procs[i]->super.proc_name);
 
-        if (name != self.card.name && is_in_own_job(name) &&
+        if (name != self.info.name && is_in_own_job(name) &&
             OPAL_PROC_ON_LOCAL_NODE(procs[i]->super.proc_flags)) {
-            succeeded = fetch_card(name, &cards[members++]);
+            succeeded = fetch_peer_info(name, &infos[local_size++]);
         }
     }
-    qsort(cards, members, sizeof(*cards), compare_cards);
-    if (succeeded && smipc_join_node(cards, (int)members) != 0 && !self.job_uses_ucx) {
+    qsort(infos, local_size, sizeof(*infos), compare_names);
+    if (succeeded && smipc_join_node(infos, (int)local_size) != 0 && !self.job_uses_ucx) {
         succeeded = publish_ucx_address("ranks of this node cannot share memory");
     }
-    free(cards);
+    free(infos);
     return succeeded;
 }
 

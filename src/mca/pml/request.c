@@ -3,7 +3,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "gpu/gpu.h"
+#include "device/gpu.h"
 
 #include "ompi/errhandler/errcode.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"

@@ -1,4 +1,4 @@
-#include "gpu/kernel_memory.cuh"
+#include "device/kernel_memory.cuh"
 #include "tools/bench/stencil_kernel.h"
 
 static __device__ double *stencil_cell(uint64_t grid, uint32_t index)

@@ -1,5 +1,0 @@
-#include "config.h"
-
-#include "core/settings.h"
-
-smipc_settings_t smipc_settings;

@@ -1,0 +1,64 @@
+/* Stands in for src/gpu in a build without CUDA, where every buffer is host memory. */
+#include "config.h"
+
+#include "engine/smipc.h"
+#include "device/gpu.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+/* clang-format off */
+bool smipc_gpu_in_use;
+
+bool smipc_supports_cuda(void) { return false; }
+bool smipc_is_device_memory(const void *address) { return false; }
+void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation)) {}
+void smipc_gpu_stop(void) {}
+void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t highest) {}
+void smipc_gpu_forget_layout(smipc_layout_t *layout) {}
+void smipc_gpu_unmap(smipc_mapping_t *mapping) {}
+void smipc_gpu_revoke(int local_rank, uint64_t allocation) {}
+bool smipc_gpu_close_unused(void) { return true; }
+uint64_t smipc_gpu_start_range(const char *text) { return 0; }
+void smipc_gpu_end_range(uint64_t range) {}
+
+/* The rest are reached only with a device buffer. */
+int smipc_gpu_progress(uint64_t now) { abort(); }
+const char *smipc_gpu_last_error(void) { abort(); }
+void smipc_gpu_bind(smipc_buffer_t *buffer) { abort(); }
+bool smipc_gpu_push_context(smipc_gpu_context_t *context) { abort(); }
+void smipc_gpu_pop_context(void) { abort(); }
+size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
+{ abort(); }
+void smipc_gpu_reclaim(void) { abort(); }
+bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
+                         const smipc_region_t *region) { abort(); }
+bool smipc_gpu_map(smipc_gpu_context_t *context, int local_rank, const smipc_region_t *region,
+                   smipc_mapping_t *mapping) { abort(); }
+bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
+                       smipc_mapping_t *mapping) { abort(); }
+smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
+                                    smipc_buffer_t *buffer) { abort(); }
+uint64_t smipc_gpu_enter(void) { abort(); }
+void smipc_gpu_leave(void) { abort(); }
+void smipc_gpu_stay(void) { abort(); }
+uint64_t smipc_gpu_clock(void) { abort(); }
+bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds) { abort(); }
+void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push) { abort(); }
+bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank)
+{ abort(); }
+void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                            uint64_t offset) { abort(); }
+void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                              uint64_t offset) { abort(); }
+void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                           const smipc_mapping_t *mapping, bool push) { abort(); }
+void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
+                            size_t from_position, const smipc_mapping_t *to, size_t to_position)
+{ abort(); }
+bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout) { abort(); }
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      const smipc_reduction_t *reduction) { abort(); }
+/* clang-format on */
+
+/* NOLINTEND(misc-unused-parameters) */

@@ -1,0 +1,65 @@
+/* The user's side of a message: where its bytes lie, and in what kind of memory. */
+#ifndef SMIPC_DEVICE_BUFFER_H
+#define SMIPC_DEVICE_BUFFER_H
+
+#include "util/base.h"
+#include "layout/layout.h"
+
+typedef struct smipc_gpu_context smipc_gpu_context_t;
+
+/* What the driver says of the allocation under a device buffer. */
+typedef struct smipc_gpu_memory {
+    smipc_gpu_context_t *context; /* NULL until smipc_gpu_bind */
+    void *owner;                  /* the CUcontext; pool and VMM memory have none */
+    uint64_t id;
+    uint64_t base;
+    uint64_t size;
+    int device;
+    bool is_managed;
+    bool has_handle;
+    bool is_exceeded; /* the buffer goes on into other allocations */
+    bool is_ordered;  /* plain cudaMemcpy calls on it return only when done */
+} smipc_gpu_memory_t;
+
+typedef struct smipc_buffer {
+    uintptr_t origin;
+    size_t length;          /* packed */
+    smipc_layout_t *layout; /* NULL if contiguous */
+    smipc_status_t status;  /* not OK if the buffer cannot be used */
+    bool on_device;
+    smipc_shape_t shape;       /* only with a layout */
+    smipc_gpu_memory_t memory; /* only on the device */
+} smipc_buffer_t;
+
+/* Neither needs the engine's lock. Each asks the driver once. */
+void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length);
+void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_layout_t *layout,
+                              size_t count);
+
+/* For host buffers. */
+static inline void smipc_buffer_read(const smipc_buffer_t *buffer, size_t position, size_t length,
+                                     void *packed)
+{
+    if (buffer->layout != NULL) {
+        smipc_shape_pack(&buffer->shape, buffer->layout->nodes, buffer->origin, position, length,
+                         packed);
+    } else if (length != 0) {
+        __builtin_memcpy(packed, (const void *)(buffer->origin + position), length);
+    }
+}
+
+static inline void smipc_buffer_write(const smipc_buffer_t *buffer, size_t position, size_t length,
+                                      const void *packed)
+{
+    if (buffer->layout != NULL) {
+        smipc_shape_unpack(&buffer->shape, buffer->layout->nodes, buffer->origin, position, length,
+                           packed);
+    } else if (length != 0) {
+        __builtin_memcpy((void *)(buffer->origin + position), packed, length);
+    }
+}
+
+/* Packs a whole host or bound device buffer, and waits for that. */
+smipc_status_t smipc_buffer_read_all(const smipc_buffer_t *buffer, void *packed);
+
+#endif

@@ -1,0 +1,183 @@
+/* Copies made by the copy engines, which run beside any kernel and any other process's turn.
+ *
+ * They serve between host and device, and between two GPUs. Within one GPU the driver would use the
+ * compute units after all, so such a copy takes a detour through pinned host memory. */
+#include "config.h"
+
+#include "util/counters.h"
+#include "device/context.h"
+
+#include <math.h>
+
+enum {
+    DETOUR_SIZE = SMIPC_MIB,
+    SMALLEST_ENGINE_UPLOAD = 64 * SMIPC_KIB, /* plain uploads below it need the compute units */
+};
+
+/* Microseconds, as measured on an H200 on PCIe 5. */
+static const double batch_cost = 4;
+static const double call_cost = 3;
+static const double row_cost = 0.004;
+static const double byte_cost = 1 / 50e3;
+
+/* The engines can follow one forward stride. */
+static bool can_follow(const smipc_view_t *view)
+{
+    const smipc_shape_t *shape = &view->shape;
+
+    return view->spans_allocations == 0 && shape->roots == 0 &&
+           (shape->levels == 0 ||
+            (shape->levels == 1 && shape->level[0].stride > (int64_t)shape->level[0].unit &&
+             shape->level[0].stride < INT32_MAX));
+}
+
+static bool needs_detour(const smipc_queue_t *queue, const smipc_gpu_copy_t *copy)
+{
+    return queue->route == SMIPC_ROUTE_SAME_GPU ||
+           (queue->route == SMIPC_ROUTE_OTHER_GPU &&
+            copy->from.shape.levels + copy->to.shape.levels != 0);
+}
+
+static double rows_in(const smipc_shape_t *shape, size_t length)
+{
+    return shape->levels == 0 ? 0 : (double)length / (double)shape->level[0].unit;
+}
+
+double smipc_engines_cost(const smipc_queue_t *queue)
+{
+    const smipc_gpu_copy_t *copy = NULL;
+    double cost = batch_cost;
+
+    ucs_list_for_each(copy, &queue->submitted, link)
+    {
+        if (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to)) {
+            return INFINITY;
+        }
+        /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */
+        cost += needs_detour(queue, copy) ? 2 * (call_cost + byte_cost * (double)copy->length)
+                                          : call_cost;
+        cost += row_cost *
+                (rows_in(&copy->from.shape, copy->length) + rows_in(&copy->to.shape, copy->length));
+    }
+    return cost;
+}
+
+/* A copy between strided device memory and packed host memory, as far as it has got. */
+typedef struct leg {
+    CUstream stream;
+    bool upload;
+    bool avoid_compute_units;
+    CUdeviceptr host;
+} leg_t;
+
+static bool copy_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch, size_t rows)
+{
+    const CUDA_MEMCPY2D copy = {
+        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .srcDevice = leg->upload ? leg->host : device,
+        .srcPitch = leg->upload ? width : pitch,
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .dstDevice = leg->upload ? device : leg->host,
+        .dstPitch = leg->upload ? pitch : width,
+        .WidthInBytes = width,
+        .Height = rows,
+    };
+
+    leg->host += width * rows;
+    return rows == 1 ? SMIPC_CUDA(cuMemcpyAsync, copy.dstDevice, copy.srcDevice, width, leg->stream)
+                     : SMIPC_CUDA(cuMemcpy2DAsync, &copy, leg->stream);
+}
+
+static bool copy_block(leg_t *leg, CUdeviceptr device, size_t length)
+{
+    if (!leg->upload || !leg->avoid_compute_units || length < 2 ||
+        length >= SMALLEST_ENGINE_UPLOAD) {
+        return length == 0 || copy_rows(leg, device, length, length, 1);
+    }
+    /* A copy of two rows always goes to an engine. An odd byte goes with its neighbour again. */
+    if (!copy_rows(leg, device, length / 2, length / 2, 2)) {
+        return false;
+    }
+    leg->host -= length % 2;
+    return length % 2 == 0 || copy_rows(leg, device + length - 2, 1, 1, 2);
+}
+
+static bool copy_leg(leg_t leg, const smipc_view_t *view, size_t position, size_t length)
+{
+    position += view->position;
+    if (view->shape.levels == 0) {
+        return copy_block(&leg, view->origin + position, length);
+    }
+
+    const size_t width = view->shape.level[0].unit;
+    const size_t pitch = (size_t)view->shape.level[0].stride;
+    const size_t head = smipc_min(length, (width - position % width) % width);
+    const size_t rows = (length - head) / width;
+    const CUdeviceptr body = view->origin + (position + head) / width * pitch;
+
+    return copy_block(&leg, view->origin + position / width * pitch + position % width, head) &&
+           (rows < 2 ? copy_block(&leg, body, rows * width)
+                     : copy_rows(&leg, body, width, pitch, rows)) &&
+           copy_block(&leg, body + rows * pitch, (length - head) % width);
+}
+
+/* The stream runs in order, so one piece of host memory serves every copy. */
+static bool copy_by_detour(smipc_gpu_context_t *context, smipc_queue_t *queue,
+                           const smipc_gpu_copy_t *copy, bool avoid_compute_units)
+{
+    if (queue->detour == 0) {
+        smipc_chunk_t *chunk = smipc_segment_get_chunk(DETOUR_SIZE);
+
+        queue->detour = smipc_context_reach(context, chunk->address);
+        if (queue->detour == 0) {
+            smipc_pool_put(chunk);
+            return false;
+        }
+        queue->detour_chunk = chunk;
+    }
+    for (size_t position = 0; position < copy->length; position += DETOUR_SIZE) {
+        const size_t length = smipc_min(DETOUR_SIZE, copy->length - position);
+
+        if (!copy_leg((leg_t){queue->stream, false, avoid_compute_units, queue->detour},
+                      &copy->from, position, length) ||
+            !copy_leg((leg_t){queue->stream, true, avoid_compute_units, queue->detour}, &copy->to,
+                      position, length)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue,
+                     const smipc_gpu_copy_t *copy, bool avoid_compute_units)
+{
+    const CUdeviceptr from = copy->from.origin + copy->from.position;
+    const CUdeviceptr to = copy->to.origin + copy->to.position;
+
+    if (needs_detour(queue, copy)) {
+        return copy_by_detour(context, queue, copy, avoid_compute_units);
+    }
+    if (queue->route == SMIPC_ROUTE_OTHER_GPU) {
+        return SMIPC_CUDA(cuMemcpyAsync, to, from, copy->length, queue->stream);
+    }
+
+    const bool upload = queue->route == SMIPC_ROUTE_FROM_HOST;
+
+    return copy_leg((leg_t){queue->stream, upload, avoid_compute_units, upload ? from : to},
+                    upload ? &copy->to : &copy->from, 0, copy->length);
+}
+
+bool smipc_engines_copy(smipc_gpu_context_t *context, smipc_queue_t *queue)
+{
+    const bool avoid_compute_units = !smipc_owner_is_self(context);
+    const smipc_gpu_copy_t *copy = NULL;
+
+    ucs_list_for_each(copy, &queue->submitted, link)
+    {
+        smipc_counters.engine_copies++;
+        if (!copy_one(context, queue, copy, avoid_compute_units)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,165 @@
+/* Processes on one GPU take turns, and each change costs about 140 us. The driver does not say
+ * whose turn it is, so it is inferred from who has been outside MPI and for how long. A wrong guess
+ * costs time, never correctness. */
+#include "config.h"
+
+#include "device/context.h"
+
+enum {
+    LAUNCH_TIME = 2500,        /* no kernel is launched faster */
+    TURN_TIME = 60 * SMIPC_US, /* nor run and awaited faster by a process whose turn it is not */
+    AWAY_TIME = 30 * SMIPC_US, /* longer than smipc's own driver calls */
+    HEARTBEAT = 2 * SMIPC_US,  /* spares the readers of last_in_mpi a cache miss on every look */
+    LONGEST_STAY = 300 * SMIPC_US,
+    PUSHES_WORTH_A_SWITCH = 256,
+    MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
+};
+
+uint64_t smipc_compute_epoch = 1;
+
+static uint64_t last_in_mpi;
+static uint64_t last_heartbeat;
+
+static smipc_local_rank_t *local_rank_at(int local_rank)
+{
+    return &smipc_segment.header->ranks[local_rank];
+}
+
+void smipc_owner_join(smipc_gpu_context_t *context)
+{
+    uint64_t halves[2];
+    int has_mps = 0;
+
+    if (SMIPC_CUDA_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
+                       context->device) &&
+        has_mps != 0) {
+        return;
+    }
+    memcpy(halves, context->uuid.bytes, sizeof(halves));
+
+    const uint64_t digest = (halves[0] * 0x9e3779b97f4a7c15U + halves[1]) << 1 | 1;
+
+    for (int i = 0; i < SMIPC_NODE_GPUS && context->owner == NULL; i++) {
+        smipc_gpu_owner_t *owner = &smipc_segment.header->owners[i];
+        uint64_t found = 0;
+
+        if (atomic_compare_exchange_strong(&owner->gpu, &found, digest) || found == digest) {
+            atomic_fetch_or(&local_rank_at(smipc_segment.self)->gpus, (uint64_t)1 << i);
+            context->owner = owner;
+        }
+    }
+    smipc_owner_take(context);
+}
+
+static bool holds(const smipc_gpu_owner_t *owner, int local_rank)
+{
+    return atomic_load_explicit(&owner->local_rank, memory_order_relaxed) == (uint64_t)local_rank;
+}
+
+static void set_owner(smipc_gpu_owner_t *owner, int local_rank)
+{
+    if (owner != NULL && !holds(owner, local_rank)) {
+        atomic_store_explicit(&owner->local_rank, (uint64_t)local_rank, memory_order_relaxed);
+        atomic_fetch_add_explicit(&owner->changes, 1, memory_order_relaxed);
+    }
+}
+
+void smipc_owner_take(smipc_gpu_context_t *context)
+{
+    set_owner(context->owner, smipc_segment.self);
+}
+
+/* A push has to wait for the receiver's answer, where a pull overlaps with the sender's next sends.
+ * So a long run of pushes to one rank, with no kernel in between, is worth one switch. */
+void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push)
+{
+    context->pushes_in_a_row =
+        push && local_rank == context->last_peer ? context->pushes_in_a_row + 1 : 0;
+    context->last_peer = local_rank;
+}
+
+void smipc_owner_hand_over_if_due(smipc_gpu_context_t *context)
+{
+    if (context->pushes_in_a_row >= PUSHES_WORTH_A_SWITCH) {
+        context->pushes_in_a_row = 0;
+        set_owner(context->owner, context->last_peer);
+    }
+}
+
+bool smipc_owner_is_contested(const smipc_gpu_context_t *context)
+{
+    const uint64_t gpu = (uint64_t)1 << (context->owner - smipc_segment.header->owners);
+
+    for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
+        if ((atomic_load_explicit(&local_rank_at(local_rank)->gpus, memory_order_relaxed) & gpu) !=
+                0 &&
+            smipc_gpu_is_away(local_rank, AWAY_TIME)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool smipc_owner_is_self(const smipc_gpu_context_t *context)
+{
+    return context->owner == NULL ||
+           (holds(context->owner, smipc_segment.self) && !smipc_owner_is_contested(context));
+}
+
+bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank)
+{
+    return context->owner != NULL && holds(context->owner, local_rank) &&
+           memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) == 0;
+}
+
+bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds)
+{
+    return local_rank != smipc_segment.self &&
+           atomic_load_explicit(&local_rank_at(local_rank)->last_in_mpi, memory_order_relaxed) +
+                   nanoseconds <
+               last_in_mpi;
+}
+
+static void note_presence(uint64_t now)
+{
+    last_in_mpi = now;
+    if (now - last_heartbeat > HEARTBEAT) {
+        last_heartbeat = now;
+        atomic_store_explicit(&local_rank_at(smipc_segment.self)->last_in_mpi, now,
+                              memory_order_relaxed);
+    }
+}
+
+uint64_t smipc_gpu_enter(void)
+{
+    const uint64_t now = smipc_now();
+
+    if (now - last_in_mpi > LAUNCH_TIME) {
+        smipc_compute_epoch++;
+    }
+    if (now - last_in_mpi > TURN_TIME) {
+        for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+            smipc_owner_take(each);
+            each->pushes_in_a_row = 0;
+        }
+    }
+    note_presence(now);
+    return now;
+}
+
+void smipc_gpu_stay(void)
+{
+    last_heartbeat = 0;
+    atomic_store_explicit(&local_rank_at(smipc_segment.self)->last_in_mpi,
+                          last_in_mpi + LONGEST_STAY, memory_order_relaxed);
+}
+
+uint64_t smipc_gpu_clock(void)
+{
+    return last_in_mpi;
+}
+
+void smipc_gpu_leave(void)
+{
+    note_presence(smipc_now());
+}

@@ -1,0 +1,79 @@
+/* Buffers as kernels see them. A layout's table is uploaded once to each context that uses it. */
+#include "config.h"
+
+#include "device/context.h"
+
+typedef struct smipc_gpu_table {
+    struct smipc_gpu_table *next;
+    unsigned long long context_id;
+    CUdeviceptr nodes;
+} smipc_gpu_table_t;
+
+static CUdeviceptr upload(smipc_gpu_context_t *context, const smipc_layout_t *layout)
+{
+    const size_t size = layout->node_count * sizeof(smipc_node_t);
+    smipc_queue_t *queue = &context->queues[SMIPC_ROUTE_FROM_HOST];
+    CUdeviceptr nodes = 0;
+
+    if (!smipc_queue_open(context, queue) || !smipc_gpu_push_context(context)) {
+        return 0;
+    }
+    if (SMIPC_CUDA(cuMemAlloc, &nodes, size) &&
+        !(SMIPC_CUDA(cuMemcpyHtoDAsync, nodes, layout->nodes, size, queue->stream) &&
+          SMIPC_CUDA(cuStreamSynchronize, queue->stream))) {
+        smipc_context_free_later(context, nodes);
+        nodes = 0;
+    }
+    smipc_gpu_pop_context();
+    return nodes;
+}
+
+static CUdeviceptr table_in(smipc_gpu_context_t *context, smipc_layout_t *layout)
+{
+    for (const smipc_gpu_table_t *each = layout->device_tables; each != NULL; each = each->next) {
+        if (each->context_id == context->id) {
+            return each->nodes;
+        }
+    }
+
+    const CUdeviceptr nodes = upload(context, layout);
+
+    if (nodes != 0) {
+        smipc_gpu_table_t *table = smipc_allocate(sizeof(*table));
+
+        *table = (smipc_gpu_table_t){layout->device_tables, context->id, nodes};
+        layout->device_tables = table;
+    }
+    return nodes;
+}
+
+bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view)
+{
+    *view = (smipc_view_t){.origin = buffer->origin,
+                           .position = position,
+                           .spans_allocations = buffer->memory.is_exceeded};
+    if (buffer->layout == NULL) {
+        return true;
+    }
+    view->shape = buffer->shape;
+    if (view->shape.roots == 0) {
+        return true;
+    }
+    view->nodes = table_in(buffer->memory.context, buffer->layout);
+    return view->nodes != 0;
+}
+
+void smipc_gpu_forget_layout(smipc_layout_t *layout)
+{
+    while (layout->device_tables != NULL) {
+        smipc_gpu_table_t *table = layout->device_tables;
+
+        for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+            if (each->id == table->context_id) {
+                smipc_context_free_later(each, table->nodes);
+            }
+        }
+        layout->device_tables = table->next;
+        free(table);
+    }
+}

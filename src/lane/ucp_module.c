@@ -1,0 +1,219 @@
+#include "config.h"
+
+#include "lane/ucp_module.h"
+
+#include <ucm/api/ucm.h>
+#include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
+
+enum {
+    MESSAGE_ID = 0
+};
+
+static smipc_ucx_callbacks_t callbacks;
+static ucp_context_h context;
+static ucp_worker_h worker;
+static ucp_address_t *address;
+
+static const char *error_text(ucs_status_t status)
+{
+    return status == UCS_OK ? NULL : ucs_status_string(status);
+}
+
+static ucs_status_t on_message(void *unused, const void *header, size_t header_size, void *data,
+                               size_t length, const ucp_am_recv_param_t *param)
+{
+    const bool is_attachment = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+
+    (void)unused;
+    callbacks.arrived(header, header_size, data, length, is_attachment);
+    return is_attachment ? UCS_INPROGRESS : UCS_OK;
+}
+
+static ucs_status_t create_context(bool *supports_cuda)
+{
+    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                 .features = UCP_FEATURE_AM};
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    /* UCX's cache takes for host memory whatever its hooks did not see allocated, and it ignores a
+     * memory type that says otherwise. Without the cache it asks the driver. */
+    ucs_status_t status = ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+
+    if (status == UCS_OK) {
+        status = ucp_init(&params, NULL, &context);
+    }
+
+    if (status == UCS_OK) {
+        status = ucp_context_query(context, &attributes);
+    }
+    *supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+    return status;
+}
+
+static const char *start(const smipc_ucx_callbacks_t *given, bool is_threaded,
+                         smipc_ucx_worker_info_t *info)
+{
+    const ucp_worker_params_t params = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+        .thread_mode = is_threaded ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE,
+    };
+    const ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB,
+        .id = MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_message,
+    };
+    ucs_status_t status = create_context(&info->supports_cuda);
+
+    callbacks = *given;
+    if (status == UCS_OK) {
+        status = ucp_worker_create(context, &params, &worker);
+    }
+    if (status == UCS_OK) {
+        status = ucp_worker_set_am_recv_handler(worker, &handler);
+    }
+    if (status == UCS_OK) {
+        status = ucp_worker_get_address(worker, &address, &info->address_size);
+    }
+    info->address = address;
+    return error_text(status);
+}
+
+static void stop(void)
+{
+    ucp_worker_release_address(worker, address);
+    ucp_worker_destroy(worker);
+    ucp_cleanup(context);
+}
+
+static unsigned progress(void)
+{
+    return ucp_worker_progress(worker);
+}
+
+static void on_error(void *owner, ucp_ep_h endpoint, ucs_status_t status)
+{
+    (void)endpoint;
+    callbacks.lost(owner, ucs_status_string(status));
+}
+
+static const char *connect_to(const void *remote, void *owner, void **endpoint)
+{
+    const ucp_ep_params_t params = {
+        .field_mask =
+            UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+            (owner != NULL ? UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER
+                           : 0),
+        .address = remote,
+        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler = {on_error, owner},
+    };
+    ucp_ep_h created = NULL;
+    const ucs_status_t status = ucp_ep_create(worker, &params, &created);
+
+    *endpoint = created;
+    return error_text(status);
+}
+
+static void on_done(void *request, ucs_status_t status, void *operation)
+{
+    ucp_request_free(request);
+    callbacks.done(operation, error_text(status));
+}
+
+static void on_fetched(void *request, ucs_status_t status, size_t length, void *operation)
+{
+    (void)length;
+    on_done(request, status, operation);
+}
+
+static ucp_request_param_t parameters(void *operation, uint32_t flags)
+{
+    return (ucp_request_param_t){
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
+        .flags = flags,
+        .cb.send = on_done,
+        .user_data = operation,
+    };
+}
+
+/* Saying so spares UCX a lookup of its own. Device memory is left for it to examine. */
+static void declare_memory(ucp_request_param_t *params, bool on_device)
+{
+    params->op_attr_mask |= on_device ? 0 : UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    params->memory_type = UCS_MEMORY_TYPE_HOST;
+}
+
+/* UCX makes no callback for what it finishes, or fails, at once. */
+static void report_if_finished(ucs_status_ptr_t request, void *operation)
+{
+    if (!UCS_PTR_IS_PTR(request)) {
+        callbacks.done(operation, error_text(UCS_PTR_STATUS(request)));
+    }
+}
+
+static void *close_endpoint(void *endpoint, bool force)
+{
+    const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                        .flags = force ? UCP_EP_CLOSE_FLAG_FORCE : 0};
+    ucs_status_ptr_t request = ucp_ep_close_nbx(endpoint, &params);
+
+    /* An error means that the peer has gone, which closes the endpoint just as well. */
+    return UCS_PTR_IS_PTR(request) ? request : NULL;
+}
+
+static bool is_pending(void *request)
+{
+    return ucp_request_check_status(request) == UCS_INPROGRESS;
+}
+
+static void send_message(void *endpoint, const void *header, size_t header_size, const void *data,
+                         size_t length, bool on_device, smipc_ucx_protocol_t protocol,
+                         void *operation)
+{
+    static const uint32_t flags[] = {
+        [SMIPC_UCX_EAGER] = UCP_AM_SEND_FLAG_EAGER,
+        [SMIPC_UCX_EITHER] = 0,
+        [SMIPC_UCX_RENDEZVOUS] = UCP_AM_SEND_FLAG_RNDV,
+    };
+    ucp_request_param_t params = parameters(operation, flags[protocol]);
+
+    declare_memory(&params, on_device);
+    report_if_finished(
+        ucp_am_send_nbx(endpoint, MESSAGE_ID, header, header_size, data, length, &params),
+        operation);
+}
+
+static bool try_send(void *endpoint, const void *header, size_t header_size, const void *data,
+                     size_t length)
+{
+    static const ucp_request_param_t params = {
+        .op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+
+    /* A real error recurs, and is reported, when the message is sent the long way. */
+    return ucp_am_send_nbx(endpoint, MESSAGE_ID, header, header_size, data, length, &params) ==
+           NULL;
+}
+
+static void fetch(void *attachment, void *data, size_t length, bool on_device, void *operation)
+{
+    ucp_request_param_t params = parameters(operation, 0);
+
+    params.cb.recv_am = on_fetched;
+    declare_memory(&params, on_device);
+    report_if_finished(ucp_am_recv_data_nbx(worker, attachment, data, length, &params), operation);
+}
+
+static void drop(void *attachment)
+{
+    ucp_am_data_release(worker, attachment);
+}
+
+const smipc_ucx_transport_t smipc_ucx_transport = {
+    start,    stop,         progress, connect_to,    close_endpoint, is_pending, ucp_request_free,
+    try_send, send_message, fetch,    ucm_vm_munmap, drop,
+};

@@ -1,0 +1,58 @@
+/* UCP active messages, in a module of their own. Loading UCX installs signal handlers and memory
+ * hooks and takes time, which neither a job on one node nor one under another PML should pay. */
+#ifndef SMIPC_LANE_UCP_MODULE_H
+#define SMIPC_LANE_UCP_MODULE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum smipc_ucx_protocol {
+    SMIPC_UCX_EAGER,
+    SMIPC_UCX_EITHER, /* as UCX and the user's UCX_* settings see fit */
+    SMIPC_UCX_RENDEZVOUS,
+} smipc_ucx_protocol_t;
+
+/* An error is UCX's text for it, or NULL for success. */
+typedef struct smipc_ucx_callbacks {
+    /* Unless `is_attachment`, the data is valid only during the call. */
+    void (*arrived)(const void *header, size_t header_size, void *data, size_t length,
+                    bool is_attachment);
+    /* May be called before the function that started the operation returns. */
+    void (*done)(void *operation, const char *error);
+    void (*lost)(void *owner, const char *error);
+} smipc_ucx_callbacks_t;
+
+typedef struct smipc_ucx_worker_info {
+    const void *address;
+    size_t address_size;
+    bool supports_cuda;
+} smipc_ucx_worker_info_t;
+
+typedef struct smipc_ucx_transport {
+    const char *(*start)(const smipc_ucx_callbacks_t *callbacks, bool is_threaded,
+                         smipc_ucx_worker_info_t *info);
+    void (*stop)(void);
+    unsigned (*progress)(void);
+    /* With an owner, the peer's death is reported; fewer of UCX's transports can do that. */
+    const char *(*connect)(const void *address, void *owner, void **endpoint);
+    /* Delivers what was sent, unless `force`. Returns NULL, or a request that must be released
+     * before `stop`, whether or not it is still pending. */
+    void *(*close)(void *endpoint, bool force);
+    bool (*is_pending)(void *request);
+    void (*release)(void *request);
+    /* Sends host data only if that can be finished at once. */
+    bool (*try_send)(void *endpoint, const void *header, size_t header_size, const void *data,
+                     size_t length);
+    /* Header and data must stay until `done`. */
+    void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
+                 size_t length, bool on_device, smipc_ucx_protocol_t protocol, void *operation);
+    void (*fetch)(void *attachment, void *data, size_t length, bool on_device, void *operation);
+    /* Drops whatever UCX has registered in a range of addresses. */
+    void (*forget)(void *base, size_t size);
+    /* Not from within `arrived`. */
+    void (*drop)(void *attachment);
+} smipc_ucx_transport_t;
+
+extern const smipc_ucx_transport_t smipc_ucx_transport;
+
+#endif

@@ -1,0 +1,36 @@
+/* One send or receive. It completes when the last of the steps that hold it lets go. */
+#ifndef SMIPC_P2P_REQUEST_H
+#define SMIPC_P2P_REQUEST_H
+
+#include "device/buffer.h"
+#include "p2p/match.h"
+
+typedef struct smipc_request {
+    smipc_posted_t match; /* a receive's pattern, then its message's source and tag */
+    smipc_buffer_t buffer;
+    struct smipc_comm *posted_on; /* NULL unless it waits for a message */
+    size_t received;
+    smipc_status_t status;
+    bool is_cancelled;
+    size_t holds;
+} smipc_request_t;
+
+/* Reported to the runtime once the engine's lock is dropped. Linked through match.link. */
+extern ucs_list_link_t smipc_completed_requests;
+
+static inline void smipc_request_hold(smipc_request_t *request)
+{
+    request->holds++;
+}
+
+static inline void smipc_request_release(smipc_request_t *request, smipc_status_t status)
+{
+    if (status != SMIPC_OK && request->status <= SMIPC_TRUNCATED) {
+        request->status = status;
+    }
+    if (--request->holds == 0) {
+        ucs_list_add_tail(&smipc_completed_requests, &request->match.link);
+    }
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* The values of the MCA parameters, which src/mca/pml/parameters.c documents and checks. */
+#ifndef SMIPC_UTIL_SETTINGS_H
+#define SMIPC_UTIL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    SMIPC_LANE_SHM = 1,
+    SMIPC_LANE_IPC = 2,
+    SMIPC_LANE_UCX = 4
+};
+
+typedef struct smipc_settings {
+    unsigned lanes;
+    size_t eager_limit;
+    size_t ucx_eager_limit;
+    size_t unexpected_limit;
+    size_t staging_size;
+    size_t bounce_size;
+    size_t ipc_cache_entries;
+    size_t ipc_cache_bytes;
+    size_t ipc_min_uses;
+    size_t verbose;
+    bool single_copy;
+    bool ipc_cache;
+    bool stream_aware;
+    bool stats;
+    bool nvtx;
+} smipc_settings_t;
+
+extern smipc_settings_t smipc_settings;
+
+#endif
