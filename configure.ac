@@ -23,6 +23,13 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnin
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+AC_ARG_ENABLE([assertions],
+    [AS_HELP_STRING([--enable-assertions], [check invariants at run time, at a cost in speed])])
+AS_IF([test "$enable_assertions" = yes],
+    [smipc_assertions=1 smipc_assertions_summary=", with assertions"], [smipc_assertions=0])
+AC_DEFINE_UNQUOTED([SMIPC_ENABLE_ASSERTIONS], [$smipc_assertions],
+    [1 to check invariants at run time, else 0.])
+
 AC_ARG_WITH([component-dir],
     [AS_HELP_STRING([--with-component-dir=DIR],
         [where the components go, a directory in LIBDIR @<:@default: LIBDIR/openmpi@:>@])],
@@ -43,7 +50,7 @@ cat <<EOF
 
 smipc $PACKAGE_VERSION
   Prefix:    $prefix
-  Compiler:  $CC $CFLAGS
+  Compiler:  $CC $CFLAGS$smipc_assertions_summary
   Open MPI:  $smipc_ompi_summary
   UCX:       $smipc_ucx_summary
   CUDA:      $smipc_cuda_summary
