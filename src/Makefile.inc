@@ -1,47 +1,130 @@
 engine_sources = \
+    src/util/assert.h \
+    src/util/base.c src/util/base.h \
+    src/util/build.c src/util/build.h \
+    src/util/containers.h \
+    src/util/counters.c src/util/counters.h \
+    src/util/free_list.h \
+    src/util/library.h \
+    src/util/pool.c src/util/pool.h \
+    src/util/runtime.c src/util/runtime.h \
+    src/util/settings.c src/util/settings.h \
+    src/util/tuning.c src/util/tuning.h \
+    src/layout/layout.c src/layout/layout.h \
+    src/layout/pack.c \
+    src/layout/shape.h \
+    src/shm/fd_passing.c src/shm/fd_passing.h \
+    src/shm/ring.h \
+    src/shm/segment.c src/shm/segment.h \
+    src/shm/single_copy.c src/shm/single_copy.h \
+    src/device/buffer.c src/device/buffer.h \
+    src/device/copy.h \
+    src/device/import_cache.c src/device/import_cache.h \
+    src/device/kernel_args.h \
+    src/device/operators.h \
+    src/device/pack.c src/device/pack.h \
+    src/device/region.h \
+    src/lane/am.c src/lane/am.h \
+    src/lane/lane.h \
+    src/lane/pending.c src/lane/pending.h \
+    src/lane/shm.c \
+    src/lane/table.h \
+    src/lane/ucp_module.h \
+    src/lane/ucx.c src/lane/ucx.h \
+    src/p2p/comm.c src/p2p/comm.h \
+    src/p2p/credit.c src/p2p/credit.h \
+    src/p2p/delivery.c src/p2p/delivery.h \
+    src/p2p/fragment.c src/p2p/fragment.h \
+    src/p2p/match.c src/p2p/match.h \
+    src/p2p/p2p.c src/p2p/p2p.h \
+    src/p2p/peer.c src/p2p/peer.h \
+    src/p2p/pipeline.c src/p2p/pipeline.h \
+    src/p2p/protocol.h \
+    src/p2p/protocols/bounce.c \
+    src/p2p/protocols/cuda_ipc.c \
+    src/p2p/protocols/device_eager.c \
+    src/p2p/protocols/inline.c \
+    src/p2p/protocols/single_copy.c \
+    src/p2p/protocols/staged.c src/p2p/protocols/staged.h \
+    src/p2p/protocols/table.h \
+    src/p2p/protocols/zcopy.c \
+    src/p2p/reassembly.c src/p2p/reassembly.h \
+    src/p2p/receive.c src/p2p/receive.h \
+    src/p2p/rendezvous.c src/p2p/rendezvous.h \
+    src/p2p/request.c src/p2p/request.h \
+    src/p2p/revoke.c src/p2p/revoke.h \
+    src/p2p/send.c src/p2p/send.h \
+    src/p2p/slot.h \
+    src/p2p/transfer.c src/p2p/transfer.h \
+    src/p2p/wire.h \
     src/coll/arithmetic.c src/coll/arithmetic.h \
-    src/coll/direct.c src/coll/direct.h src/coll/work.c src/coll/work.h \
-    src/mca/services.c src/mca/services.h \
-    src/util/base.c src/util/base.h src/device/buffer.c src/device/buffer.h src/util/build.c \
-    src/util/build.h src/p2p/comm.c src/p2p/comm.h src/util/containers.h src/util/counters.c \
-    src/util/counters.h src/p2p/delivery.c src/p2p/delivery.h src/p2p/protocols/cuda_ipc.c \
-    src/p2p/protocols/single_copy.c src/engine/engine.c src/engine/engine.h src/engine/lock.c src/engine/lock.h \
-    src/p2p/match.c src/p2p/match.h src/p2p/protocols/device_eager.c src/p2p/peer.c src/p2p/peer.h \
-    src/util/pool.c src/util/pool.h src/p2p/receive.c src/p2p/receive.h src/p2p/request.h \
-    src/p2p/revoke.c src/p2p/revoke.h src/p2p/send.c src/util/settings.c src/util/settings.h \
-    src/engine/smipc.h src/p2p/pipeline.c src/p2p/transfer.c src/p2p/transfer.h src/p2p/wire.h \
-    src/device/gpu.h src/device/import_cache.c src/device/import_cache.h src/device/kernel_args.h \
-    src/layout/layout.c src/layout/layout.h src/layout/pack.c src/layout/shape.h \
-    src/shm/fd_passing.c src/shm/fd_passing.h src/shm/ring.h src/shm/segment.c src/shm/segment.h \
-    src/shm/single_copy.c src/shm/single_copy.h src/lane/ucx.c src/lane/ucx.h \
-    src/lane/ucp_module.h
+    src/coll/collective.h \
+    src/coll/direct.c src/coll/direct.h \
+    src/coll/work.c src/coll/work.h \
+    src/engine/collectives.c src/engine/collectives.h \
+    src/engine/engine.c src/engine/engine.h \
+    src/engine/lock.c src/engine/lock.h \
+    src/engine/messages.c src/engine/messages.h \
+    src/engine/progress.c src/engine/progress.h \
+    src/mca/services.c src/mca/services.h
 cuda_sources = \
-    src/device/bounce.c src/device/context.c src/device/context.h src/device/driver.c src/device/driver.h \
-    src/device/copy_engines/dma.c src/device/export.c src/device/import.c src/device/kernel_module.c src/device/memory.c \
-    src/device/nvtx.c src/device/progress.c src/device/queue.c src/device/owner.c src/device/view.c
+    src/device/bind.c src/device/bind.h \
+    src/device/bounce.c src/device/bounce.h \
+    src/device/context.c src/device/context.h \
+    src/device/context_cache.c src/device/context_cache.h \
+    src/device/copy_engine.h \
+    src/device/copy_engines/dma.c \
+    src/device/copy_engines/kernel.c \
+    src/device/copy_engines/table.h \
+    src/device/device.c src/device/device.h \
+    src/device/driver.c src/device/driver.h \
+    src/device/export.c src/device/export.h \
+    src/device/import.c src/device/import.h \
+    src/device/kernel_module.c src/device/kernel_module.h \
+    src/device/libcuda.c src/device/libcuda.h \
+    src/device/memory.c src/device/memory.h \
+    src/device/nvtx.c src/device/nvtx.h \
+    src/device/owner.c src/device/owner.h \
+    src/device/queue.c src/device/queue.h \
+    src/device/state.h \
+    src/device/submit.c src/device/submit.h \
+    src/device/view.c src/device/view.h
 kernel_sources = src/device/kernel_memory.cuh src/device/kernels.cu src/device/reduce.cuh
 EXTRA_DIST += $(kernel_sources)
 
-# The engine, shared by both components and the preload library.
-pkglib_LTLIBRARIES += src/libsmipc.la
-src_libsmipc_la_SOURCES = $(engine_sources)
-src_libsmipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
+engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
 # A reduction gives the same bits on CPU and GPU only if neither fuses a multiply with an add.
-src_libsmipc_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt -ffp-contract=off
+engine_cflags = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt -ffp-contract=off
 src/device/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
-src_libsmipc_la_LDFLAGS = $(pkglib_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
+engine_ldflags = $(pkglib_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
+
+# All but the tables of lanes, protocols and copy engines, so that a test can link it with others.
+noinst_LTLIBRARIES += src/libengine.la
+src_libengine_la_SOURCES = $(engine_sources)
+src_libengine_la_CPPFLAGS = $(engine_cppflags)
+src_libengine_la_CFLAGS = $(engine_cflags)
+table_sources = src/lane/table.c src/p2p/protocols/table.c
 if HAVE_CUDA
-src_libsmipc_la_SOURCES += $(cuda_sources)
+src_libengine_la_SOURCES += $(cuda_sources)
+table_sources += src/device/copy_engines/table.c
 BUILT_SOURCES += src/device/kernels.fatbin.h
 CLEANFILES += src/device/kernels.fatbin.h
 else
-src_libsmipc_la_SOURCES += src/device/absent.c
+src_libengine_la_SOURCES += src/device/absent.c
 endif
+
+# Shared by both components and the preload library.
+pkglib_LTLIBRARIES += src/libsmipc.la
+src_libsmipc_la_SOURCES = $(table_sources)
+src_libsmipc_la_CPPFLAGS = $(engine_cppflags)
+src_libsmipc_la_CFLAGS = $(engine_cflags)
+src_libsmipc_la_LDFLAGS = $(engine_ldflags)
+src_libsmipc_la_LIBADD = src/libengine.la
 
 # Ranks compare this, so that two that would misread each other refuse to start.
 BUILT_SOURCES += src/source_digest.h
 CLEANFILES += src/source_digest.h
-src/source_digest.h: $(engine_sources) $(cuda_sources) $(kernel_sources)
+src/source_digest.h: $(engine_sources) $(cuda_sources) $(kernel_sources) $(table_sources)
 	$(AM_V_GEN)$(MKDIR_P) src
 	$(AM_V_at)echo "#define SMIPC_SOURCE_DIGEST \"$$(cat $^ | sha256sum | cut -c1-12)\"" > $@
 
@@ -59,4 +142,4 @@ src_mca_pml_smipc_la_SOURCES = \
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy
 src_mca_pml_smipc_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
-dist_pkgdata_DATA += src/mca/pml/help-pml-smipc.txt
+dist_pkgdata_DATA += src/mca/help-smipc.txt

@@ -4,56 +4,35 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 
-#define FOR_EACH(T, expression)                                                                    \
-    for (size_t i = 0; i < bytes / sizeof(T); i++) {                                               \
-        const T a = ((T *)result)[i];                                                              \
-        const T b = ((const T *)operand)[i];                                                       \
-        ((T *)result)[i] = (T)(expression);                                                        \
-    }
-
-/* `Wide` is what to compute in: integers wrap around only when they are unsigned. */
-#define REAL_CASES(T, Wide)                                                                        \
-    case SMIPC_SUM:                                                                                \
-        FOR_EACH(T, (Wide)a + (Wide)b) break;                                                      \
-    case SMIPC_PROD:                                                                               \
-        FOR_EACH(T, (Wide)a *(Wide)b) break;                                                       \
-    case SMIPC_MAX:                                                                                \
-        FOR_EACH(T, a > b ? a : b) break;                                                          \
-    case SMIPC_MIN:                                                                                \
-        FOR_EACH(T, a < b ? a : b) break;
+#define CASE(name, expression)                                                                     \
+    case SMIPC_##name:                                                                             \
+        for (size_t i = 0; i < bytes / sizeof(Element); i++) {                                     \
+            const Element a = ((Element *)result)[i];                                              \
+            const Element b = ((const Element *)operand)[i];                                       \
+            ((Element *)result)[i] = (Element)(expression);                                        \
+        }                                                                                          \
+        break;
 
 #define COMBINER(name)                                                                             \
     static void name(smipc_operator_t op, void *result, const void *operand, size_t bytes)
 
-#define INTEGER(name, T)                                                                           \
+#define SCALAR(name, T, WideT, OPERATORS)                                                          \
     COMBINER(name)                                                                                 \
     {                                                                                              \
+        typedef T Element;                                                                         \
+        typedef WideT Wide;                                                                        \
         switch (op) {                                                                              \
-            REAL_CASES(T, uint64_t)                                                                \
-        case SMIPC_LAND:                                                                           \
-            FOR_EACH(T, a != 0 && b != 0) break;                                                   \
-        case SMIPC_LOR:                                                                            \
-            FOR_EACH(T, a != 0 || b != 0) break;                                                   \
-        case SMIPC_LXOR:                                                                           \
-            FOR_EACH(T, (a != 0) != (b != 0)) break;                                               \
-        case SMIPC_BAND:                                                                           \
-            FOR_EACH(T, a &b) break;                                                               \
-        case SMIPC_BOR:                                                                            \
-            FOR_EACH(T, a | b) break;                                                              \
-        case SMIPC_BXOR:                                                                           \
-            FOR_EACH(T, a ^ b) break;                                                              \
-        }                                                                                          \
-    }
-
-#define REAL_AND_COMPLEX(real_name, complex_name, T)                                               \
-    COMBINER(real_name)                                                                            \
-    {                                                                                              \
-        switch (op) {                                                                              \
-            REAL_CASES(T, T)                                                                       \
+            OPERATORS(CASE)                                                                        \
         default:                                                                                   \
             break;                                                                                 \
         }                                                                                          \
-    }                                                                                              \
+    }
+
+#define INTEGER(name, T) SCALAR(name, T, uint64_t, SMIPC_OPERATORS)
+
+/* C's complex product treats infinities in its own way, so the kernel's is spelt out. */
+#define REAL_AND_COMPLEX(real_name, complex_name, T)                                               \
+    SCALAR(real_name, T, T, SMIPC_REAL_OPERATORS)                                                  \
     COMBINER(complex_name)                                                                         \
     {                                                                                              \
         if (op == SMIPC_SUM) {                                                                     \

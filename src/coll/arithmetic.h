@@ -1,7 +1,7 @@
 #ifndef SMIPC_COLL_ARITHMETIC_H
 #define SMIPC_COLL_ARITHMETIC_H
 
-#include "device/kernel_args.h"
+#include "device/operators.h"
 
 #include <stddef.h>
 

@@ -1,57 +1,59 @@
 /* How the ranks of a direct collective agree.
  *
- * Collectives are numbered, and a rank's seat says how far it has got with which. A rank that is
+ * Collectives are numbered, and a rank's flags say how far it has got with which. A rank that is
  * already past the current one must have skipped it, since nobody leaves a direct collective before
- * all have read the posts. For the same reason `unable` and `done` are still there to be read. */
+ * all have read the arguments. For the same reason `unable` and `done` are still there to be read.
+ */
 #include "config.h"
 
 #include "coll/direct.h"
 
-#include "p2p/comm.h"
 #include "coll/work.h"
+#include "device/bind.h"
+#include "device/export.h"
+#include "device/owner.h"
+#include "shm/segment.h"
 
 enum {
-    POSTED,
-    HAS_READ_POSTS,
+    PUBLISHED,
+    HAS_READ_ARGS,
     DECLINED,
     STAGES
 };
 
-typedef struct seat {
+typedef struct flags {
     _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t stage; /* number * STAGES + stage */
     _Atomic uint64_t unable; /* these three: the last collective of which that was true */
     _Atomic uint64_t failed;
     _Atomic uint64_t done;
-    uint64_t post;
-} seat_t;
+    uint64_t args; /* the segment offset of its smipc_rank_args_t */
+} flags_t;
 
-typedef struct board {
+typedef struct control {
     _Atomic int users;
-    seat_t seats[];
-} board_t;
+    flags_t ranks[];
+} control_t;
 
 struct smipc_team {
-    board_t *board;
-    seat_t *seat;
+    control_t *control;
+    flags_t *flags;
     uint64_t number;
     int rank;
     int size;
-    smipc_chunk_t *post;     /* these two from the first device buffer on */
+    smipc_chunk_t *args;     /* these two from the first device buffer on */
     smipc_team_work_t *work; /* too large for a thread's stack */
 };
 
-static smipc_map_t own_boards; /* chunks by offset */
+static smipc_map_t own_controls; /* chunks by offset */
 
-bool smipc_team_is_possible(smipc_comm_t *comm)
+bool smipc_direct_is_possible(smipc_comm_t *comm)
 {
     bool is_possible = comm->size > 1 && comm->size <= SMIPC_TEAM_LIMIT && SMIPC_HAVE_CUDA &&
-                       (smipc_settings.lanes & SMIPC_LANE_IPC) != 0;
+                       (smipc_settings.lanes & SMIPC_ALLOW_IPC) != 0;
 
-    smipc_lock();
     for (int rank = 0; rank < comm->size && is_possible; rank++) {
-        is_possible = smipc_comm_peer(comm, rank)->local_rank >= 0;
+        is_possible = smipc_peer_is_intra_node(smipc_comm_peer(comm, rank));
     }
-    smipc_unlock();
     return is_possible;
 }
 
@@ -60,79 +62,75 @@ static void put_chunk(void *chunk)
     smipc_pool_put(chunk);
 }
 
-/* A slow rank may read a board after its creator has freed the communicator. */
-static void reap_boards(void)
+/* A slow rank may read a control block after its creator has freed the communicator. */
+static void reap_controls(void)
 {
     size_t cursor = 0;
 
-    for (const smipc_chunk_t *chunk; (chunk = smipc_map_next(&own_boards, &cursor)) != NULL;) {
-        if (atomic_load(&((board_t *)smipc_segment_at(chunk->address))->users) == 0) {
-            put_chunk(smipc_map_take(&own_boards, chunk->address));
+    for (const smipc_chunk_t *chunk; (chunk = smipc_map_next(&own_controls, &cursor)) != NULL;) {
+        if (atomic_load(&((control_t *)smipc_segment_at(chunk->address))->users) == 0) {
+            put_chunk(smipc_map_take(&own_controls, chunk->address));
         }
     }
 }
 
-uint64_t smipc_team_create_board(const smipc_comm_t *comm)
+uint64_t smipc_direct_create_control(const smipc_comm_t *comm)
 {
     static size_t reap_at;
-    const size_t size = sizeof(board_t) + (size_t)comm->size * sizeof(seat_t);
+    const size_t size = sizeof(control_t) + (size_t)comm->size * sizeof(flags_t);
 
-    smipc_lock();
-    if (kh_size(&own_boards) >= reap_at) {
-        reap_boards();
-        reap_at = 2 * (size_t)kh_size(&own_boards) + 16;
+    if (kh_size(&own_controls) >= reap_at) {
+        reap_controls();
+        reap_at = 2 * (size_t)kh_size(&own_controls) + 16;
     }
 
     smipc_chunk_t *chunk = smipc_segment_get_chunk(size);
     const uint64_t offset = chunk->address;
-    board_t *board = memset(smipc_segment_at(offset), 0, size);
+    control_t *control = memset(smipc_segment_at(offset), 0, size);
 
-    atomic_store(&board->users, comm->size);
-    *smipc_map_insert(&own_boards, offset) = chunk;
-    smipc_unlock();
+    atomic_store(&control->users, comm->size);
+    *smipc_map_insert(&own_controls, offset) = chunk;
     return offset;
 }
 
-smipc_team_t *smipc_team_join(smipc_comm_t *comm, int rank, uint64_t board)
+smipc_team_t *smipc_direct_join(const smipc_comm_t *comm, int rank, uint64_t control)
 {
     smipc_team_t *team = smipc_allocate(sizeof(*team));
 
-    smipc_lock();
-    *team = (smipc_team_t){.board = smipc_segment_at(board), .rank = rank, .size = comm->size};
-    team->seat = &team->board->seats[rank];
-    smipc_unlock();
+    *team = (smipc_team_t){.control = smipc_segment_at(control), .rank = rank, .size = comm->size};
+    team->flags = &team->control->ranks[rank];
     return team;
 }
 
-void smipc_team_leave(smipc_team_t *team)
+void smipc_direct_leave(smipc_team_t *team)
 {
-    smipc_lock();
     if (smipc_segment.header != NULL) {
-        atomic_fetch_sub(&team->board->users, 1);
-        smipc_pool_put(team->post);
+        SMIPC_ASSERT(atomic_load(&team->control->users) > 0);
+        atomic_fetch_sub(&team->control->users, 1);
+        smipc_pool_put(team->args);
     }
-    smipc_unlock();
     free(team->work);
     free(team);
 }
 
-void smipc_teams_stop(void)
+void smipc_direct_stop(void)
 {
-    smipc_map_clear(&own_boards, put_chunk);
+    smipc_map_clear(&own_controls, put_chunk);
 }
 
 static void reach(smipc_team_t *team, unsigned stage)
 {
-    atomic_store_explicit(&team->seat->stage, team->number * STAGES + stage, memory_order_release);
+    SMIPC_ASSERT(atomic_load(&team->flags->stage) < team->number * STAGES + stage);
+    atomic_store_explicit(&team->flags->stage, team->number * STAGES + stage, memory_order_release);
 }
 
-void smipc_team_decline(smipc_team_t *team)
+void smipc_direct_decline(smipc_team_t *team)
 {
     team->number++;
     reach(team, DECLINED);
 }
 
-static uint64_t await(const _Atomic uint64_t *word, uint64_t least, void (*wait)(void))
+static uint64_t await(const _Atomic uint64_t *word, uint64_t least, smipc_wait_fn_t wait)
 {
     uint64_t value = 0;
 
@@ -143,7 +141,7 @@ static uint64_t await(const _Atomic uint64_t *word, uint64_t least, void (*wait)
 }
 
 /* The context of the rank's buffers. NULL unless both are exportable device memory of the same. */
-static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_post_t *post)
+static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_rank_args_t *args)
 {
     smipc_buffer_t *buffers[] = {&collective->send, &collective->receive};
     smipc_gpu_context_t *context = NULL;
@@ -151,7 +149,7 @@ static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_post_
     for (int side = 0; side < 2; side++) {
         smipc_buffer_t *buffer = buffers[side];
 
-        post->length[side] = buffer->length;
+        args->length[side] = buffer->length;
         if (buffer->length == 0) {
             continue;
         }
@@ -160,51 +158,48 @@ static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_post_
         }
         smipc_gpu_bind(buffer);
         if (buffer->status != SMIPC_OK || (context != NULL && context != buffer->memory.context) ||
-            smipc_gpu_export(buffer, SMIPC_EVERY_LOCAL_RANK, &post->region[side]) == 0) {
+            smipc_gpu_export(buffer, SMIPC_EVERY_LOCAL_RANK, &args->region[side]) == 0) {
             return NULL;
         }
         context = buffer->memory.context;
-        memcpy(post->gpu, post->region[side].gpu, sizeof(post->gpu));
+        memcpy(args->gpu, args->region[side].gpu, sizeof(args->gpu));
     }
     return context;
 }
 
-static bool write_post(smipc_team_t *team, smipc_collective_t *collective)
+static bool publish_args(smipc_team_t *team, smipc_collective_t *collective)
 {
     const size_t exchanges_size = (size_t)team->size * sizeof(smipc_exchange_t);
 
-    smipc_lock();
-
     const uint64_t now = smipc_gpu_enter();
 
-    if (team->post == NULL) {
-        team->post = smipc_segment_get_chunk(sizeof(smipc_post_t) + exchanges_size);
-        team->seat->post = team->post->address;
+    if (team->args == NULL) {
+        team->args = smipc_segment_get_chunk(sizeof(smipc_rank_args_t) + exchanges_size);
+        team->flags->args = team->args->address;
         team->work = smipc_allocate(sizeof(*team->work));
     }
 
-    smipc_post_t *post = smipc_segment_at(team->post->address);
+    smipc_rank_args_t *args = smipc_segment_at(team->args->address);
     smipc_team_work_t *work = team->work;
 
     work->collective = collective;
     work->rank = team->rank;
     work->size = team->size;
-    work->context = describe(collective, post);
-    post->local_rank = smipc_segment.self;
-    post->owned_at =
-        work->context != NULL && smipc_gpu_is_owned_by(work->context, post->gpu, post->local_rank)
+    work->context = describe(collective, args);
+    args->local_rank = smipc_segment.self;
+    args->owned_at =
+        work->context != NULL && smipc_gpu_is_owned_by(work->context, args->gpu, args->local_rank)
             ? now
             : 0;
-    post->result_position = collective->result_position;
+    args->result_position = collective->result_position;
     if (!collective->is_reduction) {
-        memcpy(post->with, collective->with, exchanges_size);
+        memcpy(args->with, collective->with, exchanges_size);
     }
     smipc_gpu_leave();
-    smipc_unlock();
     return work->context != NULL;
 }
 
-/* A bit for each rank that works: of those on a GPU the last to hold it, or else the lowest. */
+/* A bit for each rank that works: of those on a GPU the last to own it, or else the lowest. */
 static uint64_t choose_workers(const smipc_team_work_t *work)
 {
     uint64_t workers = 0;
@@ -217,11 +212,11 @@ static uint64_t choose_workers(const smipc_team_work_t *work)
             continue;
         }
         for (int rank = first; rank < work->size; rank++) {
-            const smipc_post_t *post = work->posts[rank];
+            const smipc_rank_args_t *args = work->args[rank];
 
-            if (memcmp(post->gpu, work->posts[first]->gpu, sizeof(post->gpu)) == 0) {
+            if (memcmp(args->gpu, work->args[first]->gpu, sizeof(args->gpu)) == 0) {
                 served |= (uint64_t)1 << rank;
-                worker = post->owned_at > work->posts[worker]->owned_at ? rank : worker;
+                worker = args->owned_at > work->args[worker]->owned_at ? rank : worker;
             }
         }
         workers |= (uint64_t)1 << worker;
@@ -229,13 +224,12 @@ static uint64_t choose_workers(const smipc_team_work_t *work)
     return workers;
 }
 
-static uint64_t read_posts(smipc_team_t *team)
+static uint64_t read_args(smipc_team_t *team)
 {
     smipc_team_work_t *work = team->work;
 
-    smipc_lock();
     for (int rank = 0; rank < team->size; rank++) {
-        work->posts[rank] = smipc_segment_at(team->board->seats[rank].post);
+        work->args[rank] = smipc_segment_at(team->control->ranks[rank].args);
     }
 
     const uint64_t workers = choose_workers(work);
@@ -244,64 +238,59 @@ static uint64_t read_posts(smipc_team_t *team)
         work->shares = __builtin_popcountll(workers);
         work->share = __builtin_popcountll(workers & (((uint64_t)1 << team->rank) - 1));
         if (!smipc_team_work_prepare(work)) {
-            atomic_store(&team->seat->unable, team->number);
+            atomic_store(&team->flags->unable, team->number);
         }
     }
     smipc_gpu_leave();
-    smipc_unlock();
     return workers;
 }
 
-static smipc_status_t do_work(smipc_team_t *team, bool is_agreed, void (*wait)(void))
+static smipc_status_t do_work(smipc_team_t *team, bool is_agreed, smipc_wait_fn_t wait)
 {
     smipc_team_work_t *work = team->work;
 
-    smipc_lock();
     if (is_agreed) {
         smipc_team_work_do(work, wait);
     }
     smipc_team_work_clean_up(work);
-    smipc_unlock();
     if (work->status != SMIPC_OK) {
-        atomic_store(&team->seat->failed, team->number);
+        atomic_store(&team->flags->failed, team->number);
     }
-    atomic_store_explicit(&team->seat->done, team->number, memory_order_release);
+    atomic_store_explicit(&team->flags->done, team->number, memory_order_release);
     return work->status;
 }
 
-bool smipc_team_run(smipc_team_t *team, smipc_collective_t *collective, void (*wait)(void),
-                    smipc_status_t *status)
+bool smipc_direct_run(smipc_team_t *team, smipc_collective_t *collective, smipc_wait_fn_t wait,
+                      smipc_status_t *status)
 {
-    const seat_t *seats = team->board->seats;
+    const flags_t *ranks = team->control->ranks;
     const uint64_t number = ++team->number;
-    bool is_agreed = write_post(team, collective);
+    bool is_agreed = publish_args(team, collective);
 
-    reach(team, is_agreed ? POSTED : DECLINED);
+    reach(team, is_agreed ? PUBLISHED : DECLINED);
     for (int rank = 0; rank < team->size && is_agreed; rank++) {
-        is_agreed = await(&seats[rank].stage, number * STAGES, wait) < number * STAGES + DECLINED;
+        is_agreed = await(&ranks[rank].stage, number * STAGES, wait) < number * STAGES + DECLINED;
     }
     if (!is_agreed) {
         return false;
     }
 
-    const uint64_t workers = read_posts(team);
+    const uint64_t workers = read_args(team);
 
-    reach(team, HAS_READ_POSTS);
+    reach(team, HAS_READ_ARGS);
     for (int rank = 0; rank < team->size; rank++) {
-        await(&seats[rank].stage, number * STAGES + HAS_READ_POSTS, wait);
-        is_agreed = is_agreed && atomic_load(&seats[rank].unable) != number;
+        await(&ranks[rank].stage, number * STAGES + HAS_READ_ARGS, wait);
+        is_agreed = is_agreed && atomic_load(&ranks[rank].unable) != number;
     }
     *status = (workers >> team->rank & 1) != 0 ? do_work(team, is_agreed, wait) : SMIPC_OK;
     for (int rank = 0; rank < team->size && is_agreed; rank++) {
         if ((workers >> rank & 1) != 0) {
-            await(&seats[rank].done, number, wait);
-            if (*status == SMIPC_OK && atomic_load(&seats[rank].failed) == number) {
+            await(&ranks[rank].done, number, wait);
+            if (*status == SMIPC_OK && atomic_load(&ranks[rank].failed) == number) {
                 *status = SMIPC_PEER_FAILED;
             }
         }
     }
-    smipc_lock();
     smipc_counters.direct_collectives += is_agreed ? 1 : 0;
-    smipc_unlock();
     return is_agreed;
 }

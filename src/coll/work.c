@@ -3,14 +3,11 @@
 #include "coll/work.h"
 
 #include "coll/arithmetic.h"
-#include "engine/lock.h"
+#include "device/kernel_module.h"
+#include "device/owner.h"
 #include "shm/segment.h"
-
-enum {
-    HOST_STEP = 256 * SMIPC_KIB,
-    HOST_TIME_PER_RANK = 15 * SMIPC_US,
-    HOST_BYTES_PER_NS = 5
-};
+#include "util/assert.h"
+#include "util/tuning.h"
 
 enum {
     SEND,
@@ -19,14 +16,14 @@ enum {
 
 static bool map(smipc_team_work_t *work, int rank, int side)
 {
-    const smipc_post_t *post = work->posts[rank];
+    const smipc_rank_args_t *args = work->args[rank];
     smipc_mapping_t *mapping = &work->mappings[rank][side];
 
-    if (post->length[side] == 0 || mapping->context != NULL) {
+    if (args->length[side] == 0 || mapping->context != NULL) {
         return true;
     }
     if (rank != work->rank) {
-        return smipc_gpu_map(work->context, post->local_rank, &post->region[side], mapping);
+        return smipc_gpu_map(work->context, args->local_rank, &args->region[side], mapping);
     }
     return smipc_gpu_map_own(work->context,
                              side == SEND ? &work->collective->send : &work->collective->receive,
@@ -35,7 +32,7 @@ static bool map(smipc_team_work_t *work, int rank, int side)
 
 static bool shares_gpu(const smipc_team_work_t *work, int rank)
 {
-    return memcmp(work->posts[rank]->gpu, work->posts[work->rank]->gpu, SMIPC_UUID_SIZE) == 0;
+    return memcmp(work->args[rank]->gpu, work->args[work->rank]->gpu, SMIPC_UUID_SIZE) == 0;
 }
 
 /* Each GPU reduces a slice of the elements, for all ranks. */
@@ -52,17 +49,17 @@ static bool prepare_reduction(smipc_team_work_t *work)
     job->first = smipc_min(length, slice * (uint64_t)work->share);
     job->end = smipc_min(length, job->first + slice);
     for (int rank = 0; rank < work->size; rank++) {
-        const smipc_post_t *post = work->posts[rank];
+        const smipc_rank_args_t *args = work->args[rank];
         smipc_operand_t *operand = &job->rank[rank];
 
-        if (post->length[SEND] != length || !map(work, rank, SEND) || !map(work, rank, RECEIVE)) {
+        if (args->length[SEND] != length || !map(work, rank, SEND) || !map(work, rank, RECEIVE)) {
             return false;
         }
         *operand = (smipc_operand_t){.input = work->mappings[rank][SEND].view.origin};
-        if (post->length[RECEIVE] != 0) {
-            operand->output = work->mappings[rank][RECEIVE].view.origin - post->result_position;
-            operand->first = post->result_position;
-            operand->end = operand->first + post->length[RECEIVE];
+        if (args->length[RECEIVE] != 0) {
+            operand->output = work->mappings[rank][RECEIVE].view.origin - args->result_position;
+            operand->first = args->result_position;
+            operand->end = operand->first + args->length[RECEIVE];
         }
         skew |= operand->input | operand->output | operand->first |
                 (operand->end == length ? 0 : operand->end);
@@ -79,9 +76,9 @@ static bool prepare_copies(smipc_team_work_t *work)
 {
     for (int to = 0; to < work->size; to++) {
         for (int from = 0; from < work->size && shares_gpu(work, to); from++) {
-            const uint64_t length = work->posts[from]->with[to].send.length;
+            const uint64_t length = work->args[from]->with[to].send.length;
 
-            if (length > work->posts[to]->with[from].receive.length ||
+            if (length > work->args[to]->with[from].receive.length ||
                 (length != 0 && !(map(work, from, SEND) && map(work, to, RECEIVE)))) {
                 return false;
             }
@@ -105,6 +102,7 @@ static void copied(smipc_gpu_copy_t *copy)
     if (copy->status != SMIPC_OK) {
         work->status = copy->status;
     }
+    SMIPC_ASSERT(work->copies_in_flight > 0);
     work->copies_in_flight--;
 }
 
@@ -118,13 +116,11 @@ static smipc_gpu_copy_t *next_copy(smipc_team_work_t *work, size_t length)
     return copy;
 }
 
-static void await_copies(smipc_team_work_t *work, void (*wait)(void))
+static void await_copies(smipc_team_work_t *work, smipc_wait_fn_t wait)
 {
     smipc_gpu_leave();
     while (work->copies_in_flight != 0) {
-        smipc_unlock();
         wait();
-        smipc_lock();
     }
 }
 
@@ -134,7 +130,7 @@ static smipc_buffer_t buffer_at(const smipc_team_work_t *work, uint64_t origin)
 }
 
 static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets, uint64_t first,
-                                uint64_t end, void (*wait)(void))
+                                uint64_t end, smipc_wait_fn_t wait)
 {
     const smipc_reduction_t *job = &work->reduction;
 
@@ -163,10 +159,12 @@ static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets
 
 /* While the program's kernels run, ours might wait for them for ever. Falling back on Open MPI's
  * algorithm would change the order of the operations, and so the bits, from run to run. */
-static void reduce_on_host(smipc_team_work_t *work, void (*wait)(void))
+static void reduce_on_host(smipc_team_work_t *work, smipc_wait_fn_t wait)
 {
     const smipc_reduction_t *job = &work->reduction;
-    const size_t step = smipc_min(job->end - job->first, HOST_STEP);
+    /* Whole words, so that no element is split. */
+    const size_t step = smipc_min(job->end - job->first,
+                                  smipc_round_up(smipc_tuning.host_reduce_step, SMIPC_REDUCE_WORD));
     const int size = work->size;
     smipc_chunk_t *chunks[SMIPC_TEAM_LIMIT];
     uint64_t offsets[SMIPC_TEAM_LIMIT] = {0};
@@ -183,11 +181,12 @@ static void reduce_on_host(smipc_team_work_t *work, void (*wait)(void))
     }
 }
 
-static void reduce(smipc_team_work_t *work, void (*wait)(void))
+static void reduce(smipc_team_work_t *work, smipc_wait_fn_t wait)
 {
     const size_t length = work->reduction.end - work->reduction.first;
     const size_t time_on_host =
-        (size_t)work->size * (HOST_TIME_PER_RANK + length / HOST_BYTES_PER_NS);
+        (size_t)work->size *
+        (smipc_tuning.host_reduce_latency + length * SMIPC_US / smipc_tuning.host_reduce_rate);
 
     if (length == 0) {
         return;
@@ -203,18 +202,18 @@ static void submit_copies(smipc_team_work_t *work)
 {
     for (int to = 0; to < work->size; to++) {
         for (int from = 0; from < work->size && shares_gpu(work, to); from++) {
-            const smipc_piece_t *piece = &work->posts[from]->with[to].send;
+            const smipc_piece_t *piece = &work->args[from]->with[to].send;
 
             if (piece->length != 0) {
                 smipc_gpu_copy_between(next_copy(work, piece->length), &work->mappings[from][SEND],
                                        piece->position, &work->mappings[to][RECEIVE],
-                                       work->posts[to]->with[from].receive.position);
+                                       work->args[to]->with[from].receive.position);
             }
         }
     }
 }
 
-void smipc_team_work_do(smipc_team_work_t *work, void (*wait)(void))
+void smipc_team_work_do(smipc_team_work_t *work, smipc_wait_fn_t wait)
 {
     const size_t size = (size_t)work->size;
     const bool is_reduction = work->collective->is_reduction;

@@ -2,26 +2,26 @@
 #ifndef SMIPC_COLL_WORK_H
 #define SMIPC_COLL_WORK_H
 
-#include "coll/direct.h"
-#include "device/gpu.h"
+#include "coll/collective.h"
+#include "device/submit.h"
 
 /* A rank's part in a collective, as the others see it in the segment. */
-typedef struct smipc_post {
+typedef struct smipc_rank_args {
     uint8_t gpu[SMIPC_UUID_SIZE];
     int local_rank;
-    uint64_t owned_at; /* when it posted, if it held the GPU then */
+    uint64_t owned_at; /* when it published them, if it owned the GPU then */
     uint64_t result_position;
     uint64_t length[2]; /* of the send and the receive buffer */
     smipc_region_t region[2];
     smipc_exchange_t with[];
-} smipc_post_t;
+} smipc_rank_args_t;
 
 typedef struct smipc_team_work {
     const smipc_collective_t *collective;
     smipc_gpu_context_t *context;
     int rank;
     int size;
-    const smipc_post_t *posts[SMIPC_TEAM_LIMIT];
+    const smipc_rank_args_t *args[SMIPC_TEAM_LIMIT];
     int share; /* this rank's number among those that work */
     int shares;
     smipc_mapping_t mappings[SMIPC_TEAM_LIMIT][2];
@@ -31,10 +31,9 @@ typedef struct smipc_team_work {
     smipc_status_t status;
 } smipc_team_work_t;
 
-/* All need the engine's lock. False if a buffer is out of reach or the ranks' counts disagree. */
+/* False if a buffer is out of reach or the ranks' counts disagree. */
 bool smipc_team_work_prepare(smipc_team_work_t *work);
-/* Drops the lock while it calls `wait`. */
-void smipc_team_work_do(smipc_team_work_t *work, void (*wait)(void));
+void smipc_team_work_do(smipc_team_work_t *work, smipc_wait_fn_t wait);
 /* Also after a preparation that failed. */
 void smipc_team_work_clean_up(smipc_team_work_t *work);
 

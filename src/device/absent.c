@@ -1,20 +1,33 @@
-/* Stands in for src/gpu in a build without CUDA, where every buffer is host memory. */
+/* Stands in for the device layer in a build without CUDA, where every buffer is host memory. */
 #include "config.h"
 
-#include "engine/smipc.h"
-#include "device/gpu.h"
+#include "device/bind.h"
+#include "device/bounce.h"
+#include "device/context.h"
+#include "device/device.h"
+#include "device/export.h"
+#include "device/import.h"
+#include "device/kernel_module.h"
+#include "device/nvtx.h"
+#include "device/owner.h"
+#include "device/submit.h"
+#include "device/view.h"
+
+#include <stdlib.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 
 /* clang-format off */
-bool smipc_gpu_in_use;
+smipc_gpu_context_t *smipc_gpu_contexts;
 
 bool smipc_supports_cuda(void) { return false; }
 bool smipc_is_device_memory(const void *address) { return false; }
 void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation)) {}
 void smipc_gpu_stop(void) {}
-void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t highest) {}
+smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
+                                     bool *on_device, smipc_gpu_memory_t *memory)
+{ return SMIPC_OK; }
 void smipc_gpu_forget_layout(smipc_layout_t *layout) {}
 void smipc_gpu_unmap(smipc_mapping_t *mapping) {}
 void smipc_gpu_revoke(int local_rank, uint64_t allocation) {}

@@ -1,13 +1,14 @@
-/* Device memory with a cudaIpc handle, for messages between two buffers that have none. It grows
- * with the data in flight, since every refill costs ranks that share a GPU two context switches. */
 #include "config.h"
 
-#include "util/settings.h"
+#include "device/bounce.h"
+
 #include "device/context.h"
+#include "device/state.h"
+#include "util/settings.h"
+#include "util/tuning.h"
 
 enum {
-    BLOCK_SIZE = 2 * SMIPC_BOUNCE_FRAGMENT,
-    SHARE_OF_FREE_MEMORY = 8, /* the program's own allocations come first */
+    BLOCK_SIZE = 32 * SMIPC_MIB
 };
 
 static bool add_block(smipc_pool_t *pool, uint64_t *block)
@@ -24,7 +25,7 @@ static bool add_block(smipc_pool_t *pool, uint64_t *block)
     }
 
     const bool is_allocated = SMIPC_CUDA_TRY(cuMemGetInfo, &free_memory, &total_memory) &&
-                              size <= free_memory / SHARE_OF_FREE_MEMORY &&
+                              size <= free_memory / smipc_tuning.bounce_share &&
                               SMIPC_CUDA_TRY(cuMemAlloc, &memory, BLOCK_SIZE);
 
     smipc_gpu_pop_context();
@@ -36,9 +37,9 @@ static bool add_block(smipc_pool_t *pool, uint64_t *block)
     return is_allocated;
 }
 
-void smipc_bounce_init(smipc_bounce_t *bounce)
+void smipc_bounce_init(smipc_gpu_context_t *context)
 {
-    *bounce = (smipc_bounce_t){.pool = {.block_size = BLOCK_SIZE, .grow = add_block}};
+    context->bounce = (smipc_bounce_t){.pool = {.block_size = BLOCK_SIZE, .grow = add_block}};
 }
 
 smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,

@@ -2,24 +2,8 @@
 #ifndef SMIPC_DEVICE_BUFFER_H
 #define SMIPC_DEVICE_BUFFER_H
 
-#include "util/base.h"
+#include "device/memory.h"
 #include "layout/layout.h"
-
-typedef struct smipc_gpu_context smipc_gpu_context_t;
-
-/* What the driver says of the allocation under a device buffer. */
-typedef struct smipc_gpu_memory {
-    smipc_gpu_context_t *context; /* NULL until smipc_gpu_bind */
-    void *owner;                  /* the CUcontext; pool and VMM memory have none */
-    uint64_t id;
-    uint64_t base;
-    uint64_t size;
-    int device;
-    bool is_managed;
-    bool has_handle;
-    bool is_exceeded; /* the buffer goes on into other allocations */
-    bool is_ordered;  /* plain cudaMemcpy calls on it return only when done */
-} smipc_gpu_memory_t;
 
 typedef struct smipc_buffer {
     uintptr_t origin;
@@ -35,6 +19,12 @@ typedef struct smipc_buffer {
 void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length);
 void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_layout_t *layout,
                               size_t count);
+
+/* For memory that is known to be the host's. */
+static inline smipc_buffer_t smipc_host_buffer(void *address, size_t length)
+{
+    return (smipc_buffer_t){.origin = (uintptr_t)address, .length = length};
+}
 
 /* For host buffers. */
 static inline void smipc_buffer_read(const smipc_buffer_t *buffer, size_t position, size_t length,
@@ -58,8 +48,5 @@ static inline void smipc_buffer_write(const smipc_buffer_t *buffer, size_t posit
         __builtin_memcpy((void *)(buffer->origin + position), packed, length);
     }
 }
-
-/* Packs a whole host or bound device buffer, and waits for that. */
-smipc_status_t smipc_buffer_read_all(const smipc_buffer_t *buffer, void *packed);
 
 #endif

@@ -1,12 +1,14 @@
-/* The allocations that were offered to other processes. CUDA gives no notice of a free, and a
- * peer's mapping keeps freed memory allocated, so the cache asks the driver what still exists. */
 #include "config.h"
 
-#include "util/counters.h"
+#include "device/export.h"
+
 #include "device/context.h"
+#include "device/state.h"
+#include "device/view.h"
+#include "util/counters.h"
+#include "util/tuning.h"
 
 enum {
-    SWEEP_STEP = 32,
     RANKS_PER_WORD = 64
 };
 
@@ -67,7 +69,7 @@ static void sweep(size_t count)
 
 void smipc_exports_sweep_some(void)
 {
-    sweep(SWEEP_STEP);
+    sweep(smipc_tuning.sweep_step);
 }
 
 void smipc_exports_sweep_all(void)

@@ -1,13 +1,15 @@
-/* Opens and closes other processes' allocations. */
 #include "config.h"
 
+#include "device/import.h"
+
+#include "device/context.h"
+#include "device/state.h"
+#include "device/view.h"
 #include "util/counters.h"
 #include "util/settings.h"
-#include "device/context.h"
+#include "util/tuning.h"
 
 enum {
-    CLOSE_PATIENCE = 400 * SMIPC_US,   /* an idle check may have to sit through a context switch */
-    MAKE_WAY_PATIENCE = 50 * SMIPC_MS, /* before a message is staged instead */
     GPU_PAGE = 2 * SMIPC_MIB,
 };
 
@@ -34,7 +36,7 @@ static bool trim(smipc_gpu_context_t *context, size_t incoming)
     if (!smipc_gpu_push_context(context)) {
         return false;
     }
-    if (!smipc_settings.ipc_cache || smipc_context_is_idle(context, CLOSE_PATIENCE)) {
+    if (!smipc_settings.ipc_cache || smipc_context_is_idle(context, smipc_tuning.unmap_timeout)) {
         for (; victim != NULL; victim = smipc_import_cache_victim(&context->imports, incoming)) {
             if (victim->is_stale) {
                 smipc_counters.import_revocations++;
@@ -127,7 +129,7 @@ static bool close_overlapping(smipc_gpu_context_t *context, int local_rank, uint
         }
         smipc_import_cache_mark_stale(&context->imports, import);
         smipc_imports_need_closing = true;
-        if (!smipc_context_is_idle(context, MAKE_WAY_PATIENCE)) {
+        if (!smipc_context_is_idle(context, smipc_tuning.stale_mapping_timeout)) {
             return false;
         }
         SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
@@ -167,7 +169,7 @@ static CUresult make_way_and_open(smipc_gpu_context_t *context,
 }
 
 static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *allocation,
-                        smipc_import_t *import, bool *is_passing)
+                        smipc_import_t *import, bool *is_transient)
 {
     static bool has_warned;
     CUdeviceptr address = 0;
@@ -184,8 +186,8 @@ static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *
         return true;
     }
     smipc_counters.fallback_ipc_open++;
-    *is_passing = result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_ALREADY_MAPPED;
-    if (!*is_passing && !has_warned) {
+    *is_transient = result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_ALREADY_MAPPED;
+    if (!*is_transient && !has_warned) {
         has_warned = true;
         smipc_warn("ipc-refused", "cuIpcOpenMemHandle", smipc_cuda_error_name(result));
     }
@@ -193,7 +195,7 @@ static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *
 }
 
 static smipc_import_t *acquire(smipc_gpu_context_t *context, int local_rank, const uint8_t *gpu,
-                               const smipc_allocation_t *allocation, bool *is_passing)
+                               const smipc_allocation_t *allocation, bool *is_transient)
 {
     smipc_import_t *cached = smipc_import_cache_find(&context->imports, local_rank, allocation->id);
 
@@ -214,7 +216,7 @@ static smipc_import_t *acquire(smipc_gpu_context_t *context, int local_rank, con
     if (import.on_other_gpu && !can_reach(context, gpu)) {
         return NULL;
     }
-    if (!open_handle(context, allocation, &import, is_passing)) {
+    if (!open_handle(context, allocation, &import, is_transient)) {
         return NULL;
     }
     smipc_counters.import_misses++;
@@ -234,15 +236,15 @@ bool smipc_gpu_map(smipc_gpu_context_t *context, int local_rank, const smipc_reg
 {
     *mapping = (smipc_mapping_t){.view = region->view, .context = context};
     mapping->data =
-        acquire(context, local_rank, region->gpu, &region->data, &mapping->failure_is_passing);
+        acquire(context, local_rank, region->gpu, &region->data, &mapping->failure_is_transient);
     if (mapping->data == NULL) {
         return false;
     }
     mapping->view.origin += mapping->data->mapped_at - region->data.base;
     mapping->on_other_gpu = mapping->data->on_other_gpu;
     if (region->view.shape.roots != 0) {
-        mapping->table =
-            acquire(context, local_rank, region->gpu, &region->table, &mapping->failure_is_passing);
+        mapping->table = acquire(context, local_rank, region->gpu, &region->table,
+                                 &mapping->failure_is_transient);
         if (mapping->table == NULL) {
             smipc_gpu_unmap(mapping);
             return false;

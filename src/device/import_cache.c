@@ -2,6 +2,8 @@
 
 #include "device/import_cache.h"
 
+#include "util/assert.h"
+
 /* The driver numbers a process's allocations from 1, so ids leave the top bits free. */
 static uint64_t identity(int local_rank, uint64_t id)
 {
@@ -24,6 +26,7 @@ smipc_import_t *smipc_import_cache_add(smipc_import_cache_t *cache, const smipc_
 {
     smipc_import_t *entry = smipc_allocate(sizeof(*entry));
 
+    SMIPC_ASSERT(smipc_import_cache_find(cache, import->local_rank, import->id) == NULL);
     *entry = *import;
     entry->users = 1;
     ucs_list_head_init(&entry->link);
@@ -52,6 +55,7 @@ static void file_if_unused(smipc_import_cache_t *cache, smipc_import_t *import)
 
 void smipc_import_cache_release(smipc_import_cache_t *cache, smipc_import_t *import)
 {
+    SMIPC_ASSERT(import->users > 0);
     import->users--;
     file_if_unused(cache, import);
 }

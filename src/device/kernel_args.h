@@ -2,6 +2,7 @@
 #ifndef SMIPC_DEVICE_KERNEL_ARGS_H
 #define SMIPC_DEVICE_KERNEL_ARGS_H
 
+#include "device/operators.h"
 #include "layout/shape.h"
 
 #include <stdint.h>
@@ -62,32 +63,6 @@ enum {
     SMIPC_TEAM_LIMIT = 64, /* ranks in a direct collective */
     SMIPC_REDUCE_WORD = 16
 };
-
-typedef enum smipc_operator {
-    SMIPC_SUM, /* these two for every kind of number */
-    SMIPC_PROD,
-    SMIPC_MAX, /* these two not for complex ones */
-    SMIPC_MIN,
-    SMIPC_LAND, /* the rest for integers */
-    SMIPC_LOR,
-    SMIPC_LXOR,
-    SMIPC_BAND,
-    SMIPC_BOR,
-    SMIPC_BXOR,
-} smipc_operator_t;
-
-typedef enum smipc_number_kind {
-    SMIPC_SIGNED,
-    SMIPC_UNSIGNED,
-    SMIPC_REAL,
-    SMIPC_COMPLEX,
-} smipc_number_kind_t;
-
-typedef struct smipc_arithmetic {
-    smipc_operator_t op;
-    smipc_number_kind_t kind;
-    uint32_t element_size;
-} smipc_arithmetic_t;
 
 /* The result's bytes [first, end) go to `output` plus their position. */
 typedef struct smipc_operand {

@@ -1,15 +1,15 @@
-/* Tells host from device memory, and orders smipc's copies after the program's plain ones. */
 #include "config.h"
 
-#include "util/settings.h"
-#include "engine/smipc.h"
-#include "device/context.h"
+#include "device/memory.h"
+
+#include "device/driver.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 enum {
-    CONTEXT_SYNC_MEMOPS = 0x80, /* named by CUDA 12.1 and later */
     START_BRK_FIELD = 47,
     MAIN_STACK_DEPTH = 8 * SMIPC_MIB, /* no other thread's stack lies this close to the top */
 };
@@ -70,6 +70,12 @@ void smipc_memory_start(void)
     stack_top = getauxval(AT_RANDOM); /* the kernel puts those bytes above the first frame */
 }
 
+bool smipc_supports_cuda(void)
+{
+    smipc_cuda_load();
+    return smipc_cuda_is_loaded;
+}
+
 /* Small messages mostly come from the brk heap or the main stack, where CUDA maps nothing. Asking
  * the driver would be a third of their latency. */
 static bool is_surely_host(uintptr_t address)
@@ -96,8 +102,8 @@ static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory
     unsigned has_handle = 0;
     unsigned is_ordered = 0;
 
-    void *values[] = {&type,         &found.owner, &found.id,   &found.base, &found.size,
-                      &found.device, &is_managed,  &has_handle, &is_ordered};
+    void *values[] = {&type,         &found.cu_context, &found.id,   &found.base, &found.size,
+                      &found.device, &is_managed,       &has_handle, &is_ordered};
     const CUresult result = smipc_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(values[0]),
                                                               attributes, values, address);
 
@@ -109,7 +115,7 @@ static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory
                smipc_cuda_check(result, "cuPointerGetAttributes");
     }
     *on_device = type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ||
-                 (type == CU_MEMORYTYPE_HOST && found.owner == NULL &&
+                 (type == CU_MEMORYTYPE_HOST && found.cu_context == NULL &&
                   is_reached_by_device(address, &found.device));
     if (*on_device) {
         found.is_managed = is_managed != 0;
@@ -130,92 +136,42 @@ bool smipc_is_device_memory(const void *address)
            (!query((uintptr_t)address, &on_device, &memory) || (on_device && !memory.is_managed));
 }
 
-static void check_far_end(smipc_buffer_t *buffer, uintptr_t last_byte)
+static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
+                                    const smipc_gpu_memory_t *start)
 {
-    smipc_gpu_memory_t memory;
+    smipc_gpu_memory_t end;
     bool on_device = false;
 
-    if (!query(last_byte, &on_device, &memory)) {
-        buffer->status = SMIPC_GPU_FAILED;
-    } else if (on_device != buffer->on_device ||
-               (on_device && (memory.device != buffer->memory.device ||
-                              (memory.owner != NULL && buffer->memory.owner != NULL &&
-                               memory.owner != buffer->memory.owner)))) {
-        smipc_warn("mixed-memory");
-        buffer->status = SMIPC_MIXED_MEMORY;
+    if (!query(last_byte, &on_device, &end)) {
+        return SMIPC_GPU_FAILED;
     }
+    if (on_device != starts_on_device ||
+        (on_device &&
+         (end.device != start->device || (end.cu_context != NULL && start->cu_context != NULL &&
+                                          end.cu_context != start->cu_context)))) {
+        smipc_warn("mixed-memory");
+        return SMIPC_MIXED_MEMORY;
+    }
+    return SMIPC_OK;
 }
 
-void smipc_gpu_classify(smipc_buffer_t *buffer, uintptr_t lowest, uintptr_t highest)
+smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
+                                     bool *on_device, smipc_gpu_memory_t *memory)
 {
-    smipc_gpu_memory_t *memory = &buffer->memory;
-
     if (!smipc_cuda_is_loaded) {
-        return;
+        return SMIPC_OK;
     }
-    if (!is_surely_host(lowest) && !query(lowest, &buffer->on_device, memory)) {
-        buffer->status = SMIPC_GPU_FAILED;
-    } else if (buffer->on_device && highest > memory->base + memory->size) {
+    if (!is_surely_host(lowest) && !query(lowest, on_device, memory)) {
+        return SMIPC_GPU_FAILED;
+    }
+    if (*on_device && highest > memory->base + memory->size) {
         /* Neither a handle nor an attribute covers more than one allocation. */
         memory->is_exceeded = true;
         memory->has_handle = memory->is_ordered = false;
-        check_far_end(buffer, highest - 1);
-    } else if (!buffer->on_device && buffer->layout != NULL &&
-               highest - lowest > plausible_host_span) {
-        check_far_end(buffer, highest - 1);
+        return check_far_end(highest - 1, true, memory);
     }
-}
-
-/* SYNC_MEMOPS serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the
- * copies that are pending. The context has a flag to the same effect, but setting that waits for
- * all kernels. Until there are none, wait only for the streams of plain copies. */
-static bool order_context(smipc_gpu_context_t *context)
-{
-    unsigned flags = 0;
-
-    if (smipc_cuda.set_context_flags != NULL &&
-        smipc_context_is_idle(context, SMIPC_IDLE_CHECK_PATIENCE) &&
-        SMIPC_CUDA_TRY(cuCtxGetFlags, &flags) &&
-        SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS)) {
-        context->orders_all_memory = true;
+    if (!*on_device && is_sparse && highest - lowest > plausible_host_span) {
+        return check_far_end(highest - 1, false, memory);
     }
-    return SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY) &&
-           SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD);
-}
-
-/* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. */
-static bool order_plain_copies(const smipc_gpu_memory_t *memory)
-{
-    static const unsigned enable = 1;
-
-    if (!smipc_settings.stream_aware &&
-        (memory->is_ordered || memory->context->orders_all_memory)) {
-        return true;
-    }
-    if (!smipc_gpu_push_context(memory->context)) {
-        return false;
-    }
-
-    const bool is_ordered =
-        smipc_settings.stream_aware
-            ? smipc_cuda_check(smipc_cuda.cuCtxSynchronize(), "cuCtxSynchronize")
-            : (memory->has_handle &&
-               SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-                              memory->base)) ||
-                  order_context(memory->context);
-
-    smipc_gpu_pop_context();
-    return is_ordered;
-}
-
-void smipc_gpu_bind(smipc_buffer_t *buffer)
-{
-    if (buffer->status == SMIPC_OK) {
-        buffer->memory.context = smipc_context_for(&buffer->memory);
-        if (buffer->memory.context == NULL || !order_plain_copies(&buffer->memory)) {
-            buffer->status = SMIPC_GPU_FAILED;
-        } else {
-            smipc_kernels_load_if_idle(buffer->memory.context);
-        }
-    }
+    return SMIPC_OK;
 }

@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "device/gpu.h"
+#include "device/nvtx.h"
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -1,21 +1,15 @@
-/* Processes on one GPU take turns, and each change costs about 140 us. The driver does not say
- * whose turn it is, so it is inferred from who has been outside MPI and for how long. A wrong guess
- * costs time, never correctness. */
 #include "config.h"
 
+#include "device/owner.h"
+
 #include "device/context.h"
+#include "device/region.h"
+#include "device/state.h"
+#include "util/tuning.h"
 
 enum {
-    LAUNCH_TIME = 2500,        /* no kernel is launched faster */
-    TURN_TIME = 60 * SMIPC_US, /* nor run and awaited faster by a process whose turn it is not */
-    AWAY_TIME = 30 * SMIPC_US, /* longer than smipc's own driver calls */
-    HEARTBEAT = 2 * SMIPC_US,  /* spares the readers of last_in_mpi a cache miss on every look */
-    LONGEST_STAY = 300 * SMIPC_US,
-    PUSHES_WORTH_A_SWITCH = 256,
     MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
 };
-
-uint64_t smipc_compute_epoch = 1;
 
 static uint64_t last_in_mpi;
 static uint64_t last_heartbeat;
@@ -51,14 +45,14 @@ void smipc_owner_join(smipc_gpu_context_t *context)
     smipc_owner_take(context);
 }
 
-static bool holds(const smipc_gpu_owner_t *owner, int local_rank)
+static bool is_owner(const smipc_gpu_owner_t *owner, int local_rank)
 {
     return atomic_load_explicit(&owner->local_rank, memory_order_relaxed) == (uint64_t)local_rank;
 }
 
 static void set_owner(smipc_gpu_owner_t *owner, int local_rank)
 {
-    if (owner != NULL && !holds(owner, local_rank)) {
+    if (owner != NULL && !is_owner(owner, local_rank)) {
         atomic_store_explicit(&owner->local_rank, (uint64_t)local_rank, memory_order_relaxed);
         atomic_fetch_add_explicit(&owner->changes, 1, memory_order_relaxed);
     }
@@ -69,7 +63,7 @@ void smipc_owner_take(smipc_gpu_context_t *context)
     set_owner(context->owner, smipc_segment.self);
 }
 
-/* A push has to wait for the receiver's answer, where a pull overlaps with the sender's next sends.
+/* A push has to wait for the receiver's CTS, where a pull overlaps with the sender's next sends.
  * So a long run of pushes to one rank, with no kernel in between, is worth one switch. */
 void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push)
 {
@@ -80,7 +74,7 @@ void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push
 
 void smipc_owner_hand_over_if_due(smipc_gpu_context_t *context)
 {
-    if (context->pushes_in_a_row >= PUSHES_WORTH_A_SWITCH) {
+    if (context->pushes_in_a_row >= smipc_tuning.pushes_per_switch) {
         context->pushes_in_a_row = 0;
         set_owner(context->owner, context->last_peer);
     }
@@ -93,7 +87,7 @@ bool smipc_owner_is_contested(const smipc_gpu_context_t *context)
     for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
         if ((atomic_load_explicit(&local_rank_at(local_rank)->gpus, memory_order_relaxed) & gpu) !=
                 0 &&
-            smipc_gpu_is_away(local_rank, AWAY_TIME)) {
+            smipc_gpu_is_away(local_rank, smipc_tuning.away_time)) {
             return true;
         }
     }
@@ -103,12 +97,12 @@ bool smipc_owner_is_contested(const smipc_gpu_context_t *context)
 bool smipc_owner_is_self(const smipc_gpu_context_t *context)
 {
     return context->owner == NULL ||
-           (holds(context->owner, smipc_segment.self) && !smipc_owner_is_contested(context));
+           (is_owner(context->owner, smipc_segment.self) && !smipc_owner_is_contested(context));
 }
 
 bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank)
 {
-    return context->owner != NULL && holds(context->owner, local_rank) &&
+    return context->owner != NULL && is_owner(context->owner, local_rank) &&
            memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) == 0;
 }
 
@@ -123,7 +117,7 @@ bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds)
 static void note_presence(uint64_t now)
 {
     last_in_mpi = now;
-    if (now - last_heartbeat > HEARTBEAT) {
+    if (now - last_heartbeat > smipc_tuning.heartbeat) {
         last_heartbeat = now;
         atomic_store_explicit(&local_rank_at(smipc_segment.self)->last_in_mpi, now,
                               memory_order_relaxed);
@@ -134,10 +128,10 @@ uint64_t smipc_gpu_enter(void)
 {
     const uint64_t now = smipc_now();
 
-    if (now - last_in_mpi > LAUNCH_TIME) {
+    if (now - last_in_mpi > smipc_tuning.launch_time) {
         smipc_compute_epoch++;
     }
-    if (now - last_in_mpi > TURN_TIME) {
+    if (now - last_in_mpi > smipc_tuning.owner_time) {
         for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
             smipc_owner_take(each);
             each->pushes_in_a_row = 0;
@@ -151,7 +145,7 @@ void smipc_gpu_stay(void)
 {
     last_heartbeat = 0;
     atomic_store_explicit(&local_rank_at(smipc_segment.self)->last_in_mpi,
-                          last_in_mpi + LONGEST_STAY, memory_order_relaxed);
+                          last_in_mpi + smipc_tuning.stay_time, memory_order_relaxed);
 }
 
 uint64_t smipc_gpu_clock(void)

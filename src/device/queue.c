@@ -1,19 +1,17 @@
-/* Collects copies, launches each batch in the cheapest way, and notices when it is done. */
 #include "config.h"
 
+#include "device/queue.h"
+
 #include "device/context.h"
+#include "device/copy_engines/table.h"
+#include "device/owner.h"
+#include "util/assert.h"
+#include "util/runtime.h"
+#include "util/settings.h"
+#include "util/tuning.h"
 
 #include <math.h>
-
-/* Microseconds, as measured on an H200. Only their proportions matter. */
-static const double kernel_cost = 9;
-static const double idle_check_cost = 4;
-static const double switch_cost = 140;
-
-enum {
-    ENGINE_SIZED = 128 * SMIPC_KIB, /* off the GPU, copies this large gain nothing from a kernel */
-    HEALTH_CHECK_INTERVAL = SMIPC_MS,
-};
+#include <stdio.h>
 
 static UCS_LIST_HEAD(failed);
 static size_t copies_in_flight;
@@ -44,14 +42,13 @@ bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue)
     return queue->stream != NULL;
 }
 
-static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
-                   bool has_views)
+void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
+                        bool is_described)
 {
     smipc_queue_t *queue = &context->queues[route];
 
     copies_in_flight++;
-    copy->reduction = NULL;
-    if (has_views && !context->is_broken && smipc_queue_open(context, queue)) {
+    if (is_described && !context->is_broken && smipc_queue_open(context, queue)) {
         copy->status = SMIPC_OK;
         copy->flag = queue->flag_chunk->address;
         copy->sequence = queue->last_sequence + 1;
@@ -60,71 +57,6 @@ static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_
         copy->status = SMIPC_GPU_FAILED;
         ucs_list_add_tail(&failed, &copy->link);
     }
-}
-
-static bool is_usable(smipc_gpu_context_t *context)
-{
-    return smipc_context_is_alive(context) ||
-           smipc_cuda_check(CUDA_ERROR_CONTEXT_IS_DESTROYED, "a copy");
-}
-
-static bool staging_view(smipc_gpu_context_t *context, uint64_t offset, smipc_view_t *view)
-{
-    *view = (smipc_view_t){0};
-    if (is_usable(context) && smipc_gpu_push_context(context)) {
-        view->origin = smipc_context_reach(context, offset);
-        smipc_gpu_pop_context();
-    }
-    return view->origin != 0;
-}
-
-void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                            uint64_t offset)
-{
-    smipc_gpu_context_t *context = buffer->memory.context;
-
-    submit(context, SMIPC_ROUTE_TO_HOST, copy,
-           staging_view(context, offset, &copy->to) &&
-               smipc_view_of(buffer, position, &copy->from));
-}
-
-void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                              uint64_t offset)
-{
-    smipc_gpu_context_t *context = buffer->memory.context;
-
-    submit(context, SMIPC_ROUTE_FROM_HOST, copy,
-           staging_view(context, offset, &copy->from) &&
-               smipc_view_of(buffer, position, &copy->to));
-}
-
-void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                           const smipc_mapping_t *mapping, bool push)
-{
-    *(push ? &copy->to : &copy->from) = mapping->view;
-    submit(mapping->context, mapping->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
-           copy,
-           is_usable(mapping->context) &&
-               smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
-}
-
-void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
-                            size_t from_position, const smipc_mapping_t *to, size_t to_position)
-{
-    copy->from = from->view;
-    copy->from.position += from_position;
-    copy->to = to->view;
-    copy->to.position += to_position;
-    submit(to->context,
-           from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
-           copy, is_usable(to->context));
-}
-
-void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
-                      const smipc_reduction_t *reduction)
-{
-    submit(context, SMIPC_ROUTE_SAME_GPU, copy, is_usable(context));
-    copy->reduction = reduction;
 }
 
 static void fail_all(ucs_list_link_t *copies)
@@ -158,7 +90,8 @@ void smipc_queue_fail(smipc_queue_t *queue)
     fail_all(&queue->submitted);
 }
 
-/* Peers wait for the flag to pass a sequence, so after a failure it must never move again. */
+/* Peers wait for the flag to pass a sequence number, so after a failure it must never move again.
+ */
 static void break_down(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
     context->is_broken = true;
@@ -166,73 +99,40 @@ static void break_down(smipc_gpu_context_t *context, smipc_queue_t *queue)
     smipc_queue_fail(queue);
 }
 
-static bool has_engine_sized_copies(const smipc_queue_t *queue)
+static const smipc_copy_engine_t *choose_engine(smipc_gpu_context_t *context,
+                                                const smipc_queue_t *queue)
 {
-    const smipc_gpu_copy_t *copy = NULL;
-    size_t bytes = 0;
-    size_t count = 0;
+    const smipc_copy_engine_t *cheapest = smipc_copy_engines[0];
+    double least = INFINITY;
 
-    ucs_list_for_each(copy, &queue->submitted, link)
-    {
-        if (!smipc_shape_is_contiguous(&copy->from.shape) ||
-            !smipc_shape_is_contiguous(&copy->to.shape)) {
-            return false;
+    for (const smipc_copy_engine_t *const *engine = smipc_copy_engines; *engine != NULL; engine++) {
+        const double cost = (*engine)->cost(context, queue, least);
+
+        if (cost < least) {
+            least = cost;
+            cheapest = *engine;
         }
-        bytes += copy->length;
-        count++;
     }
-    return bytes >= count * ENGINE_SIZED;
-}
-
-/* Avoiding a switch pays until the detours have cost as much as switching there and back. */
-static bool is_worth_a_switch(smipc_gpu_context_t *context, double engine_cost)
-{
-    const uint64_t changes = atomic_load_explicit(&context->owner->changes, memory_order_relaxed);
-
-    if (changes != context->owner_changes || smipc_owner_is_contested(context)) {
-        context->owner_changes = changes;
-        context->detour_debt = 0;
+    SMIPC_ASSERT(!isinf(least));
+    if (smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES) {
+        fprintf(stderr, "smipc: rank %u: copy engine %s\n", (unsigned)smipc_runtime.self,
+                cheapest->name);
     }
-    context->detour_debt += engine_cost - kernel_cost;
-    return engine_cost > kernel_cost + switch_cost || context->detour_debt > 4 * switch_cost;
-}
-
-/* A kernel takes a whole batch in one launch, but needs the compute units: it waits for a context
- * switch if another process has them, and for ever if the program's kernel fills them and waits for
- * this message. The copy engines wait for neither. */
-static bool prefers_kernel(smipc_gpu_context_t *context, const smipc_queue_t *queue)
-{
-    const double engine_cost = smipc_engines_cost(queue);
-    const bool is_known_idle = context->idle_epoch == smipc_compute_epoch;
-
-    if (isinf(engine_cost)) {
-        return true;
-    }
-    if (engine_cost <= kernel_cost + (is_known_idle ? 0 : idle_check_cost) &&
-        queue->route != SMIPC_ROUTE_SAME_GPU) {
-        return false;
-    }
-    if ((queue->route != SMIPC_ROUTE_SAME_GPU && has_engine_sized_copies(queue)) ||
-        (!smipc_owner_is_self(context) && !is_worth_a_switch(context, engine_cost))) {
-        return false;
-    }
-    return smipc_gpu_can_launch(context, (uint64_t)(engine_cost * SMIPC_US));
+    return cheapest;
 }
 
 static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
 {
-    if (context->is_broken || !is_usable(context) || !smipc_gpu_push_context(context)) {
+    if (context->is_broken || !smipc_context_is_usable(context) ||
+        !smipc_gpu_push_context(context)) {
         context->is_broken = true;
         fail_all(&queue->submitted);
         return;
     }
-    if ((prefers_kernel(context, queue) ? smipc_kernels_copy(context, queue)
-                                        : smipc_engines_copy(context, queue)) &&
-        SMIPC_CUDA(cuStreamWriteValue64, queue->stream, queue->flag_on_device,
-                   queue->last_sequence + 1, CU_STREAM_WRITE_VALUE_DEFAULT)) {
+    if (choose_engine(context, queue)->submit(context, queue, queue->last_sequence + 1)) {
         queue->last_sequence++;
         smipc_owner_hand_over_if_due(context);
-        queue->next_health_check = now + HEALTH_CHECK_INTERVAL;
+        queue->next_health_check = now + smipc_tuning.health_check_interval;
         ucs_list_splice_tail(&queue->launched, &queue->submitted);
         ucs_list_head_init(&queue->submitted);
     } else {
@@ -244,8 +144,8 @@ static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t 
 /* After a fault in any kernel of the context the flag is never raised. */
 static void check_health(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
 {
-    queue->next_health_check = now + HEALTH_CHECK_INTERVAL;
-    if (is_usable(context) && smipc_gpu_push_context(context)) {
+    queue->next_health_check = now + smipc_tuning.health_check_interval;
+    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
         const CUresult result = smipc_cuda.cuStreamQuery(queue->stream);
 
         if (result != CUDA_ERROR_NOT_READY && !smipc_cuda_check(result, "cuStreamQuery")) {
@@ -257,6 +157,7 @@ static void check_health(smipc_gpu_context_t *context, smipc_queue_t *queue, uin
 
 static void complete(smipc_gpu_copy_t *copy)
 {
+    SMIPC_ASSERT(copies_in_flight > 0);
     ucs_list_del(&copy->link);
     copies_in_flight--;
     copy->done(copy);

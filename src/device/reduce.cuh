@@ -6,6 +6,8 @@
 #include "device/kernel_args.h"
 #include "device/kernel_memory.cuh"
 
+#include <type_traits>
+
 template <typename Real> struct complex {
     Real real;
     Real imaginary;
@@ -22,41 +24,18 @@ template <typename Real> static __device__ complex<Real> operator*(complex<Real>
             a.real * b.imaginary + a.imaginary * b.real};
 }
 
-/* Promotion to int would let the product overflow. */
-static __device__ uint16_t multiply(uint16_t a, uint16_t b)
-{
-    return (uint16_t)((uint32_t)a * b);
-}
+template <smipc_operator_t op> struct operation;
 
-template <typename T> static __device__ T multiply(T a, T b)
-{
-    return (T)(a * b);
-}
-
-template <smipc_operator_t op, typename T> static __device__ T combine(T a, T b)
-{
-    if constexpr (op == SMIPC_SUM) {
-        return (T)(a + b);
-    } else if constexpr (op == SMIPC_PROD) {
-        return multiply(a, b);
-    } else if constexpr (op == SMIPC_MAX) {
-        return a > b ? a : b;
-    } else if constexpr (op == SMIPC_MIN) {
-        return a < b ? a : b;
-    } else if constexpr (op == SMIPC_LAND) {
-        return (T)(a != 0 && b != 0);
-    } else if constexpr (op == SMIPC_LOR) {
-        return (T)(a != 0 || b != 0);
-    } else if constexpr (op == SMIPC_LXOR) {
-        return (T)((a != 0) != (b != 0));
-    } else if constexpr (op == SMIPC_BAND) {
-        return (T)(a & b);
-    } else if constexpr (op == SMIPC_BOR) {
-        return (T)(a | b);
-    } else {
-        return (T)(a ^ b);
-    }
-}
+#define OPERATION(name, expression)                                                                \
+    template <> struct operation<SMIPC_##name> {                                                   \
+        template <typename T> static __device__ T combine(T a, T b)                                \
+        {                                                                                          \
+            using Wide [[maybe_unused]] =                                                          \
+                std::conditional_t<sizeof(T) < sizeof(uint32_t), uint32_t, T>;                     \
+            return (T)(expression);                                                                \
+        }                                                                                          \
+    };
+SMIPC_OPERATORS(OPERATION)
 
 template <typename T, uint32_t alignment> struct alignas(alignment) elements {
     T item[alignment > sizeof(T) ? alignment / sizeof(T) : 1];
@@ -75,7 +54,7 @@ static __device__ void reduce_groups(const smipc_reduction_t &job, uint64_t firs
             const Group next = *smipc_global<const Group>(job.rank[rank].input + at);
 
             for (uint32_t i = 0; i < sizeof(Group) / sizeof(next.item[0]); i++) {
-                result.item[i] = combine<op>(result.item[i], next.item[i]);
+                result.item[i] = operation<op>::combine(result.item[i], next.item[i]);
             }
         }
         for (uint32_t rank = 0; rank < job.ranks; rank++) {
@@ -93,47 +72,35 @@ static __device__ __noinline__ void reduce(const smipc_reduction_t &job)
     reduce_groups<op, elements<T, alignof(T)>>(job, job.end_of_words, job.end);
 }
 
-template <typename T> static __device__ void reduce_arithmetic(const smipc_reduction_t &job)
+/* Only the order of integers depends on their sign, so the other operators share their code. */
+template <smipc_operator_t op, typename T>
+static __device__ void reduce_kind(const smipc_reduction_t &job)
 {
-    job.arithmetic.op == SMIPC_SUM ? reduce<SMIPC_SUM, T>(job) : reduce<SMIPC_PROD, T>(job);
-}
-
-template <typename T> static __device__ void reduce_extreme(const smipc_reduction_t &job)
-{
-    job.arithmetic.op == SMIPC_MAX ? reduce<SMIPC_MAX, T>(job) : reduce<SMIPC_MIN, T>(job);
-}
-
-template <typename T> static __device__ void reduce_real(const smipc_reduction_t &job)
-{
-    job.arithmetic.op <= SMIPC_PROD ? reduce_arithmetic<T>(job) : reduce_extreme<T>(job);
-}
-
-/* Only the order of integers depends on their sign. */
-template <typename Signed, typename T>
-static __device__ void reduce_integer(const smipc_reduction_t &job)
-{
-    switch (job.arithmetic.op) {
-    case SMIPC_SUM:
-    case SMIPC_PROD:
-        return reduce_arithmetic<T>(job);
-    case SMIPC_MAX:
-    case SMIPC_MIN:
-        return job.arithmetic.kind == SMIPC_SIGNED ? reduce_extreme<Signed>(job)
-                                                   : reduce_extreme<T>(job);
-    case SMIPC_LAND:
-        return reduce<SMIPC_LAND, T>(job);
-    case SMIPC_LOR:
-        return reduce<SMIPC_LOR, T>(job);
-    case SMIPC_LXOR:
-        return reduce<SMIPC_LXOR, T>(job);
-    case SMIPC_BAND:
-        return reduce<SMIPC_BAND, T>(job);
-    case SMIPC_BOR:
-        return reduce<SMIPC_BOR, T>(job);
-    default:
-        return reduce<SMIPC_BXOR, T>(job);
+    if constexpr (std::is_integral_v<T> && (op == SMIPC_MAX || op == SMIPC_MIN)) {
+        if (job.arithmetic.kind == SMIPC_SIGNED) {
+            return reduce<op, std::make_signed_t<T>>(job);
+        }
     }
+    reduce<op, T>(job);
 }
+
+#define CASE(name, expression)                                                                     \
+    case SMIPC_##name:                                                                             \
+        return reduce_kind<SMIPC_##name, T>(job);
+
+#define DISPATCHER(name, OPERATORS)                                                                \
+    template <typename T> static __device__ void name(const smipc_reduction_t &job)                \
+    {                                                                                              \
+        switch (job.arithmetic.op) {                                                               \
+            OPERATORS(CASE)                                                                        \
+        default:                                                                                   \
+            return;                                                                                \
+        }                                                                                          \
+    }
+
+DISPATCHER(reduce_complex, SMIPC_COMPLEX_OPERATORS)
+DISPATCHER(reduce_real, SMIPC_REAL_OPERATORS)
+DISPATCHER(reduce_integer, SMIPC_OPERATORS)
 
 extern "C" __global__ void smipc_reduce(const __grid_constant__ smipc_reduction_t job)
 {
@@ -142,16 +109,16 @@ extern "C" __global__ void smipc_reduce(const __grid_constant__ smipc_reduction_
                                                      : reduce_real<double>(job);
     } else if (job.arithmetic.kind == SMIPC_COMPLEX) {
         job.arithmetic.element_size == sizeof(complex<float>)
-            ? reduce_arithmetic<complex<float>>(job)
-            : reduce_arithmetic<complex<double>>(job);
+            ? reduce_complex<complex<float>>(job)
+            : reduce_complex<complex<double>>(job);
     } else if (job.arithmetic.element_size == sizeof(uint8_t)) {
-        reduce_integer<int8_t, uint8_t>(job);
+        reduce_integer<uint8_t>(job);
     } else if (job.arithmetic.element_size == sizeof(uint16_t)) {
-        reduce_integer<int16_t, uint16_t>(job);
+        reduce_integer<uint16_t>(job);
     } else if (job.arithmetic.element_size == sizeof(uint32_t)) {
-        reduce_integer<int32_t, uint32_t>(job);
+        reduce_integer<uint32_t>(job);
     } else {
-        reduce_integer<int64_t, uint64_t>(job);
+        reduce_integer<uint64_t>(job);
     }
 }
 

@@ -1,7 +1,9 @@
-/* Buffers as kernels see them. A layout's table is uploaded once to each context that uses it. */
 #include "config.h"
 
+#include "device/view.h"
+
 #include "device/context.h"
+#include "device/queue.h"
 
 typedef struct smipc_gpu_table {
     struct smipc_gpu_table *next;

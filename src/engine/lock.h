@@ -1,12 +1,19 @@
-/* The engine's lock, and the state that all its parts share. */
+/* The one lock. The layers beneath run under it and never take it. */
 #ifndef SMIPC_ENGINE_LOCK_H
 #define SMIPC_ENGINE_LOCK_H
 
-#include "engine/engine.h"
+#include "p2p/request.h"
+#include "util/runtime.h"
 
 #include <pthread.h>
 
-extern smipc_runtime_t smipc_runtime;
+/* What the engine calls in the MPI library, always without the lock. */
+typedef struct smipc_mpi_callbacks {
+    void (*complete)(smipc_request_t *request); /* may start or free requests */
+    void (*progress)(void);                     /* of all its components, smipc among them */
+} smipc_mpi_callbacks_t;
+
+extern smipc_mpi_callbacks_t smipc_mpi_callbacks;
 extern pthread_mutex_t smipc_mutex;
 
 static inline void smipc_lock(void)
@@ -31,9 +38,5 @@ static inline void smipc_unlock(void)
         smipc_unlock_and_report();
     }
 }
-
-/* The same for a call that starts a request, which these prepare and let go of. */
-void smipc_begin_request(smipc_request_t *request);
-void smipc_end_request(smipc_request_t *request);
 
 #endif

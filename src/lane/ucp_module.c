@@ -10,7 +10,7 @@ enum {
     MESSAGE_ID = 0
 };
 
-static smipc_ucx_callbacks_t callbacks;
+static smipc_ucp_callbacks_t callbacks;
 static ucp_context_h context;
 static ucp_worker_h worker;
 static ucp_address_t *address;
@@ -23,11 +23,11 @@ static const char *error_text(ucs_status_t status)
 static ucs_status_t on_message(void *unused, const void *header, size_t header_size, void *data,
                                size_t length, const ucp_am_recv_param_t *param)
 {
-    const bool is_attachment = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+    const bool is_rndv = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
 
     (void)unused;
-    callbacks.arrived(header, header_size, data, length, is_attachment);
-    return is_attachment ? UCS_INPROGRESS : UCS_OK;
+    callbacks.arrived(header, header_size, data, length, is_rndv);
+    return is_rndv ? UCS_INPROGRESS : UCS_OK;
 }
 
 static ucs_status_t create_context(bool *supports_cuda)
@@ -50,8 +50,8 @@ static ucs_status_t create_context(bool *supports_cuda)
     return status;
 }
 
-static const char *start(const smipc_ucx_callbacks_t *given, bool is_threaded,
-                         smipc_ucx_worker_info_t *info)
+static const char *start(const smipc_ucp_callbacks_t *given, bool is_threaded,
+                         smipc_ucp_worker_info_t *info)
 {
     const ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -170,13 +170,13 @@ static bool is_pending(void *request)
 }
 
 static void send_message(void *endpoint, const void *header, size_t header_size, const void *data,
-                         size_t length, bool on_device, smipc_ucx_protocol_t protocol,
+                         size_t length, bool on_device, smipc_ucp_protocol_t protocol,
                          void *operation)
 {
     static const uint32_t flags[] = {
-        [SMIPC_UCX_EAGER] = UCP_AM_SEND_FLAG_EAGER,
-        [SMIPC_UCX_EITHER] = 0,
-        [SMIPC_UCX_RENDEZVOUS] = UCP_AM_SEND_FLAG_RNDV,
+        [SMIPC_UCP_EAGER] = UCP_AM_SEND_FLAG_EAGER,
+        [SMIPC_UCP_EITHER] = 0,
+        [SMIPC_UCP_RENDEZVOUS] = UCP_AM_SEND_FLAG_RNDV,
     };
     ucp_request_param_t params = parameters(operation, flags[protocol]);
 
@@ -199,21 +199,21 @@ static bool try_send(void *endpoint, const void *header, size_t header_size, con
            NULL;
 }
 
-static void fetch(void *attachment, void *data, size_t length, bool on_device, void *operation)
+static void fetch(void *rndv_data, void *data, size_t length, bool on_device, void *operation)
 {
     ucp_request_param_t params = parameters(operation, 0);
 
     params.cb.recv_am = on_fetched;
     declare_memory(&params, on_device);
-    report_if_finished(ucp_am_recv_data_nbx(worker, attachment, data, length, &params), operation);
+    report_if_finished(ucp_am_recv_data_nbx(worker, rndv_data, data, length, &params), operation);
 }
 
-static void drop(void *attachment)
+static void drop(void *rndv_data)
 {
-    ucp_am_data_release(worker, attachment);
+    ucp_am_data_release(worker, rndv_data);
 }
 
-const smipc_ucx_transport_t smipc_ucx_transport = {
+const smipc_ucp_module_t smipc_ucp_module = {
     start,    stop,         progress, connect_to,    close_endpoint, is_pending, ucp_request_free,
     try_send, send_message, fetch,    ucm_vm_munmap, drop,
 };

@@ -6,31 +6,31 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef enum smipc_ucx_protocol {
-    SMIPC_UCX_EAGER,
-    SMIPC_UCX_EITHER, /* as UCX and the user's UCX_* settings see fit */
-    SMIPC_UCX_RENDEZVOUS,
-} smipc_ucx_protocol_t;
+typedef enum smipc_ucp_protocol {
+    SMIPC_UCP_EAGER,
+    SMIPC_UCP_EITHER, /* as UCX and the user's UCX_* settings see fit */
+    SMIPC_UCP_RENDEZVOUS,
+} smipc_ucp_protocol_t;
 
 /* An error is UCX's text for it, or NULL for success. */
-typedef struct smipc_ucx_callbacks {
-    /* Unless `is_attachment`, the data is valid only during the call. */
+typedef struct smipc_ucp_callbacks {
+    /* Unless `is_rndv`, the data is valid only during the call. */
     void (*arrived)(const void *header, size_t header_size, void *data, size_t length,
-                    bool is_attachment);
+                    bool is_rndv);
     /* May be called before the function that started the operation returns. */
     void (*done)(void *operation, const char *error);
     void (*lost)(void *owner, const char *error);
-} smipc_ucx_callbacks_t;
+} smipc_ucp_callbacks_t;
 
-typedef struct smipc_ucx_worker_info {
+typedef struct smipc_ucp_worker_info {
     const void *address;
     size_t address_size;
     bool supports_cuda;
-} smipc_ucx_worker_info_t;
+} smipc_ucp_worker_info_t;
 
-typedef struct smipc_ucx_transport {
-    const char *(*start)(const smipc_ucx_callbacks_t *callbacks, bool is_threaded,
-                         smipc_ucx_worker_info_t *info);
+typedef struct smipc_ucp_module {
+    const char *(*start)(const smipc_ucp_callbacks_t *callbacks, bool is_threaded,
+                         smipc_ucp_worker_info_t *info);
     void (*stop)(void);
     unsigned (*progress)(void);
     /* With an owner, the peer's death is reported; fewer of UCX's transports can do that. */
@@ -45,14 +45,14 @@ typedef struct smipc_ucx_transport {
                      size_t length);
     /* Header and data must stay until `done`. */
     void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
-                 size_t length, bool on_device, smipc_ucx_protocol_t protocol, void *operation);
-    void (*fetch)(void *attachment, void *data, size_t length, bool on_device, void *operation);
+                 size_t length, bool on_device, smipc_ucp_protocol_t protocol, void *operation);
+    void (*fetch)(void *rndv_data, void *data, size_t length, bool on_device, void *operation);
     /* Drops whatever UCX has registered in a range of addresses. */
     void (*forget)(void *base, size_t size);
     /* Not from within `arrived`. */
-    void (*drop)(void *attachment);
-} smipc_ucx_transport_t;
+    void (*drop)(void *rndv_data);
+} smipc_ucp_module_t;
 
-extern const smipc_ucx_transport_t smipc_ucx_transport;
+extern const smipc_ucp_module_t smipc_ucp_module;
 
 #endif

@@ -1,19 +1,19 @@
+/* The UCX lane: connections, the order of messages, and the death of peers. */
 #include "config.h"
 
 #include "lane/ucx.h"
 
+#include "device/context.h"
+#include "device/pack.h"
+#include "lane/lane.h"
+#include "lane/ucp_module.h"
+#include "shm/segment.h"
 #include "util/build.h"
-#include "p2p/comm.h"
-#include "p2p/receive.h"
+#include "util/free_list.h"
+#include "util/library.h"
+#include "util/settings.h"
 
-#include <dlfcn.h>
-#include <stdio.h>
-
-enum {
-    FAREWELL_GRACE = SMIPC_SECOND, /* a farewell can be noticed after the connection's end */
-    CLOSE_PATIENCE_SECONDS = 10,
-    KNOWN_ALLOCATIONS_LIMIT = 4096,
-};
+#include <sched.h>
 
 /* UCP promises no order, so every message is numbered. */
 typedef struct __attribute__((packed)) prefix {
@@ -21,189 +21,192 @@ typedef struct __attribute__((packed)) prefix {
     uint32_t sequence;
 } prefix_t;
 
-typedef struct smipc_ucx_link {
-    smipc_peer_t *peer;
-    void *endpoint;
-    void *closing;
+typedef struct __attribute__((packed)) wire_header {
+    prefix_t prefix;
+    char header[SMIPC_LARGEST_HEADER];
+} wire_header_t;
+
+typedef struct connection {
+    smipc_endpoint_t *endpoint;
+    void *ep;      /* UCP's */
+    void *closing; /* UCP's request */
     uint32_t next_to_send;
     uint32_t next_to_dispatch;
-    smipc_map_t held; /* arrivals by sequence number */
-    ucs_list_link_t holding_link;
+    smipc_map_t deferred; /* arrivals by sequence number */
+    ucs_list_link_t deferring_link;
     bool is_watched; /* no launcher ends this job when that process dies */
-    bool is_needed;  /* it knows of this process, so it would say farewell */
+    bool is_needed;  /* it knows of this process, so it would announce its disconnection */
     bool has_left;
     const char *error;
     uint64_t error_time;
-} link_t;
+} connection_t;
 
-typedef struct held {
+typedef struct deferred {
     smipc_arrival_t arrival;
     uint64_t storage[];
-} held_t;
+} deferred_t;
 
 typedef struct operation {
-    struct operation *next_spare;
-    link_t *link;
-    smipc_ucx_data_t data;
-    char header[sizeof(prefix_t) + sizeof(smipc_any_header_t)];
+    connection_t *connection;
+    smipc_payload_t payload;
+    smipc_chunk_t *packed; /* eager data that UCX cannot read where it is */
+    smipc_status_t pack_status;
+    wire_header_t wire;
 } operation_t;
 
-static const smipc_ucx_transport_t *transport;
-static smipc_ucx_worker_info_t worker;
+static smipc_lane_callbacks_t upper;
+static uint8_t disconnect_type;
+static const smipc_ucp_module_t *opened;
+static const smipc_ucp_module_t *ucp; /* NULL until the lane is enabled */
+static smipc_ucp_worker_info_t worker;
 static bool serves_whole_job;
 static bool is_disconnected;
-static bool has_suspects;
-static smipc_map_t links;
+static bool has_errors;
+static smipc_map_t connections;       /* by name */
 static smipc_map_t known_allocations; /* a set of buffer ids */
-static UCS_LIST_HEAD(holding);
-static operation_t *spare_operations;
+static UCS_LIST_HEAD(deferring);
+static smipc_free_list_t operations = {.object_size = sizeof(operation_t)};
 
-static link_t *link_to(smipc_peer_t *peer)
+static bool connect_endpoint(smipc_endpoint_t *endpoint)
 {
-    if (peer->ucx == NULL) {
-        peer->ucx = smipc_allocate_zeroed(sizeof(*peer->ucx));
-        peer->ucx->peer = peer;
-        peer->ucx->is_watched = !serves_whole_job || (peer->name ^ smipc_runtime.self) >> 32 != 0;
-        ucs_list_head_init(&peer->ucx->holding_link);
-        *smipc_map_insert(&links, peer->name) = peer->ucx;
-    }
-    return peer->ucx;
+    endpoint->eager_limit = smipc_settings.ucx_eager_limit;
+    endpoint->device_eager_limit = smipc_settings.eager_limit;
+    endpoint->fragment_limit = SIZE_MAX;
+    return true;
 }
 
-static void lost(void *owner, const char *error)
+static connection_t *connection_to(smipc_endpoint_t *endpoint)
 {
-    link_t *link = owner;
+    if (endpoint->state == NULL) {
+        connection_t *connection = smipc_allocate_zeroed(sizeof(*connection));
 
-    if (link->error == NULL) {
-        link->error = error;
-        link->error_time = smipc_now();
-        has_suspects = true;
+        connection->endpoint = endpoint;
+        connection->is_watched = !serves_whole_job || !smipc_is_in_own_job(endpoint->name);
+        ucs_list_head_init(&connection->deferring_link);
+        *smipc_map_insert(&connections, endpoint->name) = endpoint->state = connection;
+    }
+    return endpoint->state;
+}
+
+static void note_error(void *owner, const char *error)
+{
+    connection_t *connection = owner;
+
+    if (connection->error == NULL) {
+        connection->error = error;
+        connection->error_time = smipc_now();
+        has_errors = true;
     }
 }
 
-static void connect_link(link_t *link)
+static void create_ep(connection_t *connection)
 {
-    if (link->endpoint != NULL || is_disconnected) {
+    const smipc_name_t name = connection->endpoint->name;
+
+    if (connection->ep != NULL || is_disconnected) {
         return;
     }
 
-    smipc_build_t *address = smipc_runtime.find_ucx_address(link->peer->name);
+    smipc_build_t *address = smipc_runtime.find_ucx_address(name);
 
-    smipc_check_build(address, link->peer->name);
+    smipc_check_build(address, name);
 
     const char *error =
-        transport->connect(address + 1, link->is_watched ? link : NULL, &link->endpoint);
+        ucp->connect(address + 1, connection->is_watched ? connection : NULL, &connection->ep);
 
     free(address);
     if (error != NULL) {
-        smipc_fatal("ucx-unreachable", (unsigned)link->peer->name, error);
+        smipc_fatal("ucx-unreachable", (unsigned)name, error);
     }
 }
 
-static void dispatch(link_t *link, const smipc_arrival_t *arrival)
+static void on_disconnect(const smipc_arrival_t *arrival)
 {
-    link->next_to_dispatch++;
-    link->has_left |= arrival->header->type == SMIPC_FAREWELL;
-    smipc_dispatch(arrival);
+    connection_to(arrival->endpoint)->has_left = true;
 }
 
-static void hold(link_t *link, uint32_t sequence, const smipc_arrival_t *arrival)
+static void dispatch(connection_t *connection, const smipc_arrival_t *arrival)
 {
-    const size_t header_size = arrival->header->size;
-    const size_t data_size = arrival->data == NULL ? 0 : arrival->length;
-    held_t *held = smipc_allocate(sizeof(*held) + header_size + data_size);
-
-    held->arrival = *arrival;
-    held->arrival.header = memcpy(held->storage, arrival->header, header_size);
-    if (data_size != 0) {
-        held->arrival.data = memcpy((char *)held->storage + header_size, arrival->data, data_size);
-    }
-    *smipc_map_insert(&link->held, sequence) = held;
-    smipc_list_move_to_tail(&holding, &link->holding_link);
+    connection->next_to_dispatch++;
+    upper.arrived(arrival);
 }
 
-static void arrived(const void *bytes, size_t size, void *data, size_t length, bool is_attachment)
+static void defer(connection_t *connection, uint32_t sequence, const smipc_arrival_t *arrival)
 {
-    smipc_any_header_t header;
+    deferred_t *deferred = smipc_allocate(sizeof(*deferred) + smipc_arrival_size(arrival));
+
+    smipc_arrival_save(arrival, &deferred->arrival, deferred->storage);
+    *smipc_map_insert(&connection->deferred, sequence) = deferred;
+    smipc_list_move_to_tail(&deferring, &connection->deferring_link);
+}
+
+static void on_message(const void *bytes, size_t size, void *data, size_t length, bool is_rndv)
+{
+    _Alignas(uint64_t) char header[SMIPC_LARGEST_HEADER];
     prefix_t prefix;
 
+    SMIPC_ASSERT(size > sizeof(prefix) && size <= sizeof(wire_header_t));
     memcpy(&prefix, bytes, sizeof(prefix));
-    memcpy(&header, (const char *)bytes + sizeof(prefix), size - sizeof(prefix));
+    memcpy(header, (const char *)bytes + sizeof(prefix), size - sizeof(prefix));
 
-    link_t *link = link_to(smipc_peer_named(prefix.sender));
-    const smipc_arrival_t arrival = {link->peer,
-                                     &header.header,
-                                     is_attachment ? NULL : data,
-                                     length,
-                                     is_attachment ? data : NULL,
-                                     false};
+    connection_t *connection = connection_to(upper.endpoint_of(prefix.sender));
+    const smipc_arrival_t arrival = {connection->endpoint, (const smipc_header_t *)header,
+                                     is_rndv ? NULL : data, length, is_rndv ? data : NULL};
 
-    /* An attachment waits until UCX's callback has returned, since only then can it be dropped.
-     * So does a watched peer's first message, for which a connection has to be made. */
-    if (prefix.sequence == link->next_to_dispatch && !is_attachment &&
-        (link->is_needed || !link->is_watched)) {
-        dispatch(link, &arrival);
+    /* A rendezvous waits until UCX's callback has returned, since only then can it be dropped. So
+     * does a watched peer's first message, for which a connection has to be made. */
+    if (prefix.sequence == connection->next_to_dispatch && !is_rndv &&
+        (connection->is_needed || !connection->is_watched)) {
+        dispatch(connection, &arrival);
     } else {
-        hold(link, prefix.sequence, &arrival);
+        defer(connection, prefix.sequence, &arrival);
     }
 }
 
-static void dispatch_held(link_t *link)
+static void dispatch_deferred(connection_t *connection)
 {
-    if (link->is_watched && !link->is_needed) {
-        link->is_needed = true;
-        connect_link(link);
+    if (connection->is_watched && !connection->is_needed) {
+        connection->is_needed = true;
+        create_ep(connection);
     }
-    for (held_t *held; (held = smipc_map_take(&link->held, link->next_to_dispatch)) != NULL;) {
-        dispatch(link, &held->arrival);
-        free(held);
+    for (deferred_t *next;
+         (next = smipc_map_take(&connection->deferred, connection->next_to_dispatch)) != NULL;) {
+        dispatch(connection, &next->arrival);
+        free(next);
     }
-    if (kh_size(&link->held) == 0) {
-        smipc_list_remove(&link->holding_link);
+    if (kh_size(&connection->deferred) == 0) {
+        smipc_list_remove(&connection->deferring_link);
     }
+}
+
+static operation_t *begin(connection_t *connection, const smipc_payload_t *payload)
+{
+    operation_t *operation = smipc_free_list_get(&operations);
+
+    operation->connection = connection;
+    operation->payload = *payload;
+    operation->packed = NULL;
+    operation->pack_status = SMIPC_OK;
+    return operation;
 }
 
 static void conclude(operation_t *operation, smipc_status_t status)
 {
-    const smipc_ucx_data_t data = operation->data;
-
-    operation->next_spare = spare_operations;
-    spare_operations = operation;
-    smipc_pool_put(data.chunk);
-    if (data.done != NULL) {
-        data.done(data.owner, status);
-    }
-    if (data.request != NULL) {
-        smipc_request_release(data.request, status);
-    }
+    smipc_pool_put(operation->packed);
+    smipc_payload_done(&operation->payload,
+                       operation->pack_status != SMIPC_OK ? operation->pack_status : status);
+    smipc_free_list_put(&operations, operation);
 }
 
-static void done(void *argument, const char *error)
+static void on_done(void *argument, const char *error)
 {
     operation_t *operation = argument;
 
     if (error != NULL) {
-        operation->link->is_needed = true;
-        lost(operation->link, error);
+        operation->connection->is_needed = true;
+        note_error(operation->connection, error);
     }
     conclude(operation, error == NULL ? SMIPC_OK : SMIPC_PEER_FAILED);
-}
-
-static operation_t *begin(link_t *link, const smipc_ucx_data_t *data)
-{
-    operation_t *operation = spare_operations;
-
-    if (operation == NULL) {
-        operation = smipc_allocate(sizeof(*operation));
-    } else {
-        spare_operations = operation->next_spare;
-    }
-    operation->link = link;
-    operation->data = *data;
-    if (data->request != NULL) {
-        smipc_request_hold(data->request);
-    }
-    return operation;
 }
 
 /* UCX caches registrations by address, and learns of a free only through hooks that a static CUDA
@@ -212,157 +215,192 @@ static operation_t *begin(link_t *link, const smipc_ucx_data_t *data)
 static bool enter_device(const smipc_gpu_memory_t *memory)
 {
     if (smipc_map_find(&known_allocations, memory->id) == NULL) {
-        if (kh_size(&known_allocations) >= KNOWN_ALLOCATIONS_LIMIT) {
+        if (kh_size(&known_allocations) >= smipc_tuning.ucx_known_allocations) {
             smipc_map_clear(&known_allocations, NULL);
         }
         *smipc_map_insert(&known_allocations, memory->id) = &known_allocations;
-        transport->forget((void *)(uintptr_t)memory->base, memory->size);
+        ucp->forget((void *)(uintptr_t)memory->base, memory->size);
     }
     return smipc_gpu_push_context(memory->context);
 }
 
-bool smipc_ucx_try_send(smipc_peer_t *peer, const smipc_envelope_t *envelope,
-                        const smipc_buffer_t *buffer)
+static bool is_plain(const smipc_buffer_t *buffer)
 {
-    link_t *link = peer->ucx;
+    return buffer == NULL || (!buffer->on_device && buffer->layout == NULL);
+}
 
-    if (link == NULL || link->endpoint == NULL || link->error != NULL || buffer->on_device ||
-        buffer->layout != NULL) {
+static void *address_of(const smipc_buffer_t *buffer, size_t position)
+{
+    return buffer != NULL ? (void *)(buffer->origin + position) : NULL;
+}
+
+/* Returns the size on the wire. */
+static size_t compose(wire_header_t *wire, const connection_t *connection,
+                      const smipc_header_t *header)
+{
+    wire->prefix = (prefix_t){smipc_runtime.self, connection->next_to_send};
+    if (header->size == SMIPC_SHORT_HEADER) {
+        memcpy(wire->header, header, SMIPC_SHORT_HEADER); /* without a call */
+    } else {
+        memcpy(wire->header, header, header->size);
+    }
+    return sizeof(wire->prefix) + header->size;
+}
+
+static bool try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                     const smipc_buffer_t *buffer, size_t position, size_t length)
+{
+    connection_t *connection = endpoint->state;
+    wire_header_t wire;
+
+    if (connection == NULL || connection->ep == NULL || connection->error != NULL ||
+        !is_plain(buffer)) {
         return false;
     }
 
-    const struct __attribute__((packed)) {
-        prefix_t prefix;
-        smipc_envelope_t envelope;
-    } header = {{smipc_runtime.self, link->next_to_send}, *envelope};
-    const bool is_sent = transport->try_send(link->endpoint, &header, sizeof(header),
-                                             (const void *)buffer->origin, buffer->length);
+    const bool is_sent = ucp->try_send(connection->ep, &wire, compose(&wire, connection, header),
+                                       address_of(buffer, position), length);
 
-    link->next_to_send += is_sent ? 1 : 0;
+    connection->next_to_send += is_sent ? 1 : 0;
     return is_sent;
 }
 
-void smipc_ucx_send(smipc_peer_t *peer, const smipc_header_t *header, const smipc_ucx_data_t *data,
-                    smipc_ucx_protocol_t protocol)
+/* After a failure the data goes all the same, since the receiver accounts for its length. */
+static void *pack(operation_t *operation)
 {
-    link_t *link = link_to(peer);
-    operation_t *operation = begin(link, data);
-    const prefix_t prefix = {smipc_runtime.self, link->next_to_send++};
+    const smipc_buffer_t *buffer = operation->payload.buffer;
 
-    connect_link(link);
-    if (is_disconnected || link->error != NULL) {
+    SMIPC_ASSERT(operation->payload.length == buffer->length);
+    operation->packed = smipc_segment_get_chunk(buffer->length);
+
+    void *packed = smipc_segment_at(operation->packed->address);
+
+    operation->pack_status = smipc_buffer_read_all(buffer, packed);
+    return packed;
+}
+
+static void send_message(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                         const smipc_payload_t *payload)
+{
+    static const smipc_ucp_protocol_t protocols[] = {
+        [SMIPC_SEND_EAGER] = SMIPC_UCP_EAGER,
+        [SMIPC_SEND_ANY] = SMIPC_UCP_EITHER,
+        [SMIPC_SEND_RNDV] = SMIPC_UCP_RENDEZVOUS,
+    };
+    const smipc_buffer_t *buffer = payload->buffer;
+    const bool is_packed = payload->mode == SMIPC_SEND_EAGER && !is_plain(buffer);
+    const bool on_device = !is_packed && buffer != NULL && buffer->on_device;
+    connection_t *connection = connection_to(endpoint);
+    operation_t *operation = begin(connection, payload);
+    /* Packing completes other copies, whose messages must be numbered before this one. */
+    const void *data = is_packed ? pack(operation) : address_of(buffer, payload->position);
+    const size_t size = compose(&operation->wire, connection, header);
+
+    connection->next_to_send++;
+    if (operation->pack_status != SMIPC_OK) {
+        operation->wire.header[offsetof(smipc_header_t, flags)] |= SMIPC_FAILED;
+    }
+    create_ep(connection);
+    if (is_disconnected || connection->error != NULL) {
         conclude(operation, SMIPC_PEER_FAILED);
         return;
     }
-    memcpy(operation->header, &prefix, sizeof(prefix));
-    memcpy(operation->header + sizeof(prefix), header, header->size);
 
-    const bool has_context = data->device != NULL && enter_device(data->device);
+    const bool has_context = on_device && enter_device(&buffer->memory);
 
-    transport->send(link->endpoint, operation->header, sizeof(prefix) + header->size,
-                    (const void *)data->address, data->length, data->device != NULL, protocol,
-                    operation);
+    ucp->send(connection->ep, &operation->wire, size, data, payload->length, on_device,
+              protocols[payload->mode], operation);
     if (has_context) {
         smipc_gpu_pop_context();
     }
-}
-
-void smipc_ucx_fetch(smipc_peer_t *peer, void *attachment, const smipc_ucx_data_t *data)
-{
-    const bool has_context = data->device != NULL && enter_device(data->device);
-
-    transport->fetch(attachment, (void *)data->address, data->length, data->device != NULL,
-                     begin(peer->ucx, data));
-    if (has_context) {
-        smipc_gpu_pop_context();
-    }
-}
-
-void smipc_ucx_drop(void *attachment)
-{
-    transport->drop(attachment);
 }
 
 /* UCX mistakes a VMM range for its first chunk, so only cudaMalloc memory is entrusted to it. */
-bool smipc_ucx_can_reach(const smipc_buffer_t *buffer)
+static bool can_fetch(const smipc_buffer_t *buffer)
 {
-    return buffer->length != 0 && buffer->layout == NULL &&
+    return buffer->layout == NULL &&
            (!buffer->on_device || (worker.supports_cuda && buffer->memory.has_handle));
 }
 
-static void judge_suspects(void)
+static void fetch(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_payload_t *payload)
+{
+    const smipc_buffer_t *buffer = payload->buffer;
+    const bool has_context = buffer->on_device && enter_device(&buffer->memory);
+
+    ucp->fetch(rndv_data, address_of(buffer, payload->position), payload->length, buffer->on_device,
+               begin(endpoint->state, payload));
+    if (has_context) {
+        smipc_gpu_pop_context();
+    }
+}
+
+static void drop(void *rndv_data)
+{
+    ucp->drop(rndv_data);
+}
+
+static void report_lost_peers(void)
 {
     const uint64_t now = smipc_now();
     size_t cursor = 0;
 
-    has_suspects = false;
-    for (link_t *link; (link = smipc_map_next(&links, &cursor)) != NULL;) {
-        if (link->error == NULL || link->has_left || !link->is_needed) {
+    has_errors = false;
+    for (connection_t *each; (each = smipc_map_next(&connections, &cursor)) != NULL;) {
+        if (each->error == NULL || each->has_left || !each->is_needed) {
             continue;
         }
-        if (now < link->error_time + FAREWELL_GRACE) {
-            has_suspects = true;
-        } else if (smipc_any_comm_includes(link->peer->name)) {
-            smipc_fatal("peer-lost", (unsigned)link->peer->name, link->error);
+        if (now < each->error_time + smipc_tuning.ucx_disconnect_grace) {
+            has_errors = true;
         } else {
-            link->has_left = true;
+            upper.lost(each->endpoint, each->error);
+            each->has_left = true;
         }
     }
 }
 
-int smipc_ucx_progress(void)
+static int progress(void)
 {
-    link_t *link = NULL;
-    link_t *next = NULL;
+    connection_t *connection = NULL;
+    connection_t *next = NULL;
 
-    if (transport == NULL) {
+    if (ucp == NULL) {
         return 0;
     }
 
-    const int events = (int)transport->progress();
+    const int events = (int)ucp->progress();
 
-    ucs_list_for_each_safe(link, next, &holding, holding_link)
+    ucs_list_for_each_safe(connection, next, &deferring, deferring_link)
     {
-        dispatch_held(link);
+        dispatch_deferred(connection);
     }
-    if (has_suspects && !is_disconnected) {
-        judge_suspects();
+    if (has_errors && !is_disconnected) {
+        report_lost_peers();
     }
     return events;
 }
 
-/* By its full path: where a sanitizer wraps dlopen, this library's run path is not searched. */
-static void *open_module(void)
+static void start(const smipc_lane_callbacks_t *callbacks)
 {
-    Dl_info self;
-    char path[PATH_MAX];
-
-    smipc_require(dladdr(&smipc_build, &self) != 0, "dladdr");
-
-    const char *slash = strrchr(self.dli_fname, '/');
-
-    snprintf(path, sizeof(path), "%.*ssmipc_ucx.so",
-             slash != NULL ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
-    return dlopen(path, RTLD_LAZY | RTLD_NODELETE);
+    upper = *callbacks;
+    disconnect_type = smipc_am_register(on_disconnect);
 }
 
-void *smipc_start_ucx(bool whole_job, size_t *address_size)
+void *smipc_ucx_open(size_t *address_size)
 {
-    static const smipc_ucx_callbacks_t callbacks = {arrived, done, lost};
-    void *module = open_module();
-    const smipc_ucx_transport_t *loaded =
-        module != NULL ? dlsym(module, "smipc_ucx_transport") : NULL;
-    const char *error =
-        loaded != NULL ? loaded->start(&callbacks, smipc_runtime.is_threaded, &worker) : dlerror();
+    static const smipc_ucp_callbacks_t callbacks = {on_message, on_done, note_error};
+    char path[PATH_MAX];
+    /* By its full path: where a sanitizer wraps dlopen, this library's run path is not searched. */
+    void *module =
+        dlopen(smipc_path_beside(&smipc_build, "smipc_ucx.so", path), RTLD_LAZY | RTLD_NODELETE);
 
-    if (error != NULL || loaded == NULL) {
+    opened = module != NULL ? dlsym(module, "smipc_ucp_module") : NULL;
+
+    const char *error =
+        opened != NULL ? opened->start(&callbacks, smipc_runtime.is_threaded, &worker) : dlerror();
+
+    if (error != NULL || opened == NULL) {
         smipc_fatal("ucx-start", error);
     }
-    smipc_lock();
-    transport = loaded;
-    serves_whole_job = whole_job;
-    is_disconnected = false;
-    smipc_unlock();
 
     smipc_build_t *address = smipc_allocate(sizeof(*address) + worker.address_size);
 
@@ -372,80 +410,98 @@ void *smipc_start_ucx(bool whole_job, size_t *address_size)
     return address;
 }
 
+void smipc_ucx_enable(bool whole_job)
+{
+    ucp = opened;
+    serves_whole_job = whole_job;
+    is_disconnected = false;
+}
+
 static bool is_any_closing(void)
 {
     size_t cursor = 0;
 
-    for (const link_t *link; (link = smipc_map_next(&links, &cursor)) != NULL;) {
-        if (link->closing != NULL && transport->is_pending(link->closing)) {
+    for (const connection_t *each; (each = smipc_map_next(&connections, &cursor)) != NULL;) {
+        if (each->closing != NULL && ucp->is_pending(each->closing)) {
             return true;
         }
     }
     return false;
 }
 
-void smipc_ucx_disconnect(void)
+static void disconnect(void)
 {
-    const uint64_t deadline = smipc_now() + (uint64_t)CLOSE_PATIENCE_SECONDS * SMIPC_SECOND;
+    const smipc_header_t notice = {disconnect_type, 0, sizeof(notice)};
+    const uint64_t deadline = smipc_now() + smipc_tuning.ucx_close_timeout;
     size_t cursor = 0;
-    link_t *link = NULL;
+    connection_t *each = NULL;
 
-    while ((link = smipc_map_next(&links, &cursor)) != NULL) {
-        if (link->endpoint != NULL && link->is_watched && !link->has_left) {
-            smipc_peer_notify(link->peer, SMIPC_FAREWELL, 0, 0);
+    while ((each = smipc_map_next(&connections, &cursor)) != NULL) {
+        if (each->ep != NULL && each->is_watched && !each->has_left) {
+            send_message(each->endpoint, &notice, &(smipc_payload_t){0});
         }
     }
     is_disconnected = true;
-    for (cursor = 0; (link = smipc_map_next(&links, &cursor)) != NULL;) {
-        if (link->endpoint != NULL) {
-            link->closing = transport->close(
-                link->endpoint, link->is_watched && (link->has_left || link->error != NULL));
-            link->endpoint = NULL;
+    for (cursor = 0; (each = smipc_map_next(&connections, &cursor)) != NULL;) {
+        if (each->ep != NULL) {
+            each->closing =
+                ucp->close(each->ep, each->is_watched && (each->has_left || each->error != NULL));
+            each->ep = NULL;
         }
     }
     /* A process of another job may be computing, and need not confirm anything. */
     while (is_any_closing() && smipc_now() < deadline) {
-        if (smipc_ucx_progress() == 0) {
+        if (progress() == 0) {
             sched_yield();
         }
     }
-    for (cursor = 0; (link = smipc_map_next(&links, &cursor)) != NULL;) {
-        if (link->closing != NULL) {
-            transport->release(link->closing);
-            link->closing = NULL;
+    for (cursor = 0; (each = smipc_map_next(&connections, &cursor)) != NULL;) {
+        if (each->closing != NULL) {
+            ucp->release(each->closing);
+            each->closing = NULL;
         }
     }
 }
 
-static void destroy_held(void *value)
+static void destroy_deferred(void *value)
 {
-    held_t *held = value;
+    deferred_t *deferred = value;
 
-    if (held->arrival.attachment != NULL) {
-        transport->drop(held->arrival.attachment);
+    if (deferred->arrival.rndv_data != NULL) {
+        ucp->drop(deferred->arrival.rndv_data);
     }
-    free(held);
+    free(deferred);
 }
 
-void smipc_ucx_stop(void)
+static void stop(void)
 {
     size_t cursor = 0;
 
-    if (transport == NULL) {
+    if (ucp == NULL) {
         return;
     }
-    for (link_t *link; (link = smipc_map_next(&links, &cursor)) != NULL;) {
-        smipc_map_clear(&link->held, destroy_held);
+    for (connection_t *each; (each = smipc_map_next(&connections, &cursor)) != NULL;) {
+        smipc_map_clear(&each->deferred, destroy_deferred);
     }
-    transport->stop();
-    transport = NULL;
-    smipc_map_clear(&links, free);
+    ucp->stop();
+    ucp = NULL;
+    smipc_map_clear(&connections, free);
     smipc_map_clear(&known_allocations, NULL);
-    ucs_list_head_init(&holding);
-    while (spare_operations != NULL) {
-        operation_t *operation = spare_operations;
-
-        spare_operations = operation->next_spare;
-        free(operation);
-    }
+    ucs_list_head_init(&deferring);
+    smipc_free_list_clear(&operations);
 }
+
+const smipc_lane_t smipc_lane_ucx = {
+    .name = "ucx",
+    .path = SMIPC_PATH_UCX,
+    .connect = connect_endpoint,
+    .try_send = try_send,
+    .send = send_message,
+    .start = start,
+    .progress = progress,
+    .disconnect = disconnect,
+    .stop = stop,
+    .can_fetch = can_fetch,
+    .fetch = fetch,
+    .drop = drop,
+};

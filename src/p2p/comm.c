@@ -2,8 +2,6 @@
 
 #include "p2p/comm.h"
 
-#include "p2p/receive.h"
-
 static smipc_map_t by_context;
 static smipc_comm_t *last_used;
 
@@ -25,39 +23,35 @@ smipc_comm_t *smipc_comm_numbered(uint32_t context)
     return comm;
 }
 
-smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
+void smipc_comm_attach(smipc_comm_t *comm, void *communicator, int size)
 {
-    smipc_lock();
-
-    smipc_comm_t *comm = smipc_comm_numbered(context);
-
     if (comm->communicator != NULL) {
         smipc_fatal("context-collision");
     }
     comm->communicator = communicator;
     comm->size = size;
     comm->peers = smipc_allocate_zeroed((size_t)size * sizeof(*comm->peers));
-    smipc_unlock();
-    return comm;
 }
 
 static void destroy(void *value)
 {
     smipc_comm_t *comm = value;
 
-    smipc_discard_unexpected(comm);
+    SMIPC_ASSERT(!smipc_list_has_items(&comm->matcher.arrivals));
     last_used = NULL;
     smipc_matcher_destroy(&comm->matcher);
     free(comm->peers);
     free(comm);
 }
 
-void smipc_comm_close(smipc_comm_t *comm)
+void smipc_comm_destroy(smipc_comm_t *comm)
 {
-    smipc_lock();
-    smipc_map_take(&by_context, comm->context);
-    destroy(comm);
-    smipc_unlock();
+    destroy(smipc_map_take(&by_context, comm->context));
+}
+
+smipc_comm_t *smipc_comm_next(size_t *cursor)
+{
+    return smipc_map_next(&by_context, cursor);
 }
 
 bool smipc_comm_includes(const smipc_comm_t *comm, smipc_name_t name)
@@ -68,27 +62,6 @@ bool smipc_comm_includes(const smipc_comm_t *comm, smipc_name_t name)
         }
     }
     return false;
-}
-
-bool smipc_any_comm_includes(smipc_name_t name)
-{
-    size_t cursor = 0;
-
-    for (const smipc_comm_t *comm; (comm = smipc_map_next(&by_context, &cursor)) != NULL;) {
-        if (smipc_comm_includes(comm, name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void smipc_comms_drain(void)
-{
-    size_t cursor = 0;
-
-    for (smipc_comm_t *comm; (comm = smipc_map_next(&by_context, &cursor)) != NULL;) {
-        smipc_discard_unexpected(comm);
-    }
 }
 
 void smipc_comms_stop(void)

@@ -2,22 +2,24 @@
 #ifndef SMIPC_P2P_COMM_H
 #define SMIPC_P2P_COMM_H
 
-#include "engine/lock.h"
 #include "p2p/peer.h"
 
-struct smipc_comm {
+typedef struct smipc_comm {
     smipc_matcher_t matcher;
     smipc_peer_t **peers; /* by rank, looked up on first use */
     void *communicator;   /* the runtime's; NULL unless open */
     int size;
     uint32_t context;
-};
+} smipc_comm_t;
 
 smipc_comm_t *smipc_comm_numbered(uint32_t context) __attribute__((returns_nonnull));
+/* Opens it. */
+void smipc_comm_attach(smipc_comm_t *comm, void *communicator, int size);
+/* It must hold no unexpected message. */
+void smipc_comm_destroy(smipc_comm_t *comm);
+/* Start `cursor` at 0. Returns NULL after the last. */
+smipc_comm_t *smipc_comm_next(size_t *cursor);
 bool smipc_comm_includes(const smipc_comm_t *comm, smipc_name_t name);
-bool smipc_any_comm_includes(smipc_name_t name);
-/* Discards every message that nobody has received. */
-void smipc_comms_drain(void);
 void smipc_comms_stop(void);
 
 static inline smipc_peer_t *smipc_comm_peer(smipc_comm_t *comm, int rank)

@@ -1,22 +1,29 @@
-/* Where the lanes hand in what arrives. */
+/* Brings messages and receives together. */
 #ifndef SMIPC_P2P_RECEIVE_H
 #define SMIPC_P2P_RECEIVE_H
 
-#include "p2p/peer.h"
+#include "p2p/comm.h"
 
-/* Valid only during the call that it is passed to, except for the attachment. */
-typedef struct smipc_arrival {
-    smipc_peer_t *peer;
-    const smipc_header_t *header;
-    const void *data;
+typedef struct smipc_message smipc_message_t;
+
+typedef struct smipc_probed {
+    int32_t source;
+    int32_t tag;
     size_t length;
-    void *attachment; /* instead of `data`: for smipc_ucx_fetch or smipc_ucx_drop */
-    bool was_kept;    /* as unexpected, so that it is accepted outside progress */
-} smipc_arrival_t;
+    smipc_message_t *message;
+} smipc_probed_t;
 
-/* Each peer's messages must come in the order in which it sent them. */
-void smipc_dispatch(const smipc_arrival_t *arrival);
+/* The types of the messages that are matched. Both start with an envelope. */
+extern uint8_t smipc_eager_type;
+extern uint8_t smipc_rts_type;
 
+void smipc_receive_start(void);
+
+void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm);
+void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message);
+void smipc_p2p_cancel(smipc_request_t *request);
+bool smipc_p2p_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);
+/* Discards every message that nobody has received, which releases its sender. */
 void smipc_discard_unexpected(smipc_comm_t *comm);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "device/buffer.h"
 #include "p2p/match.h"
+#include "util/assert.h"
 
 typedef struct smipc_request {
     smipc_posted_t match; /* a receive's pattern, then its message's source and tag */
@@ -18,13 +19,25 @@ typedef struct smipc_request {
 /* Reported to the runtime once the engine's lock is dropped. Linked through match.link. */
 extern ucs_list_link_t smipc_completed_requests;
 
+/* The caller has set the buffer. It holds the request until it has started it. */
+static inline void smipc_request_init(smipc_request_t *request)
+{
+    request->posted_on = NULL;
+    request->received = 0;
+    request->status = request->buffer.status;
+    request->is_cancelled = false;
+    request->holds = 1;
+}
+
 static inline void smipc_request_hold(smipc_request_t *request)
 {
+    SMIPC_ASSERT(request->holds > 0);
     request->holds++;
 }
 
 static inline void smipc_request_release(smipc_request_t *request, smipc_status_t status)
 {
+    SMIPC_ASSERT(request->holds > 0);
     if (status != SMIPC_OK && request->status <= SMIPC_TRUNCATED) {
         request->status = status;
     }
@@ -32,5 +45,8 @@ static inline void smipc_request_release(smipc_request_t *request, smipc_status_
         ucs_list_add_tail(&smipc_completed_requests, &request->match.link);
     }
 }
+
+/* The same, as the `done` of a payload. */
+void smipc_request_payload_done(void *request, smipc_status_t status);
 
 #endif

@@ -2,14 +2,13 @@
 
 #include "p2p/revoke.h"
 
-#include "p2p/comm.h"
-#include "engine/smipc.h"
+#include "device/import.h"
+#include "shm/segment.h"
+#include "util/tuning.h"
 
-/* Closing a mapping waits for the program's kernels, which may be waiting for the barrier. */
-enum {
-    FENCE_PATIENCE = 200 * SMIPC_MS
-};
-
+static uint8_t revoke_type;
+static uint8_t fence_type;
+static uint8_t fence_ack_type;
 static size_t fences_owed;
 
 void smipc_revoke(int local_rank, uint64_t allocation)
@@ -18,21 +17,38 @@ void smipc_revoke(int local_rank, uint64_t allocation)
 
     if (peer != NULL && !smipc_peer_is_self(peer)) {
         peer->has_unfenced_revocations = true;
-        smipc_peer_notify(peer, SMIPC_REVOKE, 0, allocation);
+        smipc_peer_send_control(peer, revoke_type, 0, allocation);
     }
 }
 
-void smipc_revoke_take_notice(smipc_peer_t *peer, const smipc_notice_t *notice)
+static void on_revoke(const smipc_arrival_t *arrival)
 {
-    if (notice->header.type == SMIPC_REVOKE) {
-        smipc_gpu_revoke(peer->local_rank, notice->value);
-    } else if (notice->header.type == SMIPC_FENCE) {
-        peer->fence_deadline = smipc_now() + FENCE_PATIENCE;
-        peer->fences_owed++;
-        fences_owed++;
-    } else {
-        peer->fences_awaited--;
-    }
+    smipc_gpu_revoke(arrival->endpoint->local_rank, smipc_control_value(arrival));
+}
+
+static void on_fence(const smipc_arrival_t *arrival)
+{
+    smipc_peer_t *peer = smipc_peer_of(arrival);
+
+    peer->fence_deadline = smipc_now() + smipc_tuning.fence_timeout;
+    peer->fences_owed++;
+    fences_owed++;
+}
+
+static void on_fence_ack(const smipc_arrival_t *arrival)
+{
+    smipc_peer_t *peer = smipc_peer_of(arrival);
+
+    SMIPC_ASSERT(peer->fences_awaited > 0);
+    peer->fences_awaited--;
+}
+
+void smipc_revoke_start(void)
+{
+    revoke_type = smipc_am_register(on_revoke);
+    fence_type = smipc_am_register(on_fence);
+    fence_ack_type = smipc_am_register(on_fence_ack);
+    fences_owed = 0;
 }
 
 int smipc_revoke_progress(void)
@@ -49,7 +65,7 @@ int smipc_revoke_progress(void)
 
         while (peer != NULL && peer->fences_owed != 0 &&
                (is_closed || now > peer->fence_deadline)) {
-            smipc_peer_notify(peer, SMIPC_FENCED, 0, 0);
+            smipc_peer_send_control(peer, fence_ack_type, 0, 0);
             peer->fences_owed--;
             fences_owed--;
         }
@@ -57,8 +73,7 @@ int smipc_revoke_progress(void)
     return 1;
 }
 
-/* Sends the fences that are due. Returns how many local ranks of `comm` have yet to answer one. */
-static int fence(const smipc_comm_t *comm)
+int smipc_revoke_fence(const smipc_comm_t *comm)
 {
     int awaited = 0;
 
@@ -66,31 +81,15 @@ static int fence(const smipc_comm_t *comm)
         smipc_peer_t *peer = smipc_local_peers[local_rank];
 
         if (peer == NULL || (!peer->has_unfenced_revocations && peer->fences_awaited == 0) ||
-            !smipc_comm_includes(comm, peer->name)) {
+            !smipc_comm_includes(comm, peer->endpoint.name)) {
             continue;
         }
         if (peer->has_unfenced_revocations) {
             peer->has_unfenced_revocations = false;
             peer->fences_awaited++;
-            smipc_peer_notify(peer, SMIPC_FENCE, 0, 0);
+            smipc_peer_send_control(peer, fence_type, 0, 0);
         }
         awaited++;
     }
     return awaited;
-}
-
-void smipc_release_freed_memory(smipc_comm_t *comm)
-{
-    smipc_lock();
-    if (smipc_gpu_in_use) {
-        smipc_gpu_enter();
-        smipc_gpu_reclaim();
-        smipc_gpu_leave();
-        while (fence(comm) != 0) {
-            smipc_unlock();
-            smipc_progress();
-            smipc_lock();
-        }
-    }
-    smipc_unlock();
 }

@@ -2,10 +2,12 @@
 #ifndef SMIPC_P2P_REVOKE_H
 #define SMIPC_P2P_REVOKE_H
 
-#include "p2p/peer.h"
+#include "p2p/comm.h"
 
+void smipc_revoke_start(void);
 void smipc_revoke(int local_rank, uint64_t allocation);
-void smipc_revoke_take_notice(smipc_peer_t *peer, const smipc_notice_t *notice);
+/* Asks the ranks of `comm` to confirm what has been revoked. Returns how many have yet to. */
+int smipc_revoke_fence(const smipc_comm_t *comm);
 int smipc_revoke_progress(void);
 
 #endif

@@ -1,92 +1,75 @@
-/* One end of a rendezvous.
- *
- * The sender offers and the receiver answers. Within a node both then watch the slot, and whichever
- * can reach the other's buffer copies directly (direct_host.c, direct_device.c). If neither can, or
- * on the UCX lane, the sender streams fragments (stream.c). A small device message may instead be
- * parked in the segment, which frees the sender without a receive (park.c). */
+/* One end of a rendezvous. */
 #ifndef SMIPC_P2P_TRANSFER_H
 #define SMIPC_P2P_TRANSFER_H
 
-#include "p2p/receive.h"
+#include "p2p/peer.h"
+#include "p2p/protocol.h"
+#include "p2p/slot.h"
+#include "util/pool.h"
 
-typedef struct smipc_transfer {
-    ucs_list_link_t link; /* among the unanswered, the watched, a peer's streams, or the retired */
+typedef enum smipc_transfer_stage {
+    SMIPC_TRANSFER_OPEN,
+    SMIPC_TRANSFER_COMMITTED, /* its protocol does not give way to a direct one */
+    SMIPC_TRANSFER_COPYING,   /* no step is taken until its protocol's copy has ended */
+    SMIPC_TRANSFER_FINISHED
+} smipc_transfer_stage_t;
+
+/* A protocol lays a structure of its own over this, with SMIPC_PROTOCOL_STATE. The first cache line
+ * is zero when it adopts the transfer; clearing more would slow small messages. */
+typedef union smipc_protocol_state {
+    uint64_t zeroed[SMIPC_CACHE_LINE / sizeof(uint64_t)];
+    unsigned char bytes[512];
+} smipc_protocol_state_t;
+
+struct smipc_transfer {
+    ucs_list_link_t link; /* in one of rendezvous.c's lists, a peer's pipeline, or the retired */
     smipc_peer_t *peer;
-    smipc_request_t *request; /* NULL for a discarded message; not valid once finished */
-    unsigned end;             /* SMIPC_SENDER or SMIPC_RECEIVER */
+    smipc_request_t *request;         /* NULL for a discarded message; not held once finished */
+    const smipc_protocol_t *protocol; /* or NULL */
+    unsigned end;                     /* SMIPC_SENDER or SMIPC_RECEIVER */
     unsigned references;
-    smipc_slot_t *slot;
+    smipc_transfer_stage_t stage;
     smipc_path_t path;
-    size_t length;   /* offered, then accepted */
-    size_t streamed; /* issued by the sender, or taken by the receiver */
-    uint64_t since;
+    size_t length; /* offered, then accepted */
+    size_t offset; /* the fragments that the sender has issued, or the receiver taken, end here */
     uint64_t nvtx_range;
-    bool is_finished;
-    bool is_copying; /* `copy` is in flight */
-    bool is_answered;
+    uint32_t flags; /* of this end's descriptor */
     bool is_synchronous;
-    bool has_offered_region;
-    bool is_on_device;
-    bool has_park_credit;
-    ucs_list_link_t park_link;
-    smipc_chunk_t *slot_chunk;
-    smipc_chunk_t *parked;
-    void *attachment;
+    bool has_cts;
+    smipc_slot_t *slot; /* NULL unless the lane is intra-node */
+    smipc_chunk_t
+        *slot_chunk; /* these two are the sender's, until the receiver releases the slot */
+    smipc_chunk_t *eager_chunk;
+    void *rndv_data; /* what came with the RTS; dropped when the transfer finishes */
     smipc_rndv_descriptor_t theirs;
-    smipc_mapping_t mapping;
-    smipc_gpu_copy_t copy;
-} smipc_transfer_t;
+    smipc_protocol_state_t state;
+};
 
-/* transfer.c */
+/* Defines state_of(transfer), which returns the protocol's state as a `type`. */
+#define SMIPC_PROTOCOL_STATE(type)                                                                 \
+    _Static_assert(sizeof(type) <= sizeof(smipc_protocol_state_t), "the state fits a transfer");   \
+    static __typeof__(type) *state_of(smipc_transfer_t *transfer)                                  \
+    {                                                                                              \
+        return (void *)&transfer->state;                                                           \
+    }
 
-void smipc_transfer_offer(smipc_request_t *request, smipc_peer_t *peer,
-                          const smipc_envelope_t *envelope, bool is_synchronous);
-/* Accepts request->received bytes, or with no request none. */
-void smipc_transfer_accept(smipc_request_t *request, const smipc_arrival_t *arrival);
-void smipc_transfer_answered(const smipc_answer_t *answer);
-void smipc_transfer_take_fragment(const smipc_arrival_t *arrival);
-int smipc_transfers_progress(void);
-void smipc_transfers_stop(void);
-
+/* It has one reference, which finishing gives up. A sender within a node gets a slot. */
+smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *peer, unsigned end,
+                                        size_t length);
+/* Gives it to a protocol, or with NULL to none. The one that had it aborts. */
+void smipc_transfer_adopt(smipc_transfer_t *transfer, const smipc_protocol_t *protocol);
 /* Lets go of the request. The transfer may be freed, unless the caller has a reference. */
 void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status);
 void smipc_transfer_unreference(smipc_transfer_t *transfer);
 
-static inline bool smipc_slot_leave_open(smipc_slot_t *slot, smipc_slot_state_t state)
+static inline void smipc_transfer_reference(smipc_transfer_t *transfer)
 {
-    uint32_t open = SMIPC_SLOT_OPEN;
-
-    return atomic_compare_exchange_strong(&slot->state, &open, state);
+    SMIPC_ASSERT(transfer->references > 0);
+    transfer->references++;
 }
 
-/* direct_host.c */
-
-bool smipc_direct_host_is_possible(smipc_transfer_t *transfer);
-/* Copies one piece, if any is left. Returns its size. */
-size_t smipc_direct_host_step(smipc_transfer_t *transfer);
-
-/* direct_device.c */
-
-/* Adds a region to the terms if one is worth offering. */
-void smipc_direct_device_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *terms);
-bool smipc_direct_device_is_possible(const smipc_transfer_t *transfer);
-/* Claims and submits the copy if this end should. False if nothing happened. */
-bool smipc_direct_device_step(smipc_transfer_t *transfer);
-
-/* park.c */
-
-/* For a device send within a node: decides whether and when it is parked. */
-void smipc_park_schedule(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *terms);
-/* False if the message cannot be parked. */
-bool smipc_park_now(smipc_transfer_t *transfer);
-void smipc_park_cancel(smipc_transfer_t *transfer);
-int smipc_park_progress(uint64_t now);
-void smipc_park_stop(void);
-
-/* stream.c */
-
-void smipc_stream_start(smipc_transfer_t *transfer);
-int smipc_stream_progress(smipc_peer_t *peer);
-void smipc_stream_released(const smipc_notice_t *notice);
+/* At MPI_Finalize: frees the transfers of a list, and then those that have retired. */
+void smipc_transfers_discard(ucs_list_link_t *list);
+void smipc_transfers_stop(void);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include "preload/handler.h"
 
-#include "mca/coll/help.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +18,7 @@ int smipc_handle_Buffer_attach(__typeof__(PMPI_Buffer_attach) *real, void *buffe
     }
     void *host = malloc((size_t)size);
     if (NULL == host) {
-        smipc_coll_help("no-staging-memory", (size_t)size);
+        smipc_warn("no-staging-memory", (size_t)size);
         return smipc_raise_without_handle(MPI_ERR_NO_MEM, "MPI_Buffer_attach");
     }
     const int error = real(host, size);

@@ -15,7 +15,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/smipc.h"
+#include "device/memory.h"
+#include "engine/progress.h"
+#include "util/library.h"
 
 struct call {
     _Atomic(void *) next;    /* the MPI_X after this library's */
@@ -23,12 +25,7 @@ struct call {
     _Atomic(void *) handler; /* in smipc_calls.so */
 };
 
-static const char *own_path(void)
-{
-    static const char anchor;
-    Dl_info info;
-    return 0 != dladdr(&anchor, &info) ? info.dli_fname : "";
-}
+static const char this_library; /* any address in it will do */
 
 struct library_search {
     const char *after;
@@ -57,7 +54,7 @@ static void *find_next(const char *name)
 {
     void *function = dlsym(RTLD_NEXT, name);
     for (int index = 0; NULL == function; index++) {
-        struct library_search search = {.after = own_path(), .skip = index};
+        struct library_search search = {.after = smipc_library_of(&this_library), .skip = index};
         if (0 == dl_iterate_phdr(visit_library, &search)) {
             break;
         }
@@ -72,12 +69,9 @@ static void *find_next(const char *name)
 
 static void *find_handler(const char *name)
 {
-    const char *own = own_path();
-    const char *slash = strrchr(own, '/');
     char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%.*ssmipc_calls.so", NULL != slash ? (int)(slash + 1 - own) : 0,
-             own);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library =
+        dlopen(smipc_path_beside(&this_library, "smipc_calls.so", path), RTLD_NOW | RTLD_LOCAL);
     void *handler = NULL != library ? dlsym(library, name) : NULL;
     if (NULL == handler) {
         fprintf(stderr, "smipc: %s; reinstall smipc\n", dlerror());

@@ -3,8 +3,6 @@
 
 #include "preload/handler.h"
 
-#include "mca/coll/help.h"
-
 /* A call's two buffers. `packed` is what is left of the packed one; `typed` may be empty. */
 struct packing {
     struct smipc_mpi_buffer typed;
@@ -84,7 +82,7 @@ static int begin_conversion(struct conversion *conversion, const char *format, b
 {
     struct packing *user = &conversion->user;
     if (NULL == MPI_COMM_SELF->c_pml_comm) {
-        smipc_coll_help("no-world-model");
+        smipc_warn("no-world-model");
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
     MPI_Aint external_size = 0;

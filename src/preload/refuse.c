@@ -6,13 +6,12 @@
 #include <stdatomic.h>
 
 #include "ompi/win/win.h"
-#include "mca/coll/help.h"
 
 /* Says why once for each call, since MPI_ERR_BUFFER alone does not. */
 static int explain(atomic_flag *explained, const char *call)
 {
     if (!atomic_flag_test_and_set(explained)) {
-        smipc_coll_help("one-sided", call);
+        smipc_warn("one-sided", call);
     }
     return MPI_ERR_BUFFER;
 }

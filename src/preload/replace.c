@@ -3,8 +3,6 @@
 
 #include "preload/handler.h"
 
-#include "mca/coll/help.h"
-
 struct outgoing {
     struct smipc_staging *staging; /* NULL after an error, which has been raised */
     struct smipc_mpi_buffer copy;
@@ -19,13 +17,13 @@ static struct outgoing copy_outgoing(struct smipc_mpi_buffer data, MPI_Comm comm
 {
     struct outgoing out = {smipc_staging_create(comm), data};
     if (NULL == out.staging) {
-        smipc_coll_abandon_job();
+        smipc_staging_abandon_job();
     }
     out.copy.address = smipc_staging_allocate(out.staging, smipc_mpi_buffer_size(data));
     out.copy.type = smipc_staging_packed_type(out.staging, data.type, 0);
     smipc_staging_add_copy(out.staging, SMIPC_BEFORE, out.copy, data);
     if (MPI_SUCCESS != smipc_staging_copy(out.staging, SMIPC_BEFORE)) {
-        smipc_coll_abandon_job();
+        smipc_staging_abandon_job();
     }
     return out;
 }

@@ -2,6 +2,8 @@
 
 #include "shm/fd_passing.h"
 
+#include "util/tuning.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
@@ -105,7 +107,7 @@ void smipc_fd_send(const smipc_fd_address_t *fd_address, int descriptor)
     memcpy(CMSG_DATA(control), &descriptor, sizeof(int));
 
     /* Descriptors in flight count against RLIMIT_NOFILE until earlier ranks have fetched them. */
-    const uint64_t deadline = smipc_now() + 60ULL * SMIPC_SECOND;
+    const uint64_t deadline = smipc_now() + smipc_tuning.fd_passing_timeout;
 
     while (sendmsg(connection, &datagram.header, 0) < 0) {
         smipc_require(errno == EINTR || (errno == ETOOMANYREFS && smipc_now() < deadline),

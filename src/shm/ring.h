@@ -6,7 +6,7 @@
 #ifndef SMIPC_SHM_RING_H
 #define SMIPC_SHM_RING_H
 
-#include "util/base.h"
+#include "util/assert.h"
 
 #include <stdatomic.h>
 
@@ -43,6 +43,11 @@ static inline uint32_t smipc_ring_stamp(uint64_t position)
     return (uint32_t)position | 1U;
 }
 
+static inline uint64_t smipc_ring_first_word(uint64_t position, uint32_t size)
+{
+    return (uint64_t)size << 32 | smipc_ring_stamp(position);
+}
+
 static inline size_t smipc_ring_footprint(const smipc_ring_end_t *end, uint32_t size)
 {
     return size == smipc_ring_wrap ? end->capacity - (end->position & (end->capacity - 1))
@@ -71,10 +76,12 @@ static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size,
                                      const smipc_ring_head_t *head)
 {
     _Atomic uint64_t *place = smipc_ring_word(writer, writer->position);
-    const uint64_t word = (uint64_t)size << 32 | smipc_ring_stamp(writer->position);
+    const uint64_t word = smipc_ring_first_word(writer->position, size);
     const uint64_t next = writer->position + smipc_ring_footprint(writer, size);
     _Atomic uint64_t *next_word = smipc_ring_word(writer, next);
 
+    SMIPC_ASSERT(writer->position % SMIPC_CACHE_LINE == 0);
+    SMIPC_ASSERT(next + SMIPC_CACHE_LINE - writer->consumed <= writer->capacity);
     /* Old payload could look like the next record. Even looking costs a cache miss. */
     if (next < writer->unsafe_until &&
         (uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
@@ -99,6 +106,7 @@ static inline void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
     const size_t footprint = smipc_ring_footprint(writer, size);
     const size_t before_end = smipc_ring_footprint(writer, smipc_ring_wrap);
 
+    SMIPC_ASSERT(size <= writer->capacity / 2);
     if (footprint > before_end) {
         if (!smipc_ring_has_room(writer, before_end)) {
             return NULL;
@@ -112,6 +120,8 @@ static inline void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
 /* Gives the record that was just peeked back to the writer. */
 static inline void smipc_ring_consume(smipc_ring_end_t *reader, uint32_t size)
 {
+    SMIPC_ASSERT(atomic_load(smipc_ring_word(reader, reader->position)) ==
+                 smipc_ring_first_word(reader->position, size));
     reader->position += smipc_ring_footprint(reader, size);
     atomic_store_explicit(&reader->ring->consumed, reader->position, memory_order_release);
 }
@@ -128,6 +138,8 @@ static inline const void *smipc_ring_peek(smipc_ring_end_t *reader, uint32_t *si
         }
         if (word >> 32 != smipc_ring_wrap) {
             *size = (uint32_t)(word >> 32);
+            SMIPC_ASSERT(smipc_ring_footprint(reader, *size) <=
+                         smipc_ring_footprint(reader, smipc_ring_wrap));
             return place + 1;
         }
         smipc_ring_consume(reader, smipc_ring_wrap);

@@ -4,6 +4,7 @@
 
 #include "util/containers.h"
 #include "util/settings.h"
+#include "util/tuning.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,10 +15,7 @@
 #include <unistd.h>
 
 enum {
-    RING_BUDGET = 4 * SMIPC_MIB, /* for all the rings into one rank, unless the eager limit asks */
-    RING_BUDGET_LIMIT = 64 * SMIPC_MIB,
-    SMALLEST_RING = 32 * SMIPC_KIB,
-    LARGEST_RING = 512 * SMIPC_KIB,
+    RING_BUDGET_LIMIT = 64 * SMIPC_MIB /* of the rings that the eager limit may ask for one rank */
 };
 
 smipc_segment_t smipc_segment;
@@ -28,9 +26,11 @@ static smipc_pool_t chunks;
 
 static size_t choose_ring_capacity(size_t local_size)
 {
-    size_t capacity = SMALLEST_RING;
+    size_t capacity = SMIPC_CACHE_LINE;
 
-    while (capacity < LARGEST_RING && 2 * capacity * local_size <= RING_BUDGET) {
+    while (capacity < smipc_tuning.ring_size_min ||
+           (capacity < smipc_tuning.ring_size_max &&
+            2 * capacity * local_size <= smipc_tuning.ring_budget)) {
         capacity *= 2;
     }
     while (capacity < 4 * smipc_settings.eager_limit) {

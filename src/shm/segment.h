@@ -1,6 +1,6 @@
 /* The memory that a node's ranks share: one memfd, which ends with its last user.
  *
- *   header | a smipc_local_rank_t per rank | a ring per ordered pair of ranks | extents ...
+ *   header | a smipc_local_rank_t for each | a ring per ordered pair of ranks | extents ...
  *
  * Any rank can append an extent and deal it out in chunks, which others know by their offset. */
 #ifndef SMIPC_SHM_SEGMENT_H
@@ -40,13 +40,13 @@ typedef struct smipc_segment_header {
 typedef struct smipc_segment {
     smipc_segment_header_t *header;
     int local_size;
-    int self;
+    int self; /* a local rank: an index among the node's ranks */
     size_t ring_capacity;
 } smipc_segment_t;
 
 extern smipc_segment_t smipc_segment;
 
-/* Collective over the `count` owners of the sockets. Tells which of them share this segment. */
+/* Collective over the `count` owners of the addresses. Tells which of them share the segment. */
 void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int self, bool *shares);
 void smipc_segment_leave(void);
 

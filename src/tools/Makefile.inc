@@ -1,6 +1,6 @@
 tools_common_sources = src/tools/common/json.c src/tools/common/json.h
 if HAVE_CUDA
-tools_common_sources += src/tools/common/driver.c src/tools/common/driver.h
+tools_common_sources += src/device/libcuda.c src/device/libcuda.h
 BUILT_SOURCES += src/tools/bench/stencil_kernel.fatbin.h
 CLEANFILES += src/tools/bench/stencil_kernel.fatbin.h
 endif
@@ -10,16 +10,18 @@ smipc_bench_SOURCES = \
     $(tools_common_sources) \
     src/tools/bench/buffer.c src/tools/bench/buffer.h \
     src/tools/bench/collectives.c \
+    src/tools/bench/command_line.c src/tools/bench/command_line.h \
     src/tools/bench/fail.c src/tools/bench/fail.h \
     src/tools/bench/gpu.c src/tools/bench/gpu.h \
     src/tools/bench/main.c \
     src/tools/bench/measure.c src/tools/bench/measure.h \
-    src/tools/bench/options.c src/tools/bench/options.h \
+    src/tools/bench/memory.h \
+    src/tools/bench/options.h \
     src/tools/bench/pairs.c \
     src/tools/bench/payload.c src/tools/bench/payload.h \
     src/tools/bench/report.c src/tools/bench/report.h \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
-    src/tools/bench/test.c src/tools/bench/test.h
+    src/tools/bench/table.c src/tools/bench/test.h
 smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
 EXTRA_DIST += src/tools/bench/stencil_kernel.cu

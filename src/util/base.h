@@ -26,7 +26,7 @@ typedef enum smipc_status {
     SMIPC_PEER_FAILED,
 } smipc_status_t;
 
-/* A topic names a section of help-pml-smipc.txt, whose format takes the arguments. */
+/* A topic names a section of help-smipc.txt, whose format takes the arguments. */
 typedef struct smipc_reporter {
     void (*show)(const char *topic, va_list arguments);
     void (*end_job)(void);

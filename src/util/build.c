@@ -2,8 +2,9 @@
 
 #include "util/build.h"
 
-#include "engine/lock.h"
 #include "source_digest.h"
+
+#include <string.h>
 
 const smipc_build_t smipc_build = {PACKAGE_VERSION " (" SMIPC_SOURCE_DIGEST ")"};
 

@@ -1,7 +1,13 @@
+/* Ranks exchange structures as they are, so they must all run one build. */
 #ifndef SMIPC_UTIL_BUILD_H
 #define SMIPC_UTIL_BUILD_H
 
-#include "engine/engine.h"
+#include "util/runtime.h"
+
+/* Identifies the sources that the engine was built from. Every release keeps this layout. */
+typedef struct smipc_build {
+    char text[40];
+} smipc_build_t;
 
 extern const smipc_build_t smipc_build;
 

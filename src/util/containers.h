@@ -92,6 +92,14 @@ static inline void smipc_list_remove(ucs_list_link_t *link)
     ucs_list_head_init(link);
 }
 
+/* For an item that is either unlinked or in this list already. */
+static inline void smipc_list_add_once(ucs_list_link_t *list, ucs_list_link_t *link)
+{
+    if (!smipc_list_has_items(link)) {
+        ucs_list_add_tail(list, link);
+    }
+}
+
 static inline void smipc_list_move_to_tail(ucs_list_link_t *list, ucs_list_link_t *link)
 {
     ucs_list_del(link);

@@ -41,7 +41,8 @@
 
 typedef enum smipc_path {
 #define SMIPC_PATH_ENUMERATOR(constant, name, how) SMIPC_PATH_##constant,
-    SMIPC_PATHS(SMIPC_PATH_ENUMERATOR) SMIPC_PATH_COUNT
+    SMIPC_PATHS(SMIPC_PATH_ENUMERATOR) SMIPC_PATH_COUNT,
+    SMIPC_PATH_OF_PROTOCOL /* no path: a lane leaves it to each message's protocol */
 } smipc_path_t;
 
 typedef struct smipc_counters {

@@ -2,6 +2,8 @@
 
 #include "util/pool.h"
 
+#include "util/assert.h"
+
 #include <stdlib.h>
 
 static unsigned floor_log2(size_t value)
@@ -38,6 +40,7 @@ smipc_chunk_t *smipc_pool_get(smipc_pool_t *pool, size_t size)
 {
     unsigned size_log2 = floor_log2(smipc_max(size, SMIPC_CACHE_LINE) - 1) + 1;
 
+    SMIPC_ASSERT(size <= pool->block_size);
     if (pool->spare[size_log2] == NULL && (pool->left >> size_log2 != 0 || start_block(pool))) {
         carve(pool, size_log2);
     }
@@ -51,12 +54,16 @@ smipc_chunk_t *smipc_pool_get(smipc_pool_t *pool, size_t size)
 
     pool->spare[size_log2] = chunk->next;
     pool->chunks_in_use++;
+    if (SMIPC_ENABLE_ASSERTIONS) {
+        chunk->next = chunk; /* as no spare one does */
+    }
     return chunk;
 }
 
 void smipc_pool_put(smipc_chunk_t *chunk)
 {
     if (chunk != NULL) {
+        SMIPC_ASSERT(chunk->next == chunk && chunk->pool->chunks_in_use > 0);
         chunk->next = chunk->pool->spare[chunk->size_log2];
         chunk->pool->spare[chunk->size_log2] = chunk;
         chunk->pool->chunks_in_use--;

@@ -5,10 +5,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The bits of `lanes`. */
 enum {
-    SMIPC_LANE_SHM = 1,
-    SMIPC_LANE_IPC = 2,
-    SMIPC_LANE_UCX = 4
+    SMIPC_ALLOW_SHM = 1,
+    SMIPC_ALLOW_IPC = 2,
+    SMIPC_ALLOW_UCX = 4
+};
+
+/* From which `verbose` on each is printed. */
+enum {
+    SMIPC_VERBOSE_FALLBACKS = 1,
+    SMIPC_VERBOSE_PATHS = 2,
+    SMIPC_VERBOSE_CHOICES = 3
 };
 
 typedef struct smipc_settings {

@@ -3,6 +3,7 @@
 
 #include <cinttypes>
 #include <cstring>
+#include <type_traits> /* ahead of the macros below, some of which it uses in their own sense */
 
 #define __device__
 #define __host__

@@ -2,6 +2,7 @@
 
 #include "support/driver.h"
 
+#include "device/libcuda.h"
 #include "support/check.h"
 
 #include <dlfcn.h>
@@ -12,7 +13,7 @@ static void *library;
 
 static void load_library(void)
 {
-    library = dlopen("libcuda.so.1", RTLD_NOW);
+    library = smipc_libcuda_open();
     if (library == NULL) {
         test_skip("no CUDA driver: %s", dlerror());
     }

@@ -1,7 +1,6 @@
 /* The engine's protocols, one at a time, through the calls that the PML component makes. */
 #include "config.h"
 
-#include "engine/smipc.h"
 #include "unit/loopback.h"
 #include "unit/unit.h"
 
@@ -33,7 +32,7 @@ static void start_receive(operation_t *receive, size_t capacity, bool is_strided
     smipc_receive(&receive->request, comm);
 }
 
-/* A rendezvous is one copy between contiguous buffers, and otherwise a stream. */
+/* A rendezvous is one copy between contiguous buffers, and otherwise pipelined. */
 static void transfer(size_t length, size_t capacity, unsigned variant)
 {
     const bool is_posted_first = (variant & 1) != 0;
@@ -123,7 +122,7 @@ static void only_unmatched_receives_are_cancelled(void)
 
 static void a_probed_message_is_set_aside(size_t length)
 {
-    smipc_probe_t probe = {.source = SMIPC_ANY, .tag = SMIPC_ANY};
+    smipc_probed_t probe = {.source = SMIPC_ANY, .tag = SMIPC_ANY};
     operation_t sends[2];
     operation_t receive;
 
@@ -131,7 +130,7 @@ static void a_probed_message_is_set_aside(size_t length)
     start_send(&sends[0], length, false, false, 0);
     start_send(&sends[1], 1, false, false, 1);
     settle();
-    CHECK(!smipc_probe(comm, &(smipc_probe_t){.source = SOURCE, .tag = TAG + 1}, true));
+    CHECK(!smipc_probe(comm, &(smipc_probed_t){.source = SOURCE, .tag = TAG + 1}, true));
     for (int take = 0; take < 2; take++) {
         CHECK(smipc_probe(comm, &probe, take));
         CHECK(probe.source == SOURCE && probe.tag == TAG && probe.length == length);
@@ -154,10 +153,11 @@ static void closing_releases_the_sender(void)
     smipc_comm_close(comm);
     operation_finish_send(&send);
     comm = loopback_open(0);
-    CHECK(!smipc_probe(comm, &(smipc_probe_t){.source = SMIPC_ANY, .tag = SMIPC_ANY}, false));
+    CHECK(!smipc_probe(comm, &(smipc_probed_t){.source = SMIPC_ANY, .tag = SMIPC_ANY}, false));
 }
 
-/* Messages are left in the matcher, the ring and the outbox, for the leak checker to look for. */
+/* Messages are left in the matcher, the ring and the pending queue, for the leak checker to look
+ * for. */
 static void stop_with_unreceived_messages(void)
 {
     const size_t count = LOOPBACK_UNEXPECTED_LIMIT / LOOPBACK_EAGER_LIMIT;

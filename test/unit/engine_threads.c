@@ -51,7 +51,7 @@ static void start_send(operation_t *send, int32_t source, int32_t tag, test_rand
 static void receive_any(operation_t *receive, test_random_t *random)
 {
     const method_t method = (method_t)test_random_below(random, METHODS);
-    smipc_probe_t probe = {.source = SMIPC_ANY, .tag = SMIPC_ANY};
+    smipc_probed_t probe = {.source = SMIPC_ANY, .tag = SMIPC_ANY};
 
     operation_prepare_receive(receive, LONGEST, test_random_below(random, 2), SMIPC_ANY, SMIPC_ANY);
     if (method == BY_MATCHED_PROBE) {

@@ -9,8 +9,7 @@ from pathlib import Path
 from runner import Context, check
 
 PRINTERS = {
-    "mca/pml/help-pml-smipc.txt": "smipc_warn|smipc_fatal",
-    "mca/coll/help-coll-smipc.txt": "smipc_coll_help",
+    "mca/help-smipc.txt": "smipc_warn|smipc_fatal",
 }
 STRING = r'"(?:\\.|[^"\\])*"'
 TOPIC = r'"([a-z]+(?:-[a-z]+)+)"'

@@ -5,9 +5,9 @@
 #include "unit/unit.h"
 
 enum {
-    MEMBERS = 3,
+    LOCAL_RANKS = 3,
     IDS = 8,
-    ENTRIES = MEMBERS * IDS,
+    ENTRIES = LOCAL_RANKS * IDS,
     ADDRESSES = 64,
     LARGEST = 16,
     ROUNDS = 200,

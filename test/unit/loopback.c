@@ -28,15 +28,16 @@ static smipc_name_t name_of_rank(void *communicator, int rank)
 
 void loopback_start(bool is_threaded)
 {
-    const smipc_runtime_t runtime = {SELF, is_threaded, complete, name_of_rank, NULL};
+    const smipc_runtime_t runtime = {SELF, is_threaded, name_of_rank, NULL};
+    const smipc_mpi_callbacks_t callbacks = {complete, loopback_progress};
     smipc_layout_builder_t builder = {0};
     smipc_peer_info_t info;
 
-    smipc_settings = (smipc_settings_t){.lanes = SMIPC_LANE_SHM,
+    smipc_settings = (smipc_settings_t){.lanes = SMIPC_ALLOW_SHM,
                                         .eager_limit = LOOPBACK_EAGER_LIMIT,
                                         .unexpected_limit = LOOPBACK_UNEXPECTED_LIMIT,
                                         .staging_size = SMIPC_MIB};
-    smipc_start(&runtime, &info);
+    smipc_start(&runtime, &callbacks, &info);
     CHECK_EQ(smipc_join_node(&info, 1), 0);
     smipc_layout_add_blocks(&builder, 0, LOOPBACK_BLOCK, 1, 0);
     strided = smipc_layout_finish(&builder, STRIDE, 0, LOOPBACK_BLOCK);

@@ -3,6 +3,8 @@
 #define SMIPC_TEST_LOOPBACK_H
 
 #include "engine/engine.h"
+#include "engine/messages.h"
+#include "engine/progress.h"
 
 #include <stdatomic.h>
 

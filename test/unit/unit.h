@@ -12,6 +12,7 @@ test_random_t unit_random(void);
 void unit_run_threads(size_t count, void (*body)(size_t thread));
 
 void test_arithmetic(void);
+void test_assertions(void);
 void test_engine(void);
 void test_engine_threads(void);
 void test_import_cache(void);
@@ -21,5 +22,6 @@ void test_match_cost(void);
 void test_pool(void);
 void test_ring(void);
 void test_ring_threads(void);
+void test_tuning(void);
 
 #endif

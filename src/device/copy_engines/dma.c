@@ -1,24 +1,16 @@
-/* Copies made by the copy engines, which run beside any kernel and any other process's turn.
+/* Copies by the GPU's DMA engines, which run beside any kernel, whoever owns the GPU.
  *
  * They serve between host and device, and between two GPUs. Within one GPU the driver would use the
  * compute units after all, so such a copy takes a detour through pinned host memory. */
 #include "config.h"
 
-#include "util/counters.h"
 #include "device/context.h"
+#include "device/copy_engine.h"
+#include "device/owner.h"
+#include "util/counters.h"
+#include "util/tuning.h"
 
 #include <math.h>
-
-enum {
-    DETOUR_SIZE = SMIPC_MIB,
-    SMALLEST_ENGINE_UPLOAD = 64 * SMIPC_KIB, /* plain uploads below it need the compute units */
-};
-
-/* Microseconds, as measured on an H200 on PCIe 5. */
-static const double batch_cost = 4;
-static const double call_cost = 3;
-static const double row_cost = 0.004;
-static const double byte_cost = 1 / 50e3;
 
 /* The engines can follow one forward stride. */
 static bool can_follow(const smipc_view_t *view)
@@ -43,23 +35,26 @@ static double rows_in(const smipc_shape_t *shape, size_t length)
     return shape->levels == 0 ? 0 : (double)length / (double)shape->level[0].unit;
 }
 
-double smipc_engines_cost(const smipc_queue_t *queue)
+static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, double to_beat)
 {
+    const double call = (double)smipc_tuning.dma_call_cost;
+    const double byte = SMIPC_US / (double)smipc_tuning.dma_rate;
     const smipc_gpu_copy_t *copy = NULL;
-    double cost = batch_cost;
+    double total = (double)smipc_tuning.dma_batch_cost;
 
+    (void)context;
+    (void)to_beat;
     ucs_list_for_each(copy, &queue->submitted, link)
     {
         if (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to)) {
             return INFINITY;
         }
         /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */
-        cost += needs_detour(queue, copy) ? 2 * (call_cost + byte_cost * (double)copy->length)
-                                          : call_cost;
-        cost += row_cost *
-                (rows_in(&copy->from.shape, copy->length) + rows_in(&copy->to.shape, copy->length));
+        total += needs_detour(queue, copy) ? 2 * (call + byte * (double)copy->length) : call;
+        total += (double)smipc_tuning.dma_row_cost * (rows_in(&copy->from.shape, copy->length) +
+                                                      rows_in(&copy->to.shape, copy->length));
     }
-    return cost;
+    return total;
 }
 
 /* A copy between strided device memory and packed host memory, as far as it has got. */
@@ -91,7 +86,7 @@ static bool copy_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch
 static bool copy_block(leg_t *leg, CUdeviceptr device, size_t length)
 {
     if (!leg->upload || !leg->avoid_compute_units || length < 2 ||
-        length >= SMALLEST_ENGINE_UPLOAD) {
+        length >= smipc_tuning.dma_upload_min) {
         return length == 0 || copy_rows(leg, device, length, length, 1);
     }
     /* A copy of two rows always goes to an engine. An odd byte goes with its neighbour again. */
@@ -126,7 +121,7 @@ static bool copy_by_detour(smipc_gpu_context_t *context, smipc_queue_t *queue,
                            const smipc_gpu_copy_t *copy, bool avoid_compute_units)
 {
     if (queue->detour == 0) {
-        smipc_chunk_t *chunk = smipc_segment_get_chunk(DETOUR_SIZE);
+        smipc_chunk_t *chunk = smipc_segment_get_chunk(smipc_tuning.detour_size);
 
         queue->detour = smipc_context_reach(context, chunk->address);
         if (queue->detour == 0) {
@@ -135,8 +130,8 @@ static bool copy_by_detour(smipc_gpu_context_t *context, smipc_queue_t *queue,
         }
         queue->detour_chunk = chunk;
     }
-    for (size_t position = 0; position < copy->length; position += DETOUR_SIZE) {
-        const size_t length = smipc_min(DETOUR_SIZE, copy->length - position);
+    for (size_t position = 0; position < copy->length; position += smipc_tuning.detour_size) {
+        const size_t length = smipc_min(smipc_tuning.detour_size, copy->length - position);
 
         if (!copy_leg((leg_t){queue->stream, false, avoid_compute_units, queue->detour},
                       &copy->from, position, length) ||
@@ -167,7 +162,7 @@ static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue,
                     upload ? &copy->to : &copy->from, 0, copy->length);
 }
 
-bool smipc_engines_copy(smipc_gpu_context_t *context, smipc_queue_t *queue)
+static bool submit(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t sequence)
 {
     const bool avoid_compute_units = !smipc_owner_is_self(context);
     const smipc_gpu_copy_t *copy = NULL;
@@ -179,5 +174,7 @@ bool smipc_engines_copy(smipc_gpu_context_t *context, smipc_queue_t *queue)
             return false;
         }
     }
-    return true;
+    return smipc_raise_flag_on_stream(queue, sequence);
 }
+
+const smipc_copy_engine_t smipc_copy_engine_dma = {"dma", cost, submit};

@@ -1,16 +1,12 @@
 # Shared with the handlers of the preloaded calls.
 noinst_LTLIBRARIES += src/libstaging.la
 src_libstaging_la_SOURCES = \
-    src/mca/coll/help.c \
-    src/mca/coll/help.h \
     src/mca/coll/request.c \
     src/mca/coll/staging.c \
     src/mca/coll/staging.h \
     src/mca/coll/version.h
 src_libstaging_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 src_libstaging_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-
-dist_pkgdata_DATA += src/mca/coll/help-coll-smipc.txt
 
 component_LTLIBRARIES += src/mca_coll_smipc.la
 src_mca_coll_smipc_la_SOURCES = \

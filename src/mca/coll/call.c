@@ -3,6 +3,8 @@
 
 #include "mca/coll/coll.h"
 
+size_t smipc_coll_large_size;
+
 struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer, int index)
 {
     struct smipc_mpi_buffer block = {

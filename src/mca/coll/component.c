@@ -4,7 +4,7 @@
 #include "mca/coll/coll.h"
 #include "mca/coll/version.h"
 
-#include "coll/direct.h"
+#include "engine/collectives.h"
 
 #include "ompi/group/group.h"
 
@@ -13,7 +13,6 @@ enum {
     DEFAULT_LARGE_SIZE = 64 * 1024
 };
 
-size_t smipc_coll_large_size;
 static int priority;
 
 typedef struct smipc_coll_module smipc_coll_module_t;

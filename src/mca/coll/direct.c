@@ -3,12 +3,11 @@
 
 #include "mca/coll/coll.h"
 
-#include "coll/direct.h"
+#include "engine/collectives.h"
 #include "mca/services.h"
 
 #include "ompi/op/op.h"
 #include "opal/datatype/opal_datatype_internal.h"
-#include "opal/runtime/opal_progress.h"
 
 static bool has_direct_form(enum smipc_coll_kind kind)
 {
@@ -30,24 +29,20 @@ static int form_team(struct smipc_coll_module *module)
         return MPI_SUCCESS;
     }
 
-    uint64_t board = 0 == rank ? smipc_team_create_board(comm) : 0;
-    const int error = module->beneath.coll_bcast(&board, 1, MPI_UINT64_T, 0, module->comm,
+    uint64_t control = 0 == rank ? smipc_team_create_control(comm) : 0;
+    const int error = module->beneath.coll_bcast(&control, 1, MPI_UINT64_T, 0, module->comm,
                                                  module->beneath.coll_bcast_module);
 
     if (MPI_SUCCESS == error) {
-        module->team = smipc_team_join(comm, rank, board);
+        module->team = smipc_team_join(comm, rank, control);
     }
     return error;
 }
 
 static bool find_operator(const ompi_op_t *op, smipc_operator_t *found)
 {
-    static const enum ompi_op_type types[] = {
-        [SMIPC_SUM] = OMPI_OP_SUM,   [SMIPC_PROD] = OMPI_OP_PROD, [SMIPC_MAX] = OMPI_OP_MAX,
-        [SMIPC_MIN] = OMPI_OP_MIN,   [SMIPC_LAND] = OMPI_OP_LAND, [SMIPC_LOR] = OMPI_OP_LOR,
-        [SMIPC_LXOR] = OMPI_OP_LXOR, [SMIPC_BAND] = OMPI_OP_BAND, [SMIPC_BOR] = OMPI_OP_BOR,
-        [SMIPC_BXOR] = OMPI_OP_BXOR,
-    };
+#define OPERATOR_TYPE(name, result) [SMIPC_##name] = OMPI_OP_##name,
+    static const enum ompi_op_type types[] = {SMIPC_OPERATORS(OPERATOR_TYPE)};
 
     for (size_t i = 0; i < sizeof(types) / sizeof(types[0]); i++) {
         if (0 != (op->o_flags & OMPI_OP_FLAGS_INTRINSIC) && types[i] == op->op_type) {
@@ -106,8 +101,7 @@ static bool find_arithmetic(const ompi_op_t *op, const ompi_datatype_t *type,
     arithmetic->element_size = (uint32_t)type->super.size;
     return find_operator(op, &arithmetic->op) && find_number_kind(basic_type, &arithmetic->kind) &&
            opal_datatype_basicDatatypes[basic_type]->size == type->super.size &&
-           (SMIPC_REAL != arithmetic->kind || arithmetic->op <= SMIPC_MIN) &&
-           (SMIPC_COMPLEX != arithmetic->kind || arithmetic->op <= SMIPC_PROD);
+           smipc_arithmetic_is_defined(arithmetic);
 }
 
 static bool describe_reduction(const struct smipc_coll_call *call, smipc_collective_t *collective)
@@ -200,11 +194,6 @@ static bool describe_copies(const struct smipc_coll_call *call, smipc_collective
     return true;
 }
 
-static void wait_for_others(void)
-{
-    opal_progress();
-}
-
 bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device, int *error)
 {
     struct smipc_coll_module *module = call->module;
@@ -224,11 +213,11 @@ bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device
     collective.result_position = 0;
     if (!is_on_device || !(collective.is_reduction ? describe_reduction(call, &collective)
                                                    : describe_copies(call, &collective))) {
-        smipc_team_decline(module->team);
+        smipc_direct_decline(module->team);
         return false;
     }
 
-    const bool is_done = smipc_team_run(module->team, &collective, wait_for_others, &status);
+    const bool is_done = smipc_team_run(module->team, &collective, &status);
 
     *error = smipc_services.error_code(status);
     return is_done;

@@ -5,7 +5,6 @@
  */
 #include "config.h"
 
-#include "mca/coll/help.h"
 #include "mca/coll/staging.h"
 
 #include <pthread.h>
@@ -96,7 +95,7 @@ static int start(size_t count, ompi_request_t **requests)
         const int error = smipc_staging_copy(staging, SMIPC_BEFORE);
         if (OMPI_REQUEST_NOOP != staging->operation->req_type) {
             if (MPI_SUCCESS != error) {
-                smipc_coll_abandon_job();
+                smipc_staging_abandon_job();
             }
             staging->error = staging->operation->req_start(1, &staging->operation);
         }

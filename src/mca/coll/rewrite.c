@@ -6,8 +6,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "mca/coll/help.h"
-
 static bool is_alltoall(const struct smipc_coll_call *call)
 {
     return SMIPC_COLL_ALLTOALL == call->kind || SMIPC_COLL_ALLTOALLV == call->kind ||
@@ -104,7 +102,7 @@ static const int *pack_displacements(const struct smipc_coll_buffer *buffer,
     size_t elements = 0;
     for (int i = 0; NULL != displacements && i < buffer->blocks; i++) {
         if (elements > INT_MAX && 0 != buffer->counts[i]) {
-            smipc_coll_help("too-many-elements");
+            smipc_warn("too-many-elements");
             smipc_staging_note(staging, MPI_ERR_COUNT);
             break;
         }

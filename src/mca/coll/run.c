@@ -2,13 +2,12 @@
 #include "config.h"
 
 #include "mca/coll/coll.h"
-#include "mca/coll/help.h"
 
 static struct smipc_staging *create_staging(const struct smipc_coll_call *call)
 {
     struct smipc_staging *staging = smipc_staging_create(call->module->comm);
     if (NULL == staging) {
-        smipc_coll_abandon_job();
+        smipc_staging_abandon_job();
     }
     return staging;
 }
@@ -17,7 +16,7 @@ static struct smipc_staging *create_staging(const struct smipc_coll_call *call)
 static bool may_proceed(const struct smipc_coll_call *call, int error)
 {
     if (MPI_SUCCESS != error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
-        smipc_coll_abandon_job();
+        smipc_staging_abandon_job();
     }
     return MPI_SUCCESS == error;
 }

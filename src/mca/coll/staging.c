@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "mca/coll/help.h"
-
 /* Operators assign whole structs, padding included, so a mirror has a margin at both ends. */
 enum {
     MIRROR_MARGIN = 64
@@ -31,7 +29,7 @@ static void *allocate(size_t size)
 {
     void *memory = malloc(size);
     if (NULL == memory) {
-        smipc_coll_help("no-staging-memory", size);
+        smipc_warn("no-staging-memory", size);
     }
     return memory;
 }

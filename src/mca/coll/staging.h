@@ -12,7 +12,8 @@
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
-#include "engine/smipc.h"
+#include "device/memory.h"
+#include "engine/progress.h"
 
 struct smipc_mpi_buffer {
     void *address;
@@ -68,6 +69,13 @@ static inline bool smipc_mpi_buffer_is_on_device(struct smipc_mpi_buffer buffer)
 {
     return 0 != smipc_mpi_buffer_size(buffer) &&
            smipc_is_device_memory((const char *)buffer.address + buffer.type->super.true_lb);
+}
+
+/* For a rank that cannot stage data which others are waiting for. Going on would hand them garbage,
+ * and returning an error would leave them hanging. */
+static inline _Noreturn void smipc_staging_abandon_job(void)
+{
+    smipc_fatal("input-lost");
 }
 
 /* The copies travel on `comm`. Returns NULL, with a message, when out of memory. */

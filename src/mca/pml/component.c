@@ -4,11 +4,10 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/services.h"
+#include "util/library.h"
 
 #include "opal/util/show_help.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
 #include <stdio.h>
 
 enum {
@@ -17,9 +16,9 @@ enum {
 
 static void show_help(const char *topic, va_list arguments)
 {
-    char *text = opal_show_help_vstring("help-pml-smipc.txt", topic, false, arguments);
+    char *text = opal_show_help_vstring("help-smipc.txt", topic, false, arguments);
 
-    /* Not through mpirun, which would hold back the repeats and announce that it has. */
+    /* Not through mpirun, which holds back repeats, and can lose a message at the job's end. */
     if (text != NULL) {
         fputs(text, stderr);
         free(text);
@@ -31,15 +30,11 @@ static void end_job(void)
     ompi_rte_abort(1, NULL);
 }
 
-static void find_help_files(void)
+static void find_help_file(void)
 {
-    Dl_info self;
-    char file[PATH_MAX];
     char directory[PATH_MAX];
 
-    smipc_require(dladdr(&mca_pml_smipc_component, &self) != 0, "dladdr");
-    snprintf(file, sizeof(file), "%s", self.dli_fname);
-    snprintf(directory, sizeof(directory), "%s/../../share/smipc", dirname(file));
+    smipc_path_beside(&mca_pml_smipc_module, "../../share/smipc", directory);
     smipc_require(opal_show_help_add_dir(directory) == OPAL_SUCCESS, "opal_show_help_add_dir");
     smipc_reporter = (smipc_reporter_t){show_help, end_job};
 }
@@ -65,13 +60,13 @@ static bool is_in_own_open_mpi(void)
 
 static int register_component(void)
 {
-    mca_pml_smipc_register_parameters();
+    mca_pml_smipc_register_parameters(&mca_pml_smipc_component.pmlm_version);
     return OMPI_SUCCESS;
 }
 
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads)
 {
-    find_help_files();
+    find_help_file();
     if (!is_in_own_open_mpi() || !mca_pml_smipc_check_parameters()) {
         return NULL;
     }

@@ -116,7 +116,7 @@ static int mrecv(void *address, size_t count, ompi_datatype_t *type, ompi_messag
 static bool find(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                  ompi_status_public_t *status)
 {
-    smipc_probe_t probe = {.source = rank, .tag = tag};
+    smipc_probed_t probe = {.source = rank, .tag = tag};
 
     if (!smipc_probe(mca_pml_smipc_comm(comm), &probe, message != NULL)) {
         return false;

@@ -52,7 +52,8 @@ static const number_t numbers[] = {
      "A device message within eager_limit goes through the host until its allocation has been "
      "used this often, which spares opening a handle"},
     {"verbose", &smipc_settings.verbose, 0, 0, 100,
-     "1 prints the CUDA failures that have a fallback, 2 also the path of every message"},
+     "1 prints the CUDA failures that have a fallback, 2 also the path of every message, 3 also "
+     "each choice of lane, protocol and copy engine"},
 };
 
 static const toggle_t toggles[] = {
@@ -72,15 +73,16 @@ enum {
 };
 
 static const char all_lanes[] = "shm,ipc,ucx";
+static const mca_base_component_t *component;
 static char *lanes;
+static char *tuning;
 static bool is_unreadable[NUMBER_COUNT + TOGGLE_COUNT];
 
 static bool register_variable(const char *name, const char *help, mca_base_var_type_t type,
                               void *value)
 {
-    return mca_base_component_var_register(&mca_pml_smipc_component.pmlm_version, name, help, type,
-                                           NULL, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
-                                           value) >= 0;
+    return mca_base_component_var_register(component, name, help, type, NULL, 0, 0, OPAL_INFO_LVL_4,
+                                           MCA_BASE_VAR_SCOPE_READONLY, value) >= 0;
 }
 
 static void register_counters(void)
@@ -88,8 +90,7 @@ static void register_counters(void)
     for (const smipc_counter_info_t *counter = smipc_counter_table; counter->name != NULL;
          counter++) {
         const int index = mca_base_component_pvar_register(
-            &mca_pml_smipc_component.pmlm_version, counter->name, counter->description,
-            OPAL_INFO_LVL_4,
+            component, counter->name, counter->description, OPAL_INFO_LVL_4,
             counter->is_level ? MCA_BASE_PVAR_CLASS_LEVEL : MCA_BASE_PVAR_CLASS_COUNTER,
             MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
             MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, NULL, NULL, NULL,
@@ -99,8 +100,9 @@ static void register_counters(void)
     }
 }
 
-void mca_pml_smipc_register_parameters(void)
+void mca_pml_smipc_register_parameters(const mca_base_component_t *owner)
 {
+    component = owner;
     lanes = (char *)all_lanes;
     smipc_require(register_variable("lanes",
                                     "The lanes that may be used, separated by commas: shm (shared "
@@ -121,6 +123,14 @@ void mca_pml_smipc_register_parameters(void)
         is_unreadable[NUMBER_COUNT + i] = !register_variable(
             toggles[i].name, toggles[i].help, MCA_BASE_VAR_TYPE_BOOL, toggles[i].value);
     }
+    tuning = NULL;
+    smipc_require(mca_base_component_var_register(
+                      component, "tuning",
+                      "For experts: timing and size constants to override, as NAME=VALUE separated "
+                      "by commas. An unknown name lists them all",
+                      MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_9,
+                      MCA_BASE_VAR_SCOPE_READONLY, &tuning) >= 0,
+                  "mca_base_component_var_register");
     register_counters();
 }
 
@@ -129,8 +139,9 @@ static bool parse_lanes(const char *list)
     static const struct {
         const char *name;
         unsigned lanes;
-    } known[] = {
-        {"shm", SMIPC_LANE_SHM}, {"ipc", SMIPC_LANE_IPC | SMIPC_LANE_SHM}, {"ucx", SMIPC_LANE_UCX}};
+    } known[] = {{"shm", SMIPC_ALLOW_SHM},
+                 {"ipc", SMIPC_ALLOW_IPC | SMIPC_ALLOW_SHM},
+                 {"ucx", SMIPC_ALLOW_UCX}};
 
     smipc_settings.lanes = 0;
     do {
@@ -191,5 +202,5 @@ bool mca_pml_smipc_check_parameters(void)
             are_valid = false;
         }
     }
-    return are_valid;
+    return smipc_tuning_set(tuning != NULL ? tuning : "") && are_valid;
 }

@@ -5,6 +5,8 @@
 #include "mca/compat.h"
 
 #include "engine/engine.h"
+#include "engine/messages.h"
+#include "engine/progress.h"
 
 #include "ompi/datatype/ompi_datatype.h"
 
@@ -16,7 +18,7 @@ extern mca_pml_base_module_t mca_pml_smipc_module;
 
 /* parameters.c */
 
-void mca_pml_smipc_register_parameters(void);
+void mca_pml_smipc_register_parameters(const mca_base_component_t *owner);
 /* False after saying what is wrong. */
 bool mca_pml_smipc_check_parameters(void);
 

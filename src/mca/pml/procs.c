@@ -17,10 +17,10 @@
 #include <stdio.h>
 
 enum {
-    LOOKUP_SECONDS = 120,
     KEY_SIZE = 32
 };
 
+/* Every release keeps these keys, so that ranks of different builds find out that they are. */
 static char peer_info_key[] = "smipc.card";
 static char address_key[] = "smipc.ucx";
 
@@ -41,11 +41,6 @@ static smipc_name_t pack_name(opal_process_name_t name)
 static opal_process_name_t unpack_name(smipc_name_t name)
 {
     return (opal_process_name_t){.jobid = (uint32_t)(name >> 32), .vpid = (uint32_t)name};
-}
-
-static bool is_in_own_job(smipc_name_t name)
-{
-    return unpack_name(name).jobid == unpack_name(self.info.name).jobid;
 }
 
 static smipc_name_t name_of_rank(void *communicator, int rank)
@@ -85,9 +80,12 @@ static void *find_ucx_address(smipc_name_t name)
     char key[KEY_SIZE];
     void *address = NULL;
     size_t size = 0;
-    const int result = self.job_uses_ucx && is_in_own_job(name)
-                           ? get(name, address_key, &address, &size)
-                           : smipc_look_up(published_key(name, key), LOOKUP_SECONDS, &address);
+    const int result =
+        self.job_uses_ucx && smipc_is_in_own_job(name)
+            ? get(name, address_key, &address, &size)
+            : smipc_look_up(published_key(name, key),
+                            (int)smipc_divide_up(smipc_tuning.ucx_lookup_timeout, SMIPC_SECOND),
+                            &address);
 
     if (result != OPAL_SUCCESS || address == NULL) {
         smipc_fatal("no-address", (unsigned)name, opal_strerror(result));
@@ -97,7 +95,7 @@ static void *find_ucx_address(smipc_name_t name)
 
 static void require_ucx_lane(const char *reason)
 {
-    if ((smipc_settings.lanes & SMIPC_LANE_UCX) == 0) {
+    if ((smipc_settings.lanes & SMIPC_ALLOW_UCX) == 0) {
         smipc_fatal("ucx-lane-needed", reason);
     }
 }
@@ -110,16 +108,22 @@ static bool check(int result, const char *step)
     return result == OPAL_SUCCESS;
 }
 
+static void drive_progress(void)
+{
+    opal_progress();
+}
+
 bool mca_pml_smipc_start(bool is_threaded)
 {
-    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME), is_threaded,
-                                     mca_pml_smipc_complete, name_of_rank, find_ucx_address};
+    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME), is_threaded, name_of_rank,
+                                     find_ucx_address};
+    const smipc_mpi_callbacks_t callbacks = {mca_pml_smipc_complete, drive_progress};
     const size_t job_size = ompi_process_info.num_procs;
 
     memset(&self, 0, sizeof(self));
-    smipc_start(&runtime, &self.info);
+    smipc_start(&runtime, &callbacks, &self.info);
     self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
-                        (job_size > 1 && (smipc_settings.lanes & SMIPC_LANE_SHM) == 0);
+                        (job_size > 1 && (smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0);
     if (self.job_uses_ucx) {
         require_ucx_lane("the job spans several nodes");
         self.ucx_address = smipc_start_ucx(true, &self.ucx_address_size);
@@ -150,7 +154,7 @@ static bool publish_ucx_address(const char *reason)
     return self.has_published;
 }
 
-/* A card of another size is still good for the build that it starts with. */
+/* An info of another size is still good for the build that it starts with. */
 static bool fetch_peer_info(smipc_name_t name, smipc_peer_info_t *info)
 {
     void *bytes = NULL;
@@ -183,7 +187,7 @@ static bool join_node(ompi_proc_t *const *procs, size_t count)
     for (size_t i = 0; i < count && succeeded; i++) {
         const smipc_name_t name = pack_name(procs[i]->super.proc_name);
 
-        if (name != self.info.name && is_in_own_job(name) &&
+        if (name != self.info.name && smipc_is_in_own_job(name) &&
             OPAL_PROC_ON_LOCAL_NODE(procs[i]->super.proc_flags)) {
             succeeded = fetch_peer_info(name, &infos[local_size++]);
         }
@@ -214,7 +218,7 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
     bool meets_other_job = count == 0;
 
     for (size_t i = 0; i < count; i++) {
-        meets_other_job |= !is_in_own_job(pack_name(procs[i]->super.proc_name));
+        meets_other_job |= !smipc_is_in_own_job(pack_name(procs[i]->super.proc_name));
     }
     return !meets_other_job || publish_ucx_address("the job connects to another") ? OMPI_SUCCESS
                                                                                   : OMPI_ERROR;

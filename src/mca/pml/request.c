@@ -3,7 +3,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "device/gpu.h"
+#include "device/device.h"
 
 #include "ompi/errhandler/errcode.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"

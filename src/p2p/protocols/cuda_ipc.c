@@ -1,75 +1,91 @@
-/* A rendezvous between device buffers, by CUDA IPC. The end that holds the GPU makes the copy, and
+/* From device buffer to device buffer, by CUDA IPC. The end that owns the GPU makes the copy, and
  * the other steps in when that one is outside MPI. */
 #include "config.h"
 
+#include "device/export.h"
+#include "device/owner.h"
+#include "device/submit.h"
 #include "p2p/transfer.h"
+#include "shm/segment.h"
+#include "util/tuning.h"
 
-enum {
-    AWAY_TIME = 30 * SMIPC_US,
-    LONGEST_DEFERENCE = 300 * SMIPC_US, /* the ends may disagree about who holds the GPU */
-    PARKING_TIME = 20 * SMIPC_MS,       /* the first one registers memory and creates a stream */
-};
+typedef struct state {
+    uint64_t deferring_since; /* to the other end; 0 at first */
+    smipc_mapping_t mapping;
+    smipc_gpu_copy_t copy;
+} state_t;
 
-static bool is_small(const smipc_transfer_t *transfer)
+SMIPC_PROTOCOL_STATE(state_t)
+
+static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
-    return transfer->length <= smipc_settings.eager_limit;
-}
-
-void smipc_direct_device_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *terms)
-{
+    const smipc_buffer_t *buffer = &transfer->request->buffer;
     const bool is_sender = transfer->end == SMIPC_SENDER;
+    const bool sender_may_push =
+        transfer->stage == SMIPC_TRANSFER_OPEN &&
+        (transfer->theirs.flags & (SMIPC_ON_DEVICE | SMIPC_EAGER_FOLLOWS)) == SMIPC_ON_DEVICE;
 
-    if (smipc_peer_is_self(transfer->peer) || (smipc_settings.lanes & SMIPC_LANE_IPC) == 0 ||
-        (!is_sender &&
-         (transfer->is_copying || !transfer->theirs.on_device || transfer->theirs.will_park))) {
+    if (!buffer->on_device || !smipc_peer_allows_ipc(transfer->peer) ||
+        !(is_sender || sender_may_push)) {
         return;
     }
 
     const size_t uses =
-        smipc_gpu_export(&transfer->request->buffer, transfer->peer->local_rank, &terms->region);
-    const bool is_fresh = is_small(transfer) && uses < smipc_settings.ipc_min_uses;
+        smipc_gpu_export(buffer, transfer->peer->endpoint.local_rank, &descriptor->region);
+    const bool is_fresh =
+        transfer->length <= smipc_settings.eager_limit && uses < smipc_settings.ipc_min_uses;
 
-    /* A sender offers even a fresh allocation, in case it leaves MPI before parking the data. */
-    terms->has_region = uses != 0 && (is_sender || !is_fresh);
-    terms->will_park = is_sender && (is_fresh || transfer->peer->receives_on_host);
-    transfer->has_offered_region = terms->has_region;
+    /* A sender offers even a fresh allocation, in case it leaves MPI before the eager copy. */
+    if (uses != 0 && (is_sender || !is_fresh)) {
+        descriptor->flags |= SMIPC_HAS_REGION | SMIPC_GRANTS_ACCESS;
+    }
+    if (is_sender && is_fresh) {
+        descriptor->flags |= SMIPC_EAGER_FOLLOWS; /* a wish; device_eager.c has the last word */
+    }
 }
 
-bool smipc_direct_device_is_possible(const smipc_transfer_t *transfer)
+static bool applies(const smipc_transfer_t *transfer)
 {
+    if (!transfer->request->buffer.on_device) {
+        return false;
+    }
     return smipc_peer_is_self(transfer->peer)
-               ? transfer->end == SMIPC_RECEIVER && transfer->theirs.on_device
-               : transfer->theirs.has_region;
+               ? transfer->end == SMIPC_RECEIVER && (transfer->theirs.flags & SMIPC_ON_DEVICE) != 0
+               : (transfer->theirs.flags & SMIPC_HAS_REGION) != 0;
 }
 
 static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
 {
     const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
     const smipc_region_t *region = &transfer->theirs.region;
-    const int other = transfer->peer->local_rank;
+    const int other = transfer->peer->endpoint.local_rank;
     const bool is_sender = transfer->end == SMIPC_SENDER;
+    state_t *state = state_of(transfer);
 
     if (smipc_peer_is_self(transfer->peer)) {
         return true;
     }
-    if (transfer->theirs.will_park && !smipc_gpu_is_mapped(context, other, region)) {
-        return smipc_gpu_is_away(other, PARKING_TIME);
+    if ((transfer->theirs.flags & SMIPC_EAGER_FOLLOWS) != 0 &&
+        !smipc_gpu_is_mapped(context, other, region)) {
+        return smipc_gpu_is_away(other, smipc_tuning.device_eager_timeout);
     }
     if (atomic_load(&transfer->slot->unable) != 0 ||
         is_sender ==
             smipc_gpu_is_owned_by(context, region->gpu, is_sender ? smipc_segment.self : other)) {
         return true;
     }
+
     const uint64_t now = smipc_gpu_clock();
 
-    if (transfer->since == 0) {
-        transfer->since = now;
+    if (state->deferring_since == 0) {
+        state->deferring_since = now;
     }
-    *is_takeover = smipc_gpu_is_away(other, AWAY_TIME) || now > transfer->since + LONGEST_DEFERENCE;
+    *is_takeover = smipc_gpu_is_away(other, smipc_tuning.away_time) ||
+                   now > state->deferring_since + smipc_tuning.ipc_owner_timeout;
     return *is_takeover;
 }
 
-static bool map_other_end(smipc_transfer_t *transfer)
+static bool map_other_end(const smipc_transfer_t *transfer, smipc_mapping_t *mapping)
 {
     smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
 
@@ -77,62 +93,78 @@ static bool map_other_end(smipc_transfer_t *transfer)
         const smipc_transfer_t *send =
             (const smipc_transfer_t *)(uintptr_t)transfer->theirs.transfer;
 
-        return smipc_gpu_map_own(context, &send->request->buffer, &transfer->mapping);
+        return smipc_gpu_map_own(context, &send->request->buffer, mapping);
     }
-    return smipc_gpu_map(context, transfer->peer->local_rank, &transfer->theirs.region,
-                         &transfer->mapping);
+    return smipc_gpu_map(context, transfer->peer->endpoint.local_rank, &transfer->theirs.region,
+                         mapping);
 }
 
 static void copied(smipc_gpu_copy_t *copy)
 {
     smipc_transfer_t *transfer = copy->owner;
 
-    smipc_gpu_unmap(&transfer->mapping);
-    atomic_store_explicit(&transfer->slot->state,
-                          copy->status == SMIPC_OK ? SMIPC_SLOT_DONE : SMIPC_SLOT_FAILED,
-                          memory_order_release);
+    smipc_gpu_unmap(&state_of(transfer)->mapping);
+    smipc_slot_advance(transfer->slot,
+                       copy->status == SMIPC_OK ? SMIPC_SLOT_DONE : SMIPC_SLOT_FAILED,
+                       SMIPC_PATH_IPC);
     smipc_transfer_finish(transfer, copy->status);
 }
 
-bool smipc_direct_device_step(smipc_transfer_t *transfer)
+static ssize_t step(smipc_transfer_t *transfer)
 {
     smipc_slot_t *slot = transfer->slot;
-    smipc_gpu_copy_t *copy = &transfer->copy;
+    smipc_mapping_t *mapping = &state_of(transfer)->mapping;
+    smipc_gpu_copy_t *copy = &state_of(transfer)->copy;
     const bool push = transfer->end == SMIPC_SENDER;
     bool is_takeover = false;
 
     if (!should_claim(transfer, &is_takeover)) {
-        return false;
+        return SMIPC_STEP_WAITING;
     }
-    /* Without the claim, the other end could finish and free its buffer while it is being mapped.
-     */
-    if (!smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED)) {
-        return true;
+    /* Without the claim, the other end could finish and free its buffer while that is mapped. */
+    if (!smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED, SMIPC_PATH_IPC)) {
+        return SMIPC_STEP_TAKEN;
     }
-    if (!map_other_end(transfer)) {
-        atomic_fetch_or(&slot->unable, transfer->end);
-        atomic_store(&slot->state, SMIPC_SLOT_OPEN);
-        return true;
+    if (!map_other_end(transfer, mapping)) {
+        smipc_slot_advance(slot, SMIPC_SLOT_OPEN, SMIPC_PATH_IPC);
+        return SMIPC_STEP_DECLINED;
     }
-    transfer->is_copying = true;
+    transfer->stage = SMIPC_TRANSFER_COPYING;
     copy->length = transfer->length;
     copy->done = copied;
     copy->owner = transfer;
-    smipc_gpu_copy_mapped(copy, &transfer->request->buffer, 0, &transfer->mapping, push);
+    smipc_gpu_copy_mapped(copy, &transfer->request->buffer, 0, mapping, push);
 
     /* The copy is launched before this rank leaves MPI, and the other end learns of its end from
      * the GPU. With the cache off it must wait for the mapping to be closed as well. */
     if (copy->status == SMIPC_OK && smipc_settings.ipc_cache) {
         slot->flag = copy->flag;
         slot->sequence = copy->sequence;
-        atomic_store_explicit(&slot->state, SMIPC_SLOT_LAUNCHED, memory_order_release);
+        smipc_slot_advance(slot, SMIPC_SLOT_LAUNCHED, SMIPC_PATH_IPC);
     }
     if (!smipc_peer_is_self(transfer->peer)) {
         ++*(push ? &smipc_counters.ipc_pushes : &smipc_counters.ipc_pulls);
         smipc_counters.ipc_takeovers += is_takeover ? 1 : 0;
-        smipc_gpu_note_copy(transfer->mapping.context, transfer->peer->local_rank,
-                            push && !is_takeover && !transfer->mapping.on_other_gpu &&
+        smipc_gpu_note_copy(mapping->context, transfer->peer->endpoint.local_rank,
+                            push && !is_takeover && !mapping->on_other_gpu &&
                                 atomic_load(&slot->unable) == 0);
     }
-    return true;
+    return SMIPC_STEP_TAKEN;
 }
+
+/* Claiming before the sender starts to watch the slot saves passing it to and fro. But a claim must
+ * not leave MPI unlaunched. */
+static ssize_t take_rts(smipc_transfer_t *transfer, bool is_in_progress)
+{
+    return is_in_progress ? step(transfer) : SMIPC_STEP_WAITING;
+}
+
+const smipc_protocol_t smipc_protocol_cuda_ipc = {
+    .name = "cuda_ipc",
+    .kind = SMIPC_PROTOCOL_DIRECT,
+    .path = SMIPC_PATH_IPC,
+    .applies = applies,
+    .step = step,
+    .describe = describe,
+    .take_rts = take_rts,
+};

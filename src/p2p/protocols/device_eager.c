@@ -1,54 +1,85 @@
 /* The eager protocol for device memory: the sender copies a small message into the segment and is
  * done. That spares a fresh allocation the opening of its handle, and lets two ranks that both send
- * before they receive go on, as they would with host buffers. */
+ * before they receive go on, as they would with host buffers. The message still starts with an RTS,
+ * so that it can go by IPC if its receive comes in time. */
 #include "config.h"
 
+#include "device/submit.h"
+#include "p2p/credit.h"
 #include "p2p/transfer.h"
+#include "shm/segment.h"
+#include "util/tuning.h"
 
-/* How long a message that could go by IPC waits for its receive. */
-enum {
-    PATIENCE = SMIPC_MS
-};
+typedef struct state {
+    ucs_list_link_t link; /* among the due or the waiting; all zero if in neither */
+    uint64_t waiting_since;
+    bool has_credit;
+    smipc_gpu_copy_t copy;
+} state_t;
+
+SMIPC_PROTOCOL_STATE(state_t)
+
+extern const smipc_protocol_t smipc_protocol_device_eager;
 
 static UCS_LIST_HEAD(due);
-static UCS_LIST_HEAD(waiting);
+static UCS_LIST_HEAD(waiting); /* for a receive, oldest first */
 
-static bool is_parkable(const smipc_transfer_t *transfer)
+static smipc_transfer_t *transfer_at(ucs_list_link_t *link)
+{
+    return ucs_container_of(ucs_container_of(link, state_t, link), smipc_transfer_t, state);
+}
+
+static void unlink_state(state_t *state)
+{
+    if (state->link.next != NULL) {
+        ucs_list_del(&state->link);
+        state->link.next = NULL;
+    }
+}
+
+static bool applies(const smipc_transfer_t *transfer)
 {
     const smipc_buffer_t *buffer = &transfer->request->buffer;
 
-    return buffer->on_device && buffer->length <= smipc_settings.eager_limit;
+    return transfer->end == SMIPC_SENDER && buffer->on_device &&
+           buffer->length <= smipc_settings.eager_limit && smipc_peer_is_intra_node(transfer->peer);
 }
 
 static bool take_credit(smipc_transfer_t *transfer)
 {
-    transfer->has_park_credit =
-        transfer->has_park_credit ||
-        smipc_peer_take_credit(transfer->peer, transfer->request->buffer.length);
-    return transfer->has_park_credit;
+    state_t *state = state_of(transfer);
+
+    if (!state->has_credit && smipc_credit_take(transfer->peer, transfer->request->buffer.length)) {
+        state->has_credit = true;
+        transfer->stage = SMIPC_TRANSFER_COMMITTED;
+    }
+    return state->has_credit;
 }
 
-void smipc_park_schedule(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *terms)
+static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
-    if (!is_parkable(transfer)) {
-        terms->will_park = false;
+    const bool is_wanted =
+        (descriptor->flags & (SMIPC_EAGER_FOLLOWS | SMIPC_HAS_REGION)) != SMIPC_HAS_REGION ||
+        transfer->peer->receives_on_host;
+
+    descriptor->flags &= ~(uint32_t)SMIPC_EAGER_FOLLOWS;
+    if (!applies(transfer)) {
         return;
     }
-    terms->will_park = !smipc_peer_is_self(transfer->peer) &&
-                       (terms->will_park || !terms->has_region) && take_credit(transfer);
-    if (terms->will_park) {
-        ucs_list_add_tail(&due, &transfer->park_link);
+    smipc_transfer_adopt(transfer, &smipc_protocol_device_eager);
+    if (is_wanted && !smipc_peer_is_self(transfer->peer) && take_credit(transfer)) {
+        descriptor->flags |= SMIPC_EAGER_FOLLOWS;
+        ucs_list_add_tail(&due, &state_of(transfer)->link);
     } else if (!transfer->is_synchronous) {
-        ucs_list_add_tail(&waiting, &transfer->park_link);
+        ucs_list_add_tail(&waiting, &state_of(transfer)->link);
     }
 }
 
-void smipc_park_cancel(smipc_transfer_t *transfer)
+static void abort_transfer(smipc_transfer_t *transfer)
 {
-    smipc_list_remove(&transfer->park_link);
-    if (transfer->has_park_credit) {
-        transfer->has_park_credit = false;
-        transfer->peer->credit += smipc_credit_cost(transfer->request->buffer.length);
+    unlink_state(state_of(transfer));
+    if (state_of(transfer)->has_credit) {
+        smipc_credit_refund(transfer->peer, transfer->request->buffer.length);
     }
 }
 
@@ -57,70 +88,72 @@ static void copied(smipc_gpu_copy_t *copy)
     smipc_transfer_t *transfer = copy->owner;
     const bool succeeded = copy->status == SMIPC_OK;
 
-    transfer->is_copying = false;
-    transfer->slot->parked_at = transfer->parked->address;
-    if (!smipc_slot_leave_open(transfer->slot, succeeded ? SMIPC_SLOT_PARKED : SMIPC_SLOT_FAILED)) {
+    transfer->stage = SMIPC_TRANSFER_COMMITTED;
+    transfer->slot->eager_data = transfer->eager_chunk->address;
+    if (!smipc_slot_leave_open(transfer->slot, succeeded ? SMIPC_SLOT_EAGER : SMIPC_SLOT_FAILED,
+                               SMIPC_PATH_EAGER)) {
         return; /* the receiver has claimed it */
     }
-    transfer->has_park_credit = !succeeded;
-    transfer->path = SMIPC_PATH_EAGER;
+    state_of(transfer)->has_credit = !succeeded; /* else it is the receiver's to return */
     if (!succeeded || !transfer->is_synchronous) {
         smipc_transfer_finish(transfer, copy->status);
     }
 }
 
-bool smipc_park_now(smipc_transfer_t *transfer)
+static ssize_t step(smipc_transfer_t *transfer)
 {
     const smipc_buffer_t *buffer = &transfer->request->buffer;
+    smipc_gpu_copy_t *copy = &state_of(transfer)->copy;
 
-    smipc_list_remove(&transfer->park_link);
-    if (!is_parkable(transfer) || atomic_load(&transfer->slot->state) != SMIPC_SLOT_OPEN ||
-        !take_credit(transfer)) {
-        return false;
+    unlink_state(state_of(transfer));
+    if (smipc_slot_state(transfer->slot) != SMIPC_SLOT_OPEN || !take_credit(transfer)) {
+        return SMIPC_STEP_DECLINED;
     }
-    transfer->is_copying = true;
-    if (transfer->parked == NULL) {
-        transfer->parked = smipc_segment_get_chunk(buffer->length);
+    transfer->stage = SMIPC_TRANSFER_COPYING;
+    if (transfer->eager_chunk == NULL) {
+        transfer->eager_chunk = smipc_segment_get_chunk(buffer->length);
     }
-    transfer->copy.length = buffer->length;
-    transfer->copy.done = copied;
-    transfer->copy.owner = transfer;
-    smipc_gpu_copy_to_host(&transfer->copy, buffer, 0, transfer->parked->address);
-    return true;
+    copy->length = buffer->length;
+    copy->done = copied;
+    copy->owner = transfer;
+    smipc_gpu_copy_to_host(copy, buffer, 0, transfer->eager_chunk->address);
+    return SMIPC_STEP_TAKEN;
 }
 
-int smipc_park_progress(uint64_t now)
+static int gpu_progress(uint64_t now)
 {
     int events = 0;
 
     while (smipc_list_has_items(&due)) {
-        events += smipc_park_now(ucs_list_head(&due, smipc_transfer_t, park_link));
+        events += step(transfer_at(due.next)) == SMIPC_STEP_TAKEN;
     }
-    if (!smipc_list_has_items(&waiting)) {
-        return events;
+    /* The wait counts from the first call that could have seen a CTS. */
+    for (ucs_list_link_t *link = waiting.prev;
+         link != &waiting && state_of(transfer_at(link))->waiting_since == 0; link = link->prev) {
+        state_of(transfer_at(link))->waiting_since = now;
     }
-    /* The wait counts from the first call that could have seen an answer. */
-    for (ucs_list_link_t *link = waiting.prev; link != &waiting; link = link->prev) {
-        smipc_transfer_t *transfer = ucs_container_of(link, smipc_transfer_t, park_link);
-
-        if (transfer->since != 0) {
-            break;
-        }
-        transfer->since = now;
-    }
-    while (smipc_list_has_items(&waiting)) {
-        smipc_transfer_t *oldest = ucs_list_head(&waiting, smipc_transfer_t, park_link);
-
-        if (now < oldest->since + PATIENCE) {
-            break;
-        }
-        events += smipc_park_now(oldest);
+    while (smipc_list_has_items(&waiting) &&
+           now >= state_of(transfer_at(waiting.next))->waiting_since +
+                      smipc_tuning.device_eager_delay) {
+        events += step(transfer_at(waiting.next)) == SMIPC_STEP_TAKEN;
     }
     return events;
 }
 
-void smipc_park_stop(void)
+static void stop(void)
 {
     ucs_list_head_init(&due);
     ucs_list_head_init(&waiting);
 }
+
+const smipc_protocol_t smipc_protocol_device_eager = {
+    .name = "device_eager",
+    .kind = SMIPC_PROTOCOL_BUFFERED,
+    .path = SMIPC_PATH_EAGER,
+    .applies = applies,
+    .step = step,
+    .abort = abort_transfer,
+    .describe = describe,
+    .stop = stop,
+    .gpu_progress = gpu_progress,
+};

@@ -2,27 +2,12 @@
 #ifndef SMIPC_BENCH_BUFFER_H
 #define SMIPC_BENCH_BUFFER_H
 
+#include "tools/bench/memory.h"
+
 #include <stdbool.h>
-#include <stddef.h>
 
 /* Managed pages migrate on every touch, and large amounts of them can stall a whole node. */
 #define SMIPC_MANAGED_LIMIT ((size_t)64 << 20)
-
-enum smipc_memory {
-    SMIPC_MEMORY_HOST,
-    SMIPC_MEMORY_PINNED,
-    SMIPC_MEMORY_DEVICE,
-    SMIPC_MEMORY_POOL,
-    SMIPC_MEMORY_VMM,
-    SMIPC_MEMORY_MANAGED,
-    SMIPC_MEMORY_COUNT,
-};
-
-struct smipc_buffer {
-    enum smipc_memory memory;
-    char *data; /* NULL when not allocated */
-    size_t size;
-};
 
 extern const char *const smipc_memory_names[SMIPC_MEMORY_COUNT];
 

@@ -4,13 +4,13 @@
 
 #if SMIPC_HAVE_CUDA
 
+#include "device/libcuda.h"
 #include "tools/bench/fail.h"
 #include "tools/bench/stencil_kernel.h"
-#include "tools/common/driver.h"
 
 #include <string.h>
 
-#define CUDA(name, ...) check(smipc_driver.name(__VA_ARGS__), #name)
+#define CUDA(name, ...) check(smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
     THREADS_PER_BLOCK = 256
@@ -29,7 +29,7 @@ static void check(CUresult result, const char *call)
 {
     if (result != CUDA_SUCCESS) {
         smipc_fail(
-            "%s failed with %s; %s", call, smipc_driver_error_name(result),
+            "%s failed with %s; %s", call, smipc_cuda_error_name(result),
             result == CUDA_ERROR_OUT_OF_MEMORY
                 ? "use smaller sizes or a smaller --window"
                 : "smipc-info shows what works on this node, and --memory host needs no GPU");
@@ -49,7 +49,7 @@ static void *pointer_to(CUdeviceptr address)
 static const char *select_device(int index, bool wrap)
 {
     static char name[256];
-    const char *complaint = smipc_driver_load();
+    const char *complaint = smipc_libcuda_load(SMIPC_CUDA_TOOLS);
     if (complaint != NULL) {
         smipc_fail("cannot load the CUDA driver (%s); --memory host needs no GPU", complaint);
     }

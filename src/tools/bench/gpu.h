@@ -2,8 +2,9 @@
 #ifndef SMIPC_BENCH_GPU_H
 #define SMIPC_BENCH_GPU_H
 
-#include "tools/bench/buffer.h"
+#include "tools/bench/memory.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct smipc_ipc_handle {

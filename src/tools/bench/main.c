@@ -1,6 +1,7 @@
 /* smipc-bench: a plain MPI program, so that the same binary measures any transport. */
 #include "config.h"
 
+#include "tools/bench/command_line.h"
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
 #include "tools/bench/report.h"

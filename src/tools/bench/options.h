@@ -1,11 +1,10 @@
-/* The command line, turned into the list of points to measure. */
+/* What the command line asks for. */
 #ifndef SMIPC_BENCH_OPTIONS_H
 #define SMIPC_BENCH_OPTIONS_H
 
 #include "tools/bench/buffer.h"
 
 #include <stdint.h>
-#include <stdio.h>
 
 enum smipc_action {
     SMIPC_ACTION_RUN,
@@ -43,11 +42,5 @@ struct smipc_options {
     size_t point_count;
     char error[512];
 };
-
-/* Each returns false with the reason in options->error. */
-bool smipc_options_parse(struct smipc_options *options, int argc, char **argv);
-bool smipc_options_fit_ranks(struct smipc_options *options, int ranks);
-
-void smipc_options_print_help(FILE *stream);
 
 #endif

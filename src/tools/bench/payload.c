@@ -4,6 +4,7 @@
 
 #include "tools/bench/fail.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -4,6 +4,8 @@
 
 #include "tools/bench/measure.h"
 
+#include <stdio.h>
+
 struct smipc_report {
     const struct smipc_options *options;
     FILE *stream;

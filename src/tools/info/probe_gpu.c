@@ -12,13 +12,13 @@ static void skip_the_rest(struct smipc_findings *findings)
 
 #if SMIPC_HAVE_CUDA
 
-#include "tools/common/driver.h"
+#include "device/libcuda.h"
 
 #include <stdio.h>
 #include <string.h>
 
 /* True if the call succeeds; otherwise it fails the check `id` in `findings`. */
-#define TRY(name, ...) succeeded(findings, id, smipc_driver.name(__VA_ARGS__), #name)
+#define TRY(name, ...) succeeded(findings, id, smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
     TRIAL_SIZE = 2 << 20,
@@ -29,7 +29,7 @@ static bool succeeded(struct smipc_findings *findings, enum smipc_check_id id, C
                       const char *call)
 {
     if (result != CUDA_SUCCESS) {
-        smipc_conclude(findings, id, SMIPC_FAILED, "%s: %s", call, smipc_driver_error_name(result));
+        smipc_conclude(findings, id, SMIPC_FAILED, "%s: %s", call, smipc_cuda_error_name(result));
     }
     return result == CUDA_SUCCESS;
 }
@@ -70,7 +70,7 @@ static bool describe_gpu(struct smipc_findings *findings, int index)
 static bool try_driver(struct smipc_findings *findings)
 {
     const enum smipc_check_id id = SMIPC_CHECK_DRIVER;
-    const char *complaint = smipc_driver_load();
+    const char *complaint = smipc_libcuda_load(SMIPC_CUDA_TOOLS);
     if (complaint != NULL) {
         smipc_conclude(findings, id, SMIPC_ABSENT, "%s", complaint);
         return false;
@@ -78,7 +78,7 @@ static bool try_driver(struct smipc_findings *findings)
     if (!TRY(cuDriverGetVersion, &findings->driver_version)) {
         return false;
     }
-    const CUresult result = smipc_driver.cuInit(0);
+    const CUresult result = smipc_cuda.cuInit(0);
     int count = 0;
     if (result != CUDA_ERROR_NO_DEVICE &&
         !(succeeded(findings, id, result, "cuInit") && TRY(cuDeviceGetCount, &count))) {
@@ -190,8 +190,9 @@ static void try_import(struct smipc_findings *findings, int channel)
     const enum smipc_check_id id = SMIPC_CHECK_IPC;
     CUipcMemHandle handle;
     CUdeviceptr mapping = 0;
-    if (smipc_probe_accept(channel, &handle, sizeof(handle)) && smipc_driver_load() == NULL &&
-        TRY(cuInit, 0) && enter_context(findings, id) &&
+    if (smipc_probe_accept(channel, &handle, sizeof(handle)) &&
+        smipc_libcuda_load(SMIPC_CUDA_TOOLS) == NULL && TRY(cuInit, 0) &&
+        enter_context(findings, id) &&
         TRY(cuIpcOpenMemHandle, &mapping, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) &&
         read_back(findings, id, copy, mapping) && TRY(cuIpcCloseMemHandle, mapping)) {
         smipc_conclude(findings, id, SMIPC_OK, "mapped and read another process's GPU memory");

@@ -3,6 +3,7 @@
 
 #include "tools/info/build.h"
 #include "tools/info/probe.h"
+#include "util/library.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
@@ -14,10 +15,7 @@
 
 static void locate(const char *symbol, char library[PATH_MAX])
 {
-    Dl_info place;
-    if (dladdr(dlsym(RTLD_DEFAULT, symbol), &place) != 0) {
-        snprintf(library, PATH_MAX, "%s", place.dli_fname);
-    }
+    snprintf(library, PATH_MAX, "%s", smipc_library_of(dlsym(RTLD_DEFAULT, symbol)));
 }
 
 static void check_open_mpi_version(struct smipc_findings *findings)

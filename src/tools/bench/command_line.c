@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "tools/bench/options.h"
+#include "tools/bench/command_line.h"
 
 #include "tools/bench/fail.h"
 #include "tools/bench/test.h"

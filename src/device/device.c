@@ -1,23 +1,43 @@
-/* Drives the copy queues, and gives back GPU memory in between. */
 #include "config.h"
 
-#include "device/context.h"
+#include "device/device.h"
 
-enum {
-    TIDY_INTERVAL = 100 * SMIPC_MS,
-    CLOSE_INTERVAL = 5 * SMIPC_MS, /* between tries while the program's kernels are running */
-    BOUNCE_LIFETIME = SMIPC_SECOND,
-};
+#include "device/bounce.h"
+#include "device/context.h"
+#include "device/context_cache.h"
+#include "device/export.h"
+#include "device/import.h"
+#include "device/owner.h"
+#include "device/queue.h"
+#include "util/tuning.h"
+
+void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation))
+{
+    smipc_cuda_load();
+    smipc_memory_start();
+    smipc_exports_start(revoke);
+}
+
+void smipc_gpu_stop(void)
+{
+    smipc_contexts_stop();
+    smipc_exports_stop();
+}
+
+const char *smipc_gpu_last_error(void)
+{
+    return smipc_cuda_last_error();
+}
 
 static void free_unused_memory(smipc_gpu_context_t *context, uint64_t now)
 {
     if (context->bounce.pool.chunks_in_use == 0 &&
-        now > context->bounce.last_use + BOUNCE_LIFETIME) {
+        now > context->bounce.last_use + smipc_tuning.bounce_lifetime) {
         smipc_bounce_release(context);
     }
     if (context->garbage_count != 0 && smipc_context_is_alive(context) &&
         smipc_gpu_push_context(context)) {
-        if (smipc_context_is_idle(context, SMIPC_IDLE_CHECK_PATIENCE)) {
+        if (smipc_context_is_idle(context, smipc_tuning.idle_check_timeout)) {
             smipc_context_collect_garbage(context);
         }
         smipc_gpu_pop_context();
@@ -44,13 +64,13 @@ int smipc_gpu_progress(uint64_t now)
     int events = smipc_queues_progress(now);
 
     if (now >= next_reclaim) {
-        next_reclaim = now + TIDY_INTERVAL;
+        next_reclaim = now + smipc_tuning.reclaim_interval;
         free_in_all_contexts(now);
         smipc_exports_sweep_some();
         events++;
     }
     if (smipc_imports_need_closing && now >= next_close) {
-        next_close = smipc_gpu_close_unused() ? 0 : now + CLOSE_INTERVAL;
+        next_close = smipc_gpu_close_unused() ? 0 : now + smipc_tuning.unmap_interval;
         events++;
     }
     return events;

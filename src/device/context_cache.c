@@ -1,0 +1,178 @@
+#include "config.h"
+
+#include "device/context_cache.h"
+
+#include "device/bounce.h"
+#include "device/context.h"
+#include "device/import.h"
+#include "device/owner.h"
+#include "device/queue.h"
+#include "util/settings.h"
+#include "util/tuning.h"
+
+/* Drops what is left on the host once the context's CUDA objects no longer exist. */
+static void forget(smipc_gpu_context_t *context)
+{
+    for (int route = 0; route < SMIPC_ROUTES; route++) {
+        smipc_queue_fail(&context->queues[route]);
+        smipc_pool_put(context->queues[route].detour_chunk);
+        context->queues[route].detour_chunk = NULL;
+    }
+    smipc_imports_drop(context, false);
+    smipc_context_drop_extents(context, false);
+}
+
+static bool describe(smipc_gpu_context_t *context)
+{
+    int multiprocessors = 0;
+
+    if (!SMIPC_CUDA(cuCtxGetDevice, &context->device) ||
+        !SMIPC_CUDA(cuDeviceGetUuid, &context->uuid, context->device) ||
+        !SMIPC_CUDA(cuDeviceGetAttribute, &multiprocessors,
+                    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context->device) ||
+        !SMIPC_CUDA(cuEventCreate, &context->idle_event, CU_EVENT_DISABLE_TIMING)) {
+        return false;
+    }
+    context->full_grid =
+        (unsigned)multiprocessors * (unsigned)smipc_tuning.blocks_per_multiprocessor;
+    return true;
+}
+
+static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
+{
+    smipc_gpu_context_t *context = smipc_allocate(sizeof(*context));
+
+    *context = (smipc_gpu_context_t){
+        .next = smipc_gpu_contexts, .handle = handle, .id = id, .forget = forget};
+    if (!smipc_gpu_push_context(context)) {
+        free(context);
+        return NULL;
+    }
+
+    const bool is_described = describe(context);
+
+    smipc_gpu_pop_context();
+    if (!is_described) {
+        free(context);
+        return NULL;
+    }
+    for (int route = 0; route < SMIPC_ROUTES; route++) {
+        context->queues[route].route = (smipc_route_t)route;
+        ucs_list_head_init(&context->queues[route].submitted);
+        ucs_list_head_init(&context->queues[route].launched);
+    }
+    smipc_import_cache_init(&context->imports,
+                            smipc_settings.ipc_cache ? smipc_settings.ipc_cache_entries : 0,
+                            smipc_settings.ipc_cache_bytes);
+    smipc_bounce_init(context);
+    smipc_owner_join(context);
+    smipc_gpu_contexts = context;
+    return context;
+}
+
+static smipc_gpu_context_t *find_or_create(CUcontext handle)
+{
+    unsigned long long id = 0;
+
+    if (!SMIPC_CUDA(cuCtxGetId, handle, &id)) {
+        return NULL;
+    }
+    for (smipc_gpu_context_t *known = smipc_gpu_contexts; known != NULL; known = known->next) {
+        if (known->id == id && !known->is_gone) {
+            return known;
+        }
+        (void)smipc_context_is_alive(known);
+    }
+    return create(handle, id);
+}
+
+/* Pool and VMM memory belongs to a device. A primary context is created only as a last resort. */
+static smipc_gpu_context_t *context_on_device(int ordinal)
+{
+    CUcontext handle = NULL;
+    CUdevice wanted = 0;
+    CUdevice current = 0;
+
+    if (!SMIPC_CUDA(cuDeviceGet, &wanted, ordinal) || !SMIPC_CUDA(cuCtxGetCurrent, &handle)) {
+        return NULL;
+    }
+    if (handle != NULL && SMIPC_CUDA_TRY(cuCtxGetDevice, &current) && current == wanted) {
+        return find_or_create(handle);
+    }
+    for (smipc_gpu_context_t *known = smipc_gpu_contexts; known != NULL; known = known->next) {
+        if (known->device == wanted && smipc_context_is_alive(known)) {
+            return known;
+        }
+    }
+    if (!SMIPC_CUDA(cuDevicePrimaryCtxRetain, &handle, wanted)) {
+        return NULL;
+    }
+
+    smipc_gpu_context_t *context = find_or_create(handle);
+
+    if (context != NULL) {
+        context->is_retained = true;
+    } else {
+        SMIPC_CUDA_TRY(cuDevicePrimaryCtxRelease, wanted);
+    }
+    return context;
+}
+
+smipc_gpu_context_t *smipc_context_for(const smipc_gpu_memory_t *memory)
+{
+    return memory->cu_context != NULL ? find_or_create(memory->cu_context)
+                                      : context_on_device(memory->device);
+}
+
+static void release_cuda_objects(smipc_gpu_context_t *context)
+{
+    for (int route = 0; route < SMIPC_ROUTES; route++) {
+        if (context->queues[route].stream != NULL) {
+            SMIPC_CUDA_TRY(cuStreamSynchronize, context->queues[route].stream);
+            SMIPC_CUDA_TRY(cuStreamDestroy, context->queues[route].stream);
+        }
+    }
+    smipc_imports_drop(context, true);
+    smipc_context_collect_garbage(context);
+    smipc_context_unregister_extents(context);
+    if (context->module != NULL) {
+        SMIPC_CUDA_TRY(cuModuleUnload, context->module);
+    }
+    SMIPC_CUDA_TRY(cuEventDestroy, context->idle_event);
+}
+
+static void destroy(smipc_gpu_context_t *context)
+{
+    bool is_released = false;
+
+    smipc_bounce_release(context);
+    if (smipc_context_is_alive(context) && SMIPC_CUDA_TRY(cuCtxPushCurrent, context->handle)) {
+        is_released = smipc_context_is_idle(context, smipc_tuning.finalize_timeout);
+        if (is_released) {
+            release_cuda_objects(context);
+        }
+        smipc_gpu_pop_context();
+    }
+    smipc_context_drop_extents(context, !is_released);
+    smipc_imports_drop(context, false);
+    if (context->is_retained) {
+        SMIPC_CUDA_TRY(cuDevicePrimaryCtxRelease, context->device);
+    }
+    for (int route = 0; route < SMIPC_ROUTES; route++) {
+        smipc_pool_put(context->queues[route].flag_chunk);
+        smipc_pool_put(context->queues[route].detour_chunk);
+    }
+    free(context->garbage);
+    free(context);
+}
+
+void smipc_contexts_stop(void)
+{
+    smipc_compute_epoch++;
+    while (smipc_gpu_contexts != NULL) {
+        smipc_gpu_context_t *context = smipc_gpu_contexts;
+
+        smipc_gpu_contexts = context->next;
+        destroy(context);
+    }
+}

@@ -1,0 +1,16 @@
+/* Loads the embedded kernels into a context. */
+#ifndef SMIPC_DEVICE_KERNEL_MODULE_H
+#define SMIPC_DEVICE_KERNEL_MODULE_H
+
+#include "device/memory.h"
+
+/* Waits for the program's kernels the first time. The context must be current. */
+bool smipc_kernels_load(smipc_gpu_context_t *context);
+/* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
+void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);
+
+/* Would a kernel start without waiting for the program's? Waits for those to end, up to `timeout`
+ * nanoseconds and kernel_wait_max. */
+bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout);
+
+#endif

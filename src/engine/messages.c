@@ -1,0 +1,117 @@
+#include "config.h"
+
+#include "engine/messages.h"
+
+#include "device/bind.h"
+#include "device/owner.h"
+#include "device/pack.h"
+#include "device/view.h"
+#include "engine/lock.h"
+
+smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
+{
+    smipc_lock();
+
+    smipc_comm_t *comm = smipc_comm_numbered(context);
+
+    smipc_comm_attach(comm, communicator, size);
+    smipc_unlock();
+    return comm;
+}
+
+void smipc_comm_close(smipc_comm_t *comm)
+{
+    smipc_lock();
+    smipc_discard_unexpected(comm);
+    smipc_comm_destroy(comm);
+    smipc_unlock();
+}
+
+static void lock_and_bind(smipc_buffer_t *buffer)
+{
+    smipc_lock();
+    if (buffer->on_device) {
+        smipc_gpu_enter();
+        smipc_gpu_bind(buffer);
+    }
+}
+
+static void begin_request(smipc_request_t *request)
+{
+    lock_and_bind(&request->buffer);
+    smipc_request_init(request);
+}
+
+static void end_request(smipc_request_t *request)
+{
+    smipc_request_release(request, SMIPC_OK);
+    smipc_unlock();
+}
+
+bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer)
+{
+    smipc_lock();
+
+    const bool is_sent = smipc_p2p_try_send(destination, buffer);
+
+    smipc_unlock();
+    return is_sent;
+}
+
+void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,
+                bool is_synchronous)
+{
+    begin_request(request);
+    smipc_p2p_send(request, destination, is_synchronous);
+    end_request(request);
+}
+
+void smipc_receive(smipc_request_t *request, smipc_comm_t *comm)
+{
+    begin_request(request);
+    smipc_p2p_receive(request, comm);
+    end_request(request);
+}
+
+void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message)
+{
+    begin_request(request);
+    smipc_p2p_receive_probed(request, message);
+    end_request(request);
+}
+
+void smipc_cancel(smipc_request_t *request)
+{
+    smipc_lock();
+    smipc_p2p_cancel(request);
+    smipc_unlock();
+}
+
+bool smipc_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take)
+{
+    smipc_lock();
+
+    const bool is_found = smipc_p2p_probe(comm, probe, take);
+
+    smipc_unlock();
+    return is_found;
+}
+
+smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed)
+{
+    lock_and_bind(buffer);
+
+    const smipc_status_t status =
+        buffer->status == SMIPC_OK ? smipc_buffer_read_all(buffer, packed) : buffer->status;
+
+    smipc_unlock();
+    return status;
+}
+
+void smipc_free_layout(smipc_layout_t *layout)
+{
+    smipc_lock();
+    smipc_gpu_forget_layout(layout);
+    smipc_unlock();
+    smipc_layout_free(layout);
+}

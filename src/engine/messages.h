@@ -1,0 +1,30 @@
+/* Point-to-point calls, as the PML component makes them. Safe from any thread. */
+#ifndef SMIPC_ENGINE_MESSAGES_H
+#define SMIPC_ENGINE_MESSAGES_H
+
+#include "p2p/receive.h"
+#include "p2p/send.h"
+
+/* `context` is the same on all ranks. Ranks from 0 to `size` are those that messages go to and come
+ * from. */
+smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size);
+void smipc_comm_close(smipc_comm_t *comm);
+
+/* Sends in standard mode if that can be finished at once, with no request. */
+bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer);
+/* The caller sets the request's buffer; for a receive also match.source and match.tag. */
+void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,
+                bool is_synchronous);
+void smipc_receive(smipc_request_t *request, smipc_comm_t *comm);
+void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message);
+/* Has no effect on a send, or on a receive that has been matched. */
+void smipc_cancel(smipc_request_t *request);
+
+/* Replaces the pattern by what was found. With `take`, the message is the caller's to receive. */
+bool smipc_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);
+
+/* Packs a buffer of any kind into host memory, and waits for that. */
+smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed);
+void smipc_free_layout(smipc_layout_t *layout);
+
+#endif

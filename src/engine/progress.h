@@ -1,0 +1,23 @@
+/* Drives the layers beneath. Safe from any thread. The preload library includes this, so it needs
+ * no header of UCX's. */
+#ifndef SMIPC_ENGINE_PROGRESS_H
+#define SMIPC_ENGINE_PROGRESS_H
+
+#include <stdbool.h>
+
+struct smipc_comm;
+
+/* pml/smipc was selected and has not been finalized. */
+bool smipc_is_active(void);
+/* `is_oversubscribed`: the node has more ranks than they have CPUs. */
+void smipc_activate(bool is_oversubscribed);
+void smipc_deactivate(void);
+
+/* Returns the number of events. */
+int smipc_progress(void);
+
+/* Has the ranks of `comm` unmap whatever this process has freed, and waits until they have. They
+ * must all be on their way into MPI, as at the start of a barrier. */
+void smipc_release_freed_memory(struct smipc_comm *comm);
+
+#endif

@@ -1,0 +1,68 @@
+#include "config.h"
+
+#include "p2p/fragment.h"
+
+static uint8_t release_type;
+
+smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *request,
+                                        const smipc_fragment_header_t *header, smipc_chunk_t *chunk,
+                                        size_t *window)
+{
+    smipc_fragment_t *fragment = smipc_allocate(sizeof(*fragment));
+
+    *fragment = (smipc_fragment_t){
+        peer,   request,           chunk,
+        window, .header = *header, .copy = {.length = header->length, .owner = fragment}};
+    fragment->header.cookie = (uintptr_t)fragment;
+    *window += header->length;
+    smipc_request_hold(request);
+    return fragment;
+}
+
+void smipc_fragment_release_request(smipc_fragment_t *fragment, smipc_status_t status)
+{
+    if (fragment->request != NULL) {
+        smipc_request_release(fragment->request, status);
+        fragment->request = NULL;
+    }
+}
+
+void smipc_fragment_retire(void *fragment, smipc_status_t status)
+{
+    smipc_fragment_t *retiring = fragment;
+
+    SMIPC_ASSERT(*retiring->window >= retiring->header.length);
+    *retiring->window -= retiring->header.length;
+    smipc_pool_put(retiring->chunk);
+    smipc_fragment_release_request(retiring, status);
+    free(retiring);
+}
+
+void smipc_fragment_send_last(smipc_fragment_t *fragment, smipc_status_t status)
+{
+    /* Even after a failure the receiver has to account for these bytes. */
+    fragment->header.header.flags = status == SMIPC_OK ? 0 : SMIPC_FAILED;
+    smipc_peer_send(fragment->peer, &fragment->header.header, fragment->request);
+    smipc_fragment_retire(fragment, status);
+}
+
+void smipc_fragment_release(smipc_peer_t *sender, uint64_t cookie, uint8_t flags)
+{
+    smipc_peer_send_control(sender, release_type, flags, cookie);
+}
+
+static void on_release(const smipc_arrival_t *arrival)
+{
+    smipc_fragment_t *fragment = (smipc_fragment_t *)(uintptr_t)smipc_control_value(arrival);
+
+    if ((arrival->header->flags & SMIPC_FAILED) != 0) {
+        SMIPC_ASSERT(fragment->refused != NULL && fragment->request != NULL);
+        fragment->refused(fragment, (arrival->header->flags & SMIPC_TRANSIENT) != 0);
+    }
+    smipc_fragment_retire(fragment, SMIPC_OK);
+}
+
+void smipc_fragments_start(void)
+{
+    release_type = smipc_am_register(on_release);
+}

@@ -1,0 +1,76 @@
+#include "config.h"
+
+#include "p2p/protocols/table.h"
+
+/* In order of preference. The last applies to any transfer and never declines. */
+/* clang-format off */
+#define PROTOCOLS(X) \
+    X(zcopy) \
+    X(cuda_ipc) \
+    X(single_copy) \
+    X(device_eager) \
+    X(inline) \
+    X(bounce) \
+    X(staged)
+/* clang-format on */
+
+#define DECLARE(name) extern const smipc_protocol_t smipc_protocol_##name;
+PROTOCOLS(DECLARE)
+
+#define ROW(name) &smipc_protocol_##name,
+static const smipc_protocol_t *const protocols[] = {PROTOCOLS(ROW)};
+
+enum {
+    PROTOCOL_COUNT = sizeof(protocols) / sizeof(protocols[0])
+};
+
+const smipc_protocol_t *smipc_protocol_next(const smipc_transfer_t *transfer,
+                                            smipc_protocol_kind_t kind,
+                                            const smipc_protocol_t *previous)
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (previous != NULL) {
+            previous = previous == protocols[i] ? NULL : previous;
+        } else if (protocols[i]->kind == kind && protocols[i]->applies(transfer)) {
+            return protocols[i];
+        }
+    }
+    return NULL;
+}
+
+void smipc_protocols_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (protocols[i]->describe != NULL) {
+            protocols[i]->describe(transfer, descriptor);
+        }
+    }
+}
+
+void smipc_protocols_start(void)
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (protocols[i]->start != NULL) {
+            protocols[i]->start();
+        }
+    }
+}
+
+void smipc_protocols_stop(void)
+{
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (protocols[i]->stop != NULL) {
+            protocols[i]->stop();
+        }
+    }
+}
+
+int smipc_protocols_gpu_progress(uint64_t now)
+{
+    int events = 0;
+
+    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        events += protocols[i]->gpu_progress != NULL ? protocols[i]->gpu_progress(now) : 0;
+    }
+    return events;
+}

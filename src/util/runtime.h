@@ -1,0 +1,25 @@
+/* This process, and what the MPI library above knows of the others. */
+#ifndef SMIPC_UTIL_RUNTIME_H
+#define SMIPC_UTIL_RUNTIME_H
+
+#include "util/base.h"
+
+/* A process: its job in the upper half, its rank in that job in the lower. */
+typedef uint64_t smipc_name_t;
+
+typedef struct smipc_runtime {
+    smipc_name_t self;
+    bool is_threaded;
+    smipc_name_t (*name_of_rank)(void *communicator, int rank);
+    /* What smipc_start_ucx returned in that process, for the caller to free. */
+    void *(*find_ucx_address)(smipc_name_t name);
+} smipc_runtime_t;
+
+extern smipc_runtime_t smipc_runtime;
+
+static inline bool smipc_is_in_own_job(smipc_name_t name)
+{
+    return (name ^ smipc_runtime.self) >> 32 == 0;
+}
+
+#endif

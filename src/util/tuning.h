@@ -1,0 +1,151 @@
+/* The timing and size constants, which pml_smipc_tuning overrides by name. The defaults were
+ * measured on an H200 on PCIe 5. A value within its range changes speed and memory use, not bytes.
+ */
+#ifndef SMIPC_UTIL_TUNING_H
+#define SMIPC_UTIL_TUNING_H
+
+#include "util/base.h"
+
+/* X(name, unit, default, least, most, reason). A TIME is held in nanoseconds, and a RATE in bytes
+ * a microsecond. tuning.c defines the multipliers. */
+/* clang-format off */
+#define SMIPC_TUNING(X)                                                                            \
+    /* Progress */                                                                                 \
+    X(spins_before_yield, COUNT, 8192, 1, GIB,                                                     \
+      "idle progress calls before the CPU is yielded, since another job may share it")             \
+    X(free_list_length, COUNT, 512, 0, MIB,                                                        \
+      "spare objects kept of each kind, since transfers are too large for malloc's fast bins")     \
+    /* The shm lane */                                                                             \
+    X(ring_budget, BYTES, 4 * MIB, 0, 64 * MIB,                                                    \
+      "all the rings into one rank, unless the eager limit needs more")                            \
+    X(ring_size_min, BYTES, 32 * KIB, 4 * KIB, MIB,                                                \
+      "a ring at any number of ranks, so that a burst of sends fits")                              \
+    X(ring_size_max, BYTES, 512 * KIB, 4 * KIB, 16 * MIB,                                          \
+      "a ring at few ranks; a larger one only fills the caches")                                   \
+    X(poll_batch, COUNT, 120, 1, MIB,                                                              \
+      "messages taken from one ring in a call, so that no sender starves the others; one copy "    \
+      "kernel takes this many")                                                                    \
+    X(burst_length, COUNT, 8, 1, MIB,                                                              \
+      "messages in a row after which a rank tells the others that it stays in MPI")                \
+    X(burst_gap, TIME, 1500, 0, MS,                                                                \
+      "wait for the next message of a burst, since a launch takes as long as twenty of them")      \
+    X(burst_message_max, BYTES, MIB, 0, GIB,                                                       \
+      "largest device receive worth that wait; a larger copy outlasts a launch of its own")        \
+    X(fd_passing_timeout, TIME, 60 * S, S, HOUR,                                                   \
+      "wait for earlier ranks to fetch the segment's descriptor, which counts against "            \
+      "RLIMIT_NOFILE until then")                                                                  \
+    /* The UCX lane */                                                                             \
+    X(ucx_known_allocations, COUNT, 4096, 1, MIB,                                                  \
+      "device allocations remembered as given to UCX; a forgotten one is registered anew")         \
+    X(ucx_lookup_timeout, TIME, 120 * S, S, HOUR,                                                  \
+      "wait for a process of another job to publish its address")                                  \
+    X(ucx_disconnect_grace, TIME, S, S, HOUR,                                                      \
+      "wait before a broken connection counts as a death; its orderly end can be noticed late")    \
+    X(ucx_close_timeout, TIME, 10 * S, S, HOUR,                                                    \
+      "wait in MPI_Finalize for a connection to close; another job may be computing")              \
+    /* Protocols */                                                                                \
+    X(copy_budget, BYTES, MIB, KIB, GIB,                                                           \
+      "host data copied in one progress call, after which the rings are served again")             \
+    X(single_copy_piece_min, BYTES, 16 * KIB, 4 * KIB, GIB,                                        \
+      "smallest piece that an end claims; a smaller one is not worth its system call")             \
+    X(single_copy_piece_max, BYTES, 512 * KIB, 4 * KIB, GIB,                                       \
+      "largest such piece, so that both CPUs get a share and finish together")                     \
+    X(inline_fragment_max, BYTES, 32 * KIB, KIB, MIB,                                              \
+      "largest fragment in a ring, so that reading overlaps with writing")                         \
+    X(staged_fragment_min, BYTES, 64 * KIB, 4 * KIB, 2 * MIB,                                      \
+      "smallest staged fragment; a smaller one is not worth its driver call")                      \
+    X(staged_fragment_max, BYTES, 512 * KIB, 4 * KIB, 2 * MIB,                                     \
+      "largest staged fragment, so that the copies into and out of host memory overlap")           \
+    X(issue_budget, BYTES, 256 * KIB, KIB, GIB,                                                    \
+      "data staged in one progress call; a batch of GPU copies ends as one, so more would keep "   \
+      "the receiver from starting")                                                                \
+    X(pack_step, BYTES, MIB, 4 * KIB, 2 * MIB,                                                     \
+      "pinned memory through which a device buffer is packed for a buffered send")                 \
+    X(bounce_fragment_max, BYTES, 16 * MIB, 64 * KIB, 32 * MIB,                                    \
+      "largest fragment in the bounce buffer; two of them fill one of its blocks")                 \
+    X(device_eager_delay, TIME, MS, 0, S,                                                          \
+      "wait for the receive of a small device message that could go by IPC, before it goes "       \
+      "eagerly")                                                                                   \
+    X(device_eager_timeout, TIME, 20 * MS, 0, S,                                                   \
+      "wait for promised eager data before the handle is opened after all; a sender's first such " \
+      "copy registers memory and creates a stream")                                                \
+    X(ipc_owner_timeout, TIME, 300 * US, 0, S,                                                     \
+      "wait for the other end to make an IPC copy; the two may disagree on who owns the GPU")      \
+    X(fence_timeout, TIME, 200 * MS, 0, 60 * S,                                                    \
+      "wait in a barrier to close mappings; that needs the program's kernels to end, and they "    \
+      "may be waiting for the barrier")                                                            \
+    /* Reductions beside the program's kernels */                                                  \
+    X(host_reduce_step, BYTES, 256 * KIB, 4 * KIB, 2 * MIB,                                        \
+      "pinned memory for each rank's operand while the CPU reduces")                               \
+    X(host_reduce_latency, TIME, 15 * US, 0, S,                                                    \
+      "what each rank adds to a reduction on the CPU; smipc waits that long for a kernel instead") \
+    X(host_reduce_rate, RATE, 5000, 1, GIB,                                                        \
+      "how fast such a reduction takes in one rank's operand")                                     \
+    /* Who owns the GPU */                                                                         \
+    X(launch_time, TIME, 2500, 0, 2500,                                                            \
+      "a gap between MPI calls in which no kernel can have been launched; a longer one would let " \
+      "the program's kernels go unnoticed")                                                        \
+    X(owner_time, TIME, 60 * US, 0, S,                                                             \
+      "a gap after which a rank counts as the GPU's owner; none takes it, runs a kernel and "      \
+      "returns sooner")                                                                            \
+    X(away_time, TIME, 30 * US, 0, S,                                                              \
+      "silence after which a rank counts as outside MPI; longer than smipc's own driver calls")    \
+    X(heartbeat, TIME, 2 * US, 0, MS,                                                              \
+      "how often a rank says that it is in MPI; each time costs its readers a cache miss")         \
+    X(stay_time, TIME, 300 * US, 0, S,                                                             \
+      "how long a rank that serves a burst counts as in MPI without saying so")                    \
+    X(pushes_per_switch, COUNT, 256, 1, GIB,                                                       \
+      "pushes in a row to one rank after which it is given the GPU, since pulls overlap better")   \
+    /* The costs that choose a copy engine. Only their proportions matter. */                      \
+    X(switch_cost, TIME, 140 * US, 0, S, "moving the GPU to another process, without MPS")         \
+    X(kernel_cost, TIME, 9 * US, 0, S, "a batch by kernel, until its flag is seen")                \
+    X(idle_check_cost, TIME, 4 * US, 0, S, "asking whether the program's kernels have ended")      \
+    X(dma_batch_cost, TIME, 4 * US, 0, S, "a batch by DMA, apart from its copies")                 \
+    X(dma_call_cost, TIME, 3 * US, 0, S, "each of its driver calls")                               \
+    X(dma_row_cost, TIME, 4, 0, MS, "each row of a strided DMA copy")                              \
+    X(dma_rate, RATE, 50000, 1, GIB, "DMA across the bus")                                         \
+    /* Copy engines */                                                                             \
+    X(dma_size_min, BYTES, 128 * KIB, 0, GIB,                                                      \
+      "copies that leave or enter the GPU gain nothing from a kernel from this size on")           \
+    X(dma_upload_min, BYTES, 64 * KIB, 0, GIB,                                                     \
+      "the driver makes a smaller plain upload on the compute units, so it is given as two rows")  \
+    X(detour_size, BYTES, MIB, 4 * KIB, 2 * MIB,                                                   \
+      "pinned memory through which DMA copies within a GPU")                                       \
+    X(blocks_per_multiprocessor, COUNT, 8, 1, 64,                                                  \
+      "largest grid of a kernel; eight blocks of 256 threads fill a multiprocessor")               \
+    X(kernel_wait_max, TIME, 10 * MS, 0, S,                                                        \
+      "longest wait for the program's kernels before a copy; they may be waiting for the message") \
+    X(idle_check_timeout, TIME, 30 * US, 0, S,                                                     \
+      "wait for an event to show an idle context, where the work can also be done later")          \
+    X(health_check_interval, TIME, MS, 0, S,                                                       \
+      "how often a batch in flight is checked for a fault, which never raises its flag")           \
+    /* Giving memory back */                                                                       \
+    X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
+      "how often progress looks for freed allocations, of which CUDA gives no notice")             \
+    X(sweep_step, COUNT, 32, 1, MIB, "exports checked each time, at one driver call each")         \
+    X(unmap_timeout, TIME, 400 * US, 0, S,                                                         \
+      "wait for an idle context in order to close mappings; it may sit through a switch")          \
+    X(unmap_interval, TIME, 5 * MS, 0, S,                                                          \
+      "between such tries while the program's kernels run")                                        \
+    X(stale_mapping_timeout, TIME, 50 * MS, 0, S,                                                  \
+      "wait to close a stale mapping that is in a new one's way, before the message is staged")    \
+    X(bounce_lifetime, TIME, S, 0, HOUR,                                                           \
+      "how long an unused bounce buffer is kept, since freeing it needs an idle context")          \
+    X(bounce_share, COUNT, 8, 1, MIB,                                                              \
+      "the bounce buffer takes at most one part in this many of the free device memory")           \
+    X(finalize_timeout, TIME, S, 0, HOUR,                                                          \
+      "wait in MPI_Finalize for the program's kernels, before smipc's CUDA objects are left")
+/* clang-format on */
+
+typedef struct smipc_tuning {
+#define SMIPC_TUNING_FIELD(name, unit, initial, least, most, reason) uint64_t name;
+    SMIPC_TUNING(SMIPC_TUNING_FIELD)
+} smipc_tuning_t;
+
+extern smipc_tuning_t smipc_tuning;
+
+/* Sets the defaults, and then what a list such as "away_time=50us,detour_size=2m" says. False
+ * after saying what is wrong. */
+bool smipc_tuning_set(const char *overrides);
+
+#endif
