@@ -1,0 +1,1 @@
+EXTRA_DIST += .ci/layers.py test/layers/cases.py

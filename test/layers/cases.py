@@ -1,0 +1,59 @@
+"""The check of the layers, on the sources and on small trees that break each of its rules."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+
+from runner import Case, Context, internal
+
+CHECK = "@SOURCE@/.ci/layers.py"
+
+
+def include(header: str) -> str:
+    return f'#include "{header}"\n'
+
+
+def function(name: str, callee: str) -> str:
+    return f"void {name}(void)\n{{\n    {callee}();\n}}\n"
+
+
+def refused(files: Mapping[str, str], complaint: str, context: Context) -> None:
+    for name, text in files.items():
+        path = context.tmp / "src" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    context.run([sys.executable, CHECK, "@TMP@/src"], status=1, expect=[complaint])
+
+
+FAULTS = {
+    "upward-include": (
+        {"shm/a.c": include("p2p/b.h"), "p2p/b.h": ""},
+        "shm/a.c uses p2p/b.h, which is in a higher layer",
+    ),
+    "upward-call": (
+        {"lane/a.c": function("smipc_a", "smipc_b"), "engine/b.c": function("smipc_b", "abort")},
+        "lane/a.c uses engine/b.c, which is in a higher layer",
+    ),
+    "include-cycle": (
+        {"p2p/a.c": include("p2p/b.h"), "p2p/a.h": "", "p2p/b.h": include("p2p/a.h")},
+        r"a cycle: p2p/(.) uses p2p/. uses p2p/\1",
+    ),
+    "call-cycle": (
+        {"p2p/a.c": function("smipc_a", "smipc_b"), "p2p/b.c": function("smipc_b", "smipc_a")},
+        r"a cycle: p2p/(.) uses p2p/. uses p2p/\1",
+    ),
+    "folder-cycle": (
+        {"p2p/a.h": include("coll/b.h"), "coll/b.h": include("p2p/c.h"), "p2p/c.h": ""},
+        "a cycle: .*coll uses p2p",
+    ),
+    "relative-include": ({"shm/a.c": include("../p2p/b.h"), "p2p/b.h": ""}, "by its path"),
+    "outside-api": ({"p2p/a.c": "#include <cuda.h>\n"}, "p2p/a.c includes cuda.h"),
+    "unknown-folder": ({"core/a.c": ""}, "core/a.c is in no layer"),
+}
+
+CASES = internal(
+    Case("sources", [sys.executable, CHECK]),
+    *(Case(name, function=partial(refused, *fault)) for name, fault in FAULTS.items()),
+)
