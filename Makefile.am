@@ -41,6 +41,9 @@ include test/unit/Makefile.inc
 include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
+include test/layers/Makefile.inc
+include test/prototype/Makefile.inc
+include test/tuning/Makefile.inc
 include test/soak/Makefile.inc
 include test/tools/Makefile.inc
 include test/install/Makefile.inc

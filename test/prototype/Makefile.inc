@@ -1,0 +1,25 @@
+# The engine with the examples of docs/prototyping.md: for each, one more file and one more row.
+check_LTLIBRARIES += test/prototype/libsmipc.la
+test_prototype_libsmipc_la_SOURCES = test/prototype/bcopy_protocol.c test/prototype/socket_lane.c
+nodist_test_prototype_libsmipc_la_SOURCES = test/prototype/lanes.c test/prototype/protocols.c
+if HAVE_CUDA
+test_prototype_libsmipc_la_SOURCES += test/prototype/memcpy_engine.c
+nodist_test_prototype_libsmipc_la_SOURCES += test/prototype/copy_engines.c
+endif
+test_prototype_libsmipc_la_CPPFLAGS = $(engine_cppflags)
+test_prototype_libsmipc_la_CFLAGS = $(engine_cflags)
+test_prototype_libsmipc_la_LDFLAGS = $(engine_ldflags) -rpath $(abs_builddir)
+test_prototype_libsmipc_la_LIBADD = src/libengine.la
+
+# $(call add_row,ROW,AFTER) copies a table with one more row.
+add_row = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's/^ *X($(2))/& X($(1))/' $< > $@
+
+test/prototype/lanes.c: src/lane/table.c
+	$(call add_row,socket,self)
+test/prototype/protocols.c: src/p2p/protocols/table.c
+	$(call add_row,bcopy,device_eager)
+test/prototype/copy_engines.c: src/device/copy_engines/table.c
+	$(call add_row,memcpy,dma)
+
+CLEANFILES += $(nodist_test_prototype_libsmipc_la_SOURCES)
+EXTRA_DIST += test/prototype/cases.py

@@ -1,0 +1,48 @@
+"""The examples of docs/prototyping.md, each in place of what it competes with."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from runner import Case, Context, check, internal
+from transfer.lanes import DEVICE, counted, on_memory, program
+
+EXAMPLES = {"LD_PRELOAD": "@BUILD@/test/prototype/.libs/libsmipc.so"}
+SIZES = program("sizes", "posted", "unexpected", "max=2097152")
+
+
+def example(name: str, command: list[str], choice: str, **mca: int) -> Case:
+    """A verifying program, whose trace must show that the example was chosen."""
+    mca["pml_smipc_verbose"] = 3
+    return Case(name, command, 2, env=EXAMPLES, mca=mca, expect=[rf"smipc: rank \d: {choice}\b"])
+
+
+def lane(name: str, command: list[str]) -> Case:
+    case = example(f"lane/{name}", command, "lane socket")
+    case = replace(case, env={**EXAMPLES, "SOCKET_LANE_DIR": "@TMP@"})
+    return counted(case, ["staged"], ["single_copy", "pipeline", "ipc", "ucx"])
+
+
+def protocol(name: str, command: list[str]) -> Case:
+    return example(f"protocol/{name}", command, "protocol bcopy", pml_smipc_single_copy=0)
+
+
+def manual_quotes_the_examples(context: Context) -> None:
+    manual = (context.source / "docs/prototyping.md").read_text()
+    sources = [path.read_text() for path in (context.source / "test/prototype").glob("*.c")]
+    quotes = re.findall(r"^```c\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
+    check(quotes, "the manual shows no code")
+    for quote in quotes:
+        check(any(quote in source for source in sources), f"no example holds this:\n{quote}")
+
+
+CASES = internal(
+    lane("host", SIZES),
+    on_memory(lane("device", SIZES), DEVICE),
+    lane("truncation", program("truncation")),
+    protocol("sizes", SIZES),
+    protocol("truncation", program("truncation")),
+    on_memory(example("copy-engine", SIZES, "copy engine memcpy"), "device:device"),
+    Case("manual", function=manual_quotes_the_examples),
+)
