@@ -8,6 +8,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -25,7 +26,9 @@ from .transports import LABELS, find_transports
 
 DESCRIPTION = """\
 Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
-results.json, ratios.md and SVG plots. All ranks share one GPU unless --spread is given."""
+results.json, ratios.md and SVG plots. All ranks share one GPU unless --spread is given.
+The plots need matplotlib 3.6 or later. Without it the rest is still written, and --redraw
+draws them later."""
 
 EPILOG = f"""\
 subsets:
@@ -44,7 +47,8 @@ examples:
   contrib/compare --prefix ~/smipc --only host,rate --rounds 3
   contrib/compare --redraw comparison/results.json --output plots
 
-exit status: 0 done, whatever the ratios; 1 smipc failed at some point; 2 could not run"""
+exit status: 0 done, whatever the ratios; 1 smipc failed at some point; 2 could not run,
+or --redraw could not draw"""
 
 
 def names_from(known: Sequence[str]) -> Callable[[str], list[str]]:
@@ -166,9 +170,28 @@ def measure(options: argparse.Namespace) -> Results:
 def publish(results: Results, output: Path) -> None:
     table = ratio_table(results)
     output.mkdir(parents=True, exist_ok=True)
-    for name, text in [("ratios.md", table), *plots(results)]:
-        (output / name).write_text(text, encoding="utf-8")
-    print(table, end="")
+    (output / "ratios.md").write_text(table, encoding="utf-8")
+    print(table, end="", flush=True)
+
+
+def draw(results: Results, source: Path, output: Path) -> bool:
+    """False if there are plots to draw and no matplotlib; `source` is where the results are."""
+    wanted = dict(plots(results))
+    if not wanted:
+        return True
+    os.environ.pop("MPLBACKEND", None)  # unused here, but an unknown one would fail the import
+    try:
+        from .drawing import render
+    except ImportError as error:
+        reason = str(error).strip().partition("\n")[0]
+        again = shlex.join([sys.executable, sys.argv[0],
+                            "--redraw", str(source), "--output", str(output)])
+        print(f"compare: no plots were drawn ({reason}); install matplotlib, then run: {again}",
+              file=sys.stderr)
+        return False
+    for name, plot in wanted.items():
+        (output / name).write_bytes(render(plot))
+    return True
 
 
 def main() -> int:
@@ -179,6 +202,9 @@ def main() -> int:
     try:
         results = Results.load(options.redraw) if options.redraw else measure(options)
         publish(results, options.output)
+        drawn = draw(results, options.redraw or options.output / "results.json", options.output)
+        if options.redraw and not drawn:
+            return 2
     except (OSError, subprocess.SubprocessError) as error:
         print(f"compare: {error}", file=sys.stderr)
         return 2

@@ -1,4 +1,4 @@
-"""The plots: a chart for each sweep of sizes, one for the stencil, and the headline."""
+"""What the plots show: a chart for each sweep of sizes, one for the stencil, and the headline."""
 
 from __future__ import annotations
 
@@ -8,17 +8,14 @@ from dataclasses import dataclass
 
 from .plan import FLOOR, WORKS, K, M, Work
 from .results import Figure, Results
-from .svg import GRID, INK, MUTED, Canvas, LogAxis
-from .table import number, quantity, scaled, size_label
+from .table import number, quantity
 from .transports import LABELS
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, ORANGE, GREEN = "#0072b2", "#d55e00", "#e69f00", "#009e73"
 COLORS = {"smipc": BLUE, "smipc-ucx": BLUE, "ucx": VERMILION, "stock-ucx": VERMILION,
           "ob1": ORANGE, "stock": GREEN}
-SIZE_TICKS = (8, 64, 512, 4 * K, 64 * K, M, 16 * M)
-PANEL_WIDTH, HEIGHT, TOP, BOTTOM, MARGIN = 480, 380, 88, 326, 20
-LETTER_WIDTH = 6.8
+MUTED = "#656d76"
 
 HEADLINE = (
     ("Device latency", 8, "Device latency, 8 B"),
@@ -51,6 +48,27 @@ class Bar:
     text: str
 
 
+@dataclass(frozen=True)
+class LineChart:
+    work: Work
+    series: list[Series]
+
+
+@dataclass(frozen=True)
+class BarChart:
+    title: str
+    subtitle: str
+    bars: list[Bar]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    hardware: str
+    charts: list[LineChart | BarChart]  # side by side
+    stretch: float = 1  # of the usual width
+
+
 def series_of(results: Results, work: Work) -> list[Series]:
     def figures(source: Work, name: str) -> dict[int, Figure]:
         return {size: f for size in source.sizes if (f := results.figure(source, size, name))}
@@ -62,66 +80,11 @@ def series_of(results: Results, work: Work) -> list[Series]:
     return [line for line in series if len(line.figures) > 2]
 
 
-def draw_heading(canvas: Canvas, left: float, title: str, subtitle: str) -> None:
-    canvas.heading(left + MARGIN, 28, title)
-    canvas.text(left + MARGIN, 47, subtitle, color=MUTED)
+def hardware(results: Results, gpu: bool) -> str:
+    return results.gpu if gpu and results.gpu else results.cpu
 
 
-def draw_lines(canvas: Canvas, work: Work, series: list[Series]) -> None:
-    figures = [figure for line in series for figure in line.figures.values()]
-    unit = figures[0].unit
-    x = LogAxis(work.sizes[0], work.sizes[-1], 96, PANEL_WIDTH - 32)
-    y = LogAxis.around([figure.value for figure in figures], BOTTOM, TOP)
-    draw_heading(canvas, 0, work.title,
-                 f"By message size; {'lower' if unit == 'us' else 'higher'} is better")
-    for tick in y.ticks():
-        canvas.line([(x.start - 8, y(tick)), (x.end + 8, y(tick))], GRID)
-        canvas.text(x.start - 14, y(tick) + 4, "{:g} {}".format(*scaled(tick, unit)), "end", MUTED)
-    canvas.line([(x.start - 8, BOTTOM), (x.end + 8, BOTTOM)], MUTED)
-    for size in filter(lambda size: x.low <= size <= x.high, SIZE_TICKS):
-        canvas.line([(x(size), BOTTOM), (x(size), BOTTOM + 4)], MUTED)
-        canvas.text(x(size), BOTTOM + 18, size_label(size), "middle", MUTED)
-
-    key: float = MARGIN
-    for line in series:
-        canvas.line([(key, 66), (key + 16, 66)], line.color, 2.5, line.dashed)
-        canvas.text(key + 21, 70, line.label)
-        key += 34 + LETTER_WIDTH * len(line.label)
-    for line in reversed(series):
-        points = [(x(size), y(figure.value)) for size, figure in line.figures.items()]
-        canvas.line(points, line.color, 1.5 if line.dashed else 2.2, line.dashed)
-        for point in [] if line.dashed else points:
-            canvas.dot(*point, line.color)
-
-
-def draw_bars(canvas: Canvas, left: float, right: float, bars: list[Bar]) -> None:
-    """Bars grow from 1x, to the left for a ratio below it."""
-    labels_end = left + MARGIN + LETTER_WIDTH * max(len(bar.label) for bar in bars)
-    room = LETTER_WIDTH * max(len(bar.text) for bar in bars)
-    ratios = [bar.ratio for bar in bars]
-    x = LogAxis(min(1, *ratios), max(10, *ratios), labels_end + 10, right - MARGIN - room)
-    top = TOP - 24
-    pitch = min(32, (BOTTOM - top) / len(bars))
-    bottom = top + pitch * len(bars)
-    for tick in x.ticks():
-        canvas.line([(x(tick), top), (x(tick), bottom + 4)], MUTED if tick == 1 else GRID)
-        if f"{tick:e}".startswith("1"):
-            canvas.text(x(tick), bottom + 18, f"{tick:g}x", "middle", MUTED)
-    for index, bar in enumerate(bars):
-        middle = top + (index + 0.5) * pitch
-        start, end = sorted((x(1), x(bar.ratio)))
-        canvas.text(labels_end, middle + 4, bar.label, "end")
-        canvas.box(start, middle - 0.32 * pitch, max(end - start, 1.5), 0.64 * pitch, bar.color)
-        canvas.text(end + 6, middle + 4, bar.text, color=INK)
-
-
-def finish(canvas: Canvas, results: Results, gpu: bool) -> str:
-    hardware = results.gpu if gpu and results.gpu else results.cpu
-    canvas.text(MARGIN, HEIGHT - 12, hardware, color=MUTED)
-    return canvas.document()
-
-
-def stencil_plot(results: Results) -> str | None:
+def stencil_plot(results: Results) -> Plot | None:
     bars = [
         Bar(f"{work.test.removeprefix('stencil-').title()}, {work.ranks} ranks: {LABELS[name]}",
             figure.value / figure.baseline, COLORS[name],
@@ -131,15 +94,12 @@ def stencil_plot(results: Results) -> str | None:
     ]
     if not bars:
         return None
-    width = 3 * PANEL_WIDTH // 2
-    canvas = Canvas(width, HEIGHT, "Stencil step")
-    draw_heading(canvas, 0, "Stencil step, 1024 x 1024 doubles a rank",
-                 "Time relative to the same step with no halo exchange; lower is better")
-    draw_bars(canvas, 0, width, bars)
-    return finish(canvas, results, gpu=True)
+    chart = BarChart("Stencil step, 1024 x 1024 doubles a rank",
+                     "Time relative to the same step with no halo exchange; lower is better", bars)
+    return Plot("Stencil step", hardware(results, gpu=True), [chart], stretch=1.5)
 
 
-def headline_plot(results: Results) -> str | None:
+def headline_plot(results: Results) -> Plot | None:
     """The ratios, beside the device latencies if they were measured."""
     bars = [Bar(label, ratio, BLUE if ratio >= 1 else VERMILION, f"{number(ratio)}x")
             for title, size, label in HEADLINE
@@ -148,26 +108,20 @@ def headline_plot(results: Results) -> str | None:
         return None
     latency = WORK_TITLED["Device latency"]
     series = series_of(results, latency)
-    left = PANEL_WIDTH if series else 0
-    canvas = Canvas(left + PANEL_WIDTH, HEIGHT, "smipc and its peers")
-    if series:
-        draw_lines(canvas, latency, series)
-    draw_heading(canvas, left, "smipc against the faster peer",
-                 "Times as fast, with two ranks unless stated")
-    draw_bars(canvas, left, left + PANEL_WIDTH, bars)
-    return finish(canvas, results, gpu=True)
+    chart = BarChart("smipc against the faster peer",
+                     "Times as fast, with two ranks unless stated", bars)
+    return Plot("smipc and its peers", hardware(results, gpu=True),
+                [LineChart(latency, series), chart] if series else [chart])
 
 
-def plots(results: Results) -> Iterator[tuple[str, str]]:
-    """The file name and the text of each plot that the results allow."""
-    for name, document in (("headline", headline_plot(results)),
-                           ("stencil", stencil_plot(results))):
-        if document is not None:
-            yield f"{name}.svg", document
+def plots(results: Results) -> Iterator[tuple[str, Plot]]:
+    """The file name and the content of each plot that the results allow."""
+    for name, plot in (("headline", headline_plot(results)), ("stencil", stencil_plot(results))):
+        if plot is not None:
+            yield f"{name}.svg", plot
     for work in WORKS:
         series = series_of(results, work)
         if series and work is not FLOOR:
-            canvas = Canvas(PANEL_WIDTH, HEIGHT, work.title)
-            draw_lines(canvas, work, series)
             name = re.sub(r"\W+", "-", work.title.lower())
-            yield f"{name}.svg", finish(canvas, results, work.gpu)
+            yield f"{name}.svg", Plot(work.title, hardware(results, work.gpu),
+                                      [LineChart(work, series)])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 import signal
 import sys
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from runner import Case, Context, check
+from runner import Case, Context, Skip, check
 
 from .bench_cases import expect
 
@@ -46,6 +48,12 @@ print(request, file=open("mps-requests", "a"))
 print(1234)
 """
 
+AWKWARD = '<b>GPU</b> & "co" | *1* \x01 $x^2$ $\\nonsense$ \\$ --> \u663e'
+
+# Schema 1 as first released, with invented figures; the .md is the table that it gave then.
+# Such files must stay readable, so neither is ever regenerated.
+STORED = Path(__file__).with_name("compare-schema1.json")
+
 
 def stand_ins(context: Context) -> Path:
     """A prefix that serves as smipc's, as the stock Open MPI's and as the peers'."""
@@ -73,6 +81,25 @@ def table(context: Context) -> dict[tuple[str, str], dict[str, str]]:
     head, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]]
                       for line in lines if line.startswith("|")]
     return {(row[0], row[1]): dict(zip(head, row)) for row in rows}
+
+
+def plot_texts(context: Context) -> dict[str, list[str]]:
+    return {path.name: list(ElementTree.parse(path).getroot().itertext())
+            for path in (context.tmp / "out").glob("*.svg")}
+
+
+def need_matplotlib(context: Context) -> None:
+    result = context.run([sys.executable, "-c", "import matplotlib"], status=None)
+    if result.status != 0:
+        raise Skip(f"{sys.executable} cannot import matplotlib: {result.output.splitlines()[-1]}")
+
+
+def no_matplotlib(context: Context) -> Path:
+    """A folder for PYTHONPATH that hides matplotlib, if it is installed."""
+    folder = context.tmp / "hidden"
+    folder.mkdir()
+    (folder / "matplotlib.py").write_text("raise ModuleNotFoundError('hidden by the test')")
+    return folder
 
 
 def real_launches(context: Context) -> None:
@@ -137,7 +164,7 @@ def mps_daemon(context: Context) -> None:
     expect(requests.read_text().split(), ["-d", "quit"])
 
 
-def ratios_and_plots(context: Context) -> None:
+def write_invented(context: Context) -> None:
     def launch(transport: str, latency: float, bandwidth: float,
                verified: bool = True) -> dict[str, Any]:
         points = [*(("latency", "device", size, "us", latency, None) for size in (8, 64, 1 << 24)),
@@ -149,13 +176,18 @@ def ratios_and_plots(context: Context) -> None:
                 "log": "", "status": 0, "mpi": "Invented",
                 "results": [{**dict(zip(names, point)), "verified": verified} for point in points]}
 
-    awkward = '<b>GPU</b> & "co" | *1* \x01'
-    raw = {"schema": 1, "date": "2000-01-01", "cpu": "CPU", "gpu": awkward, "info": {},
+    raw = {"schema": 1, "date": "2000-01-01", "cpu": "CPU", "gpu": AWKWARD, "info": {},
            "launches": [launch("smipc", 19, 1200), launch("smipc", 20, 1200),
                         launch("smipc", 90, 1200), launch("ucx", 160, 500),
                         launch("ob1", 180, 1000), launch("stock", 1, 9000, verified=False)]}
     (context.tmp / "raw.json").write_text(json.dumps(raw))
-    context.run(compare(context, "--redraw", "raw.json"), expect=[r"\\<b\\>GPU.* \\\| \\\*1"])
+
+
+def ratios(context: Context) -> None:
+    write_invented(context)
+    context.run(compare(context, "--redraw", "raw.json"), status=2,
+                env={"PYTHONPATH": no_matplotlib(context)},
+                expect=[r"\\<b\\>GPU.* \\\| \\\*1", "no plots were drawn"])
     rows = table(context)
     expect({key: (row["smipc"], row["Ratio"], row["Result"]) for key, row in rows.items()}, {
         ("Device latency", "8 B"): ("20.0 µs", "8.00x", "MISSED"),
@@ -167,11 +199,78 @@ def ratios_and_plots(context: Context) -> None:
     })
     expect(rows["Device latency", "8 B"]["stock ob1"], "wrong data")
 
-    texts = {path.name: list(ElementTree.parse(path).getroot().itertext())
-             for path in (context.tmp / "out").glob("*.svg")}
+
+def plots(context: Context) -> None:
+    need_matplotlib(context)
+    write_invented(context)
+    command = compare(context, "--redraw", "raw.json")
+    context.run(command, env={"DISPLAY": None}, reject=["Warning", "findfont"])
+    texts = plot_texts(context)
     expect(sorted(texts), ["device-latency.svg", "headline.svg", "stencil.svg"])
-    for text in ("8.00x", "pml/ucx", awkward.replace("\x01", " ")):
+    for text in ("8.00x", "pml/ucx", AWKWARD.replace("\x01", " ")):
         check(text in texts["headline.svg"], f"no {text!r} in the headline plot")
+
+    first = {name: (context.tmp / "out" / name).read_bytes() for name in texts}
+    (context.tmp / "matplotlibrc").write_text("text.usetex: True\nsavefig.bbox: tight\n")
+    context.run(command, env={"MPLBACKEND": "unknown", "SOURCE_DATE_EPOCH": 0})
+    for name, content in first.items():
+        check((context.tmp / "out" / name).read_bytes() == content, f"{name} changed")
+
+
+def sparse_plots(context: Context) -> None:
+    """One size makes a bar and no line, and a run in which everything failed makes no plot."""
+    need_matplotlib(context)
+    raw = json.loads(STORED.read_text())
+    for launch in raw["launches"]:
+        launch["results"] = [record for record in launch["results"]
+                             if (record["memory"], record["bytes"]) == ("device", 8)]
+    (context.tmp / "single.json").write_text(json.dumps(raw))
+    for launch in raw["launches"]:
+        launch["results"] = [{**record, "failure": "crashed"} for record in launch["results"]]
+    (context.tmp / "failed.json").write_text(json.dumps(raw))
+
+    context.run(compare(context, "--redraw", "failed.json"), status=1, reject=["Traceback"])
+    expect(plot_texts(context), {})
+    context.run(compare(context, "--redraw", "single.json"), reject=["Warning"])
+    texts = plot_texts(context)
+    expect(list(texts), ["headline.svg"])
+    check("13.5x" in texts["headline.svg"] and "pml/ucx" not in texts["headline.svg"], str(texts))
+
+
+def stored_results(context: Context) -> None:
+    need_matplotlib(context)
+    context.run(compare(context, "--redraw", STORED))
+    expect((context.tmp / "out/ratios.md").read_bytes(), STORED.with_suffix(".md").read_bytes())
+    wanted = {
+        "headline.svg": ["smipc and its peers", "bare IPC copy", "13.5x", "2,664x", "0.961x"],
+        "stencil.svg": ["Columns, 4 ranks: pml/ucx", "0.723x (211 µs)", "1,918x (1.12 s)"],
+        "device-latency.svg": ["smipc", "pml/ucx", "16 MiB", "100 µs", "All ranks on one GPU"],
+        "host-latency.svg": ["By message size; lower is better", "2 CPUs"],
+        "host-bandwidth.svg": ["By message size; higher is better", "10 GB/s"],
+    }
+    texts = plot_texts(context)
+    expect(sorted(texts), sorted(wanted))
+    for name in wanted:
+        expect([text for text in wanted[name] if text not in texts[name]], [])
+
+
+def without_matplotlib(context: Context) -> None:
+    prefix = stand_ins(context)
+    output = context.tmp / "the user's $folder"
+    command = compare(context, "--prefix", prefix, "--only=mixed", "--transports=smipc,ucx",
+                      "--output", output)
+    hidden = {"PYTHONPATH": no_matplotlib(context)}
+    result = context.run(command, env=hidden, expect=[r"^\| Host to device"])
+    expect(sorted(path.name for path in output.iterdir()), ["logs", "ratios.md", "results.json"])
+    hints = re.findall(r"^compare: .*install matplotlib.* run: (.*)$", result.output, re.MULTILINE)
+    expect(len(hints), 1)
+
+    before = (output / "ratios.md").read_bytes()
+    (output / "ratios.md").unlink()
+    context.run(shlex.split(hints[0]), env=hidden, status=2, expect=["install matplotlib"])
+    expect((output / "ratios.md").read_bytes(), before)
+
+    context.run(command, env={**hidden, "CRASH_AT": "smipc"}, status=1, reject=["Traceback"])
 
 
 def bad_arguments(context: Context) -> None:
@@ -195,6 +294,10 @@ CASES = [
     Case("compare-failing-peers", function=failing_peers),
     Case("compare-binding", function=binding),
     Case("compare-mps-daemon", function=mps_daemon),
-    Case("compare-ratios-and-plots", function=ratios_and_plots),
+    Case("compare-ratios", function=ratios),
+    Case("compare-plots", function=plots),
+    Case("compare-sparse-plots", function=sparse_plots),
+    Case("compare-stored-results", function=stored_results),
+    Case("compare-without-matplotlib", function=without_matplotlib),
     Case("compare-bad-arguments", function=bad_arguments),
 ]
