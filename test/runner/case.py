@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Union
 
@@ -45,12 +45,24 @@ class Case:
     mca: Settings = field(default_factory=dict)
     env: Settings = field(default_factory=dict)
     mpirun_args: Sequence[Word] = ()
-    needs: Sequence[str] = ()  # gpu, fake, real, cuda (built with it), ompi4, ompi5
+    needs: Sequence[str] = ()  # gpu, fake, real, cuda (built with it), ompi4, ompi5, foreign
     status: int = 0
     expect: Sequence[str] = ()  # regular expressions that the output must hold
     reject: Sequence[str] = ()  # and those that it must not
     timeout: float = 120  # seconds, for each command
     lock: str | None = None  # cases with the same lock never run at once
+    full: bool = False  # belongs to the tier of --full
+    faces_mpi: bool = True  # False: another version of Open MPI would add little to the result
+    sanitizer: str | None = None  # address or thread: runs on that sanitized build
+
+
+def full_tier(case: Case) -> Case:
+    return replace(case, full=True)
+
+
+def internal(*cases: Case) -> list[Case]:
+    """The cases, marked as being about smipc's own workings and not its dealings with Open MPI."""
+    return [replace(case, faces_mpi=False) for case in cases]
 
 
 @dataclass(frozen=True)
@@ -142,6 +154,7 @@ class Context:
             words = [*map(self.expand, [*self.launcher(ranks), *mpirun_args]), *words]
         merged = {**os.environ, **self.settings(mca, env)}
         environment = {name: value for name, value in merged.items() if value is not None}
+        words = [*self.setup.wrapper, *words]
         self._processes.append(Process(words, environment, cwd or self.tmp))
         return self._processes[-1]
 

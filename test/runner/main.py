@@ -1,11 +1,11 @@
-"""Finds the cases, runs them and reports."""
+"""Runs the cases and reports."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import fnmatch
-import importlib
+import os
+import re
 import signal
 import sys
 import tempfile
@@ -19,9 +19,13 @@ from pathlib import Path
 
 from .case import Case, Context, Failure, Skip
 from .process import interrupted
-from .setup import SOURCE, Setup
+from .selection import find_cases, matches, select
+from .setup import Setup
 
 TRANSCRIPT_LINES = 80
+MOST_DEFAULT_JOBS = 4  # the cases share one GPU, and some start dozens of ranks
+SANITIZER_REPORT = r"(?:ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer.*|\S*: runtime error: .*"
+UNBUILT = "needs the {} sanitizer's build, from `make stage-sanitized` outside the source tree"
 
 
 def parse_options() -> argparse.Namespace:
@@ -29,12 +33,18 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("filters", nargs="*", help="run the cases whose name holds one of these (* is a wildcard)")
     add("--exclude", action="append", default=[], metavar="FILTER", help="leave these cases out")
+    add("--full", action="store_true", help="also the slow cases: 4 GiB, packages, whole sweeps")
+    add("--facing-mpi", action="store_true", help="only the cases that depend on the Open MPI")
+    add("--strict", action="store_true", help="fail a case that skips though its needs are met")
+    add("--allow-skip", action="append", default=[], metavar="FILTER", help="exempt from --strict")
     add("--build", type=Path, default=Path("."), metavar="DIR", help="where `make stage` ran")
     add("--smipc-run", type=Path, metavar="PATH", help="an installed one, not the build's")
     add("--pml", metavar="NAME", help="run under plain mpirun with this PML, for comparison")
     add("--gpu", choices=["fake", "real", "none"], help="default: real if there is one, else fake")
     add("--ucx-libraries", type=Path, metavar="DIR", help="another UCX for the UCX lane's cases")
-    add("--jobs", "-j", type=int, default=1, metavar="N", help="cases to run at once")
+    # One more than the cores, since many cases spend a while asleep.
+    jobs = min(len(os.sched_getaffinity(0)) + 1, MOST_DEFAULT_JOBS)
+    add("--jobs", "-j", type=int, default=jobs, metavar="N", help=f"cases to run at once ({jobs})")
     add("--timeout-scale", type=float, default=1, metavar="X", help="multiplies every timeout")
     add("--list", action="store_true", help="print the names and run nothing")
     add("--verbose", "-v", action="store_true", help="print every command and all its output")
@@ -44,28 +54,10 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def find_cases() -> dict[str, Case]:
-    cases: dict[str, Case] = {}
-    for path in sorted(SOURCE.glob("test/*/cases.py")):
-        folder = path.parent.name
-        for case in importlib.import_module(f"{folder}.cases").CASES:
-            name = f"{folder}/{case.name}"
-            if name in cases or bool(case.command) == bool(case.function):
-                sys.exit(f"test/run: {name} needs a unique name, and a command or a function")
-            cases[name] = case
-    return cases
-
-
-def matches(name: str, filters: list[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, f"*{text}*") for text in filters)
-
-
-def judge(context: Context) -> tuple[str, str]:
-    """The verdict and its reason."""
+def perform(context: Context) -> tuple[str, str]:
+    """Runs the case. Returns the verdict and its reason."""
     case = context.case
     try:
-        for reason in filter(None, map(context.setup.lacks, case.needs)):
-            raise Skip(reason)
         if case.function is not None:
             case.function(context)
         else:
@@ -81,6 +73,27 @@ def judge(context: Context) -> tuple[str, str]:
     return "PASS", ""
 
 
+def judge(setup: Setup, case: Case, may_skip: bool) -> tuple[str, str, str]:
+    """The verdict, its reason and the transcript. An unmet need is always a reason to skip."""
+    for reason in filter(None, map(setup.lacks, case.needs)):
+        return "SKIP", reason, ""
+    chosen = setup if case.sanitizer is None else setup.sanitized(case.sanitizer)
+    if chosen is None:
+        verdict, reason, transcript = "SKIP", UNBUILT.format(case.sanitizer), ""
+        may_skip = may_skip or setup.gpu == "real"
+    else:
+        with tempfile.TemporaryDirectory(prefix="case-") as tmp:
+            context = Context(chosen, case, Path(tmp))
+            verdict, reason = perform(context)
+            transcript = context.close()
+    # A report counts even from a job that was meant to fail, or that went on to skip.
+    if case.sanitizer is not None and (report := re.search(SANITIZER_REPORT, transcript)):
+        return "FAIL", report[0].strip(), transcript
+    if verdict == "SKIP" and not may_skip:
+        return "FAIL", f"an unexpected skip: {reason}", transcript
+    return verdict, reason, transcript
+
+
 def shorten(transcript: str) -> str:
     lines = transcript.splitlines()
     if len(lines) > 2 * TRANSCRIPT_LINES:
@@ -88,12 +101,11 @@ def shorten(transcript: str) -> str:
     return "\n".join(lines)
 
 
-def run_case(setup: Setup, name: str, case: Case, verbose: bool) -> str:
+def run_case(setup: Setup, name: str, case: Case, options: argparse.Namespace) -> str:
     started = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="case-") as tmp:
-        context = Context(setup, case, Path(tmp))
-        verdict, reason = judge(context)
-        transcript = context.close()
+    may_skip = not options.strict or matches(name, options.allow_skip)
+    verdict, reason, transcript = judge(setup, case, may_skip)
+    verbose = options.verbose
     report = f"{verdict} {name} ({time.monotonic() - started:.1f} s)"
     if reason:
         report += f": {reason}"
@@ -109,7 +121,7 @@ def run_cases(setup: Setup, cases: dict[str, Case], options: argparse.Namespace)
     def run(name: str) -> str:
         case = cases[name]
         with locks[case.lock] if case.lock else contextlib.nullcontext():
-            return "" if interrupted.is_set() else run_case(setup, name, case, options.verbose)
+            return "" if interrupted.is_set() else run_case(setup, name, case, options)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
@@ -119,15 +131,7 @@ def run_cases(setup: Setup, cases: dict[str, Case], options: argparse.Namespace)
 
 def main() -> int:
     options = parse_options()
-    cases = find_cases()
-    for text in options.filters:
-        if not any(matches(name, [text]) for name in cases):
-            sys.exit(f"test/run: no case matches '{text}'; --list prints the names")
-    cases = {
-        name: case
-        for name, case in cases.items()
-        if matches(name, options.filters or [""]) and not matches(name, options.exclude)
-    }
+    cases, deferred = select(find_cases(), options)
     if options.list:
         print("\n".join(cases))
         return 0
@@ -135,7 +139,8 @@ def main() -> int:
         setup = Setup(options)
     except OSError as error:
         sys.exit(f"test/run: {error}\nRun `make stage`, and give its directory with --build.")
-    print(f"{len(cases)} cases, Open MPI {setup.open_mpi}, GPU: {setup.gpu}", flush=True)
+    more = f" (--full adds {deferred})" if deferred else ""
+    print(f"{len(cases)} cases{more}, Open MPI {setup.open_mpi}, GPU: {setup.gpu}", flush=True)
     verdicts = run_cases(setup, cases, options)
     for name in (name for name, verdict in verdicts.items() if verdict == "FAIL"):
         print(f"failed: {name}")

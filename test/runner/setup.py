@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import copy
+import functools
 import os
 import re
 import subprocess
@@ -16,6 +18,14 @@ GPU_PROBE = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0) 
 def has_real_gpu() -> bool:
     probe = subprocess.run([sys.executable, "-c", GPU_PROBE], capture_output=True, check=False)
     return probe.returncode == 0
+
+
+@functools.cache
+def fixed_addresses() -> list[str]:
+    """Older sanitizers crash at random where the kernel randomizes many address bits."""
+    prefix = ["setarch", "--addr-no-randomize"]
+    probe = subprocess.run(["env", *prefix, "true"], capture_output=True, check=False)
+    return prefix if probe.returncode == 0 else []
 
 
 def open_mpi_major(launcher: list[str]) -> int:
@@ -33,6 +43,7 @@ class Setup:
         self.smipc_run: Path = (options.smipc_run or self.build / "stage/bin/smipc-run").absolute()
         self.ucx_libraries: Path | None = options.ucx_libraries
         self.timeout_scale: float = options.timeout_scale
+        self.wrapper: list[str] = []  # goes before every command
         self.launcher = [str(self.smipc_run)]
         if options.pml:
             self.launcher = ["mpirun", "--mca", "pml", options.pml]
@@ -48,6 +59,16 @@ class Setup:
             return "real"
         return "none" if self.fake_driver is None else "fake"
 
+    def sanitized(self, kind: str) -> Setup | None:
+        """The same with a plugin from `make stage-sanitized`, if it was made, and no real GPU."""
+        other = copy.copy(self)
+        other.smipc_run = self.build / f"sanitize-{kind}/stage/bin/smipc-run"
+        other.launcher = [str(other.smipc_run)]
+        other.wrapper = fixed_addresses()
+        if self.gpu == "real":
+            other.gpu = "none" if self.fake_driver is None else "fake"
+        return other if other.smipc_run.exists() else None
+
     def lacks(self, need: str) -> str | None:
         """Why a case with this need cannot run, if so."""
         met, what = {
@@ -57,11 +78,20 @@ class Setup:
             "real": (self.gpu == "real", "a real GPU"),
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
+            "foreign": (
+                "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
+                "a tree built for another Open MPI, in SMIPC_TEST_FOREIGN_STAGE",
+            ),
         }[need]
         return None if met else f"needs {what}"
 
     def environment(self, ucx_lane: bool) -> dict[str, str]:
         variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        # hwloc's search for devices takes a third of a short job's time, and no case needs them.
+        variables["HWLOC_COMPONENTS"] = "-linuxio,-pci,-opencl,-gl"
+        if self.gpu != "real":
+            # The fake driver's copies pass through fresh memory, whose page faults are dear.
+            variables["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         folders = []
         if self.gpu == "none":
             variables["CUDA_VISIBLE_DEVICES"] = ""
