@@ -51,6 +51,19 @@ void *fake_allocate(size_t size)
     return memory;
 }
 
+void *fake_allocate_handle(size_t size)
+{
+    /* The list tells LeakSanitizer that these are kept on purpose. */
+    static struct handle {
+        struct handle *next;
+        max_align_t object[];
+    } *volatile handles;
+    struct handle *const handle = fake_allocate(sizeof(*handle) + size);
+    handle->next = handles;
+    handles = handle;
+    return handle->object;
+}
+
 uint64_t fake_setting(const char *name, uint64_t fallback)
 {
     const char *const text = getenv(name);

@@ -43,6 +43,8 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
                     enum fake_need need);
 void fake_leave(const CUresult *entry);
 void *fake_allocate(size_t size);
+/* For an object that is never freed, so that a use after its destruction can be told. */
+void *fake_allocate_handle(size_t size);
 uint64_t fake_setting(const char *name, uint64_t fallback);
 
 /* Opens each driver function: locks until it returns, counts the call, and fails it on demand. */

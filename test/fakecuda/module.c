@@ -48,7 +48,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
         return CUDA_ERROR_INVALID_IMAGE;
     }
     fake_queue_wait_spinning(fake_context());
-    *module = fake_allocate(sizeof(**module));
+    *module = fake_allocate_handle(sizeof(**module));
     **module = (struct CUmod_st){.context = fake_context(), .context_id = fake_context()->id};
     return CUDA_SUCCESS;
 }
@@ -81,7 +81,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     if (result != CUDA_SUCCESS || kernel == NULL) {
         return result != CUDA_SUCCESS ? result : CUDA_ERROR_NOT_FOUND;
     }
-    *function = fake_allocate(sizeof(**function));
+    *function = fake_allocate_handle(sizeof(**function));
     **function = (struct CUfunc_st){module, kernel};
     return CUDA_SUCCESS;
 }

@@ -58,7 +58,7 @@ CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
 
 static CUresult create_stream(CUstream *stream, unsigned flags)
 {
-    *stream = fake_allocate(sizeof(**stream));
+    *stream = fake_allocate_handle(sizeof(**stream));
     **stream = (struct CUstream_st){.context = fake_context(),
                                     .context_id = fake_context()->id,
                                     .blocking = (flags & CU_STREAM_NON_BLOCKING) == 0};
@@ -196,7 +196,7 @@ static CUresult event_state(CUevent event)
 CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
     FAKE_ENTER(FAKE_NEED_CONTEXT);
-    *event = fake_allocate(sizeof(**event));
+    *event = fake_allocate_handle(sizeof(**event));
     **event = (struct CUevent_st){.context = fake_context(),
                                   .context_id = fake_context()->id,
                                   .timed = (flags & CU_EVENT_DISABLE_TIMING) == 0,
