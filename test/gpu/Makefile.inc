@@ -35,4 +35,4 @@ test_gpu_static_runtime_LDFLAGS = -L$(dir $(realpath $(NVCC)))../lib64
 test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
 
-EXTRA_DIST += test/gpu/cases.py
+EXTRA_DIST += test/gpu/cases.py test/gpu/sweeps.py

@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from runner import NONZERO, Case, Context, check
+from runner import NONZERO, Case, Context, check, internal
+
+from . import sweeps
+from .sweeps import CRASH
 
 MIB = 1 << 20
 TWO_GPUS = {"FAKECUDA_DEVICES": 2}
 STATS = {"pml_smipc_stats": 1}
 STICKY = [r"CUDA_ERROR_ILLEGAL_ADDRESS", r"earlier"]
-CRASH = [r"^FAIL:", r"fakecuda: process", r"Process received signal", r"exited on signal"]
 
 
 def case(name: str, program: str, words: str, need: str = "gpu", **settings: Any) -> Case:
@@ -45,36 +47,6 @@ def takes_path(
 
 def path_case(name: str, words: str, env: dict[str, Any], *paths: str, **fallback: str) -> Case:
     return fake_case(name, partial(takes_path, words=words, paths=paths, **fallback), env=env)
-
-
-def fail_each_call(context: Context, rank: int | None, occurrence: Callable[[int], str]) -> None:
-    """Every driver call that smipc makes fails in a job of its own."""
-    tour = ["test/gpu/failures"]
-    output = context.run(tour, ranks=2, reject=["a transfer failed"]).output
-    calls: dict[str, int] = {}
-    for name, count in re.findall(r"^called (\w+) ([1-9]\d*) times", output, re.MULTILINE):
-        calls[name] = max(calls.get(name, 0), int(count))
-    check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
-    faults = []
-    injected = 0
-    for name, count in calls.items():
-        rule = f"{name}:{occurrence(count)}"
-        env = {"FAKECUDA_FAIL": rule, "FAKECUDA_FAIL_RANK": rank, "FAKECUDA_FAIL_CALLER": "library"}
-        result = context.run(tour, ranks=2, env=env, status=None)
-        injected += "fakecuda: injecting" in result.output
-        said = re.sub(r"^called .*", "", result.output, flags=re.MULTILINE)
-        if any(re.search(pattern, said, re.MULTILINE) for pattern in CRASH):
-            faults.append(f"{rule}: a crash or wrong bytes")
-        elif (result.status != 0 or "a transfer failed" in said) and name not in said:
-            faults.append(f"{rule}: an error that does not name the call")
-    check(not faults, "; ".join(faults))
-    # Counts vary with timing and between the ranks, so some rules miss.
-    check(injected > len(calls) // 2, f"only {injected} of {len(calls)} calls were made to fail")
-
-
-def failure_case(name: str, rank: int | None, occurrence: Callable[[int], str]) -> Case:
-    function = partial(fail_each_call, rank=rank, occurrence=occurrence)
-    return fake_case(f"fail-{name}", function, timeout=60)
 
 
 def beside_kernel(name: str, options: str) -> Case:
@@ -221,11 +193,8 @@ PATHS = [
     ),
 ]
 
-FAILURES = [
-    failure_case("first-on-rank-0", 0, lambda count: "1"),
-    failure_case("first-on-rank-1", 1, lambda count: "1"),
-    failure_case("once-midway", None, lambda count: str(count // 2 + 1)),
-    failure_case("from-midway-on", None, lambda count: f"{count // 3 + 1}+"),
+CASES = [
+    *internal(*CACHES, *MEMORY, *ORDERING, *CONTEXTS),
+    *LIFETIME,
+    *internal(*PATHS, *sweeps.CASES),
 ]
-
-CASES = [*CACHES, *MEMORY, *ORDERING, *CONTEXTS, *LIFETIME, *PATHS, *FAILURES]

@@ -78,7 +78,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; FAKE(fakecuda_called_function, i) != NULL; i++) {
         const char *name = FAKE(fakecuda_called_function, i);
 
-        printf("called %s %" PRIu64 " times\n", name, FAKE(fakecuda_library_calls, name));
+        printf("rank %d called %s %" PRIu64 " times\n", test_rank, name,
+               FAKE(fakecuda_library_calls, name));
     }
     return EXIT_SUCCESS;
 }

@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from runner import NONZERO, Context, Skip, check
+from runner import NONZERO, Context, Failure, Skip, check
 
 from .lanes import program
 
@@ -85,3 +85,4 @@ def descriptors_run_out(context: Context) -> None:
         if result.status != 0:
             check(limit < 30, "the job needs more than 30 descriptors")
             return
+    raise Failure("the job never ran out of descriptors")

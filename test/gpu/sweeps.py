@@ -1,0 +1,86 @@
+"""Fault sweeps: each driver call on a tour of smipc's paths fails in a job of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from runner import Case, Context, Failure, check
+
+TOUR = ["test/gpu/failures"]
+CALLED = r"^rank (\d+) called (\w+) (\d+) times"
+CRASH = [r"^FAIL:", r"fakecuda: process", r"Process received signal", r"exited on signal"]
+# FAKECUDA_DELAY_US for each try. smipc makes some calls only while it waits for a slow copy.
+DELAYS = [None, None, 3000, 3000, 10000, 10000]
+
+
+@dataclass(frozen=True)
+class Way:
+    """Where a call fails."""
+
+    rank: int | None  # None: both
+    occurrence: Callable[[int], str]  # as FAKECUDA_FAIL has it, given how often the call is made
+
+
+WAYS = {
+    "first-on-rank-0": Way(0, lambda count: "1"),
+    "first-on-rank-1": Way(1, lambda count: "1"),
+    "once-midway": Way(None, lambda count: str(count // 2 + 1)),
+    "from-midway-on": Way(None, lambda count: f"{count // 3 + 1}+"),
+}
+
+
+def call_counts(output: str, rank: int | None = None) -> dict[str, int]:
+    """How often this rank made each call. Without a rank, the greater of the two counts."""
+    counts: dict[str, int] = {}
+    for caller, name, count in re.findall(CALLED, output, re.MULTILINE):
+        if rank in (None, int(caller)) and int(count) > 0:
+            counts[name] = max(counts.get(name, 0), int(count))
+    return counts
+
+
+def inject(context: Context, name: str, count: int, way: Way) -> None:
+    """Counts vary with timing, so a rule that misses is aimed anew by that job's counts."""
+    for delay in DELAYS:
+        rule = f"{name}:{way.occurrence(count)}"
+        env = {
+            "FAKECUDA_FAIL": rule,
+            "FAKECUDA_FAIL_RANK": way.rank,
+            "FAKECUDA_FAIL_CALLER": "library",
+            "FAKECUDA_DELAY_US": delay,
+        }
+        result = context.run(TOUR, ranks=2, env=env, status=None)
+        said = re.sub(CALLED, "", result.output, flags=re.MULTILINE)
+        crashed = any(re.search(pattern, said, re.MULTILINE) for pattern in CRASH)
+        check(not crashed, f"{rule}: a crash or wrong bytes")
+        if result.status != 0 or "a transfer failed" in said:
+            check(name in said, f"{rule}: an error that does not name the call")
+        if "fakecuda: injecting" in said:
+            return
+        count = min(count, call_counts(result.output, way.rank).get(name, 1))
+    raise Failure(f"{name}: no failure was injected in {len(DELAYS)} tries")
+
+
+def sweep(ways: Sequence[Way], context: Context) -> None:
+    """The calls take the ways in turn."""
+    output = context.run(TOUR, ranks=2, reject=["a transfer failed"]).output
+    calls = call_counts(output)
+    check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
+    faults = []
+    for index, name in enumerate(sorted(calls)):
+        try:
+            inject(context, name, calls[name], ways[index % len(ways)])
+        except Failure as failure:
+            faults.append(str(failure))
+    check(not faults, "; ".join(faults))
+
+
+def sweep_case(name: str, *ways: Way, full: bool) -> Case:
+    function = partial(sweep, ways)
+    return Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
+
+
+EACH_CALL = sweep_case("each-call-one-way", *WAYS.values(), full=False)
+CASES = [EACH_CALL, *(sweep_case(name, way, full=True) for name, way in WAYS.items())]
