@@ -13,8 +13,8 @@ from_bindir = $(call relative,$(bindir),$(1))
 
 BUILT_SOURCES =
 CLEANFILES = smipc-run smipc-run-rank
-EXTRA_DIST = .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh contrib docs src/compat \
-    src/tools/smipc-run.in src/tools/smipc-run-rank.in
+EXTRA_DIST = .clang-format .clang-tidy LICENSE NEWS README.md autogen.sh contrib docs ruff.toml \
+    src/compat src/tools/smipc-run.in src/tools/smipc-run-rank.in
 agentdir = $(pkglibdir)
 agent_DATA = smipc-run-rank
 bin_PROGRAMS =
@@ -42,6 +42,7 @@ include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
 include test/soak/Makefile.inc
+include test/sanitized/Makefile.inc
 include test/tools/Makefile.inc
 include test/install/Makefile.inc
 
@@ -53,6 +54,11 @@ smipc-run smipc-run-rank: %: src/tools/%.in Makefile
 	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
 	    $< > $@.tmp
 	$(AM_V_at)mv $@.tmp $@
+
+# A build that is given another's directory takes the kernels from there.
+fatbins_from = none
+%.fatbin.h: $(fatbins_from)/%.fatbin.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp $< $@
 
 # The bytes of a fatbin, separated by commas, for the initializer of an array.
 %.fatbin.h: %.cu Makefile
@@ -79,18 +85,19 @@ uninstall-hook:
 	    test ! -d "$(DESTDIR)$$dir" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir"; \
 	done
 
-# The tests run against an installed tree, as users do.
+# The tests run against an installed tree, as users do. The sanitized trees go when it is made anew,
+# so that no case runs on older code.
 .PHONY: stage test-programs
 test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS) $(check_DATA)
 stage: all
 	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) test-programs
-	$(AM_V_GEN)rm -rf stage.tmp
+	$(AM_V_GEN)rm -rf stage.tmp sanitize-*/stage
 	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) install DESTDIR='$(abs_builddir)/stage.tmp' \
 	    > stage.log 2>&1 || { cat stage.log; exit 1; }
 	$(AM_V_at)rm -rf stage && mv 'stage.tmp$(prefix)' stage && rm -rf stage.tmp stage.log
 
-check-local: stage
+check-local: stage-sanitized
 	$(top_srcdir)/test/run --build '$(abs_builddir)' $(TESTFLAGS)
 
 clean-local:
-	rm -rf stage stage.tmp stage.log
+	rm -rf stage stage.tmp stage.log sanitize-*

@@ -5,31 +5,12 @@ unit_sources = \
     test/unit/unit.h test/support/check.c test/support/random.c
 unit_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 
-# The plain build tests the very library that is installed.
+# It tests the very library that is installed.
 check_PROGRAMS += test/unit/plain
 test_unit_plain_SOURCES = $(unit_sources)
 test_unit_plain_CPPFLAGS = $(unit_cppflags)
 test_unit_plain_LDFLAGS = -no-install
 test_unit_plain_LDADD = src/libsmipc.la
-
-# $(call unit_flags,NAME,FLAGS) sets NAME, on first use, to the flags if the compiler can link with
-# them. A program that was built without them reports a skip.
-unit_flags = $(eval $(1) := $(shell echo 'int main(void) { return 0; }' | \
-    $(CC) $(CFLAGS) $(LDFLAGS) $(2) -x c -o $(1).tmp - 2>/dev/null && \
-    echo $(2) -ffp-contract=off; rm -f $(1).tmp))$($(1))
-unit_asan = $(call unit_flags,unit_asan,-fsanitize=address -fsanitize=undefined \
-    -fno-sanitize-recover=all)
-unit_tsan = $(call unit_flags,unit_tsan,-fsanitize=thread)
-
-check_PROGRAMS += test/unit/asan
-test_unit_asan_SOURCES = $(unit_sources) $(engine_sources) src/gpu/absent.c
-test_unit_asan_CPPFLAGS = $(unit_cppflags)
-test_unit_asan_CFLAGS = $(AM_CFLAGS) $(unit_asan)
-
-check_PROGRAMS += test/unit/tsan
-test_unit_tsan_SOURCES = $(test_unit_asan_SOURCES)
-test_unit_tsan_CPPFLAGS = $(unit_cppflags)
-test_unit_tsan_CFLAGS = $(AM_CFLAGS) $(unit_tsan)
 
 check_PROGRAMS += test/unit/message
 test_unit_message_CPPFLAGS = $(TEST_CPPFLAGS)

@@ -3,7 +3,6 @@
 
 #include "unit/unit.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,17 +11,6 @@ typedef struct {
     size_t number;
     void (*body)(size_t thread);
 } thread_t;
-
-/* Under ASan the list header of newer UCX releases calls this function of libucs, which is not
- * linked. The accesses that it would check are instrumented anyway. */
-void ucs_debug_asan_validate_address(const char *name, void *address, size_t size);
-
-void ucs_debug_asan_validate_address(const char *name, void *address, size_t size)
-{
-    (void)name;
-    (void)address;
-    (void)size;
-}
 
 test_random_t unit_random(void)
 {
@@ -51,14 +39,6 @@ void unit_run_threads(size_t count, void (*body)(size_t thread))
     free(threads);
 }
 
-/* Runs no code of the engine's, so a failure here is the sanitizer's own. */
-static void test_sanitizer(void)
-{
-    if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") == NULL) {
-        test_skip("the compiler cannot build with this sanitizer");
-    }
-}
-
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -75,10 +55,6 @@ int main(int argc, char **argv)
     };
 
     test_set_arguments(argc, argv);
-    if (test_number_option("probe", 0) != 0) {
-        test_sanitizer();
-    } else {
-        test_run_selected(tests, TEST_COUNT(tests), NULL);
-    }
+    test_run_selected(tests, TEST_COUNT(tests), NULL);
     return EXIT_SUCCESS;
 }

@@ -1,0 +1,125 @@
+"""MPI jobs with the plugin under sanitizers. Most are the cases of other folders, by name."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from coll import cases as coll
+from gpu import cases as gpu
+from runner import Case, Context, check, full_tier
+from soak import cases as soak
+from transfer import cases as transfer
+from transfer.lanes import UCX, over_ucx
+
+from .variants import asan, tsan
+
+FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "transfer": transfer}
+PLAIN = {f"{name}/{case.name}": case for name, folder in FOLDERS.items() for case in folder.CASES}
+
+ASAN = [
+    "coll/corners",
+    "coll/direct",
+    "coll/preload/buffers",
+    "coll/preload/files",
+    "coll/preload/refusals",
+    "coll/ranks-2",
+    "gpu/cache-off",
+    "gpu/handle-does-not-open",
+    "transfer/communicators/host",
+    "transfer/datatypes/pipeline",
+    "transfer/matching/host",
+    "transfer/modes/device",
+    "transfer/pressure/host",
+    "transfer/truncation/staged",
+    "transfer/ucx/modes/device",
+    "transfer/ucx/truncation/host",
+]
+ASAN_FULL = [
+    "coll/always-staged",
+    "coll/communicators",
+    "coll/megabytes",
+    "coll/memory-kinds",
+    "coll/never-staged",
+    "coll/operators",
+    "coll/two-gpus",
+    "coll/two-hosts/collectives",
+    "gpu/dying-contexts",
+    "gpu/entry-limit",
+    "gpu/fail-each-call-one-way",
+    "gpu/memory-kinds",
+    "gpu/stale-mappings",
+    "gpu/two-contexts",
+    "soak/device",
+    "soak/two-hosts/host",
+    "transfer/datatypes/device",
+    "transfer/datatypes/unexportable",
+    "transfer/matching/device",
+    "transfer/modes/staged",
+    "transfer/pressure/device",
+    "transfer/self/datatypes/device",
+    "transfer/sizes/device",
+    "transfer/sizes/host",
+    "transfer/spawn/device",
+    "transfer/threads/device",
+    "transfer/truncation/device",
+    "transfer/ucx/datatypes/device",
+    "transfer/ucx/matching/device",
+    "transfer/ucx/pressure/host",
+    "transfer/ucx/sizes/host",
+]
+TSAN = ["coll/threads", "gpu/threads", "transfer/threads/host", "transfer/ucx/threads/host"]
+TSAN_FULL = [
+    "soak/device-threads",
+    "soak/host-threads",
+    "soak/ucx/host-threads",
+    "transfer/threads/device",
+    "transfer/threads/pipeline",
+    "transfer/threads/staged",
+    "transfer/threads/unexportable",
+    "transfer/ucx/threads/device",
+]
+
+SHORT_SOAK = Case(
+    "soak/short",
+    [*soak.SOAK, "messages=1500", "threads=2", "kinds=host,pinned,device,device,pool,vmm"],
+    2,
+    needs=["gpu"],
+)
+SOAKS = [SHORT_SOAK, replace(over_ucx(SHORT_SOAK), name="soak/ucx/short")]
+PARTS = {
+    "libsmipc",
+    "libsmipc_preload",
+    "smipc_calls",
+    "smipc_ucx",
+    "mca_pml_smipc",
+    "mca_coll_smipc",
+}
+
+
+def plain(name: str) -> Case:
+    return replace(PLAIN[name], name=name, full=False)
+
+
+def instrumented(hook: bytes, context: Context) -> None:
+    """Every part of the plugin that a job loads calls the sanitizer."""
+    command = ["test/coll/buffer_calls", "pack", "memory=host"]
+    output = context.run(command, 2, mca=UCX, env={"LD_DEBUG": "files"}).output
+    loaded = {Path(path) for path in re.findall(r"calling init: (/\S*smipc\w*\.so)$", output, re.M)}
+    check({path.stem for path in loaded} >= PARTS, f"loaded only {loaded}")
+    for path in loaded:
+        check(hook in path.read_bytes(), f"{path} is not instrumented")
+
+
+CASES = [
+    asan(Case("instrumented", function=partial(instrumented, b"__asan_report_"))),
+    *map(asan, [*map(plain, ASAN), *SOAKS]),
+    # This program abandons transfers at MPI_Finalize, and they are not freed.
+    asan(replace(plain("transfer/unreceived/device"), env={"LSAN_OPTIONS": "detect_leaks=0"})),
+    *(full_tier(asan(plain(name))) for name in ASAN_FULL),
+    tsan(Case("instrumented", function=partial(instrumented, b"__tsan_func_entry"))),
+    *map(tsan, [*map(plain, TSAN), *SOAKS]),
+    *(full_tier(tsan(plain(name))) for name in TSAN_FULL),
+]
