@@ -1,6 +1,6 @@
 """The fake driver itself."""
 
-from runner import NONZERO, Case
+from runner import NONZERO, Case, internal
 
 PROGRAM = "test/fakecuda/selftest"
 RULES = [
@@ -9,7 +9,7 @@ RULES = [
     "a_stale_mapping_keeps_the_old_bytes",
     "a_reset_gives_a_new_id",
 ]
-WORST_CASES = [
+WORST_CASES = internal(
     "handles_are_refused",
     "plain_copies_land_late",
     "work_ends_outside_the_driver",
@@ -40,4 +40,4 @@ CASES = [
         Case(name, [PROGRAM, name], ranks=2, needs=["fake"], status=NONZERO, expect=[message])
         for name, message in MISUSES.items()
     ),
-]
+)

@@ -1,15 +1,21 @@
 """Building, installing and launching, as a user does them."""
 
+import os
+
 from runner import Case
 
 from . import configure, launcher, packages, plugin
 
+# The cases that configure smipc anew are slow. This variable asks for them without --full.
+SLOW = not os.environ.get("SMIPC_TEST_PACKAGES")
+
 CASES = [
     *(Case(f"smipc-run/{test.__name__}", function=test) for test in launcher.TESTS),
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
-    *(Case(f"configure/{test.__name__}", function=test) for test in configure.TESTS),
+    Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),
+    *(Case(f"configure/{test.__name__}", function=test, full=SLOW) for test in configure.TESTS),
     *(
-        Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package")
+        Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package", full=SLOW)
         for test in packages.TESTS
     ),
 ]

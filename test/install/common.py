@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 import shutil
@@ -26,11 +25,6 @@ def dependency_options(context: Context) -> list[str]:
     """The configure options that chose the Open MPI, UCX and CUDA of the build under test."""
     options = shlex.split(context.run([context.build / "config.status", "--config"]).output)
     return [word for word in options if re.match(r"--with(out)?-(ompi|ucx|cuda)", word)]
-
-
-def need_slow_cases() -> None:
-    if not os.environ.get("SMIPC_TEST_PACKAGES"):
-        raise Skip("configures smipc anew: set SMIPC_TEST_PACKAGES=1")
 
 
 def write_script(path: Path, body: str) -> Path:

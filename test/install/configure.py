@@ -8,11 +8,10 @@ from pathlib import Path
 
 from runner import NONZERO, Context, Skip
 
-from .common import dependency_options, make_variable, need_slow_cases, write_script
+from .common import dependency_options, make_variable, write_script
 
 
 def configure(context: Context, options: list[str], status: int, *expect: str) -> None:
-    need_slow_cases()
     if (context.source / "config.status").exists():
         raise Skip("the source tree is configured in place")
     command = [context.source / "configure", "--quiet", *dependency_options(context), *options]

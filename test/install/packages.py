@@ -10,7 +10,7 @@ from pathlib import Path
 from runner import Context, Skip, check
 from runner.case import Word
 
-from .common import STATS, dependency_options, need_slow_cases, transfer
+from .common import STATS, dependency_options, transfer
 
 MAKE = ["make", "-s", f"-j{os.cpu_count()}"]
 FAST = {"CFLAGS": "-O0", "CXXFLAGS": "-O0", "MAKEFLAGS": None}
@@ -18,8 +18,7 @@ SUITE = ["transfer/modes/host", "transfer/modes/device", "transfer/ucx/modes/hos
 
 
 def prepare(context: Context, *programs: str) -> list[str]:
-    """Skips unless the case is wanted and can run. Returns the options for configure."""
-    need_slow_cases()
+    """Skips unless the case can run. Returns the options for configure."""
     for program in programs:
         context.need_program(program)
     return ["--with-cuda-arch=90", *dependency_options(context)]

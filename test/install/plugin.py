@@ -7,7 +7,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from runner import NONZERO, Context, Skip, check
+from runner import NONZERO, Context, check
 from runner.case import Settings
 
 from .common import STATS, installed, make_variable, transfer, transfer_by_smipc
@@ -61,10 +61,7 @@ def parameters_documented(context: Context) -> None:
 
 
 def foreign_open_mpi(context: Context) -> None:
-    stage = os.environ.get("SMIPC_TEST_FOREIGN_STAGE")
-    if stage is None:
-        raise Skip("SMIPC_TEST_FOREIGN_STAGE names no tree built for another Open MPI")
-    env = on_path(context, Path(stage, "lib/openmpi"))
+    env = on_path(context, Path(os.environ["SMIPC_TEST_FOREIGN_STAGE"], "lib/openmpi"))
     mpirun = make_variable(context, "MPIRUN")
     crashes = ["Segmentation fault", "Signal:", "supposed to get help"]
     context.run(
@@ -77,4 +74,4 @@ def foreign_open_mpi(context: Context) -> None:
     context.run([mpirun, *transfer(context)], env=env, reject=crashes)
 
 
-TESTS = [plain_mpirun, other_jobs_unaffected, parameters_documented, foreign_open_mpi]
+TESTS = [plain_mpirun, other_jobs_unaffected, parameters_documented]

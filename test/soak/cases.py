@@ -1,6 +1,6 @@
 """Short runs of the stress program. docs/testing.md has the long ones."""
 
-from runner import Case
+from runner import Case, full_tier, internal
 from transfer.lanes import across_hosts, over_ucx
 
 SOAK = ["test/soak/soak", "seed=1"]
@@ -12,11 +12,13 @@ DEVICE = Case("device", GPU, 3, needs=["gpu"])
 DEVICE_THREADS = Case("device-threads", [*GPU, "threads=2"], 2, needs=["gpu"])
 
 CASES = [
-    HOST,
     HOST_THREADS,
     DEVICE,
-    DEVICE_THREADS,
-    over_ucx(HOST_THREADS),
-    over_ucx(DEVICE),
-    across_hosts(HOST),
+    *internal(
+        HOST,
+        full_tier(DEVICE_THREADS),
+        over_ucx(HOST_THREADS),
+        full_tier(over_ucx(DEVICE)),
+        across_hosts(HOST),
+    ),
 ]

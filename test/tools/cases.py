@@ -1,5 +1,12 @@
 """smipc-bench, smipc-info and contrib/compare."""
 
+from runner import internal
 from tools import bench_cases, compare_cases, info_cases
 
-CASES = [*bench_cases.CASES, *info_cases.CASES, *compare_cases.CASES]
+ALL = [*bench_cases.CASES, *info_cases.CASES, *compare_cases.CASES]
+FACING_MPI = ("bench-host", "bench-gpu", "info-without-gpu", "compare-real-launches")
+
+CASES = [
+    *(case for case in ALL if case.name in FACING_MPI),
+    *internal(*(case for case in ALL if case.name not in FACING_MPI)),
+]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from runner import NONZERO, Case, Context, Skip
+from runner import NONZERO, Case, Context, Skip, full_tier, internal
 
 from . import faults
 from .lanes import (
@@ -27,6 +27,8 @@ from .lanes import (
 KINDS = ["host", "pinned", "registered", "device", "pool", "vmm", "managed"]
 UNEXPORTABLE = "pool:vmm,vmm:device,device:pool,managed:managed"
 HUGE_NEEDS_KIB = 10 << 20
+# The default tier runs these on device memory by one path, and the other programs by every path.
+SLOW_ON_DEVICE = ("sizes", "threads", "pressure", "datatypes")
 QUICK = program("sizes", "posted", "unexpected", "max=2097152")
 
 
@@ -36,14 +38,15 @@ def suite_cases() -> Iterator[Case]:
         host = Case(f"{name}/host", part.command, part.ranks, timeout=300)
         device = on_memory(replace(host, name=f"{name}/device"), DEVICE)
         device_only = on_memory(replace(host, name=f"{name}/device"), "device:device")
+        slow = name in SLOW_ON_DEVICE
         yield counted(host, ["eager"], ["ucx"])
         yield counted(device, ["ipc"], ["ucx"])
         yield replace(host, name=f"self/{name}/host", ranks=1)
         yield over_ucx(host)
-        yield over_ucx(device)
+        yield replace(over_ucx(device), full=slow)
         yield across_hosts(host)
         if name in ("sizes", "matching", "datatypes"):
-            yield across_hosts(device_only)
+            yield replace(across_hosts(device_only), full=slow)
         if name in ("sizes", "truncation", "datatypes"):
             yield replace(device, name=f"self/{name}/device", ranks=1)
         if name in ("modes", "truncation", "pressure", "datatypes", "threads"):
@@ -51,13 +54,19 @@ def suite_cases() -> Iterator[Case]:
             yield counted(pipeline, ["pipeline"], ["single_copy"])
             staged = replace(device_only, name=f"{name}/staged", mca={"pml_smipc_lanes": "shm"})
             yield counted(staged, ["staged"], ["ipc", "bounce"])
-            yield on_memory(replace(host, name=f"{name}/unexportable"), UNEXPORTABLE)
+            yield on_memory(replace(host, name=f"{name}/unexportable", full=slow), UNEXPORTABLE)
 
 
 def memory_cases() -> Iterator[Case]:
     for source in KINDS:
         pairs = ",".join(f"{source}:{target}" for target in KINDS)
-        yield on_memory(Case(f"memory/{source}", program("sizes", "posted"), 2), pairs)
+        yield on_memory(Case(f"memory/{source}", program("sizes", "posted"), 2, full=True), pairs)
+    each_once = ",".join(f"{source}:{KINDS[index - 3]}" for index, source in enumerate(KINDS))
+    yield on_memory(Case("memory/each-kind", program("sizes", "posted"), 2), each_once)
+    # Short forms of what SLOW_ON_DEVICE leaves to the full tier.
+    layouts = program("datatypes", "styles", "partial", "truncated", "random", "rounds=5")
+    yield on_memory(Case("memory/unexportable-layouts", layouts, 2), UNEXPORTABLE)
+    yield over_ucx(on_memory(Case("memory/layouts", layouts, 2), DEVICE))
     others = "pinned:pool,pool:registered,vmm:vmm,managed:host,host:managed"
     yield over_ucx(on_memory(Case("memory", QUICK, 2), others))
     yield on_memory(Case("self/memory", QUICK, 1), others)
@@ -75,7 +84,8 @@ def eager_limit_case(limit: int) -> Case:
         dense = ["dense", f"around={limit}"] if limit < 32768 else []
         context.run([*sizes, *dense, f"memory={memory}"], 2)
 
-    return Case(f"eager-limit/{limit}", function=run, mca={"pml_smipc_eager_limit": limit})
+    mca = {"pml_smipc_eager_limit": limit}
+    return Case(f"eager-limit/{limit}", function=run, mca=mca, full=limit > 131072)
 
 
 def huge_case(name: str, test: str, memory: str = "host:host", lanes: str | None = None) -> Case:
@@ -87,7 +97,8 @@ def huge_case(name: str, test: str, memory: str = "host:host", lanes: str | None
 
     needs = [] if memory == "host:host" else ["gpu"]
     mca = {"pml_smipc_lanes": lanes}
-    return Case(f"huge/{name}", function=run, mca=mca, needs=needs, timeout=600, lock="memory")
+    case = Case(f"huge/{name}", function=run, mca=mca, needs=needs, timeout=600, lock="memory")
+    return full_tier(case)
 
 
 def load_cases() -> Iterator[Case]:
@@ -182,7 +193,8 @@ def rest_of_mpi_cases() -> Iterator[Case]:
         yield counted(host, ["ucx", "eager"])
         yield over_ucx(host)
     yield on_memory(Case("spawn/device", program("dynamic", "spawn"), 2), "device:device")
-    yield Case("spawn/absent-parents", program("dynamic", "absent_parents"), 2)
+    # It waits out a timeout.
+    yield Case("spawn/absent-parents", program("dynamic", "absent_parents"), 2, full=True)
     neighbours = Case("windows-and-files", program("neighbours"), 3)
     # osc/pt2pt sends through the PML, and calls it again from completion callbacks.
     pt2pt = replace(neighbours, name="windows-on-the-pml", mca={"osc": "pt2pt"}, needs=["ompi4"])
@@ -243,18 +255,25 @@ def refusal_cases() -> Iterator[Case]:
     yield replace(limited, command=["prlimit", "--fsize=500000", *built])
 
 
+def faces_mpi(case: Case) -> bool:
+    """Of the suite, Open MPI sees the same calls whichever path smipc takes below them."""
+    return bool(re.fullmatch(r"\w+/(host|device)|two-hosts/\w+/host", case.name))
+
+
 CASES = [
-    huge_case("contiguous/host", "contiguous"),
-    *suite_cases(),
+    *internal(huge_case("contiguous/host", "contiguous")),
+    *(replace(case, faces_mpi=faces_mpi(case)) for case in suite_cases()),
     huge_case("strided/host", "strided"),
-    *memory_cases(),
-    huge_case("contiguous/device", "contiguous", "device:device"),
-    *map(eager_limit_case, [0, 5001, *(4096 << shift for shift in range(9))]),
-    huge_case("strided/device", "strided", "device:device"),
+    *internal(
+        *memory_cases(),
+        huge_case("contiguous/device", "contiguous", "device:device"),
+        *map(eager_limit_case, [0, 5001, *(4096 << shift for shift in range(9))]),
+        huge_case("strided/device", "strided", "device:device"),
+    ),
     *load_cases(),
-    huge_case("contiguous/ucx", "contiguous", lanes="ucx"),
+    *internal(huge_case("contiguous/ucx", "contiguous", lanes="ucx")),
     *sandbox_cases(),
-    huge_case("strided/ucx", "strided", "host:device", lanes="ucx"),
+    *internal(huge_case("strided/ucx", "strided", "host:device", lanes="ucx")),
     *ending_cases(),
     *rest_of_mpi_cases(),
     *refusal_cases(),

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from runner import NONZERO, Case, Context, Failure, Skip, check
+from runner import NONZERO, Case, Context, Failure, Skip, check, internal
 from transfer.lanes import SANDBOX, STATS, UCX, across_hosts, run_on_two_hosts
 
 ARRIVED = "the message arrived"
@@ -165,9 +165,7 @@ def disagreement_cases() -> Iterator[Case]:
 
 CASES = [
     *verbose_cases(),
-    *fallback_cases(),
-    *nvtx_cases(),
-    *denial_cases(),
+    *internal(*fallback_cases(), *nvtx_cases(), *denial_cases()),
     *disagreement_cases(),
     message("wrapped-dlopen", LARGE, mca=UCX, env=WRAPPED_DLOPEN),
 ]
