@@ -9,7 +9,7 @@ RULES = [
     "a_stale_mapping_keeps_the_old_bytes",
     "a_reset_gives_a_new_id",
 ]
-WORST_CASES = internal(
+WORST_CASES = [
     "handles_are_refused",
     "plain_copies_land_late",
     "work_ends_outside_the_driver",
@@ -27,7 +27,7 @@ MISUSES = {
     "close_in_use": "fakecuda: .* while queued work uses it",
 }
 
-CASES = [
+CASES = internal(
     Case("rules", [PROGRAM, *RULES], ranks=2, needs=["gpu"]),
     Case(
         "worst-cases",
