@@ -84,7 +84,7 @@ TSAN_FULL = [
 
 SHORT_SOAK = Case(
     "soak/short",
-    [*soak.SOAK, "messages=1500", "threads=2", "kinds=host,pinned,device,device,pool,vmm"],
+    [*soak.SOAK, "laps=4", "messages=10000", "threads=2", "kinds=host,pinned,device,pool,vmm"],
     2,
     needs=["gpu"],
 )

@@ -4,6 +4,7 @@
  *   seed      default: from the clock; always printed
  *   messages  to send, over all ranks (default 100000)
  *   seconds   to run instead
+ *   laps      into which the run is divided, each with a line of figures (default 10)
  *   threads   that transfer at once in each rank (default: the main thread alone)
  *   kinds     of memory, such as host,device,pool (default host) */
 #include "config.h"
@@ -11,6 +12,7 @@
 #include "soak/phase.h"
 #include "support/usage.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +20,8 @@
 #include <time.h>
 
 enum {
-    LAPS = 10,
-    WARM_LAPS = 3, /* caches and free lists may grow during these */
+    WARM_PERCENT = 30, /* caches and free lists may grow during this much of the run */
+    MIN_LAPS = 4,
     MAX_THREADS = 16,
     PHASES_PER_COMMUNICATOR = 8,
     DESCRIPTOR_SLACK = 4,
@@ -116,31 +118,36 @@ static void run_laps(worker_t *workers, int count)
 {
     const double seconds = (double)test_number_option("seconds", 0);
     const unsigned long long messages = test_number_option("messages", seconds > 0 ? 0 : 100000);
+    const int laps = (int)test_number_option("laps", 10);
     const double start = MPI_Wtime();
     test_usage_t warm = {0};
     test_usage_t usage = {0};
 
-    for (int lap = 1; lap <= LAPS; lap++) {
-        message_goal = messages * lap / LAPS / count;
-        time_goal = start + seconds * lap / LAPS;
+    CHECK_MSG(laps >= MIN_LAPS, "laps= must be at least %d", MIN_LAPS);
+    for (int lap = 1; lap <= laps; lap++) {
+        message_goal = messages * lap / laps / count;
+        time_goal = start + seconds * lap / laps;
         const unsigned long long sent = run_workers(workers, count);
         MPI_Barrier(MPI_COMM_WORLD);
         usage = test_usage();
-        if (lap == WARM_LAPS) {
+        if (lap == laps * WARM_PERCENT / 100) {
             warm = usage;
         }
         if (test_rank == 0) {
             printf("%3d%% %7.1f s %10llu messages; rank 0: %zu KiB of heap, %zu descriptors, "
                    "%zu mappings\n",
-                   100 * lap / LAPS, MPI_Wtime() - start, sent, usage.heap_bytes >> 10U,
+                   100 * lap / laps, MPI_Wtime() - start, sent, usage.heap_bytes >> 10U,
                    usage.descriptors, usage.mappings);
             fflush(stdout);
         }
     }
     test_describe("seed=%llu", seed);
     check_flat("descriptors", warm.descriptors, usage.descriptors, DESCRIPTOR_SLACK);
-    check_flat("mappings", warm.mappings, usage.mappings, MAPPING_SLACK);
-    check_flat("heap bytes", warm.heap_bytes, usage.heap_bytes, HEAP_SLACK);
+    /* A sanitizer has a heap of its own, and keeps adding mappings for it. */
+    if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") == NULL) {
+        check_flat("mappings", warm.mappings, usage.mappings, MAPPING_SLACK);
+        check_flat("heap bytes", warm.heap_bytes, usage.heap_bytes, HEAP_SLACK);
+    }
 }
 
 int main(int argc, char **argv)
