@@ -1,6 +1,6 @@
 """The fake driver itself."""
 
-from runner import NONZERO, Case
+from runner import NONZERO, Case, internal
 
 PROGRAM = "test/fakecuda/selftest"
 RULES = [
@@ -27,7 +27,7 @@ MISUSES = {
     "close_in_use": "fakecuda: .* while queued work uses it",
 }
 
-CASES = [
+CASES = internal(
     Case("rules", [PROGRAM, *RULES], ranks=2, needs=["gpu"]),
     Case(
         "worst-cases",
@@ -40,4 +40,4 @@ CASES = [
         Case(name, [PROGRAM, name], ranks=2, needs=["fake"], status=NONZERO, expect=[message])
         for name, message in MISUSES.items()
     ),
-]
+)
