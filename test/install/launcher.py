@@ -166,11 +166,15 @@ def remote_node(context: Context) -> None:
         context.tmp / "remote-shell",
         'shift; exec env -i PATH="$PATH" HOME="$HOME" TMPDIR="$TMPDIR" REMOTE=yes sh -c "$*"',
     )
-    agent = "plm_rsh_agent" if context.setup.open_mpi == 4 else "plm_ssh_agent"
+    # Images without ssh set plm=isolated, under which mpirun starts no daemon, and then calls the
+    # node that has none "already filled".
+    plm = "rsh" if context.setup.open_mpi == 4 else "ssh"
+    launch = ["--mca", "plm", plm, "--mca", f"plm_{plm}_agent", shell, "--host", "127.0.0.2"]
     report = 'echo "$REMOTE $OMPI_MCA_pml $LD_PRELOAD $(grep -c preload /proc/$$/maps)"'
     context.run(
-        [smipc_run, "--mca", agent, shell, "--host", "127.0.0.2", *MPIRUN_OPTIONS, "-n", 1]
+        [smipc_run, *launch, *MPIRUN_OPTIONS, "-n", 1]
         + ["-x", f"LD_PRELOAD={THEIR_LIBRARY}", "sh", "-c", f'{report}; echo "${PATH_VARIABLE}"'],
+        env={"OMPI_MCA_plm": "isolated"} if context.setup.open_mpi == 4 else {},
         expect=[f"^yes smipc {THEIR_LIBRARY}:libsmipc_preload.so [1-9]", "^/.*/a prefix/lib"],
     )
 
