@@ -10,6 +10,7 @@ from transfer.lanes import DEVICE, counted, on_memory, program
 
 EXAMPLES = {"LD_PRELOAD": "@BUILD@/test/prototype/.libs/libsmipc.so"}
 SIZES = program("sizes", "posted", "unexpected", "max=2097152")
+LONE_COPY = ["test/unit/message", "size=30000001", "from=device", "to=device"]
 
 
 def example(name: str, command: list[str], choice: str, **mca: int) -> Case:
@@ -43,6 +44,6 @@ CASES = internal(
     lane("truncation", program("truncation")),
     protocol("sizes", SIZES),
     protocol("truncation", program("truncation")),
-    on_memory(example("copy-engine", SIZES, "copy engine memcpy"), "device:device"),
+    replace(example("copy-engine", LONE_COPY, "copy engine memcpy"), needs=["gpu"]),
     Case("manual", function=manual_quotes_the_examples),
 )

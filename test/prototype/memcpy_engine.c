@@ -18,11 +18,13 @@ static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, dou
     const smipc_gpu_copy_t *copy = first_copy(queue);
     const double one_call = (double)(smipc_tuning.dma_batch_cost + smipc_tuning.dma_call_cost);
 
+    if (one_call >= to_beat || queue->route != SMIPC_ROUTE_SAME_GPU ||
+        copy->link.next != &queue->submitted || !smipc_gpu_copy_is_contiguous(copy) ||
+        (copy->from.spans_allocations | copy->to.spans_allocations) != 0) {
+        return INFINITY;
+    }
     /* Such a copy runs on the compute units, so it must not queue behind the program's kernels. */
-    return one_call < to_beat && queue->route == SMIPC_ROUTE_SAME_GPU &&
-                   copy->link.next == &queue->submitted && smipc_gpu_copy_is_contiguous(copy) &&
-                   (copy->from.spans_allocations | copy->to.spans_allocations) == 0 &&
-                   smipc_context_is_idle(context, smipc_tuning.idle_check_timeout)
+    return smipc_context_is_idle(context, to_beat < SMIPC_MS ? (uint64_t)to_beat : SMIPC_MS)
                ? one_call
                : INFINITY;
 }

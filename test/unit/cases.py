@@ -8,7 +8,8 @@ from sanitized.variants import asan, tsan
 from . import help_topics, jobs
 
 THREADED = ["ring-threads", "engine-threads"]
-SUITES = ["arithmetic", "engine", "import-cache", "layout", "match", "match-cost", "pool", "ring"]
+SUITES = ["arithmetic", "assertions", "engine", "import-cache", "layout", "match", "match-cost"]
+SUITES += ["pool", "ring", "tuning"]
 
 
 def suite(name: str, sanitizer: str) -> Case:
