@@ -85,7 +85,8 @@ def misplaced(sources: dict[str, str]) -> Iterator[str]:
         if folder_of(file) not in LEVELS:
             yield f"{file} is in no layer"
         for header in includes(text):
-            if f'"{header}"' in text and (".." in header or f"{Path(file).parent}/{header}" in sources):
+            is_relative = ".." in header or f"{Path(file).parent}/{header}" in sources
+            if is_relative and f'"{header}"' in text:
                 yield f"{file} must name {header} by its path under src"
             for pattern, folders in OUTSIDE.items():
                 if re.match(pattern, header) and not file.startswith(folders):

@@ -103,9 +103,10 @@ static const smipc_copy_engine_t *choose_engine(smipc_gpu_context_t *context,
                                                 const smipc_queue_t *queue)
 {
     const smipc_copy_engine_t *cheapest = smipc_copy_engines[0];
-    double least = INFINITY;
+    double least = cheapest->cost(context, queue, INFINITY);
 
-    for (const smipc_copy_engine_t *const *engine = smipc_copy_engines; *engine != NULL; engine++) {
+    for (const smipc_copy_engine_t *const *engine = smipc_copy_engines + 1; *engine != NULL;
+         engine++) {
         const double cost = (*engine)->cost(context, queue, least);
 
         if (cost < least) {
