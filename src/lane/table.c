@@ -57,6 +57,7 @@ int smipc_lanes_progress(void)
 {
     int events = 0;
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < LANE_COUNT; i++) {
         events += lanes[i]->progress != NULL ? lanes[i]->progress() : 0;
     }

@@ -24,14 +24,20 @@ enum {
     PROTOCOL_COUNT = sizeof(protocols) / sizeof(protocols[0])
 };
 
+/* The loops on a message's path are unrolled, which also gives each call a branch of its own for
+ * the CPU to predict. */
+
 const smipc_protocol_t *smipc_protocol_next(const smipc_transfer_t *transfer,
                                             smipc_protocol_kind_t kind,
                                             const smipc_protocol_t *previous)
 {
+    size_t first = 0;
+
+    while (previous != NULL && protocols[first++] != previous) {
+    }
+#pragma GCC unroll 16
     for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
-        if (previous != NULL) {
-            previous = previous == protocols[i] ? NULL : previous;
-        } else if (protocols[i]->kind == kind && protocols[i]->applies(transfer)) {
+        if (protocols[i]->kind == kind && i >= first && protocols[i]->applies(transfer)) {
             return protocols[i];
         }
     }
@@ -40,6 +46,7 @@ const smipc_protocol_t *smipc_protocol_next(const smipc_transfer_t *transfer,
 
 void smipc_protocols_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
+#pragma GCC unroll 16
     for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
         if (protocols[i]->describe != NULL) {
             protocols[i]->describe(transfer, descriptor);
@@ -69,6 +76,7 @@ int smipc_protocols_gpu_progress(uint64_t now)
 {
     int events = 0;
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
         events += protocols[i]->gpu_progress != NULL ? protocols[i]->gpu_progress(now) : 0;
     }
