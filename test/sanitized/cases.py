@@ -48,7 +48,6 @@ ASAN_FULL = [
     "coll/two-hosts/collectives",
     "gpu/dying-contexts",
     "gpu/entry-limit",
-    "gpu/fail-each-call-one-way",
     "gpu/memory-kinds",
     "gpu/stale-mappings",
     "gpu/two-contexts",
@@ -103,6 +102,11 @@ def plain(name: str) -> Case:
     return replace(PLAIN[name], name=name, full=False)
 
 
+def ending_in_flight(name: str) -> Case:
+    """MPI_Finalize does not free the transfers and fragments that still wait for a peer."""
+    return replace(plain(name), env={"LSAN_OPTIONS": "detect_leaks=0"})
+
+
 def instrumented(hook: bytes, context: Context) -> None:
     """Every part of the plugin that a job loads calls the sanitizer."""
     command = ["test/coll/buffer_calls", "pack", "memory=host"]
@@ -116,8 +120,8 @@ def instrumented(hook: bytes, context: Context) -> None:
 CASES = [
     asan(Case("instrumented", function=partial(instrumented, b"__asan_report_"))),
     *map(asan, [*map(plain, ASAN), *SOAKS]),
-    # This program abandons transfers at MPI_Finalize, and they are not freed.
-    asan(replace(plain("transfer/unreceived/device"), env={"LSAN_OPTIONS": "detect_leaks=0"})),
+    asan(ending_in_flight("transfer/unreceived/device")),
+    full_tier(asan(ending_in_flight("gpu/fail-each-call-one-way"))),
     *(full_tier(asan(plain(name))) for name in ASAN_FULL),
     tsan(Case("instrumented", function=partial(instrumented, b"__tsan_func_entry"))),
     *map(tsan, [*map(plain, TSAN), *SOAKS]),
