@@ -38,9 +38,13 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         launch = f"@BUILD@/sanitize-{sanitizer}/test/sanitized/launch"
         env["OMPI_MCA_orte_fork_agent"] = env["PRTE_MCA_odls_base_exec_agent"] = launch
         env["LD_PRELOAD"] = "@BUILD@/test/sanitized/.libs/keep_loaded.so"
+        # Newer runtimes crash where process_vm_readv fails, as it does when UCX probes with it.
+        env["UCX_TLS"] = "^cma"
         if sanitizer == "thread":
             # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
-            env["UCX_MEM_MMAP_HOOK_MODE"] = "reloc"
+            env["UCX_MEM_EVENTS"] = "no"
+            # PMIx would map its store at an address that TSan keeps for itself.
+            env["PMIX_MCA_gds"] = "hash"
     return replace(
         case,
         name=f"{prefix}/{case.name}",
