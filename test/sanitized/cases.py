@@ -45,7 +45,6 @@ ASAN_FULL = [
     "coll/never-staged",
     "coll/operators",
     "coll/two-gpus",
-    "coll/two-hosts/collectives",
     "gpu/dying-contexts",
     "gpu/entry-limit",
     "gpu/memory-kinds",
@@ -122,6 +121,8 @@ CASES = [
     *map(asan, [*map(plain, ASAN), *SOAKS]),
     asan(ending_in_flight("transfer/unreceived/device")),
     full_tier(asan(ending_in_flight("gpu/fail-each-call-one-way"))),
+    # On Open MPI 5 a module leaks here that is unloaded before LeakSanitizer can name it.
+    full_tier(asan(replace(plain("coll/two-hosts/collectives"), needs=["gpu", "ompi4"]))),
     *(full_tier(asan(plain(name))) for name in ASAN_FULL),
     tsan(Case("instrumented", function=partial(instrumented, b"__tsan_func_entry"))),
     *map(tsan, [*map(plain, TSAN), *SOAKS]),

@@ -40,11 +40,11 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["LD_PRELOAD"] = "@BUILD@/test/sanitized/.libs/keep_loaded.so"
         # Newer runtimes crash where process_vm_readv fails, as it does when UCX probes with it.
         env["UCX_TLS"] = "^cma"
+        # PMIx would map its store at an address that the sanitizer keeps for itself.
+        env["PMIX_MCA_gds"] = "hash"
         if sanitizer == "thread":
             # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
             env["UCX_MEM_EVENTS"] = "no"
-            # PMIx would map its store at an address that TSan keeps for itself.
-            env["PMIX_MCA_gds"] = "hash"
     return replace(
         case,
         name=f"{prefix}/{case.name}",
