@@ -42,6 +42,9 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["UCX_TLS"] = "^cma"
         # PMIx would map its store at an address that the sanitizer keeps for itself.
         env["PMIX_MCA_gds"] = "hash"
+        if sanitizer == "address":
+            # An object on a free list could be used after its end, unseen.
+            env["OMPI_MCA_pml_smipc_tuning"] = "free_list_length=0"
         if sanitizer == "thread":
             # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
             env["UCX_MEM_EVENTS"] = "no"
