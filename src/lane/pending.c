@@ -49,7 +49,7 @@ static int flush(smipc_endpoint_t *endpoint)
     return sent;
 }
 
-int smipc_pending_progress(void)
+static SMIPC_NOINLINE int flush_all(void)
 {
     smipc_endpoint_t *endpoint = NULL;
     smipc_endpoint_t *next = NULL;
@@ -63,6 +63,11 @@ int smipc_pending_progress(void)
         }
     }
     return sent;
+}
+
+int smipc_pending_progress(void)
+{
+    return smipc_list_has_items(&blocked_endpoints) ? flush_all() : 0;
 }
 
 void smipc_pending_stop(void)

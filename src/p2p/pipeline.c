@@ -75,7 +75,7 @@ static int serve(smipc_peer_t *peer)
     return events;
 }
 
-int smipc_pipeline_progress(void)
+static SMIPC_NOINLINE int serve_all(void)
 {
     smipc_peer_t *peer = NULL;
     smipc_peer_t *next = NULL;
@@ -89,6 +89,11 @@ int smipc_pipeline_progress(void)
         }
     }
     return events;
+}
+
+int smipc_pipeline_progress(void)
+{
+    return smipc_list_has_items(&busy_peers) ? serve_all() : 0;
 }
 
 void smipc_pipeline_stop(void)

@@ -270,7 +270,7 @@ static size_t check_one_without_cts(void)
            conclude(transfer, smipc_slot_state(transfer->slot));
 }
 
-int smipc_rendezvous_progress(void)
+static SMIPC_NOINLINE int check_slots(void)
 {
     smipc_transfer_t *transfer = NULL;
     smipc_transfer_t *next = NULL;
@@ -288,6 +288,12 @@ int smipc_rendezvous_progress(void)
         }
     }
     return work != 0;
+}
+
+int smipc_rendezvous_progress(void)
+{
+    return smipc_list_has_items(&awaiting_cts) || smipc_list_has_items(&watched) ? check_slots()
+                                                                                 : 0;
 }
 
 void smipc_rendezvous_start(void)

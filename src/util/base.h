@@ -48,6 +48,9 @@ void *smipc_reallocate(void *memory, size_t size) __attribute__((returns_nonnull
 /* Nanoseconds on a clock that the node's processes share. */
 uint64_t smipc_now(void);
 
+/* For the body of a progress function, whose prologue would otherwise run in every idle call. */
+#define SMIPC_NOINLINE __attribute__((noinline))
+
 static inline void smipc_prefetch_for_write(const void *address)
 {
 #ifdef __x86_64__
