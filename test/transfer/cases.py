@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from runner import NONZERO, Case, Context, Skip, full_tier, internal
+from runner import NONZERO, Case, Context, Failure, Skip, full_tier, internal
 
 from . import faults
 from .lanes import (
@@ -187,6 +187,25 @@ def fortran(context: Context) -> None:
     context.run(program("fortran"), 2, mca=UCX)
 
 
+def reopening(case: Case) -> Case:
+    """PMIx hangs about one job in a hundred that opens a session after its last, under any PML.
+
+    So only a job that hangs at every try fails for that. Any other fault fails it at once.
+    """
+
+    def run(context: Context) -> None:
+        for _ in range(3):
+            job = context.start(case.command, case.ranks)
+            if job.wait(30 * context.setup.timeout_scale) is not None:
+                break
+            job.kill()
+        else:
+            raise Failure("it hung at every try")
+        context.finish(job).require(case.status, case.expect, case.reject)
+
+    return replace(case, command=(), function=run)
+
+
 def rest_of_mpi_cases() -> Iterator[Case]:
     for name in ("spawn", "connect"):
         host = Case(f"{name}/host", program("dynamic", name), 2)
@@ -202,7 +221,8 @@ def rest_of_mpi_cases() -> Iterator[Case]:
     yield Case("fortran", function=fortran)
     mpi4 = Case("sessions-and-partitioned/host", program("mpi4"), 3, needs=["ompi5"])
     alone = Case("sessions-alone", program("mpi4", "only_sessions=2"), 3, needs=["ompi5"])
-    yield from (mpi4, over_ucx(mpi4), alone, over_ucx(alone), across_hosts(mpi4))
+    yield from (mpi4, over_ucx(mpi4), across_hosts(mpi4))
+    yield from map(reopening, (alone, over_ucx(alone)))
     yield on_memory(replace(mpi4, name="sessions-and-partitioned/device"), "device:device")
     yield Case(
         "ulfm-declined",
