@@ -11,6 +11,7 @@ stage-sanitized: stage $(sanitized_stages)
 sanitize-%/Makefile: config.status
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && options=$$(./config.status --config) && cd $(@D) && \
 	    eval "'$(abs_top_srcdir)/configure' $$options --quiet --cache-file=/dev/null \
+	    --srcdir='$(abs_top_srcdir)' \
 	    --enable-sanitizer=$* --enable-assertions --disable-werror CFLAGS='-O1 -g1'" > /dev/null
 
 stage-sanitize-%: stage sanitize-%/Makefile

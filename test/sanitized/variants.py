@@ -20,6 +20,9 @@ JOB_OPTIONS = {
         "verify_asan_link_order=0",
         # A suppression matches any frame that is kept, and Open MPI is below all of smipc.
         "malloc_context_size=2",
+        # GCC 12's runtime guesses the bounds of a library's thread-local data from its address,
+        # and the leak check crashes where the guess is wrong.
+        "intercept_tls_get_addr=0",
     ],
     "LSAN_OPTIONS": [f"suppressions={HERE}/leaks.supp", "print_suppressions=0"],
     "TSAN_OPTIONS": [
@@ -31,7 +34,7 @@ JOB_OPTIONS = {
 
 
 def variant(case: Case, prefix: str, sanitizer: str) -> Case:
-    env = dict(OPTIONS)
+    env: dict[str, str | None] = dict(OPTIONS)
     if case.ranks or case.function:
         for name, options in JOB_OPTIONS.items():
             env[name] = ":".join(filter(None, [env.get(name), *options]))
@@ -40,8 +43,9 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["LD_PRELOAD"] = "@BUILD@/test/sanitized/.libs/keep_loaded.so"
         # Newer runtimes crash where process_vm_readv fails, as it does when UCX probes with it.
         env["UCX_TLS"] = "^cma"
-        # PMIx would map its store at an address that the sanitizer keeps for itself.
-        env["PMIX_MCA_gds"] = "hash"
+        # PMIx can map its store at an address that the sanitizer keeps for itself. Across hosts
+        # smipc needs that store: see docs/limits.md.
+        env["PMIX_MCA_gds"] = None if "two-hosts" in case.name else "hash"
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
             env["OMPI_MCA_pml_smipc_tuning"] = "free_list_length=0"
