@@ -9,7 +9,9 @@ from runner import Case
 HERE = "@SOURCE@/test/sanitized"
 # For smipc alone, as in the unit program.
 OPTIONS = {
-    "ASAN_OPTIONS": "detect_leaks=1:detect_stack_use_after_return=1",
+    # GCC 12's runtime guesses the bounds of a library's thread-local data from its address, and
+    # the leak check crashes where the guess is wrong.
+    "ASAN_OPTIONS": "detect_leaks=1:detect_stack_use_after_return=1:intercept_tls_get_addr=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=0",
 }
@@ -20,9 +22,6 @@ JOB_OPTIONS = {
         "verify_asan_link_order=0",
         # A suppression matches any frame that is kept, and Open MPI is below all of smipc.
         "malloc_context_size=2",
-        # GCC 12's runtime guesses the bounds of a library's thread-local data from its address,
-        # and the leak check crashes where the guess is wrong.
-        "intercept_tls_get_addr=0",
     ],
     "LSAN_OPTIONS": [f"suppressions={HERE}/leaks.supp", "print_suppressions=0"],
     "TSAN_OPTIONS": [
