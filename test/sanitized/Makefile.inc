@@ -24,6 +24,7 @@ test_sanitized_launch_LDADD = -ldl
 
 check_LTLIBRARIES += test/sanitized/keep_loaded.la
 test_sanitized_keep_loaded_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_sanitized_keep_loaded_la_LIBADD = -ldl
 
 EXTRA_DIST += test/sanitized/cases.py test/sanitized/include test/sanitized/leaks.supp \
     test/sanitized/races.supp test/sanitized/variants.py
