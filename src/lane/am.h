@@ -27,8 +27,8 @@ typedef struct smipc_arrival {
     const smipc_header_t *header;
     const void *data;
     size_t length;
-    void *
-        rndv_data; /* instead of `data`: it is still at the sender, for the lane to fetch or drop */
+    /* Instead of `data`: it is still at the sender, for the lane to fetch or drop. */
+    void *rndv_data;
 } smipc_arrival_t;
 
 typedef void (*smipc_am_handler_t)(const smipc_arrival_t *arrival);

@@ -3,6 +3,7 @@
 #include "p2p/fragment.h"
 
 static uint8_t release_type;
+static UCS_LIST_HEAD(detached);
 
 smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *request,
                                         const smipc_fragment_header_t *header, smipc_chunk_t *chunk,
@@ -11,20 +12,24 @@ smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *req
     smipc_fragment_t *fragment = smipc_allocate(sizeof(*fragment));
 
     *fragment = (smipc_fragment_t){
-        peer,   request,           chunk,
-        window, .header = *header, .copy = {.length = header->length, .owner = fragment}};
+        .peer = peer,
+        .request = request,
+        .chunk = chunk,
+        .window = window,
+        .header = *header,
+        .copy = {.length = header->length, .owner = fragment},
+    };
     fragment->header.cookie = (uintptr_t)fragment;
     *window += header->length;
     smipc_request_hold(request);
     return fragment;
 }
 
-void smipc_fragment_release_request(smipc_fragment_t *fragment, smipc_status_t status)
+void smipc_fragment_detach(smipc_fragment_t *fragment)
 {
-    if (fragment->request != NULL) {
-        smipc_request_release(fragment->request, status);
-        fragment->request = NULL;
-    }
+    smipc_request_release(fragment->request, SMIPC_OK);
+    fragment->request = NULL;
+    ucs_list_add_tail(&detached, &fragment->link);
 }
 
 void smipc_fragment_retire(void *fragment, smipc_status_t status)
@@ -34,7 +39,11 @@ void smipc_fragment_retire(void *fragment, smipc_status_t status)
     SMIPC_ASSERT(*retiring->window >= retiring->header.length);
     *retiring->window -= retiring->header.length;
     smipc_pool_put(retiring->chunk);
-    smipc_fragment_release_request(retiring, status);
+    if (retiring->request != NULL) {
+        smipc_request_release(retiring->request, status);
+    } else {
+        ucs_list_del(&retiring->link);
+    }
     free(retiring);
 }
 
@@ -65,4 +74,15 @@ static void on_release(const smipc_arrival_t *arrival)
 void smipc_fragments_start(void)
 {
     release_type = smipc_am_register(on_release);
+}
+
+void smipc_fragments_stop(void)
+{
+    smipc_fragment_t *fragment = NULL;
+    smipc_fragment_t *next = NULL;
+
+    ucs_list_for_each_safe(fragment, next, &detached, link)
+    {
+        smipc_fragment_retire(fragment, SMIPC_OK);
+    }
 }

@@ -6,6 +6,7 @@
 #include "p2p/transfer.h"
 
 typedef struct smipc_fragment {
+    ucs_list_link_t link; /* among the detached, once it is */
     smipc_peer_t *peer;
     smipc_request_t *request; /* held until this is NULL */
     smipc_chunk_t *chunk;     /* given back when the fragment retires, unless NULL */
@@ -19,6 +20,8 @@ typedef struct smipc_fragment {
 } smipc_fragment_t;
 
 void smipc_fragments_start(void);
+/* Frees the detached fragments whose RELEASE has not come. */
+void smipc_fragments_stop(void);
 
 /* The header of up to `largest` bytes at the transfer's offset, sized for data that follows it. */
 static inline smipc_fragment_header_t smipc_next_fragment(const smipc_transfer_t *transfer,
@@ -35,8 +38,8 @@ static inline smipc_fragment_header_t smipc_next_fragment(const smipc_transfer_t
 smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *request,
                                         const smipc_fragment_header_t *header, smipc_chunk_t *chunk,
                                         size_t *window);
-/* For data that no longer depends on the request's buffer or context. */
-void smipc_fragment_release_request(smipc_fragment_t *fragment, smipc_status_t status);
+/* Lets go of the request, for data in the segment that depends on neither buffer nor context. */
+void smipc_fragment_detach(smipc_fragment_t *fragment);
 /* Sends the header of a fragment that needs no RELEASE, since its data is in place or could not be
  * read, and retires it. */
 void smipc_fragment_send_last(smipc_fragment_t *fragment, smipc_status_t status);

@@ -63,6 +63,7 @@ void smipc_p2p_stop(void)
     smipc_protocols_stop();
     smipc_rendezvous_stop();
     smipc_pipeline_stop();
+    smipc_fragments_stop();
     smipc_transfers_stop();
     smipc_peers_stop();
     ucs_list_head_init(&smipc_completed_requests);

@@ -9,7 +9,8 @@
 #include <stdio.h>
 
 static smipc_free_list_t spares = {.object_size = sizeof(smipc_transfer_t)};
-static UCS_LIST_HEAD(retired); /* finished sends whose slot the receiver may still look at */
+static UCS_LIST_HEAD(lingering); /* finished sends that a CTS may still name */
+static UCS_LIST_HEAD(retired);   /* finished sends whose slot the receiver may still look at */
 
 static void destroy(smipc_transfer_t *transfer)
 {
@@ -115,6 +116,9 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
                          transfer->length);
         smipc_request_release(transfer->request, status);
     }
+    if (transfer->end == SMIPC_SENDER && !transfer->has_cts) {
+        ucs_list_add_tail(&lingering, &transfer->link);
+    }
     smipc_transfer_unreference(transfer);
 }
 
@@ -126,6 +130,7 @@ void smipc_transfer_unreference(smipc_transfer_t *transfer)
     }
     SMIPC_ASSERT(transfer->stage == SMIPC_TRANSFER_FINISHED);
     SMIPC_ASSERT(transfer->slot == NULL || smipc_slot_state(transfer->slot) > SMIPC_SLOT_CLAIMED);
+    ucs_list_del(&transfer->link);
     if (transfer->slot_chunk != NULL) {
         ucs_list_add_tail(&retired, &transfer->link);
         return;
@@ -151,6 +156,7 @@ void smipc_transfers_discard(ucs_list_link_t *list)
 
 void smipc_transfers_stop(void)
 {
+    smipc_transfers_discard(&lingering);
     smipc_transfers_discard(&retired);
     smipc_free_list_clear(&spares);
 }

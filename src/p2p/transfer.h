@@ -22,7 +22,7 @@ typedef union smipc_protocol_state {
 } smipc_protocol_state_t;
 
 struct smipc_transfer {
-    ucs_list_link_t link; /* in one of rendezvous.c's lists, a peer's pipeline, or the retired */
+    ucs_list_link_t link; /* in a list of rendezvous.c's or transfer.c's, or a peer's pipeline */
     smipc_peer_t *peer;
     smipc_request_t *request;         /* NULL for a discarded message; not held once finished */
     const smipc_protocol_t *protocol; /* or NULL */
@@ -37,8 +37,8 @@ struct smipc_transfer {
     bool is_synchronous;
     bool has_cts;
     smipc_slot_t *slot; /* NULL unless the lane is intra-node */
-    smipc_chunk_t
-        *slot_chunk; /* these two are the sender's, until the receiver releases the slot */
+    /* These two are the sender's, until the receiver releases the slot. */
+    smipc_chunk_t *slot_chunk;
     smipc_chunk_t *eager_chunk;
     void *rndv_data; /* what came with the RTS; dropped when the transfer finishes */
     smipc_rndv_descriptor_t theirs;
@@ -68,7 +68,7 @@ static inline void smipc_transfer_reference(smipc_transfer_t *transfer)
     transfer->references++;
 }
 
-/* At MPI_Finalize: frees the transfers of a list, and then those that have retired. */
+/* At MPI_Finalize: frees the transfers of a list, and then those that have finished. */
 void smipc_transfers_discard(ucs_list_link_t *list);
 void smipc_transfers_stop(void);
 

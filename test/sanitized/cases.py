@@ -30,12 +30,14 @@ ASAN = [
     "gpu/handle-does-not-open",
     "transfer/communicators/host",
     "transfer/datatypes/pipeline",
+    "transfer/departed-sender",
     "transfer/matching/host",
     "transfer/modes/device",
     "transfer/pressure/host",
     "transfer/truncation/staged",
     "transfer/ucx/modes/device",
     "transfer/ucx/truncation/host",
+    "transfer/unreceived/device",
 ]
 ASAN_FULL = [
     "coll/always-staged",
@@ -45,8 +47,10 @@ ASAN_FULL = [
     "coll/never-staged",
     "coll/operators",
     "coll/two-gpus",
+    "coll/two-hosts/collectives",
     "gpu/dying-contexts",
     "gpu/entry-limit",
+    "gpu/fail-each-call-one-way",
     "gpu/memory-kinds",
     "gpu/stale-mappings",
     "gpu/two-contexts",
@@ -101,11 +105,6 @@ def plain(name: str) -> Case:
     return replace(PLAIN[name], name=name, full=False)
 
 
-def ending_in_flight(name: str) -> Case:
-    """MPI_Finalize does not free the transfers and fragments that still wait for a peer."""
-    return replace(plain(name), env={"LSAN_OPTIONS": "detect_leaks=0"})
-
-
 def instrumented(hook: bytes, context: Context) -> None:
     """Every part of the plugin that a job loads calls the sanitizer."""
     command = ["test/coll/buffer_calls", "pack", "memory=host"]
@@ -119,10 +118,6 @@ def instrumented(hook: bytes, context: Context) -> None:
 CASES = [
     asan(Case("instrumented", function=partial(instrumented, b"__asan_report_"))),
     *map(asan, [*map(plain, ASAN), *SOAKS]),
-    asan(ending_in_flight("transfer/unreceived/device")),
-    full_tier(asan(ending_in_flight("gpu/fail-each-call-one-way"))),
-    # On Open MPI 5 a module leaks here that is unloaded before LeakSanitizer can name it.
-    full_tier(asan(replace(plain("coll/two-hosts/collectives"), needs=["gpu", "ompi4"]))),
     *(full_tier(asan(plain(name))) for name in ASAN_FULL),
     tsan(Case("instrumented", function=partial(instrumented, b"__tsan_func_entry"))),
     *map(tsan, [*map(plain, TSAN), *SOAKS]),

@@ -172,6 +172,10 @@ def ending_cases() -> Iterator[Case]:
     for host in (unreceived, late, killed):
         device = on_memory(replace(host, name=host.name.replace("host", "device")), "device:device")
         yield from (host, device, over_ucx(host))
+    departed = Case(
+        "departed-sender", program("endings", "departed_sender"), 2, mca={"async_mpi_finalize": 1}
+    )
+    yield counted(on_memory(departed, "host:device"), used=["staged"])
     yield replace(killed, name="peer-exits", command=program("endings", "death", "how=exit"))
     yield across_hosts(unreceived)
     yield across_hosts(killed, judge=lambda result: None)

@@ -5,10 +5,12 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
     ABORT_STATUS = 42,
+    STAGED_AT_ONCE = 100 * KIB,
     LARGE = 16 * MIB
 };
 
@@ -56,6 +58,28 @@ static void test_late_receiver(void)
     _exit(0);
 }
 
+/* Rank 0's send is complete once staged. Where MPI_Finalize has no barrier, that rank is gone
+ * before rank 1 takes the data and releases it. */
+static void test_departed_sender(void)
+{
+    static batch_t batch;
+
+    CHECK_EQ(test_ranks, 2);
+    batch = batch_create_uniform(STAGED_AT_ONCE, 1);
+    if (test_rank == 0) {
+        batch_isend_all(&batch);
+        MPI_Wait(&batch.sends[0], MPI_STATUS_IGNORE);
+    } else {
+        MPI_Probe(0, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        batch_irecv_all(&batch);
+        usleep(500000);
+        batch_wait(&batch);
+        batch_finish(&batch);
+    }
+    test_finalize();
+    exit(0);
+}
+
 static void test_endless(void)
 {
     exchange_around(MPI_COMM_WORLD);
@@ -100,6 +124,7 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         {"unreceived", test_unreceived},
         {"late_receiver", test_late_receiver},
+        {"departed_sender", test_departed_sender},
         {"endless", test_endless},
         {"death", test_death},
     };

@@ -31,7 +31,7 @@ static void send_filled(smipc_fragment_t *fragment, smipc_status_t status)
         smipc_fragment_send_last(fragment, SMIPC_OK);
     } else {
         smipc_peer_send(fragment->peer, header, fragment->request);
-        smipc_fragment_release_request(fragment, SMIPC_OK);
+        smipc_fragment_detach(fragment);
     }
 }
 
