@@ -46,6 +46,7 @@ typedef enum smipc_cuda_user {
     X(cuMemAddressReserve, TOOLS)                                                                  \
     X(cuMemAlloc, BOTH)                                                                            \
     X(cuMemAllocAsync, TOOLS)                                                                      \
+    X(cuMemAllocFromPoolAsync, TOOLS)                                                              \
     X(cuMemAllocManaged, TOOLS)                                                                    \
     X(cuMemCreate, TOOLS)                                                                          \
     X(cuMemFree, BOTH)                                                                             \
@@ -59,6 +60,8 @@ typedef enum smipc_cuda_user {
     X(cuMemHostRegister, BOTH)                                                                     \
     X(cuMemHostUnregister, BOTH)                                                                   \
     X(cuMemMap, TOOLS)                                                                             \
+    X(cuMemPoolCreate, TOOLS)                                                                      \
+    X(cuMemPoolDestroy, BOTH)                                                                      \
     X(cuMemRelease, TOOLS)                                                                         \
     X(cuMemSetAccess, TOOLS)                                                                       \
     X(cuMemUnmap, TOOLS)                                                                           \

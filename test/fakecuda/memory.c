@@ -175,6 +175,36 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream handle)
                               address);
 }
 
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const int device = fake_device_of(properties->location.id);
+    if (device < 0 || properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *pool = fake_allocate_handle(sizeof(**pool));
+    (*pool)->device = device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)pool;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool,
+                                 CUstream handle)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)handle;
+    return allocate_on_device(
+        (struct fake_region){
+            .kind = FAKE_POOL, .range.size = size, .pool = pool, .device = pool->device},
+        address);
+}
+
 static CUresult run_pool_free(struct fake_work *work)
 {
     const CUdeviceptr address = ((struct pool_free *)work)->address;

@@ -64,7 +64,7 @@ static fake_kernel_result run_blocks(const void *argument, const unsigned grid[3
 #define LIST_KERNEL(name, type) {#name, sizeof(type), run_blocks<type, name>, false},
 
 const fake_kernel fake_product_kernels[] = {
-    SMIPC_KERNELS(LIST_KERNEL)                                //
-    LIST_KERNEL(smipc_bench_stencil, smipc_stencil_arguments) //
+    SMIPC_KERNELS(LIST_KERNEL)       //
+    SMIPC_BENCH_KERNELS(LIST_KERNEL) //
     {nullptr, 0, nullptr, false},
 };

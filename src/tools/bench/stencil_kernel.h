@@ -10,4 +10,7 @@ struct smipc_stencil_arguments {
     uint32_t edge;
 };
 
+/* X(name, its argument's type), for every kernel in stencil_kernel.cu. */
+#define SMIPC_BENCH_KERNELS(X) X(smipc_bench_stencil, smipc_stencil_arguments)
+
 #endif
