@@ -47,6 +47,7 @@ def without_gpu(context: Context) -> None:
         report = info(context, env)
         expect(statuses(report, ("open-mpi", "plugin", "shared-memory", "ucx")), ["ok"] * 4)
         expect(statuses(report, GPU_CHECKS), ["absent", "skipped", "skipped", "skipped"])
+        expect(statuses(report, ("mps",)), ["skipped"])
         expect(report["gpus"], [])
         expect(report["open_mpi"]["version"], report["build"]["open_mpi"])
         expect(report["build"]["cuda"] is not None, context.setup.cuda)
@@ -67,6 +68,15 @@ def peer_access(context: Context) -> None:
         report = info(context, {"FAKECUDA_DEVICES": 3, "FAKECUDA_PEER_ACCESS": access})
         expect(report["checks"]["peer-access"]["status"], status)
         expect([gpu["peers"] for gpu in report["gpus"]], peers)
+
+
+def mps(context: Context) -> None:
+    for running, status in ((1, "ok"), (None, "absent")):
+        env: Settings = {"FAKECUDA_MPS": running}
+        expect(statuses(info(context, env), ("mps",)), [status])
+        text = context.run([context.bin / "smipc-info"], env=env, status=None,
+                           expect=[f"^  mps +{status} "]).output
+        expect("smipc-run --mps" in " ".join(text.split()), not running)
 
 
 def failing_driver(context: Context) -> None:
@@ -120,6 +130,7 @@ CASES = [
     Case("info-without-gpu", function=without_gpu),
     Case("info-with-gpu", function=with_gpu, needs=["gpu"]),
     Case("info-peer-access", function=peer_access, needs=["fake"]),
+    Case("info-mps", function=mps, needs=["fake"]),
     Case("info-failing-driver", function=failing_driver, needs=["fake"]),
     Case("info-failing-host", function=failing_host),
     Case("info-awkward-place", function=awkward_place),

@@ -22,6 +22,7 @@ enum smipc_check_id {
     SMIPC_CHECK_PEER_ACCESS,
     SMIPC_CHECK_PINNING,
     SMIPC_CHECK_IPC,
+    SMIPC_CHECK_MPS,
     SMIPC_CHECK_COUNT,
 };
 

@@ -5,7 +5,7 @@
 
 static void skip_the_rest(struct smipc_findings *findings)
 {
-    for (enum smipc_check_id id = SMIPC_CHECK_PEER_ACCESS; id <= SMIPC_CHECK_IPC; id++) {
+    for (enum smipc_check_id id = SMIPC_CHECK_PEER_ACCESS; id <= SMIPC_CHECK_MPS; id++) {
         smipc_conclude(findings, id, SMIPC_SKIPPED, "needs a usable GPU");
     }
 }
@@ -21,6 +21,7 @@ static void skip_the_rest(struct smipc_findings *findings)
 #define TRY(name, ...) succeeded(findings, id, smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
+    MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
     TRIAL_SIZE = 2 << 20,
     TRIAL_BYTE = 0x5a
 };
@@ -167,6 +168,26 @@ static void try_pinning(struct smipc_findings *findings)
     }
 }
 
+/* Asks the driver, since a daemon may run and yet not serve this process. */
+static void try_mps(struct smipc_findings *findings)
+{
+    const enum smipc_check_id id = SMIPC_CHECK_MPS;
+    CUdevice device = 0;
+    int enabled = 0;
+    if (!TRY(cuDeviceGet, &device, 0)) {
+        return;
+    }
+    const CUresult result = smipc_cuda.cuDeviceGetAttribute(
+        &enabled, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE, device);
+    if (result == CUDA_ERROR_INVALID_VALUE) {
+        smipc_conclude(findings, id, SMIPC_SKIPPED, "only a driver for CUDA 12.3 or later tells");
+    } else if (succeeded(findings, id, result, "cuDeviceGetAttribute")) {
+        smipc_conclude(findings, id, enabled ? SMIPC_OK : SMIPC_ABSENT, "%s",
+                       enabled ? "MPS is running, and serves this process"
+                               : "MPS is not running for this process");
+    }
+}
+
 static void try_gpu(struct smipc_findings *findings, int channel)
 {
     if (!try_driver(findings)) {
@@ -175,6 +196,7 @@ static void try_gpu(struct smipc_findings *findings, int channel)
     }
     try_peer_access(findings);
     try_pinning(findings);
+    try_mps(findings);
 
     const enum smipc_check_id id = SMIPC_CHECK_IPC;
     CUdeviceptr address = 0;
@@ -216,5 +238,5 @@ const struct smipc_probe smipc_probe_gpu = {
     .visitor = try_import,
 #endif
     .first_check = SMIPC_CHECK_DRIVER,
-    .last_check = SMIPC_CHECK_IPC,
+    .last_check = SMIPC_CHECK_MPS,
 };

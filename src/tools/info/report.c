@@ -68,6 +68,10 @@ static const struct {
          "GPU messages will go through host memory. Run the ranks as one user in one container, "
          "or in containers with --ipc host and --pid host. Ranks that share a GPU need its compute "
          "mode to be Default, or MPS."},
+    [SMIPC_CHECK_MPS] =
+        {"mps",
+         "Ranks that share a GPU will take turns on it, which is slow. Start such a job with "
+         "smipc-run --mps. Ranks with a GPU each need no MPS."},
 };
 
 static const char *remedy_for(const struct smipc_findings *findings, enum smipc_check_id id)
