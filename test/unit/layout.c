@@ -10,6 +10,7 @@
 enum {
     LAYOUTS = 3000,
     DEEPEST = SMIPC_SHAPE_LEVELS + 2,
+    LARGEST_BLOCK = 130,
     MOST_BYTES = 4096,
     MOST_ELEMENTS = 3,
     RANGES = 4
@@ -171,6 +172,43 @@ static void random_layouts(void)
     free(model);
 }
 
+/* Each size has its own way to be copied: in a stride, in rows of strides, and in a table. */
+static void every_block_size(void)
+{
+    model_t *model = test_calloc(1, sizeof(*model));
+
+    for (size_t size = 1; size <= LARGEST_BLOCK; size++) {
+        for (size_t kind = 0; kind < 3; kind++) {
+            const int64_t stride = (int64_t)size + 3;
+            const size_t rows = kind == 0 ? 1 : 4;
+
+            test_describe("blocks of %zu bytes, kind %zu", size, kind);
+            model->builder = (smipc_layout_builder_t){0};
+            for (model->size = 0; model->size < size; model->size++) {
+                model->places[model->size] = (int64_t)model->size;
+            }
+
+            const size_t mark = smipc_layout_open_loop(&model->builder);
+
+            smipc_layout_add_blocks(&model->builder, 0, size, 3, stride);
+            repeat(model, 0, 3, stride);
+            if (kind == 2) {
+                smipc_layout_add_blocks(&model->builder, -2, 1, 1, 0);
+                model->places[model->size++] = -2;
+            }
+            smipc_layout_close_loop(&model->builder, mark, rows, 4 * stride);
+            repeat(model, 0, rows, 4 * stride);
+
+            smipc_layout_t *layout = smipc_layout_finish(&model->builder, 0, 0, 0);
+
+            expect_range(model, layout, 1, 0, model->size);
+            expect_range(model, layout, 1, 1, model->size - 2);
+            smipc_layout_free(layout);
+        }
+    }
+    free(model);
+}
+
 /* The fast paths depend on regular blocks becoming strides, however they were described. */
 static void regular_blocks_need_no_table(int64_t stride, uint32_t levels)
 {
@@ -215,5 +253,6 @@ void test_layout(void)
     regular_blocks_need_no_table(24, 1);
     regular_blocks_need_no_table(-8, 1);
     positions_past_4_gib();
+    every_block_size();
     random_layouts();
 }
