@@ -3,5 +3,6 @@ EXTRA_DIST += \
     test/install/common.py \
     test/install/configure.py \
     test/install/launcher.py \
+    test/install/mps.py \
     test/install/packages.py \
     test/install/plugin.py
