@@ -8,6 +8,7 @@ endif
 bin_PROGRAMS += smipc-bench
 smipc_bench_SOURCES = \
     $(tools_common_sources) \
+    src/tools/bench/allocations.c \
     src/tools/bench/buffer.c src/tools/bench/buffer.h \
     src/tools/bench/collectives.c \
     src/tools/bench/command_line.c src/tools/bench/command_line.h \
@@ -17,14 +18,29 @@ smipc_bench_SOURCES = \
     src/tools/bench/measure.c src/tools/bench/measure.h \
     src/tools/bench/memory.h \
     src/tools/bench/options.h \
-    src/tools/bench/pairs.c \
+    src/tools/bench/overlap.c \
+    src/tools/bench/pairs.c src/tools/bench/pairs.h \
     src/tools/bench/payload.c src/tools/bench/payload.h \
+    src/tools/bench/polling.c \
     src/tools/bench/report.c src/tools/bench/report.h \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
     src/tools/bench/table.c src/tools/bench/test.h
 smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
 EXTRA_DIST += src/tools/bench/stencil_kernel.cu
+
+# The same program for a library with MPICH's ABI, such as MVAPICH, whose own compiler wrapper may
+# be missing: make smipc-bench-mpich MPICH_PREFIX=DIR. It is phony because the prefix may change.
+.PHONY: smipc-bench-mpich
+CLEANFILES += smipc-bench-mpich
+smipc-bench-mpich: $(smipc_bench_SOURCES) $(BUILT_SOURCES)
+	@test -f "$$MPICH_PREFIX/include/mpi.h" || \
+	    { echo "MPICH_PREFIX must name a folder with include/mpi.h" >&2; exit 1; }
+	$(AM_V_CCLD)$(CC) -I"$$MPICH_PREFIX/include" $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) \
+	    $(CUDA_CPPFLAGS) $(CPPFLAGS) -std=gnu11 -pthread $(CFLAGS) $(LDFLAGS) -o $@ \
+	    $(addprefix $(srcdir)/,$(filter %.c,$(smipc_bench_SOURCES))) \
+	    "$$(ls "$$MPICH_PREFIX"/lib/libmpi.so* | head -n 1)" \
+	    -Xlinker -rpath -Xlinker "$$MPICH_PREFIX/lib" -Wl,--allow-shlib-undefined -ldl
 
 bin_PROGRAMS += smipc-info
 smipc_info_SOURCES = \

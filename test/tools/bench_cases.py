@@ -13,9 +13,11 @@ from typing import Any
 from runner import Case, Context, check
 from runner.case import Settings, Word
 
-ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4"]
-SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "allreduce",
-         "alltoall"]
+ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4", "--compute", "0.0005"]
+SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "subarray", "touched",
+         "allreduce", "alltoall"]
+OVERLAPS = ["exchange-busy", "exchange-full", "step-busy", "step-full"]
+BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
 FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iterations,baseline,"
           "verified").split(",")
@@ -49,13 +51,55 @@ def every_test(context: Context, memory: str, ranks: int) -> None:
                     for size in ((8, 70000) if test in SIZED else (33 * 8,))])
     for result in results:
         check(result["verified"] and result["median"] > 0 and result["ranks"] == ranks, str(result))
-        expect(result["baseline"] is not None, result["test"] in ("vector", "indexed", *STENCILS))
+        expect(result["baseline"] is not None,
+               result["test"] in ("vector", "indexed", "subarray", *STENCILS))
+
+
+def production(context: Context) -> None:
+    kinds = ["pool-fd", "vmm-fd", "vmm-split", "managed-cpu"]
+    results = bench(context, [*ONCE, "-m", "device", "-s", "70000", *OVERLAPS, "first-send",
+                              "buffers/1,5", "barrier-buffers/0,5", f"touched@{','.join(kinds)}",
+                              "latency@vmm-split=21M", "exchange-busy@host"])
+    expect([(r["test"], r["memory"], r["window"]) for r in results], [
+        *((test, "device", 1) for test in (*OVERLAPS, "first-send")),
+        ("buffers", "device", 1), ("buffers", "device", 5),
+        ("barrier-buffers", "device", 0), ("barrier-buffers", "device", 5),
+        *(("touched", kind, 1) for kind in kinds),
+        ("latency", "vmm-split", 1), ("exchange-busy", "host", 1)])
+    for result in results:
+        check(result["verified"] and result["median"] > 0, str(result))
+        expect(result["baseline"] is not None, result["test"].startswith("step"))
+
+
+def split_mappings(context: Context) -> None:
+    """Even a small buffer takes a second mapping, and only of that kind."""
+    command = [*bench_command(context), *ONCE]
+    third_fails = {"FAKECUDA_FAIL": "cuMemMap:3"}
+    context.run([*command, "allreduce@vmm-fd=4K"], 1, env=third_fails)
+    context.run([*command, "allreduce@vmm-split=4K"], 1, env=third_fails, status=3,
+                expect=["cuMemMap failed"])
+
+
+def thread_levels(context: Context) -> None:
+    for arguments, level in {("barrier",): "single", ("poll",): "funneled",
+                             ("--threads", "multiple", "poll", "latency=8"): "multiple"}.items():
+        context.run([*bench_command(context, "threads"), *ONCE, *arguments], 2,
+                    expect=[f"^thread level {level}$"])
+
+
+def timed_parts(context: Context) -> None:
+    """With that clock: one receive counts, or the two of a round trip over its two messages."""
+    results = bench(context, ["-t", "0.01", "--compute", "0", "first-send", "buffers/1,7"],
+                    tamper="clock")
+    for result, value in zip(results, (1000, 500, 500), strict=True):
+        check(math.isclose(result["median"], value, rel_tol=1e-4), str(result))
 
 
 def odd_ranks(context: Context) -> None:
     for ranks in (1, 3):
-        results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS], ranks)
-        expect(column(results, "verified"), [True] * 5)
+        results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS, "barrier"],
+                        ranks)
+        expect(column(results, "verified"), [True] * 6)
 
 
 def figures(context: Context) -> None:
@@ -78,7 +122,7 @@ def figures(context: Context) -> None:
 def wrong_data(context: Context, tamper: str, tests: list[str], memory: str = "host") -> None:
     results = bench(context, [*ONCE, "-m", memory, "-s", "64", *tests], tamper=tamper, status=1)
     expect(dict(zip(column(results, "test"), column(results, "verified"))),
-           dict.fromkeys(tests, False))
+           {test.partition("/")[0]: False for test in tests})
 
 
 def formats(context: Context) -> None:
@@ -140,7 +184,8 @@ def gpu_failures(context: Context) -> None:
                 expect=["CUDA_ERROR_NO_DEVICE.*--memory host"])
     context.run([*command, "latency@device=8"], 2, status=3, expect=["OUT_OF_MEMORY; use smaller"],
                 env={"FAKECUDA_FAIL": "cuMemAlloc:1:2", "FAKECUDA_FAIL_RANK": 1})
-    context.run([*command, "latency@managed=65M"], 2, status=3, expect=["at most 64 MiB"])
+    for point in ("latency@managed=65M", "buffers@managed-cpu=8/33"):
+        context.run([*command, point], 2, status=3, expect=["at most 64 MiB"])
 
 
 def bad_arguments(context: Context) -> None:
@@ -151,6 +196,10 @@ def bad_arguments(context: Context) -> None:
         **{("--sizes", text): "bad sizes" for text in sizes},
         **{("--memory", text): "bad memory" for text in memories},
         **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1s")},
+        **{(f"buffers/{text}",): "bad counts" for text in ("", "4,", "4-8", "1M", "4/4")},
+        ("buffers/0",): "at least 1",
+        ("latency/4",): "takes no counts",
+        ("--threads", "many"): "serialized or multiple",
         ("%s%n",): "unknown test '%s%n'",
         ("latency=",): "bad sizes",
         ("allreduce=6",): "multiples of 4, not 6",
@@ -192,14 +241,19 @@ GPU_MEMORIES = "device,pinned,pool,vmm,managed,host:device,vmm:pinned"
 CASES = [
     Case("bench-host", function=partial(every_test, memory="host", ranks=4)),
     Case("bench-gpu", function=partial(every_test, memory=GPU_MEMORIES, ranks=2), needs=["gpu"]),
+    Case("bench-production", function=production, needs=["gpu"]),
+    Case("bench-split-mappings", function=split_mappings, needs=["fake"]),
+    Case("bench-thread-levels", function=thread_levels),
+    Case("bench-timed-parts", function=timed_parts),
     Case("bench-odd-ranks", function=odd_ranks),
     Case("bench-figures", function=figures),
     *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
-      for tamper, tests in {"flip": SIZED + STENCILS, "lose": SIZED + STENCILS,
-                            "overrun": SIZED + STENCILS,
-                            "gap": ["vector", "indexed", "stencil-columns"]}.items()),
+      for tamper, tests in {"flip": [*SIZED, *STENCILS, *BUSY, "barrier-buffers/2"],
+                            "lose": SIZED + STENCILS + BUSY, "overrun": SIZED + STENCILS + BUSY,
+                            "gap": ["vector", "indexed", "subarray", "stencil-columns"]}.items()),
     Case("bench-catches-lose-on-gpu", needs=["fake"],
-         function=partial(wrong_data, tamper="lose", tests=SIZED + STENCILS, memory="device")),
+         function=partial(wrong_data, tamper="lose", tests=SIZED + STENCILS + OVERLAPS + BUSY,
+                          memory="device")),
     Case("bench-formats", function=formats),
     Case("bench-progress", function=progress),
     Case("bench-windows", function=windows),

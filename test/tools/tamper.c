@@ -5,12 +5,14 @@
  *   gap      changes the byte after the first 8-byte piece of each derived type
  *   lose     delivers the warm-up's messages, and none of the timed ones
  *   clock    gives the program a clock that advances 1 ms with each message it receives
+ *   threads  prints the thread level in force at MPI_Finalize
  */
 #include "config.h"
 
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -71,6 +73,19 @@ static int strike(int status)
         ++*victims[--victim_count];
     }
     return status;
+}
+
+int MPI_Finalize(void)
+{
+    int level = 0;
+    PMPI_Query_thread(&level);
+    if (mode_is("threads")) {
+        printf("thread level %s\n", level == MPI_THREAD_SINGLE     ? "single"
+                                    : level == MPI_THREAD_FUNNELED ? "funneled"
+                                    : level == MPI_THREAD_MULTIPLE ? "multiple"
+                                                                   : "serialized");
+    }
+    return PMPI_Finalize();
 }
 
 int MPI_Barrier(MPI_Comm comm)

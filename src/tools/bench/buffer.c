@@ -13,21 +13,34 @@ enum {
 };
 
 const char *const smipc_memory_names[SMIPC_MEMORY_COUNT] = {
-    [SMIPC_MEMORY_HOST] = "host",     [SMIPC_MEMORY_PINNED] = "pinned",
-    [SMIPC_MEMORY_DEVICE] = "device", [SMIPC_MEMORY_POOL] = "pool",
-    [SMIPC_MEMORY_VMM] = "vmm",       [SMIPC_MEMORY_MANAGED] = "managed",
+    [SMIPC_MEMORY_HOST] = "host",
+    [SMIPC_MEMORY_PINNED] = "pinned",
+    [SMIPC_MEMORY_DEVICE] = "device",
+    [SMIPC_MEMORY_POOL] = "pool",
+    [SMIPC_MEMORY_VMM] = "vmm",
+    [SMIPC_MEMORY_MANAGED] = "managed",
+    [SMIPC_MEMORY_POOL_FD] = "pool-fd",
+    [SMIPC_MEMORY_VMM_FD] = "vmm-fd",
+    [SMIPC_MEMORY_VMM_SPLIT] = "vmm-split",
+    [SMIPC_MEMORY_MANAGED_CPU] = "managed-cpu",
 };
 
 static size_t managed_in_use;
 
 bool smipc_memory_is_on_gpu(enum smipc_memory memory)
 {
-    return memory != SMIPC_MEMORY_HOST && memory != SMIPC_MEMORY_PINNED;
+    return memory != SMIPC_MEMORY_HOST && memory != SMIPC_MEMORY_PINNED &&
+           memory != SMIPC_MEMORY_MANAGED_CPU;
+}
+
+bool smipc_memory_is_managed(enum smipc_memory memory)
+{
+    return memory == SMIPC_MEMORY_MANAGED || memory == SMIPC_MEMORY_MANAGED_CPU;
 }
 
 struct smipc_buffer smipc_buffer_allocate(enum smipc_memory memory, size_t size)
 {
-    if (memory == SMIPC_MEMORY_MANAGED) {
+    if (smipc_memory_is_managed(memory)) {
         managed_in_use += size;
         if (managed_in_use > SMIPC_MANAGED_LIMIT) {
             smipc_fail("a rank may use at most %zu MiB of managed memory; use smaller sizes",
@@ -48,7 +61,7 @@ void smipc_buffer_free(const struct smipc_buffer *buffer)
     if (buffer->data == NULL) {
         return;
     }
-    if (buffer->memory == SMIPC_MEMORY_MANAGED) {
+    if (smipc_memory_is_managed(buffer->memory)) {
         managed_in_use -= buffer->size;
     }
     if (buffer->memory == SMIPC_MEMORY_HOST) {
@@ -83,5 +96,19 @@ void smipc_buffer_read(const struct smipc_buffer *buffer, size_t offset, void *t
         smipc_gpu->download(target, buffer->data + offset, size);
     } else {
         memcpy(target, buffer->data + offset, size);
+    }
+}
+
+void smipc_buffer_touch(const struct smipc_buffer *buffer)
+{
+    const size_t words = buffer->size / sizeof(uint64_t);
+    if (smipc_memory_is_on_gpu(buffer->memory)) {
+        smipc_gpu->touch(buffer->data, words);
+        return;
+    }
+    volatile uint64_t *word = (volatile uint64_t *)buffer->data;
+    for (size_t i = 0; i < words; i++) {
+        const uint64_t value = word[i];
+        word[i] = value;
     }
 }

@@ -11,7 +11,9 @@
 
 extern const char *const smipc_memory_names[SMIPC_MEMORY_COUNT];
 
+/* Whether the benchmark leaves it to the GPU to read and write such memory. */
 bool smipc_memory_is_on_gpu(enum smipc_memory memory);
+bool smipc_memory_is_managed(enum smipc_memory memory);
 
 struct smipc_buffer smipc_buffer_allocate(enum smipc_memory memory, size_t size);
 void smipc_buffer_free(const struct smipc_buffer *buffer);
@@ -21,5 +23,7 @@ void smipc_buffer_set(const struct smipc_buffer *buffer, unsigned char value);
 void smipc_buffer_write(const struct smipc_buffer *buffer, size_t offset, const void *source,
                         size_t size);
 void smipc_buffer_read(const struct smipc_buffer *buffer, size_t offset, void *target, size_t size);
+/* Reads every word and writes it back, which draws managed pages to whoever does so. */
+void smipc_buffer_touch(const struct smipc_buffer *buffer);
 
 #endif

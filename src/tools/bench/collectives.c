@@ -77,6 +77,19 @@ static bool verify_alltoall(const struct smipc_trial *trial)
     return smipc_payload_check(trial, from_each_rank);
 }
 
+static void barrier(struct smipc_trial *trial)
+{
+    (void)trial;
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+const struct smipc_test smipc_test_barrier = {
+    .name = "barrier",
+    .summary = "MPI_Barrier",
+    .only_memory = "host",
+    .iterate = barrier,
+};
+
 const struct smipc_test smipc_test_allreduce = {
     .name = "allreduce",
     .summary = "MPI_Allreduce, a sum of floats",

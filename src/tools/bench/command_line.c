@@ -16,6 +16,7 @@
 
 enum {
     MAX_WINDOW = 1 << 20,
+    MAX_BUFFERS = 1 << 16,
     MAX_GRID = 1 << 14,
     MAX_DEVICE = 1023,
     MAX_SECONDS = 3600
@@ -26,32 +27,42 @@ enum {
     OPTION_REUSE,
     OPTION_BLOCK,
     OPTION_STRIDE,
-    OPTION_GRID
+    OPTION_GRID,
+    OPTION_COMPUTE,
+    OPTION_ALLOCATION,
+    OPTION_THREADS
 };
 
 /* The lists that a test uses unless its own argument has others. */
 struct lists {
     const char *memory;
     const char *sizes; /* NULL for the test's default */
+    size_t buffers;
 };
+
+const char *const smipc_thread_names[SMIPC_THREADS_COUNT] = {"single", "funneled", "serialized",
+                                                             "multiple"};
 
 static const char *const format_names[SMIPC_FORMAT_COUNT] = {"table", "csv", "json"};
 
 void smipc_options_print_help(FILE *stream)
 {
-    fputs("Usage: mpirun -n RANKS smipc-bench [OPTION]... [TEST[@MEMORY][=SIZES]]...\n"
+    fputs("Usage: mpirun -n RANKS smipc-bench [OPTION]... [TEST[@MEMORY][=SIZES][/COUNTS]]...\n"
           "Measure an MPI library on host and GPU memory, and verify what it delivers.\n\n"
           "Tests (default: latency bandwidth), and their default sizes:\n",
           stream);
     for (const struct smipc_test *const *test = smipc_tests; *test != NULL; test++) {
         const char *sizes = (*test)->default_sizes;
-        fprintf(stream, "  %-16s %s%s%s\n", (*test)->name, (*test)->summary,
-                sizes != NULL ? "; " : "", sizes != NULL ? sizes : "");
+        const char *counts = (*test)->default_counts;
+        fprintf(stream, "  %-16s %s%s%s%s%s\n", (*test)->name, (*test)->summary,
+                sizes != NULL ? "; " : "", sizes != NULL ? sizes : "", counts != NULL ? "/" : "",
+                counts != NULL ? counts : "");
     }
     fputs("Tests between pairs join rank i with rank i + RANKS/2; all pairs run at once.\n\n"
           "Options:\n"
           "  -m, --memory LIST     KIND, or KIND:KIND for the two halves of the ranks, of\n"
-          "                        host, pinned, device, pool, vmm, managed (default: host)\n"
+          "                        host, pinned, device, pool, vmm, managed, pool-fd, vmm-fd,\n"
+          "                        vmm-split, managed-cpu (default: host)\n"
           "  -s, --sizes LIST      bytes, as SIZE, FROM-TO (doubling) or FROM-TOxFACTOR;\n"
           "                        K, M and G are powers of 1024\n"
           "  -t, --time SECONDS    measuring time for each point (default: 0.2)\n"
@@ -61,6 +72,11 @@ void smipc_options_print_help(FILE *stream)
           "      --block SIZE      bytes in a piece of vector and indexed (default: 8)\n"
           "      --stride SIZE     bytes from one piece to the next (default: two blocks)\n"
           "      --grid COUNT      doubles along the edge of a rank's grid (default: 1024)\n"
+          "      --compute SECONDS\n"
+          "                        length of a kernel or other computation (default: 0.008)\n"
+          "      --allocation SIZE\n"
+          "                        least size of each of COUNTS, or a new one (default: 2M)\n"
+          "      --threads LEVEL   single, funneled, serialized or multiple (default: single)\n"
           "  -d, --device INDEX    GPU for every rank (default: local rank modulo GPUs)\n"
           "  -f, --format FORMAT   table, csv or json (default: table)\n"
           "  -o, --output FILE     write the results to FILE, not to standard output\n"
@@ -135,6 +151,12 @@ static bool add_point(struct smipc_options *options, struct smipc_point point)
         return reject(options, "%s needs sizes that are positive multiples of %zu, not %zu",
                       test->name, unit, point.bytes);
     }
+    if (test == &smipc_test_buffers && point.buffers == 0) {
+        return reject(options, "buffers needs counts of at least 1");
+    }
+    if (test->threaded && options->threads == SMIPC_THREADS_SINGLE) {
+        options->threads = SMIPC_THREADS_FUNNELED;
+    }
     options->points = smipc_resize(options->points, options->point_count + 1, sizeof(point));
     /* CUDA refuses a handle that overlaps a stale mapping in the MPI library's cache, so the bare
      * copy runs before any message can leave one. */
@@ -186,10 +208,11 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
         if (upper < 0) {
             return reject(options,
                           "bad memory '%s': use KIND or KIND:KIND, of host, pinned, "
-                          "device, pool, vmm, managed",
+                          "device, pool, vmm, managed, pool-fd, vmm-fd, vmm-split, managed-cpu",
                           lists.memory);
         }
-        struct smipc_point point = {.test = test, .memory = {lower, upper}};
+        struct smipc_point point = {
+            .test = test, .memory = {lower, upper}, .buffers = lists.buffers};
         if (test->only_memory != NULL &&
             (lower != upper || strcmp(smipc_memory_names[lower], test->only_memory) != 0)) {
             return reject(options, "%s runs on %s memory only", test->name, test->only_memory);
@@ -205,7 +228,30 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
     return true;
 }
 
-static bool parse_test(struct smipc_options *options, const char *argument, struct lists lists)
+static bool add_counts(struct smipc_options *options, const struct smipc_test *test,
+                       struct lists lists, const char *counts)
+{
+    if (test->default_counts == NULL) {
+        return counts == NULL ? add_test(options, test, lists)
+                              : reject(options, "%s takes no counts", test->name);
+    }
+    const char *next = counts != NULL ? counts : test->default_counts;
+    do {
+        if (!take_size(&next, &lists.buffers) || lists.buffers > MAX_BUFFERS ||
+            (*next != ',' && *next != '\0')) {
+            return reject(options, "bad counts '%s': use a list like 4,1800, up to %d", counts,
+                          MAX_BUFFERS);
+        }
+        if (!add_test(options, test, lists)) {
+            return false;
+        }
+    } while (take(&next, ','));
+    return true;
+}
+
+/* The counts, or NULL, have been cut off the argument. */
+static bool parse_cut_test(struct smipc_options *options, const char *argument, struct lists lists,
+                           const char *counts)
 {
     for (const struct smipc_test *const *entry = smipc_tests; *entry != NULL; entry++) {
         const struct smipc_test *test = *entry;
@@ -227,9 +273,21 @@ static bool parse_test(struct smipc_options *options, const char *argument, stru
         } else if (lists.sizes == NULL) {
             lists.sizes = test->default_sizes;
         }
-        return add_test(options, test, lists);
+        return add_counts(options, test, lists, counts);
     }
     return reject(options, "unknown test '%s'", argument);
+}
+
+static bool parse_test(struct smipc_options *options, const char *argument, struct lists lists)
+{
+    const size_t length = strcspn(argument, "/");
+    char *cut = smipc_resize(NULL, length + 1, 1);
+    memcpy(cut, argument, length);
+    cut[length] = '\0';
+    const char *counts = argument[length] == '/' ? argument + length + 1 : NULL;
+    const bool valid = parse_cut_test(options, cut, lists, counts);
+    free(cut);
+    return valid;
 }
 
 static bool parse_count(struct smipc_options *options, const char *name, size_t low, size_t high,
@@ -265,6 +323,18 @@ static bool parse_format(struct smipc_options *options)
     return true;
 }
 
+static bool parse_threads(struct smipc_options *options)
+{
+    const char *next = optarg;
+    const int threads = take_name(&next, "", smipc_thread_names, SMIPC_THREADS_COUNT);
+    if (threads < 0) {
+        return reject(options, "--threads takes single, funneled, serialized or multiple, not '%s'",
+                      optarg);
+    }
+    options->threads = threads;
+    return true;
+}
+
 static bool parse_option(struct smipc_options *options, int option, const char *argument,
                          struct lists *lists)
 {
@@ -291,6 +361,12 @@ static bool parse_option(struct smipc_options *options, int option, const char *
         return parse_count(options, "stride", 1, MAX_BYTES, &options->stride);
     case OPTION_GRID:
         return parse_count(options, "grid", 1, MAX_GRID, &options->grid);
+    case OPTION_COMPUTE:
+        return parse_seconds(options, "compute", &options->compute_seconds);
+    case OPTION_ALLOCATION:
+        return parse_count(options, "allocation", 1, MAX_BYTES, &options->allocation);
+    case OPTION_THREADS:
+        return parse_threads(options);
     case 'd':
         if (!parse_count(options, "device", 0, MAX_DEVICE, &device)) {
             return false;
@@ -334,6 +410,9 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
         {"block", required_argument, NULL, OPTION_BLOCK},
         {"stride", required_argument, NULL, OPTION_STRIDE},
         {"grid", required_argument, NULL, OPTION_GRID},
+        {"compute", required_argument, NULL, OPTION_COMPUTE},
+        {"allocation", required_argument, NULL, OPTION_ALLOCATION},
+        {"threads", required_argument, NULL, OPTION_THREADS},
         {"device", required_argument, NULL, 'd'},
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
@@ -344,9 +423,11 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
     };
     *options = (struct smipc_options){.seconds = 0.2,
                                       .warmup_seconds = 0.05,
+                                      .compute_seconds = 0.008,
                                       .window = 64,
                                       .block = 8,
                                       .grid = 1024,
+                                      .allocation = 2 << 20,
                                       .device = -1};
     struct lists lists = {.memory = "host"};
     int option = 0;

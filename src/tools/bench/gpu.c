@@ -13,7 +13,19 @@
 #define CUDA(name, ...) check(smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
-    THREADS_PER_BLOCK = 256
+    THREADS_PER_BLOCK = 256,
+    BLOCKS_PER_MULTIPROCESSOR = 8, /* no GPU holds more of that size */
+    LIGHT_BLOCKS = 8,
+    FULL_WAVES = 128,
+    SPLIT_CHUNK = 20 << 20, /* as in PyTorch's expandable segments */
+    SPLIT_ALIGNMENT = 512
+};
+
+/* A reservation is mapped in chunks of one size, and the buffer starts at an offset in it. */
+struct vmm_layout {
+    size_t reserved;
+    size_t chunk;
+    size_t offset;
 };
 
 _Static_assert(sizeof(struct smipc_ipc_handle) == sizeof(CUipcMemHandle), "handle size");
@@ -70,36 +82,78 @@ static const char *select_device(int index, bool wrap)
     return name;
 }
 
-static CUmemAllocationProp vmm_properties(void)
+static size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) / unit * unit;
+}
+
+static CUmemAllocationProp vmm_properties(enum smipc_memory memory)
 {
     return (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = memory == SMIPC_MEMORY_VMM
+                                    ? CU_MEM_HANDLE_TYPE_NONE
+                                    : CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
     };
 }
 
-static size_t vmm_mapped_size(size_t size)
+static struct vmm_layout vmm_layout_of(enum smipc_memory memory, size_t size)
 {
-    const CUmemAllocationProp properties = vmm_properties();
+    const CUmemAllocationProp properties = vmm_properties(memory);
     size_t granule = 1;
     CUDA(cuMemGetAllocationGranularity, &granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    return (size + granule - 1) / granule * granule;
+    if (memory != SMIPC_MEMORY_VMM_SPLIT) {
+        const size_t whole = round_up(size, granule);
+        return (struct vmm_layout){.reserved = whole, .chunk = whole};
+    }
+    /* A buffer that would fit in one mapping lies with its middle on the seam of two. */
+    const size_t chunk = round_up(SPLIT_CHUNK, granule);
+    const size_t offset = size <= chunk ? chunk - round_up(size / 2, SPLIT_ALIGNMENT) : 0;
+    return (struct vmm_layout){
+        .reserved = round_up(offset + size, chunk), .chunk = chunk, .offset = offset};
 }
 
-static CUdeviceptr vmm_allocate(size_t size)
+static CUdeviceptr vmm_allocate(enum smipc_memory memory, size_t size)
 {
-    const size_t mapped = vmm_mapped_size(size);
-    const CUmemAllocationProp properties = vmm_properties();
+    const struct vmm_layout layout = vmm_layout_of(memory, size);
+    const CUmemAllocationProp properties = vmm_properties(memory);
     const CUmemAccessDesc access = {.location = properties.location,
                                     .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUdeviceptr address = 0;
-    CUmemGenericAllocationHandle chunk = 0;
-    CUDA(cuMemAddressReserve, &address, mapped, 0, 0, 0);
-    CUDA(cuMemCreate, &chunk, mapped, &properties, 0);
-    CUDA(cuMemMap, address, mapped, 0, chunk, 0);
-    CUDA(cuMemRelease, chunk); /* the mapping keeps it alive */
-    CUDA(cuMemSetAccess, address, mapped, &access, 1);
-    return address;
+    CUdeviceptr base = 0;
+    CUDA(cuMemAddressReserve, &base, layout.reserved, 0, 0, 0);
+    for (size_t at = 0; at < layout.reserved; at += layout.chunk) {
+        CUmemGenericAllocationHandle chunk = 0;
+        CUDA(cuMemCreate, &chunk, layout.chunk, &properties, 0);
+        CUDA(cuMemMap, base + at, layout.chunk, 0, chunk, 0);
+        CUDA(cuMemRelease, chunk); /* the mapping keeps it alive */
+    }
+    CUDA(cuMemSetAccess, base, layout.reserved, &access, 1);
+    return base + layout.offset;
+}
+
+static void vmm_release(const struct smipc_buffer *buffer)
+{
+    const struct vmm_layout layout = vmm_layout_of(buffer->memory, buffer->size);
+    const CUdeviceptr base = address_of(buffer->data) - layout.offset;
+    for (size_t at = 0; at < layout.reserved; at += layout.chunk) {
+        CUDA(cuMemUnmap, base + at, layout.chunk);
+    }
+    CUDA(cuMemAddressFree, base, layout.reserved);
+}
+
+static CUmemoryPool exportable_pool(void)
+{
+    static CUmemoryPool pool;
+    if (pool == NULL) {
+        const CUmemPoolProps properties = {
+            .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+            .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
+        };
+        CUDA(cuMemPoolCreate, &pool, &properties);
+    }
+    return pool;
 }
 
 static void *allocate(enum smipc_memory memory, size_t size)
@@ -114,10 +168,17 @@ static void *allocate(enum smipc_memory memory, size_t size)
         CUDA(cuMemAllocAsync, &address, size, stream);
         CUDA(cuStreamSynchronize, stream);
         break;
+    case SMIPC_MEMORY_POOL_FD:
+        CUDA(cuMemAllocFromPoolAsync, &address, size, exportable_pool(), stream);
+        CUDA(cuStreamSynchronize, stream);
+        break;
     case SMIPC_MEMORY_VMM:
-        address = vmm_allocate(size);
+    case SMIPC_MEMORY_VMM_FD:
+    case SMIPC_MEMORY_VMM_SPLIT:
+        address = vmm_allocate(memory, size);
         break;
     case SMIPC_MEMORY_MANAGED:
+    case SMIPC_MEMORY_MANAGED_CPU:
         CUDA(cuMemAllocManaged, &address, size, CU_MEM_ATTACH_GLOBAL);
         break;
     default:
@@ -135,12 +196,14 @@ static void release(const struct smipc_buffer *buffer)
         CUDA(cuMemFreeHost, buffer->data);
         break;
     case SMIPC_MEMORY_POOL:
+    case SMIPC_MEMORY_POOL_FD:
         CUDA(cuMemFreeAsync, address, stream);
         CUDA(cuStreamSynchronize, stream);
         break;
     case SMIPC_MEMORY_VMM:
-        CUDA(cuMemUnmap, address, vmm_mapped_size(buffer->size));
-        CUDA(cuMemAddressFree, address, vmm_mapped_size(buffer->size));
+    case SMIPC_MEMORY_VMM_FD:
+    case SMIPC_MEMORY_VMM_SPLIT:
+        vmm_release(buffer);
         break;
     default:
         CUDA(cuMemFree, address);
@@ -195,21 +258,65 @@ static void close_handle(void *mapping)
     CUDA(cuIpcCloseMemHandle, address_of(mapping));
 }
 
+static CUfunction find_kernel(const char *name)
+{
+    static CUmodule module;
+    if (module == NULL) {
+        CUDA(cuModuleLoadData, &module, stencil_image);
+    }
+    CUfunction kernel = NULL;
+    CUDA(cuModuleGetFunction, &kernel, module, name);
+    return kernel;
+}
+
+static void launch(CUfunction kernel, unsigned blocks, void *arguments)
+{
+    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, &arguments,
+         NULL);
+}
+
+static void synchronize(void)
+{
+    CUDA(cuStreamSynchronize, stream);
+}
+
 static void relax(void *target, const void *source, uint32_t edge)
 {
     static CUfunction kernel;
     if (kernel == NULL) {
-        CUmodule module = NULL;
-        CUDA(cuModuleLoadData, &module, stencil_image);
-        CUDA(cuModuleGetFunction, &kernel, module, "smipc_bench_stencil");
+        kernel = find_kernel("smipc_bench_stencil");
     }
     struct smipc_stencil_arguments arguments = {
         .source = address_of(source), .target = address_of(target), .edge = edge};
-    void *parameters[] = {&arguments};
-    const unsigned blocks = (edge * edge + THREADS_PER_BLOCK - 1) / THREADS_PER_BLOCK;
-    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, parameters,
-         NULL);
-    CUDA(cuStreamSynchronize, stream);
+    launch(kernel, (edge * edge + THREADS_PER_BLOCK - 1) / THREADS_PER_BLOCK, &arguments);
+    synchronize();
+}
+
+static void touch(void *target, size_t words)
+{
+    static CUfunction kernel;
+    if (kernel == NULL) {
+        kernel = find_kernel("smipc_bench_touch");
+    }
+    struct smipc_touch_arguments arguments = {.target = address_of(target), .words = words};
+    launch(kernel, (unsigned)(words / THREADS_PER_BLOCK + 1), &arguments);
+    synchronize();
+}
+
+static void occupy(enum smipc_load load, uint32_t rounds)
+{
+    static CUfunction kernel;
+    static CUdeviceptr sink;
+    static int multiprocessors;
+    if (kernel == NULL) {
+        kernel = find_kernel("smipc_bench_busy");
+        CUDA(cuMemAlloc, &sink, sizeof(uint32_t));
+        CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+             device);
+    }
+    struct smipc_busy_arguments arguments = {.sink = sink, .rounds = rounds};
+    const unsigned full = (unsigned)multiprocessors * BLOCKS_PER_MULTIPROCESSOR * FULL_WAVES;
+    launch(kernel, load == SMIPC_LOAD_FULL ? full : LIGHT_BLOCKS, &arguments);
 }
 
 static const struct smipc_gpu cuda = {
@@ -224,6 +331,9 @@ static const struct smipc_gpu cuda = {
     .open_handle = open_handle,
     .close_handle = close_handle,
     .relax = relax,
+    .touch = touch,
+    .occupy = occupy,
+    .synchronize = synchronize,
 };
 
 const struct smipc_gpu *const smipc_gpu = &cuda;

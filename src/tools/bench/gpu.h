@@ -1,4 +1,5 @@
-/* All that the benchmark asks of a GPU. Each operation waits for its work, or ends the job. */
+/* All that the benchmark asks of a GPU. Each operation but `occupy` waits for its work, and any
+ * failure ends the job. */
 #ifndef SMIPC_BENCH_GPU_H
 #define SMIPC_BENCH_GPU_H
 
@@ -9,6 +10,12 @@
 
 struct smipc_ipc_handle {
     char bytes[64];
+};
+
+enum smipc_load {
+    SMIPC_LOAD_LIGHT, /* eight long blocks, which leave most of the GPU idle */
+    SMIPC_LOAD_FULL,  /* many waves of short blocks, each wave as large as the GPU holds */
+    SMIPC_LOAD_COUNT
 };
 
 struct smipc_gpu {
@@ -24,6 +31,10 @@ struct smipc_gpu {
     void *(*open_handle)(const struct smipc_ipc_handle *handle);
     void (*close_handle)(void *mapping);
     void (*relax)(void *target, const void *source, uint32_t edge);
+    void (*touch)(void *target, size_t words);
+    /* Starts a kernel in which each thread computes for so many rounds. */
+    void (*occupy)(enum smipc_load load, uint32_t rounds);
+    void (*synchronize)(void);
 };
 
 /* NULL in a build without CUDA. */

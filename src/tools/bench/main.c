@@ -29,9 +29,13 @@ static int local_rank(void)
 static const char *select_gpu(const struct smipc_options *options)
 {
     for (size_t i = 0; i < options->point_count; i++) {
+        const struct smipc_test *test = options->points[i].test;
         const enum smipc_memory *memory = options->points[i].memory;
-        if (memory[0] == SMIPC_MEMORY_HOST && memory[1] == SMIPC_MEMORY_HOST) {
+        if (memory[0] == SMIPC_MEMORY_HOST && memory[1] == SMIPC_MEMORY_HOST && !test->needs_gpu) {
             continue;
+        }
+        if (smipc_gpu == NULL && test->needs_gpu) {
+            smipc_fail("%s needs CUDA; configure smipc with --with-cuda", test->name);
         }
         if (smipc_gpu == NULL) {
             smipc_fail("this build has no CUDA support; use --memory host, or configure smipc "
@@ -43,6 +47,23 @@ static const char *select_gpu(const struct smipc_options *options)
         return smipc_gpu->select(local_rank() > 0 ? local_rank() : 0, true);
     }
     return NULL;
+}
+
+/* The default error handler ends the job, so no MPI call needs a check. */
+static void start_mpi(enum smipc_threads threads)
+{
+    static const int levels[SMIPC_THREADS_COUNT] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED,
+                                                    MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
+    if (threads == SMIPC_THREADS_SINGLE) {
+        MPI_Init(NULL, NULL);
+        return;
+    }
+    int provided = MPI_THREAD_SINGLE;
+    MPI_Init_thread(NULL, NULL, levels[threads], &provided);
+    if (provided < levels[threads]) {
+        smipc_fail("this MPI library does not provide the thread level '%s'",
+                   smipc_thread_names[threads]);
+    }
 }
 
 static void print_usage_error(const struct smipc_options *options)
@@ -71,7 +92,7 @@ static int run_job(struct smipc_options *options, bool valid)
 {
     const char *gpu = valid ? select_gpu(options) : NULL;
     const double start = smipc_now();
-    MPI_Init(NULL, NULL); /* the default error handler ends the job, so no call needs a check */
+    start_mpi(options->threads);
     int rank = 0;
     int ranks = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

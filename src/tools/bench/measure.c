@@ -22,6 +22,12 @@ enum {
     MAX_GROWTH = 8,
 };
 
+/* In seconds. The budget pays for all that was spent, whatever part of it counts. */
+struct batch_time {
+    double spent;
+    double counted;
+};
+
 double smipc_now(void)
 {
     struct timespec now;
@@ -31,15 +37,26 @@ double smipc_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static double time_batch(const struct smipc_test *test, struct smipc_trial *trial, size_t batch)
+void smipc_compute_for(double seconds)
 {
+    const double end = smipc_now() + seconds;
+    while (smipc_now() < end) {
+    }
+}
+
+static struct batch_time time_batch(const struct smipc_test *test, struct smipc_trial *trial,
+                                    size_t batch)
+{
+    trial->timed = 0;
     const double start = smipc_now();
     for (size_t i = 0; i < batch; i++) {
         test->iterate(trial);
     }
-    double seconds = smipc_now() - start;
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    return seconds > 1e-9 ? seconds : 1e-9;
+    const double spent = smipc_now() - start;
+    double seconds[] = {spent, test->self_timed ? trial->timed : spent};
+    MPI_Allreduce(MPI_IN_PLACE, seconds, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return (struct batch_time){.spent = seconds[0] > 1e-9 ? seconds[0] : 1e-9,
+                               .counted = seconds[1] > 1e-9 ? seconds[1] : 1e-9};
 }
 
 static size_t next_batch(size_t batch, double seconds, double budget)
@@ -84,7 +101,7 @@ static size_t warm_up(const struct smipc_test *test, struct smipc_trial *trial)
     double spent = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     do {
-        const double seconds = time_batch(test, trial, batch);
+        const double seconds = time_batch(test, trial, batch).spent;
         batch = next_batch(batch, seconds, trial->options->seconds);
         spent += seconds;
     } while (spent < trial->options->warmup_seconds);
@@ -101,11 +118,11 @@ static struct smipc_result sample(const struct smipc_test *test, struct smipc_tr
     double spent = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     do {
-        const double seconds = time_batch(test, trial, batch);
-        figures[result.samples++] = figure(trial, seconds / (double)batch);
+        const struct batch_time time = time_batch(test, trial, batch);
+        figures[result.samples++] = figure(trial, time.counted / (double)batch);
         result.iterations += batch;
-        batch = next_batch(batch, seconds, budget);
-        spent += seconds;
+        batch = next_batch(batch, time.spent, budget);
+        spent += time.spent;
     } while (result.samples < MAX_SAMPLES &&
              spent < (result.samples < MIN_SAMPLES ? MAX_OVERRUN * budget : budget));
 
@@ -148,6 +165,10 @@ static void close_trial(struct smipc_trial *trial)
     MPI_Barrier(MPI_COMM_WORLD); /* CUDA wants a mapping closed before its memory is freed */
     smipc_buffer_free(&trial->send);
     smipc_buffer_free(&trial->receive);
+    for (size_t i = 0; trial->buffers != NULL && i < trial->point->buffers; i++) {
+        smipc_buffer_free(&trial->buffers[i]);
+    }
+    free(trial->buffers);
     if (trial->derived_type != MPI_DATATYPE_NULL) {
         MPI_Type_free(&trial->derived_type);
     }
@@ -159,13 +180,15 @@ static struct smipc_result run(const struct smipc_test *test, const struct smipc
                                const struct smipc_point *point)
 {
     struct smipc_trial trial = default_trial(options, point);
-    test->open(&trial);
+    if (test->open != NULL) {
+        test->open(&trial);
+    }
     const size_t batch = warm_up(test, &trial);
     if (test->erase != NULL) {
         test->erase(&trial);
     }
     struct smipc_result result = sample(test, &trial, batch);
-    int right = test->verify(&trial);
+    int right = test->verify == NULL || test->verify(&trial);
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     result.verified = right != 0;
     close_trial(&trial);

@@ -23,6 +23,9 @@ struct smipc_result {
 /* Seconds on a monotonic clock, also before MPI_Init. */
 double smipc_now(void);
 
+/* Keeps the CPU busy, outside MPI. */
+void smipc_compute_for(double seconds);
+
 /* Collective: every rank gets the same result. */
 struct smipc_result smipc_measure(const struct smipc_options *options,
                                   const struct smipc_point *point);

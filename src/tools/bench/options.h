@@ -19,10 +19,19 @@ enum smipc_format {
     SMIPC_FORMAT_COUNT
 };
 
+enum smipc_threads {
+    SMIPC_THREADS_SINGLE,
+    SMIPC_THREADS_FUNNELED,
+    SMIPC_THREADS_SERIALIZED,
+    SMIPC_THREADS_MULTIPLE,
+    SMIPC_THREADS_COUNT
+};
+
 struct smipc_point {
     const struct smipc_test *test;
     enum smipc_memory memory[2]; /* of the lower and of the upper half of the ranks */
     size_t bytes;
+    size_t buffers; /* for a test that takes counts */
 };
 
 struct smipc_options {
@@ -31,10 +40,13 @@ struct smipc_options {
     const char *output; /* NULL for standard output */
     double seconds;
     double warmup_seconds;
+    double compute_seconds;
     size_t window;
     size_t block;
     size_t stride;
     size_t grid;
+    size_t allocation;
+    enum smipc_threads threads;
     int device; /* -1 to choose by local rank */
     bool reuse;
     bool quiet;

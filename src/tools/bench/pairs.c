@@ -1,30 +1,26 @@
 /* The tests between pairs of ranks. */
 #include "config.h"
 
+#include "tools/bench/pairs.h"
+
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
-#include "tools/bench/payload.h"
 
 /* A window shrinks until its distinct buffers fit in this much memory for each direction. */
 #define WINDOW_MEMORY ((size_t)256 << 20)
 #define MANAGED_WINDOW_MEMORY (SMIPC_MANAGED_LIMIT / 4)
-
-enum {
-    TAG_DATA,
-    TAG_CONTROL
-};
 
 static void from_partner(const struct smipc_trial *trial, size_t slot, unsigned char *image)
 {
     smipc_payload_delivered(trial, trial->partner, slot, image);
 }
 
-static bool verify(const struct smipc_trial *trial)
+bool smipc_pair_verify(const struct smipc_trial *trial)
 {
     return smipc_payload_check(trial, from_partner);
 }
 
-static void open_buffers(struct smipc_trial *trial, bool sends, bool receives)
+void smipc_pair_open_buffers(struct smipc_trial *trial, bool sends, bool receives)
 {
     if (sends) {
         smipc_payload_open_send(trial, smipc_payload_sent);
@@ -34,10 +30,16 @@ static void open_buffers(struct smipc_trial *trial, bool sends, bool receives)
     }
 }
 
+void smipc_pair_meet(const struct smipc_trial *trial)
+{
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, trial->partner, SMIPC_TAG_CONTROL, NULL, 0, MPI_BYTE,
+                 trial->partner, SMIPC_TAG_CONTROL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void open_ping_pong(struct smipc_trial *trial)
 {
     trial->messages = 2;
-    open_buffers(trial, true, true);
+    smipc_pair_open_buffers(trial, true, true);
 }
 
 /* Spaces the pieces by the stride, or irregularly by one to three times the gap that it leaves. */
@@ -82,15 +84,58 @@ static void open_indexed(struct smipc_trial *trial)
     open_derived(trial);
 }
 
-static void ping_pong(struct smipc_trial *trial)
+/* A face of a three-dimensional array, as near to square as the count of its pieces allows. */
+static void open_subarray(struct smipc_trial *trial)
+{
+    const size_t block = trial->options->block;
+    const size_t stride = trial->options->stride;
+    const size_t count = trial->point->bytes / block;
+    size_t rows = 1;
+    for (size_t divisor = 2; divisor * divisor <= count; divisor++) {
+        rows = count % divisor == 0 ? divisor : rows;
+    }
+    const size_t columns = count / rows;
+    const size_t padded = columns + 2; /* or the rows would join into one vector */
+    MPI_Aint *offsets = smipc_resize(NULL, count, sizeof(*offsets));
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = (MPI_Aint)((i / columns * padded + i % columns) * stride);
+    }
+    trial->slots = smipc_payload_slots(1, rows * padded * stride);
+    trial->slots.piece_size = block;
+    trial->slots.piece_count = count;
+    trial->slots.piece_offsets = offsets;
+
+    const int whole[] = {(int)rows, (int)padded, (int)stride};
+    const int face[] = {(int)rows, (int)columns, (int)block};
+    const int starts[] = {0, 0, 0};
+    MPI_Type_create_subarray(3, whole, face, starts, MPI_ORDER_C, MPI_BYTE, &trial->derived_type);
+    open_derived(trial);
+}
+
+void smipc_pair_ping_pong(struct smipc_trial *trial)
 {
     for (int leg = 0; leg < 2; leg++) {
         if (trial->leads == (leg == 0)) {
-            MPI_Send(trial->send.data, trial->count, trial->datatype, trial->partner, TAG_DATA,
-                     MPI_COMM_WORLD);
+            MPI_Send(trial->send.data, trial->count, trial->datatype, trial->partner,
+                     SMIPC_TAG_DATA, MPI_COMM_WORLD);
         } else {
-            MPI_Recv(trial->receive.data, trial->count, trial->datatype, trial->partner, TAG_DATA,
-                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(trial->receive.data, trial->count, trial->datatype, trial->partner,
+                     SMIPC_TAG_DATA, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+}
+
+static void touched_ping_pong(struct smipc_trial *trial)
+{
+    for (int leg = 0; leg < 2; leg++) {
+        if (trial->leads == (leg == 0)) {
+            smipc_buffer_touch(&trial->send);
+            MPI_Send(trial->send.data, trial->count, trial->datatype, trial->partner,
+                     SMIPC_TAG_DATA, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(trial->receive.data, trial->count, trial->datatype, trial->partner,
+                     SMIPC_TAG_DATA, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            smipc_buffer_touch(&trial->receive);
         }
     }
 }
@@ -101,7 +146,7 @@ static void open_window(struct smipc_trial *trial, bool both_ways)
     trial->window = trial->options->window;
     if (!trial->options->reuse) {
         const bool managed =
-            point->memory[0] == SMIPC_MEMORY_MANAGED || point->memory[1] == SMIPC_MEMORY_MANAGED;
+            smipc_memory_is_managed(point->memory[0]) || smipc_memory_is_managed(point->memory[1]);
         const size_t room = managed ? MANAGED_WINDOW_MEMORY : WINDOW_MEMORY;
         while (trial->window > 1 && trial->window * point->bytes > room) {
             trial->window /= 2;
@@ -110,7 +155,7 @@ static void open_window(struct smipc_trial *trial, bool both_ways)
     }
     trial->messages = trial->window * (size_t)(both_ways ? trial->ranks : trial->ranks / 2);
     trial->requests = smipc_resize(NULL, 2 * trial->window, sizeof(MPI_Request));
-    open_buffers(trial, both_ways || trial->leads, both_ways || !trial->leads);
+    smipc_pair_open_buffers(trial, both_ways || trial->leads, both_ways || !trial->leads);
 }
 
 static void open_one_way(struct smipc_trial *trial)
@@ -129,11 +174,11 @@ static void exchange_window(struct smipc_trial *trial)
     int posted = 0;
     for (size_t i = 0; trial->receive.data != NULL && i < trial->window; i++) {
         MPI_Irecv(trial->receive.data + i * pitch, trial->count, trial->datatype, trial->partner,
-                  TAG_DATA, MPI_COMM_WORLD, &trial->requests[posted++]);
+                  SMIPC_TAG_DATA, MPI_COMM_WORLD, &trial->requests[posted++]);
     }
     for (size_t i = 0; trial->send.data != NULL && i < trial->window; i++) {
         MPI_Isend(trial->send.data + i * pitch, trial->count, trial->datatype, trial->partner,
-                  TAG_DATA, MPI_COMM_WORLD, &trial->requests[posted++]);
+                  SMIPC_TAG_DATA, MPI_COMM_WORLD, &trial->requests[posted++]);
     }
     MPI_Waitall(posted, trial->requests, MPI_STATUSES_IGNORE);
 }
@@ -143,23 +188,25 @@ static void stream_window(struct smipc_trial *trial)
 {
     exchange_window(trial);
     if (trial->leads) {
-        MPI_Recv(NULL, 0, MPI_BYTE, trial->partner, TAG_CONTROL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(NULL, 0, MPI_BYTE, trial->partner, SMIPC_TAG_CONTROL, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
     } else {
-        MPI_Send(NULL, 0, MPI_BYTE, trial->partner, TAG_CONTROL, MPI_COMM_WORLD);
+        MPI_Send(NULL, 0, MPI_BYTE, trial->partner, SMIPC_TAG_CONTROL, MPI_COMM_WORLD);
     }
 }
 
 static void open_ipc_copy(struct smipc_trial *trial)
 {
     struct smipc_ipc_handle handle;
-    open_buffers(trial, !trial->leads, trial->leads);
+    smipc_pair_open_buffers(trial, !trial->leads, trial->leads);
     if (trial->leads) {
-        MPI_Recv(&handle, sizeof(handle), MPI_BYTE, trial->partner, TAG_CONTROL, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
+        MPI_Recv(&handle, sizeof(handle), MPI_BYTE, trial->partner, SMIPC_TAG_CONTROL,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         trial->mapping = smipc_gpu->open_handle(&handle);
     } else {
         handle = smipc_gpu->export_handle(trial->send.data);
-        MPI_Send(&handle, sizeof(handle), MPI_BYTE, trial->partner, TAG_CONTROL, MPI_COMM_WORLD);
+        MPI_Send(&handle, sizeof(handle), MPI_BYTE, trial->partner, SMIPC_TAG_CONTROL,
+                 MPI_COMM_WORLD);
     }
 }
 
@@ -170,19 +217,17 @@ static void ipc_copy(struct smipc_trial *trial)
     }
 }
 
-#define PAIR_TEST .paired = true, .erase = smipc_payload_erase, .verify = verify
-
 const struct smipc_test smipc_test_latency = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "latency",
     .summary = "half the round trip of a ping-pong",
     .default_sizes = "8-16M",
     .open = open_ping_pong,
-    .iterate = ping_pong,
+    .iterate = smipc_pair_ping_pong,
 };
 
 const struct smipc_test smipc_test_bandwidth = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "bandwidth",
     .summary = "windows of messages one way",
     .default_sizes = "8-16M",
@@ -192,7 +237,7 @@ const struct smipc_test smipc_test_bandwidth = {
 };
 
 const struct smipc_test smipc_test_bibandwidth = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "bibandwidth",
     .summary = "windows of messages both ways at once",
     .default_sizes = "8-16M",
@@ -202,7 +247,7 @@ const struct smipc_test smipc_test_bibandwidth = {
 };
 
 const struct smipc_test smipc_test_rate = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "rate",
     .summary = "messages a second, in windows one way",
     .default_sizes = "8",
@@ -212,29 +257,49 @@ const struct smipc_test smipc_test_rate = {
 };
 
 const struct smipc_test smipc_test_vector = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "vector",
     .summary = "latency of evenly spaced pieces, beside contiguous",
     .default_sizes = "32K",
     .strided = true,
     .baseline = &smipc_test_latency,
     .open = open_vector,
-    .iterate = ping_pong,
+    .iterate = smipc_pair_ping_pong,
 };
 
 const struct smipc_test smipc_test_indexed = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "indexed",
     .summary = "latency of scattered pieces, beside contiguous",
     .default_sizes = "800000",
     .strided = true,
     .baseline = &smipc_test_latency,
     .open = open_indexed,
-    .iterate = ping_pong,
+    .iterate = smipc_pair_ping_pong,
+};
+
+const struct smipc_test smipc_test_subarray = {
+    SMIPC_PAIR_TEST,
+    .name = "subarray",
+    .summary = "latency of an array's face, beside contiguous",
+    .default_sizes = "256K",
+    .strided = true,
+    .baseline = &smipc_test_latency,
+    .open = open_subarray,
+    .iterate = smipc_pair_ping_pong,
+};
+
+const struct smipc_test smipc_test_touched = {
+    SMIPC_PAIR_TEST,
+    .name = "touched",
+    .summary = "latency when the data is used between messages",
+    .default_sizes = "64,1M",
+    .open = open_ping_pong,
+    .iterate = touched_ping_pong,
 };
 
 const struct smipc_test smipc_test_ipc_copy = {
-    PAIR_TEST,
+    SMIPC_PAIR_TEST,
     .name = "ipc-copy",
     .summary = "a bare CUDA IPC copy without MPI: the floor",
     .default_sizes = "8-16M",

@@ -33,8 +33,13 @@ struct smipc_slots smipc_payload_slots(size_t count, size_t bytes)
 
 void smipc_payload_open_send(struct smipc_trial *trial, smipc_image_fn *make_image)
 {
+    trial->send = smipc_buffer_allocate(trial->memory, trial->slots.count * trial->slots.pitch);
+    smipc_payload_fill_send(trial, make_image);
+}
+
+void smipc_payload_fill_send(const struct smipc_trial *trial, smipc_image_fn *make_image)
+{
     const size_t pitch = trial->slots.pitch;
-    trial->send = smipc_buffer_allocate(trial->memory, trial->slots.count * pitch);
     unsigned char *image = smipc_resize(NULL, pitch, 1);
     for (size_t slot = 0; slot < trial->slots.count; slot++) {
         make_image(trial, slot, image);
@@ -109,14 +114,14 @@ static void fill(int rank, size_t slot, unsigned char *image, size_t size)
 
 void smipc_payload_sent(const struct smipc_trial *trial, size_t slot, unsigned char *image)
 {
-    fill(trial->rank, slot, image, trial->slots.pitch);
+    fill(trial->rank, trial->first_slot + slot, image, trial->slots.pitch);
 }
 
 void smipc_payload_delivered(const struct smipc_trial *trial, int source, size_t source_slot,
                              unsigned char *image)
 {
     const struct smipc_slots *slots = &trial->slots;
-    fill(source, source_slot, image, slots->pitch);
+    fill(source, trial->first_slot + source_slot, image, slots->pitch);
     size_t gap = 0;
     for (size_t i = 0; i < slots->piece_count; i++) {
         const size_t piece = slots->piece_offsets != NULL ? (size_t)slots->piece_offsets[i] : 0;

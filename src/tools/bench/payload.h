@@ -19,6 +19,7 @@ struct smipc_slots smipc_payload_slots(size_t count, size_t bytes);
 
 /* Allocates the send buffer and fills it with the images. */
 void smipc_payload_open_send(struct smipc_trial *trial, smipc_image_fn *make_image);
+void smipc_payload_fill_send(const struct smipc_trial *trial, smipc_image_fn *make_image);
 void smipc_payload_open_receive(struct smipc_trial *trial);
 void smipc_payload_erase(const struct smipc_trial *trial);
 

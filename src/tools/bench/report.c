@@ -2,6 +2,7 @@
 
 #include "tools/bench/report.h"
 
+#include "tools/bench/command_line.h"
 #include "tools/bench/fail.h"
 #include "tools/bench/test.h"
 #include "tools/common/json.h"
@@ -52,9 +53,11 @@ static void write_json_head(const struct smipc_report *report, const char *libra
     smipc_json_string(stream, gpu);
     fprintf(stream,
             ",\n \"options\": {\"time\": %g, \"warmup\": %g, \"window\": %zu, \"reuse\": %s, "
-            "\"block\": %zu, \"stride\": %zu, \"grid\": %zu},\n \"results\": [",
+            "\"block\": %zu, \"stride\": %zu, \"grid\": %zu, \"compute\": %g, "
+            "\"allocation\": %zu, \"threads\": \"%s\"},\n \"results\": [",
             options->seconds, options->warmup_seconds, options->window,
-            options->reuse ? "true" : "false", options->block, options->stride, options->grid);
+            options->reuse ? "true" : "false", options->block, options->stride, options->grid,
+            options->compute_seconds, options->allocation, smipc_thread_names[options->threads]);
 }
 
 struct smipc_report smipc_report_open(const struct smipc_options *options, int ranks,

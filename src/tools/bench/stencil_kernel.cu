@@ -20,3 +20,24 @@ extern "C" __global__ void smipc_bench_stencil(struct smipc_stencil_arguments ar
                     *stencil_cell(source, cell - pitch) + *stencil_cell(source, cell + pitch));
     }
 }
+
+/* Stands in for a program's computation, and takes a time in proportion to the rounds. */
+extern "C" __global__ void smipc_bench_busy(struct smipc_busy_arguments arguments)
+{
+    uint32_t value = blockIdx.x * blockDim.x + threadIdx.x;
+    for (uint32_t round = 0; round < arguments.rounds; round++) {
+        value = (value ^ value >> 15) * 1664525U + 1013904223U;
+    }
+    /* Hardly ever true, yet every thread has to do its work to find that out. */
+    if (value == 0) {
+        *smipc_global<uint32_t>(arguments.sink) = arguments.rounds;
+    }
+}
+
+extern "C" __global__ void smipc_bench_touch(struct smipc_touch_arguments arguments)
+{
+    for (uint64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < arguments.words;
+         i += (uint64_t)gridDim.x * blockDim.x) {
+        *smipc_global<uint64_t>(arguments.target + i * sizeof(uint64_t)) ^= arguments.mask;
+    }
+}

@@ -10,7 +10,20 @@ struct smipc_stencil_arguments {
     uint32_t edge;
 };
 
+struct smipc_busy_arguments {
+    uint64_t sink; /* a word that nobody reads */
+    uint32_t rounds;
+};
+
+struct smipc_touch_arguments {
+    uint64_t target;
+    uint64_t words;
+    uint64_t mask; /* 0, but the compiler must not know that */
+};
+
 /* X(name, its argument's type), for every kernel in stencil_kernel.cu. */
-#define SMIPC_BENCH_KERNELS(X) X(smipc_bench_stencil, smipc_stencil_arguments)
+#define SMIPC_BENCH_KERNELS(X)                                                                     \
+    X(smipc_bench_stencil, smipc_stencil_arguments)                                                \
+    X(smipc_bench_busy, smipc_busy_arguments) X(smipc_bench_touch, smipc_touch_arguments)
 
 #endif

@@ -41,23 +41,33 @@ struct smipc_trial {
     MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
     MPI_Request *requests;
     void *mapping;
+    struct smipc_buffer *buffers; /* as many as the point has */
+    size_t first_slot;            /* added to a slot's number, to give it other content */
+    uint32_t rounds;              /* of the kernel that runs beside the messages */
+
+    double timed; /* seconds, to which the iterations of a self-timed test add */
 };
 
 struct smipc_test {
     const char *name;
     const char *summary;
-    const char *default_sizes; /* NULL if it takes no sizes */
-    const char *only_memory;   /* NULL if any will do */
-    size_t element_size;       /* 0 if any size will do, even 0 */
+    const char *default_sizes;  /* NULL if it takes no sizes */
+    const char *default_counts; /* of buffers; NULL if it takes none */
+    const char *only_memory;    /* NULL if any will do */
+    size_t element_size;        /* 0 if any size will do, even 0 */
     bool strided;
     bool paired;
+    bool needs_gpu;  /* even for host memory */
+    bool threaded;   /* starts a thread, which makes no MPI call */
+    bool self_timed; /* only a part of each iteration counts */
     enum smipc_metric metric;
     const struct smipc_test *baseline; /* measured beside it, at the same point */
 
-    void (*open)(struct smipc_trial *trial);
+    void (*open)(struct smipc_trial *trial); /* optional */
     void (*iterate)(struct smipc_trial *trial);
     /* Optional: erases what the warm-up delivered, so that verify judges the timed part. */
     void (*erase)(const struct smipc_trial *trial);
+    /* NULL if no data moves. */
     bool (*verify)(const struct smipc_trial *trial);
 };
 
@@ -72,6 +82,17 @@ extern const struct smipc_test smipc_test_allreduce;
 extern const struct smipc_test smipc_test_alltoall;
 extern const struct smipc_test smipc_test_stencil_rows;
 extern const struct smipc_test smipc_test_stencil_columns;
+extern const struct smipc_test smipc_test_subarray;
+extern const struct smipc_test smipc_test_touched;
+extern const struct smipc_test smipc_test_exchange_busy;
+extern const struct smipc_test smipc_test_exchange_full;
+extern const struct smipc_test smipc_test_step_busy;
+extern const struct smipc_test smipc_test_step_full;
+extern const struct smipc_test smipc_test_buffers;
+extern const struct smipc_test smipc_test_barrier_buffers;
+extern const struct smipc_test smipc_test_first_send;
+extern const struct smipc_test smipc_test_poll;
+extern const struct smipc_test smipc_test_barrier;
 extern const struct smipc_test smipc_test_startup;
 
 /* Ends with NULL. */
