@@ -133,6 +133,7 @@ def draw_lines(figure: Figure, left: float, right: float, chart: LineChart) -> N
         bbox_to_anchor=fraction(figure, left, LEGEND_Y),
         bbox_transform=figure.transFigure,
         ncols=len(chart.series),
+        fontsize=9 if len(chart.series) <= 4 else 7.5,  # or the row would overflow
     )
 
 

@@ -13,38 +13,56 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from . import mps
-from .plan import DEFAULT_SUBSETS, SUBSETS, WORKS
+from .plan import DEFAULT_SUBSETS, FAMILIES, SUBSETS, WORKS
 from .plots import plots
 from .results import Results, failure_of
 from .session import Session
 from .table import ratio_table
-from .transports import LABELS, find_transports
+from .transports import LABELS, find_transports, mvapich
 
 DESCRIPTION = """\
 Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
-results.json, ratios.md and SVG plots. All ranks share one GPU unless --spread is given.
+results.json, ratios.md and SVG plots. The first two are rewritten after each launch.
+All ranks share one GPU unless --spread is given, or the subset is own-gpu.
 The plots need matplotlib 3.6 or later. Without it the rest is still written, and --redraw
 draws them later."""
 
+
+def listed(names: Iterable[str]) -> str:
+    margin = " " * 14
+    return textwrap.fill(" ".join(names), 90, initial_indent=margin, subsequent_indent=margin,
+                         break_on_hyphens=False).lstrip()
+
+
 EPILOG = f"""\
 subsets:
-  by default  {" ".join(DEFAULT_SUBSETS)}
-  on request  {" ".join(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
+  by default  {listed(DEFAULT_SUBSETS)}
+  on request  {listed(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
+  mps         all that start with mps-, which run under a private MPS daemon
+  no-mps      all the others that need a GPU
+  no-gpu      all on host memory, but for ucx-lane
+  In own-gpu each rank sees only its own GPU. A host with one GPU skips it.
 
 transports:
   smipc       smipc-run with its defaults; OMPI_MCA_pml_smipc_* variables apply
   ucx         pml/ucx of --peers, or else of the Open MPI that smipc was built for
   ob1         pml/ob1 of --peers, with btl/sm, and btl/smcuda for GPU memory
   stock       pml/ob1 of the Open MPI that smipc was built for
+  mvapich     MVAPICH of --mvapich, with the program of --mvapich-bench
+  ucc         coll/ucc over pml/ucx of --peers, for GPU collectives only
   smipc-ucx, stock-ucx   the two sides of the subset ucx-lane
 
 examples:
   contrib/compare --prefix ~/smipc --peers ~/openmpi-cuda --mps
   contrib/compare --prefix ~/smipc --only host,rate --rounds 3
+  make -C build smipc-bench-mpich MPICH_PREFIX=~/mvapich
+  contrib/compare --prefix ~/smipc --only mps-latency,mps-overlap --transports smipc,mvapich \\
+      --mvapich ~/mvapich --mvapich-bench build/smipc-bench-mpich
   contrib/compare --redraw comparison/results.json --output plots
 
 exit status: 0 done, whatever the ratios; 1 smipc failed at some point; 2 could not run,
@@ -79,25 +97,35 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--prefix", type=Path, metavar="DIR", help="where smipc is installed (default: on PATH)")
     add("--peers", type=Path, metavar="DIR", help="prefix of a CUDA-aware Open MPI")
+    add("--mvapich", type=Path, metavar="DIR", help="prefix of a CUDA-aware MVAPICH")
+    add("--mvapich-bench", type=Path, metavar="FILE", default=Path("smipc-bench-mpich"),
+        help="smipc-bench as built for it (default: %(default)s)")
     add("--output", type=Path, metavar="DIR", default=Path("comparison"),
         help="folder to write to (default: %(default)s)")
-    add("--only", type=names_from(SUBSETS), metavar="LIST", default=DEFAULT_SUBSETS,
+    add("--only", type=names_from([*SUBSETS, *FAMILIES]), metavar="LIST", default=DEFAULT_SUBSETS,
         help="subsets to run, separated by commas")
+    add("--skip", type=names_from([*SUBSETS, *FAMILIES]), metavar="LIST", default=[],
+        help="subsets to leave out of those")
     add("--transports", type=names_from(list(LABELS)), metavar="LIST", default=list(LABELS),
         help="transports to run (default: all that are installed)")
-    add("--mps", action="store_true", help="add the subset mps, under a private MPS daemon")
+    add("--mps", action="store_true", help="add the subsets mps, under a private MPS daemon")
     add("--spread", action="store_true", help="deal the ranks out over the GPUs")
     add("--reuse", action="store_true", help="one buffer for a whole window, as OSU's tests have")
     add("--rounds", type=count, metavar="N", default=1,
         help="repeat each launch, and take the median (default: %(default)s)")
     add("--time", type=seconds, metavar="SECONDS", default=0.1,
         help="measuring time for each point (default: %(default)s)")
-    add("--timeout", type=seconds, metavar="SECONDS", default=60,
+    add("--timeout", type=seconds, metavar="SECONDS", default=120,
         help="limit for each launch (default: %(default)s)")
+    add("--stall", type=seconds, metavar="SECONDS",
+        help="limit for each point, after which a new launch goes on with the next test "
+             "(default: 20, and ten times --time)")
     add("--mpirun-option", action="append", metavar="WORD", default=[],
-        help="a word for every mpirun, as in --mpirun-option=--use-hwthread-cpus; repeatable")
-    add("--redraw", type=Path, metavar="FILE",
-        help="run nothing; write the table and plots from this results.json")
+        help="a word for each mpirun of Open MPI, as in --mpirun-option=--use-hwthread-cpus; "
+             "repeatable")
+    add("--redraw", type=Path, metavar="FILE", nargs="+",
+        help="run nothing; write the table and plots from this results.json, or from several "
+             "of one machine")
     return parser.parse_args()
 
 
@@ -125,9 +153,22 @@ def describe_machine(smipc_info: Path, spread: bool) -> Results:
     return Results(datetime.date.today().isoformat(), cpu, gpu, info)
 
 
+def expand(names: Iterable[str]) -> set[str]:
+    return {subset for name in names for subset in FAMILIES.get(name, {name})}
+
+
+def load(paths: Sequence[Path]) -> Results:
+    results = Results.load(paths[0])
+    for path in paths[1:]:
+        results.extend(Results.load(path))
+    return results
+
+
 def measure(options: argparse.Namespace) -> Results:
-    subsets = {*options.only, *(["mps"] if options.mps else [])}
-    if "mps" in subsets and shutil.which(mps.CONTROL) is None:
+    subsets = expand([*options.only, *(["mps"] if options.mps else [])]) - expand(options.skip)
+    if not subsets:
+        raise OSError("--skip leaves no subset to run")
+    if subsets & FAMILIES["mps"] and shutil.which(mps.CONTROL) is None:
         raise OSError(f"{mps.CONTROL} is not on PATH; it comes with NVIDIA's driver")
     smipc_run, bench, info = (find_tool(options.prefix, f"smipc-{name}")
                               for name in ("run", "bench", "info"))
@@ -138,9 +179,17 @@ def measure(options: argparse.Namespace) -> Results:
         works = [work for work in works if not work.gpu]
     if not works:
         raise OSError("these subsets need a GPU, and smipc-info finds none")
+    if "own-gpu" in subsets and len(results.info["gpus"]) == 1:
+        reason = "The subset own-gpu was skipped: it needs several GPUs, and this host has one."
+        results.notes.append(reason)
+        works = [work for work in works if work.subset != "own-gpu"]
+        if not works:
+            raise OSError(reason)
 
     installed = find_transports(smipc_run, Path(results.info["build"]["mpirun"]),
                                 options.peers and options.peers.absolute())
+    if options.mvapich:
+        installed["mvapich"] = mvapich(options.mvapich.absolute(), options.mvapich_bench.absolute())
     transports = {name: installed[name] for name in options.transports if name in installed}
     if any(work.gpu for work in works) and not any(
             transport.gpu for name, transport in installed.items() if name != "smipc"):
@@ -150,11 +199,11 @@ def measure(options: argparse.Namespace) -> Results:
 
     output = options.output.absolute()
     (output / "logs").mkdir(parents=True, exist_ok=True)
-    command = [str(bench), "--time", f"{options.time:g}", "--warmup", f"{options.time / 4:g}",
-               *([] if options.spread else ["--device", "0"]),
-               *(["--reuse"] if options.reuse else [])]
-    session = Session(results, output, transports, options.mpirun_option, command, options.rounds,
-                      options.timeout)
+    bench_options = ["--time", f"{options.time:g}", "--warmup", f"{options.time / 4:g}",
+                     *(["--reuse"] if options.reuse else [])]
+    session = Session(results, output, transports, options.mpirun_option, bench, bench_options,
+                      options.spread, options.rounds, options.timeout,
+                      options.stall or 20 + 10 * options.time)
     session.run([work for work in works if not work.mps], {})
     if any(work.mps for work in works):
         with mps.daemon(output / "logs/mps") as environment:
@@ -174,8 +223,8 @@ def publish(results: Results, output: Path) -> None:
     print(table, end="", flush=True)
 
 
-def draw(results: Results, source: Path, output: Path) -> bool:
-    """False if there are plots to draw and no matplotlib; `source` is where the results are."""
+def draw(results: Results, sources: Sequence[Path], output: Path) -> bool:
+    """False if there are plots to draw and no matplotlib; `sources` hold the results."""
     wanted = dict(plots(results))
     if not wanted:
         return True
@@ -185,7 +234,7 @@ def draw(results: Results, source: Path, output: Path) -> bool:
     except ImportError as error:
         reason = str(error).strip().partition("\n")[0]
         again = shlex.join([sys.executable, sys.argv[0],
-                            "--redraw", str(source), "--output", str(output)])
+                            "--redraw", *map(str, sources), "--output", str(output)])
         print(f"compare: no plots were drawn ({reason}); install matplotlib, then run: {again}",
               file=sys.stderr)
         return False
@@ -200,9 +249,9 @@ def main() -> int:
         # As an exception, so that the job and the MPS daemon are stopped on the way out.
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        results = Results.load(options.redraw) if options.redraw else measure(options)
+        results = load(options.redraw) if options.redraw else measure(options)
         publish(results, options.output)
-        drawn = draw(results, options.redraw or options.output / "results.json", options.output)
+        drawn = draw(results, options.redraw or [options.output / "results.json"], options.output)
         if options.redraw and not drawn:
             return 2
     except (OSError, subprocess.SubprocessError) as error:

@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 K = 1 << 10
 M = 1 << 20
 SWEEP = (8, 64, 512, 4 * K, 16 * K, 64 * K, 256 * K, M, 4 * M, 16 * M)
-PEERS = ("ucx", "ob1", "stock")
+MPS_SWEEP = (8, 512, 4 * K, 64 * K, M, 16 * M)
+PEERS = ("ucx", "ob1", "stock", "mvapich")
+COLLECTIVE_PEERS = (*PEERS, "ucc")
+LEVEL = 1 / 1.1  # with a peer, given the noise between launches
 
 
 class Point(NamedTuple):
     test: str
     memory: str
     size: int
+    buffers: int | None = None  # for a test that takes counts, which reports it as its window
 
     def argument(self) -> str:
-        sized = not self.test.startswith(("stencil", "startup"))
-        return f"{self.test}@{self.memory}" + (f"={self.size}" if sized else "")
+        sized = not self.test.startswith(("stencil", "startup")) and self.test != "barrier"
+        return (f"{self.test}@{self.memory}" + (f"={self.size}" if sized else "")
+                + ("" if self.buffers is None else f"/{self.buffers}"))
+
+    def matches(self, record: dict[str, Any]) -> bool:
+        return ((record["test"], record["memory"], record["bytes"]) == self[:3]
+                and self.buffers in (None, record.get("window")))
 
 
 @dataclass(frozen=True)
 class Target:
-    """peer: at least `bound` times as fast as the faster peer. baseline: at most `bound` times
-    the test's own baseline. device: at least `bound` of the figure for cudaMalloc memory."""
+    """peer: at least `bound` times as fast as the fastest peer. baseline: at most `bound` times
+    the test's own baseline. excess: at most `bound` microseconds over it. time: at most `bound`
+    microseconds. device: at least `bound` times as fast as with cudaMalloc memory."""
 
     bound: float
     smallest: int = 0
-    largest: int = 16 * M
-    against: Literal["peer", "baseline", "device"] = "peer"
+    largest: int = 1024 * M
+    against: Literal["peer", "baseline", "excess", "time", "device"] = "peer"
 
 
 @dataclass(frozen=True)
@@ -43,37 +53,80 @@ class Work:
     ranks: int = 2
     subject: str = "smipc"
     peers: tuple[str, ...] = PEERS
+    buffers: int | None = None
+    # What its launch needs: a thread level, or one visible GPU for each rank.
+    setting: Literal["", "funneled", "multiple", "own-gpu"] = ""
 
     @property
     def mps(self) -> bool:
-        return self.subset == "mps"
+        return self.subset.startswith("mps-")
 
     @property
     def gpu(self) -> bool:
         return self.memory != "host"
 
     def point(self, size: int) -> Point:
-        return Point(self.test, self.memory, size)
+        return Point(self.test, self.memory, size, self.buffers)
 
     def target(self, size: int) -> Target | None:
         return next((t for t in self.targets if t.smallest <= size <= t.largest), None)
 
 
 def stencil(subset: str, halo: str, ranks: int, bound: float | None = None) -> Work:
-    title = f"Stencil step, {halo}, {ranks} ranks" + (", MPS" if subset == "mps" else "")
+    title = f"Stencil step, {halo}, {ranks} ranks"
     targets = () if bound is None else (Target(bound, against="baseline"),)
     return Work(subset, title, f"stencil-{halo}", "device", (8 * K,), targets, ranks)
 
 
 def host_collective(test: str) -> Work:
     return Work("host-collectives", f"Host {test}, 4 ranks", test, "host", (8, M),
-                (Target(1 / 1.1),), ranks=4, peers=("stock",))
+                (Target(LEVEL),), ranks=4, peers=("stock",))
 
 
 def ucx_lane(test: str, bound: float) -> Work:
     return Work("ucx-lane", f"Host {test}, UCX lane", test, "host", (8, 64 * K, 4 * M),
                 (Target(bound),), subject="smipc-ucx", peers=("stock-ucx",))
 
+
+def under_mps(work: Work) -> Work:
+    return replace(work, subset=f"mps-{work.subset}", title=f"{work.title}, MPS")
+
+
+def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
+    peers = COLLECTIVE_PEERS if test == "allreduce" else PEERS
+    return Work("own-gpu", f"{title}, one visible GPU", test, "device", sizes, (Target(1),),
+                peers=peers, setting="own-gpu")
+
+
+OVERLAPPED = (8 * K, 1600 * K, 16 * M)
+EXPORTABLE = {"vmm-fd": "Exportable VMM", "vmm-split": "VMM in 20 MiB mappings",
+              "pool-fd": "Exportable pool"}
+
+# What a production job does, measured both with MPS and without.
+PRODUCTION = (
+    Work("overlap", "Exchange beside an 8-block kernel", "exchange-busy", "device",
+         (*OVERLAPPED, 160 * M), (Target(1),)),
+    Work("overlap", "Exchange beside a full GPU", "exchange-full", "device",
+         (*OVERLAPPED, 160 * M)),
+    Work("step", "Step with an 8-block kernel", "step-busy", "device", (*OVERLAPPED, 100 * M),
+         (Target(0.97),)),
+    Work("step", "Step with a full GPU", "step-full", "device", (*OVERLAPPED, 100 * M),
+         (Target(0.97),)),
+    *(Work("memory", f"{name}, {test}", test, memory, (smallest, 16 * M),
+           (Target(0.9, against="device"),), peers=())
+      for memory, name in EXPORTABLE.items()
+      for test, smallest in (("latency", 8), ("bandwidth", 64 * K))),
+    Work("first-send", "Receive from a new allocation", "first-send", "device", (8,),
+         (Target(100, against="time"),)),
+    # Stock Open MPI reaches it without knowing of CUDA.
+    Work("managed", "Managed memory used by the CPU", "touched", "managed-cpu", (64,),
+         (Target(0.5),), peers=("stock",)),
+    Work("managed", "Managed memory used by kernels", "touched", "managed", (64, M)),
+    *(Work("buffers", f"Latency, {count:,} buffers in turn", "buffers", "device", (64 * K,),
+           (Target(1),), buffers=count) for count in (4, 1800)),
+    *(Work("barrier", f"Barrier, {count:,} live buffers", "barrier-buffers", "device", (64 * K,),
+           (Target(2, against="time"),), buffers=count) for count in (0, 100, 1800)),
+)
 
 FLOOR = Work("latency", "Bare CUDA IPC copy", "ipc-copy", "device", SWEEP, peers=())
 
@@ -100,9 +153,10 @@ WORKS = (
     stencil("stencil", "rows", 4, 1.3),
     stencil("stencil", "columns", 4, 1.3),
     Work("collectives", "Device allreduce, 4 ranks", "allreduce", "device",
-         (8, 4 * K, 256 * K, 16 * M), (Target(5, largest=8), Target(100, 16 * M)), ranks=4),
+         (8, 4 * K, 256 * K, 16 * M), (Target(5, largest=8), Target(100, 16 * M)), ranks=4,
+         peers=COLLECTIVE_PEERS),
     Work("collectives", "Device alltoall, 4 ranks", "alltoall", "device", (8, 4 * K, 64 * K, M),
-         (Target(8),), ranks=4),
+         (Target(8),), ranks=4, peers=COLLECTIVE_PEERS),
     Work("host", "Host latency", "latency", "host", (8, 64, 512, 4 * K, 64 * K, M),
          (Target(1, largest=4 * K),)),
     Work("host", "Host bandwidth", "bandwidth", "host", (4 * K, 64 * K, M, 4 * M, 16 * M),
@@ -112,14 +166,40 @@ WORKS = (
     host_collective("allreduce"),
     host_collective("alltoall"),
     Work("startup", "MPI_Init + MPI_Finalize, 16 ranks", "startup", "host", (0,),
-         (Target(1 / 1.1),), ranks=16, peers=("stock",)),
+         (Target(LEVEL),), ranks=16, peers=("stock",)),
     ucx_lane("latency", 1 / 1.15),
     ucx_lane("bandwidth", 0.85),
-    Work("mps", "Device latency, MPS", "latency", "device", (8, 512, 4 * K, 64 * K, M, 16 * M),
-         (Target(1.3, largest=M),)),
-    Work("mps", "Device bandwidth, MPS", "bandwidth", "device", (4 * K, 64 * K, M, 16 * M)),
-    stencil("mps", "rows", 2),
+    Work("threads", "Host latency, MPI_THREAD_MULTIPLE", "latency", "host", (8,), (Target(LEVEL),),
+         setting="multiple"),
+    Work("threads", "MPI_Test beside a busy thread", "poll", "host", (8,), (Target(LEVEL),),
+         setting="funneled"),
+    Work("host-datatypes", "Host subarray latency", "subarray", "host", (256 * K,),
+         (Target(LEVEL),)),
+    Work("host-barrier", "Host barrier, 16 ranks", "barrier", "host", (0,), (Target(LEVEL),),
+         ranks=16),
+    *PRODUCTION,
+    with_own_gpu("Device latency", "latency", 8, 64 * K, 16 * M),
+    with_own_gpu("Device bandwidth", "bandwidth", 64 * K, 16 * M),
+    with_own_gpu("Stencil step, rows", "stencil-rows", 8 * K),
+    with_own_gpu("Device allreduce", "allreduce", 8, 16 * M),
+    *map(under_mps, (
+        Work("latency", "Device latency", "latency", "device", MPS_SWEEP,
+             (Target(2.5, largest=8), Target(2, 64 * K, 64 * K), Target(1.3, largest=M))),
+        Work("bandwidth", "Device bandwidth", "bandwidth", "device", MPS_SWEEP,
+             (Target(15, largest=64 * K), Target(6, M, M))),
+        *(replace(stencil("stencil", halo, 2), targets=(Target(10, against="excess"),))
+          for halo in ("rows", "columns")),
+        Work("collectives", "Device allreduce, 4 ranks", "allreduce", "device",
+             (8, 4 * K, 256 * K, 16 * M), (Target(1),), ranks=4, peers=COLLECTIVE_PEERS),
+        *PRODUCTION,
+    )),
 )
 
 SUBSETS = tuple(dict.fromkeys(work.subset for work in WORKS))
-DEFAULT_SUBSETS = tuple(name for name in SUBSETS if name not in ("ucx-lane", "mps"))
+# Names that stand for several subsets.
+FAMILIES = {
+    "mps": {work.subset for work in WORKS if work.mps},
+    "no-mps": {work.subset for work in WORKS if work.gpu and not work.mps},
+    "no-gpu": {work.subset for work in WORKS if not work.gpu} - {"ucx-lane"},
+}
+DEFAULT_SUBSETS = tuple(name for name in SUBSETS if name not in ("ucx-lane", *FAMILIES["mps"]))

@@ -13,11 +13,21 @@ from .transports import LABELS
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, ORANGE, GREEN = "#0072b2", "#d55e00", "#e69f00", "#009e73"
+PURPLE, SKY = "#cc79a7", "#56b4e9"
 COLORS = {"smipc": BLUE, "smipc-ucx": BLUE, "ucx": VERMILION, "stock-ucx": VERMILION,
-          "ob1": ORANGE, "stock": GREEN}
+          "ob1": ORANGE, "stock": GREEN, "mvapich": PURPLE, "ucc": SKY}
 MUTED = "#656d76"
 
+# MPS comes first: it stands in for a GPU each, as production jobs have.
 HEADLINE = (
+    ("Device latency, MPS", 8, "MPS: latency, 8 B"),
+    ("Device latency, MPS", 64 * K, "MPS: latency, 64 KiB"),
+    ("Device bandwidth, MPS", 64 * K, "MPS: bandwidth, 64 KiB"),
+    ("Device bandwidth, MPS", M, "MPS: bandwidth, 1 MiB"),
+    ("Stencil step, rows, 2 ranks, MPS", 8 * K, "MPS: stencil step, rows"),
+    ("Stencil step, columns, 2 ranks, MPS", 8 * K, "MPS: stencil step, columns"),
+    ("Exchange beside an 8-block kernel, MPS", 16 * M, "MPS: 16 MiB beside a kernel"),
+    ("Device allreduce, 4 ranks, MPS", 16 * M, "MPS: allreduce, 4 ranks, 16 MiB"),
     ("Device latency", 8, "Device latency, 8 B"),
     ("Device bandwidth", 64 * K, "Device bandwidth, 64 KiB"),
     ("Device bandwidth", 16 * M, "Device bandwidth, 16 MiB"),
@@ -25,10 +35,12 @@ HEADLINE = (
     ("Stencil step, columns, 2 ranks", 8 * K, "Stencil step, columns"),
     ("Device allreduce, 4 ranks", 16 * M, "Allreduce, 4 ranks, 16 MiB"),
     ("Device alltoall, 4 ranks", M, "Alltoall, 4 ranks, 1 MiB"),
-    ("Device latency, MPS", 8, "Device latency, MPS, 8 B"),
     ("Host latency", 8, "Host latency, 8 B"),
     ("Host bandwidth", M, "Host bandwidth, 1 MiB"),
 )
+# The chart has no room for these beside the bars for MPS.
+WITHOUT_MPS_ONLY = {"Device bandwidth, 16 MiB", "Stencil step, columns", "Alltoall, 4 ranks, 1 MiB",
+                    "Host bandwidth, 1 MiB"}
 WORK_TITLED = {work.title: work for work in WORKS}
 
 
@@ -84,19 +96,19 @@ def hardware(results: Results, gpu: bool) -> str:
     return results.gpu if gpu and results.gpu else results.cpu
 
 
-def stencil_plot(results: Results) -> Plot | None:
+def stencil_plot(results: Results, subset: str, title: str) -> Plot | None:
     bars = [
         Bar(f"{work.test.removeprefix('stencil-').title()}, {work.ranks} ranks: {LABELS[name]}",
             figure.value / figure.baseline, COLORS[name],
             f"{number(figure.value / figure.baseline)}x ({quantity(figure.value, figure.unit)})")
-        for work in WORKS if work.subset == "stencil" for name in (work.subject, *work.peers)
+        for work in WORKS if work.subset == subset for name in (work.subject, *work.peers)
         if (figure := results.figure(work, work.sizes[0], name)) and figure.baseline
     ]
     if not bars:
         return None
-    chart = BarChart("Stencil step, 1024 x 1024 doubles a rank",
+    chart = BarChart(f"{title}, 1024 x 1024 doubles a rank",
                      "Time relative to the same step with no halo exchange; lower is better", bars)
-    return Plot("Stencil step", hardware(results, gpu=True), [chart], stretch=1.5)
+    return Plot(title, hardware(results, gpu=True), [chart], stretch=1.5)
 
 
 def headline_plot(results: Results) -> Plot | None:
@@ -106,9 +118,13 @@ def headline_plot(results: Results) -> Plot | None:
             if (ratio := results.advantage(WORK_TITLED[title], size))]
     if not bars:
         return None
-    latency = WORK_TITLED["Device latency"]
+    if bars[0].label.startswith("MPS"):
+        bars = [bar for bar in bars if bar.label not in WITHOUT_MPS_ONLY]
+    latency = WORK_TITLED["Device latency, MPS"]
+    if not series_of(results, latency):
+        latency = WORK_TITLED["Device latency"]
     series = series_of(results, latency)
-    chart = BarChart("smipc against the faster peer",
+    chart = BarChart("smipc against the fastest peer",
                      "Times as fast, with two ranks unless stated", bars)
     return Plot("smipc and its peers", hardware(results, gpu=True),
                 [LineChart(latency, series), chart] if series else [chart])
@@ -116,7 +132,9 @@ def headline_plot(results: Results) -> Plot | None:
 
 def plots(results: Results) -> Iterator[tuple[str, Plot]]:
     """The file name and the content of each plot that the results allow."""
-    for name, plot in (("headline", headline_plot(results)), ("stencil", stencil_plot(results))):
+    for name, plot in (("headline", headline_plot(results)),
+                       ("stencil", stencil_plot(results, "stencil", "Stencil step")),
+                       ("stencil-mps", stencil_plot(results, "mps-stencil", "Stencil step, MPS"))):
         if plot is not None:
             yield f"{name}.svg", plot
     for work in WORKS:

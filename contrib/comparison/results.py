@@ -8,9 +8,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .plan import Point, Work
+from .plan import Work
 
 SCHEMA = 1
+
+
+def replace_file(path: Path, text: str) -> None:
+    """In one step, so that a run that is killed leaves a whole file."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
 
 
 @dataclass
@@ -26,6 +33,7 @@ class Launch:
     mpi: str | None = None  # None if the job ended before MPI_Init returned
     # smipc-bench's records; a point without a figure has test, memory, bytes and "failure".
     results: list[dict[str, Any]] = field(default_factory=list)
+    setting: str = ""  # as in Work
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,12 @@ class Results:
     launches: list[Launch] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1) + "\n")
+        replace_file(path, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1) + "\n")
+
+    def extend(self, other: Results) -> None:
+        self.gpu = self.gpu or other.gpu
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.launches += other.launches
 
     @staticmethod
     def load(path: Path) -> Results:
@@ -63,9 +76,10 @@ class Results:
         records = [
             record
             for launch in self.launches
-            if (launch.transport, launch.ranks, launch.mps) == (transport, work.ranks, work.mps)
+            if (launch.transport, launch.ranks, launch.mps, launch.setting)
+            == (transport, work.ranks, work.mps, work.setting)
             for record in launch.results
-            if Point(record["test"], record["memory"], record["bytes"]) == work.point(size)
+            if work.point(size).matches(record)
         ]
         if not records:
             return None
@@ -81,7 +95,7 @@ class Results:
         return outcome if isinstance(outcome, Figure) else None
 
     def advantage(self, work: Work, size: int) -> float | None:
-        """How many times as fast smipc is as the faster of the peers that gave a figure."""
+        """How many times as fast smipc is as the fastest of the peers that gave a figure."""
         own = self.figure(work, size, work.subject)
         peers = [f.value for peer in work.peers if (f := self.figure(work, size, peer))]
         if own is None or not peers:

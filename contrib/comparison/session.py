@@ -14,25 +14,42 @@ from pathlib import Path
 from typing import Any
 
 from .plan import Point, Work
-from .results import Launch, Results
+from .results import Launch, Results, replace_file
+from .table import ratio_table
 from .transports import Launcher, Transport
 
 STARTUP_LAUNCHES = 3  # a launch gives only one sample of it
-RELAUNCHES = 2  # after a crash, for the points that follow it
+RELAUNCHES = 2  # after a crash or a hang, for the points that follow it
 GRACE_SECONDS = 5
+WATCH_SECONDS = 0.25
+OWN_GPU = Path(__file__).absolute().with_name("own-gpu")
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
-def run_job(launch: Launch, log: Path, timeout: float) -> int | None:
-    """Returns the exit status, or None after a timeout."""
+def watch(job: subprocess.Popen[bytes], report: Path, timeout: float, stall: float) -> int | str:
+    start = grown = time.monotonic()
+    size = 0
+    while True:
+        try:
+            return job.wait(WATCH_SECONDS)
+        except subprocess.TimeoutExpired:
+            now = time.monotonic()
+        if report.exists() and report.stat().st_size != size:
+            size, grown = report.stat().st_size, now
+        if now - start >= timeout:
+            return "timed out"
+        if now - grown >= stall:
+            return "hung"
+
+
+def run_job(launch: Launch, log: Path, report: Path, timeout: float, stall: float) -> int | str:
+    """Returns the exit status, or why the job was ended."""
     with log.open("w") as stream:
         job = subprocess.Popen(launch.command, env={**os.environ, **AS_ROOT, **launch.environment},
                                stdin=subprocess.DEVNULL, stdout=stream, stderr=stream,
                                start_new_session=True)
     try:
-        return job.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
+        return watch(job, report, timeout, stall)
     finally:
         if job.poll() is None:
             job.terminate()  # lets mpirun end its ranks and remove their files
@@ -43,13 +60,15 @@ def run_job(launch: Launch, log: Path, timeout: float) -> int | None:
                 job.wait()
 
 
-def placement(ranks: int) -> list[str]:
+def placement(ranks: int, hydra: bool = False) -> list[str]:
     """Open MPI 5 stops binding ranks under --oversubscribe and 4.1 does not, so the option would
-    handicap a peer wherever it is not needed."""
+    handicap a peer wherever it is not needed. Hydra binds none unless it is told to."""
     cores = set()
     for cpu in os.sched_getaffinity(0):
         siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.add(siblings.read_text() if siblings.exists() else str(cpu))
+    if hydra:
+        return ["-n", str(ranks), *([] if ranks > len(cores) else ["-bind-to", "core"])]
     return ["-n", str(ranks), *(["--oversubscribe"] if ranks > len(cores) else [])]
 
 
@@ -66,8 +85,19 @@ def take_report(path: Path) -> dict[str, Any]:
 
 
 def failed(points: Sequence[Point], failure: str) -> list[dict[str, Any]]:
-    return [{"test": point.test, "memory": point.memory, "bytes": point.size, "failure": failure}
+    return [{"test": point.test, "memory": point.memory, "bytes": point.size, "failure": failure,
+             **({} if point.buffers is None else {"window": point.buffers})}
             for point in points]
+
+
+def points_of(work: Work, name: str) -> list[Point]:
+    """Those that a transport measures for a work, with any that its targets refer to."""
+    if name not in (work.subject, *work.peers):
+        return []
+    points = [work.point(size) for size in work.sizes]
+    if name == work.subject and any(target.against == "device" for target in work.targets):
+        points = [*(point._replace(memory="device") for point in points), *points]
+    return points
 
 
 @dataclass
@@ -76,16 +106,20 @@ class Session:
     output: Path
     transports: dict[str, Transport]
     mpirun_options: list[str]
-    bench_command: list[str]
+    bench: Path
+    bench_options: list[str]
+    spread: bool
     rounds: int
     timeout: float
+    stall: float
 
     def run(self, works: Sequence[Work], environment: dict[str, str]) -> None:
         """Works that can share a launch do, since starting one costs seconds on a GPU."""
-        groups: dict[tuple[int, bool, bool], list[Work]] = {}
+        groups: dict[tuple[int, bool, str, bool], list[Work]] = {}
         for work in works:
-            groups.setdefault((work.ranks, work.gpu, work.test == "startup"), []).append(work)
-        for (_, _, startup), group in groups.items():
+            key = (work.ranks, work.gpu, work.setting, work.test == "startup")
+            groups.setdefault(key, []).append(work)
+        for (*_, startup), group in groups.items():
             jobs = self._jobs(group)
             for _ in range(self.rounds * (STARTUP_LAUNCHES if startup else 1)):
                 for name, launcher, points in jobs:
@@ -93,12 +127,18 @@ class Session:
                     self._measure(name, extended, group[0], points)
                 jobs = jobs[1:] + jobs[:1]  # no transport always goes first
 
+    def save(self) -> None:
+        self.results.save(self.output / "results.json")
+        replace_file(self.output / "ratios.md", ratio_table(self.results))
+
     def _jobs(self, group: Sequence[Work]) -> list[tuple[str, Launcher, list[Point]]]:
         jobs = []
         for name, transport in self.transports.items():
             launcher = transport.gpu if group[0].gpu else transport.host
-            points = [work.point(size) for work in group if name in (work.subject, *work.peers)
-                      for size in work.sizes]
+            points = list(dict.fromkeys(point for work in group for point in points_of(work, name)))
+            if launcher is None and group[0].gpu:
+                launcher = transport.host
+                points = [point for point in points if point.memory == "managed-cpu"]
             points.sort(key=lambda point: point.test != "ipc-copy")  # smipc-bench's own order
             if launcher is not None and points:
                 jobs.append((name, launcher, points))
@@ -106,39 +146,58 @@ class Session:
 
     def _measure(self, name: str, launcher: Launcher, work: Work, points: list[Point]) -> None:
         for relaunches_left in range(RELAUNCHES, -1, -1):
-            launch = self._launch(name, launcher, work, points)
+            launch, ending = self._launch(name, launcher, work, points)
             missing, points = points[len(launch.results):], []
-            if launch.status is None:
-                launch.results += failed(missing[:1], "timed out") + failed(missing[1:], "not run")
-            elif launch.mpi is None:
+            if launch.mpi is None and ending == "crashed":
                 launch.results += failed(missing, "did not start")
-            elif relaunches_left == 0:
-                launch.results += failed(missing[:1], "crashed") + failed(missing[1:], "not run")
             else:
-                launch.results += failed(missing[:1], "crashed")
-                points = missing[1:]
-            self.results.launches.append(launch)
-            self.results.save(self.output / "results.json")
+                launch.results += failed(missing[:1], ending)
+                if launch.mpi is None or ending == "timed out" or relaunches_left == 0:
+                    launch.results += failed(missing[1:], "not run")
+                else:
+                    # The other sizes of a test that hung would each cost as long a wait.
+                    alike = [point for point in missing[1:]
+                             if ending == "hung" and point[:2] == missing[0][:2]]
+                    launch.results += failed(alike, "not run")
+                    points = [point for point in missing[1:] if point not in alike]
+            self.save()
             if not points:
                 return
 
-    def _launch(self, name: str, launcher: Launcher, work: Work, points: list[Point]) -> Launch:
+    def _command(self, name: str, launcher: Launcher, work: Work) -> list[str]:
+        own_bench = self.transports[name].bench
+        words = [*launcher.command, *(placement(work.ranks, hydra=True) if own_bench
+                                      else [*placement(work.ranks), *self.mpirun_options])]
+        if work.setting == "own-gpu":
+            words += ["sh", str(OWN_GPU), str(len(self.results.info["gpus"]))]
+        return [*words, str(own_bench or self.bench), *self.bench_options,
+                *([] if self.spread else ["--device", "0"]),
+                *(["--threads", work.setting] if work.setting in ("funneled", "multiple") else [])]
+
+    def _launch(self, name: str, launcher: Launcher, work: Work,
+                points: list[Point]) -> tuple[Launch, str]:
+        """Also returns the word for what befell the first point without a result, if any."""
         log = f"logs/{len(self.results.launches) + 1:03}-{name}.log"
         report_path = self.output / "logs/report.json"
         report_path.unlink(missing_ok=True)
-        command = [*launcher.command, *placement(work.ranks), *self.mpirun_options,
-                   *self.bench_command, "--format", "json", "--output", str(report_path),
-                   *(point.argument() for point in points)]
-        launch = Launch(name, work.ranks, work.mps, command, launcher.environment, log)
+        command = [*self._command(name, launcher, work), "--format", "json",
+                   "--output", str(report_path), *(point.argument() for point in points)]
+        launch = Launch(name, work.ranks, work.mps, command, launcher.environment, log,
+                        setting=work.setting)
         start = time.monotonic()
-        launch.status = run_job(launch, self.output / log, self.timeout)
-        launch.seconds = round(time.monotonic() - start, 2)
-        report = take_report(report_path)
-        launch.mpi, launch.results = report["mpi"], report["results"]
+        try:
+            outcome = run_job(launch, self.output / log, report_path, self.timeout, self.stall)
+            launch.status = outcome if isinstance(outcome, int) else None
+        finally:  # an interrupted launch keeps the points that it finished
+            launch.seconds = round(time.monotonic() - start, 2)
+            report = take_report(report_path)
+            launch.mpi, launch.results = report["mpi"], report["results"]
+            self.results.launches.append(launch)
+            self.save()
 
-        ending = "timed out" if launch.status is None else f"exit status {launch.status}"
+        ending = outcome if launch.status is None else f"exit status {launch.status}"
         trouble = "" if launch.status == 0 else f"; {ending}, see {self.output / log}"
-        print(f"{name}: {work.ranks} ranks, {'GPU' if work.gpu else 'host'}"
-              f"{', MPS' if work.mps else ''}: {len(launch.results)} of {len(points)} points in "
-              f"{launch.seconds:.1f} s{trouble}", file=sys.stderr)
-        return launch
+        facts = filter(None, ["GPU" if work.gpu else "host", work.mps and "MPS", work.setting])
+        print(f"{name}: {work.ranks} ranks, {', '.join(facts)}: {len(launch.results)} of "
+              f"{len(points)} points in {launch.seconds:.1f} s{trouble}", file=sys.stderr)
+        return launch, outcome if isinstance(outcome, str) else "crashed"

@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import replace
 
-from .plan import PEERS, WORKS, Target, Work
+from .plan import COLLECTIVE_PEERS, WORKS, Target, Work
 from .results import Figure, Results
 from .transports import LABELS
 
@@ -56,6 +56,13 @@ def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str,
     """The target in words, and whether it is met."""
     own = results.figure(work, size, work.subject)
     bound = f"{target.bound:.2f}".rstrip("0").rstrip(".")
+    if target.against in ("excess", "time"):
+        words = f"≤ {bound} µs" + (" over no exchange" if target.against == "excess" else "")
+        floor = own.baseline if own and target.against == "excess" else 0
+        if own is None or floor is None:
+            return words, "no figure"
+        shown = f": {own.value - floor:+,.1f} µs" if floor else ""
+        return words, ("met" if own.value - floor <= target.bound else "MISSED") + shown
     if target.against == "peer":
         words, ratio = f"≥ {bound}x", results.advantage(work, size)
     elif target.against == "baseline":
@@ -65,6 +72,8 @@ def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str,
         device = results.figure(replace(work, memory="device"), size, work.subject)
         words = f"≥ {bound}x cudaMalloc"
         ratio = own.value / device.value if own and device else None
+        if ratio and own.unit == "us":
+            ratio = 1 / ratio
     if ratio is None:
         return words, "no figure"
     met = ratio <= target.bound if target.against == "baseline" else ratio >= target.bound
@@ -82,13 +91,14 @@ def row(results: Results, work: Work, size: int) -> list[str] | None:
     advantage = results.advantage(work, size)
     target = work.target(size)
     return [work.title, size_label(size), cell(results.outcome(work, size, work.subject)),
-            *(peers.get(name, "") for name in PEERS),
+            *(peers.get(name, "") for name in COLLECTIVE_PEERS),
             f"{number(advantage)}x" if advantage else "",
             *(judge(results, work, size, target) if target else ("", ""))]
 
 
 def ratio_table(results: Results) -> str:
-    head = ["Work", "Size", "smipc", *(LABELS[name] for name in PEERS), "Ratio", "Target", "Result"]
+    head = ["Work", "Size", "smipc", *(LABELS[name] for name in COLLECTIVE_PEERS),
+            "Ratio", "Target", "Result"]
     rows = [cells for work in WORKS for size in work.sizes if (cells := row(results, work, size))]
     columns = [list(column) for column in zip(head, *rows) if any(column[1:])]
     for column in columns:
@@ -97,7 +107,7 @@ def ratio_table(results: Results) -> str:
         column[:] = [text.ljust(width) if left else text.rjust(width) for text in column]
         column.insert(1, "-" * width if left else "-" * (width - 1) + ":")
 
-    libraries = {(launch.transport, launch.mpi.split(",")[0])
+    libraries = {(launch.transport, re.split("[,\n]", launch.mpi)[0])
                  for launch in results.launches if launch.mpi}
     hardware = ", ".join(filter(None, [results.gpu, results.cpu]))
     lines = [

@@ -13,6 +13,8 @@ LABELS = {
     "ucx": "pml/ucx",
     "ob1": "pml/ob1",
     "stock": "stock ob1",
+    "mvapich": "MVAPICH",
+    "ucc": "UCC",
     "smipc-ucx": "smipc, UCX lane",
     "stock-ucx": "stock pml/ucx",
 }
@@ -26,8 +28,9 @@ class Launcher:
 
 @dataclass(frozen=True)
 class Transport:
-    host: Launcher
+    host: Launcher | None
     gpu: Launcher | None  # None if it would crash on a device pointer
+    bench: Path | None = None  # its own build of smipc-bench, for a library with MPICH's ABI
 
 
 def mca(**parameters: str) -> list[str]:
@@ -73,6 +76,29 @@ class OpenMpi:
         return Transport(Launcher(command, {**self.environment, "UCX_TLS": "sm,self"}),
                          gpu if self.cuda else None)
 
+    def ucc(self) -> Transport | None:
+        """Without its CUDA modules, UCC would leave the collectives to pml/ucx."""
+        ucx = self.ucx()
+        modules = Path(self.mpirun).parent.parent / "lib/ucc"
+        if ("coll:ucc" not in self.components or ucx is None or ucx.gpu is None
+                or not any(modules.glob("libucc_tl_cuda.so*"))):
+            return None
+        command = [*ucx.gpu.command, *mca(coll_ucc_enable="1", coll_ucc_priority="100")]
+        return Transport(None, Launcher(command, {**ucx.gpu.environment, "UCC_LOG_LEVEL": "error"}))
+
+
+def mvapich(prefix: Path, bench: Path) -> Transport:
+    hydra = prefix / "bin/mpiexec.hydra"
+    if not hydra.exists():
+        raise OSError(f"{prefix} is not the prefix of an MVAPICH: it has no bin/mpiexec.hydra")
+    if not bench.is_file():
+        raise OSError(f"{bench} is missing; in smipc's build folder, run make smipc-bench-mpich "
+                      "with MPICH_PREFIX set to MVAPICH's prefix")
+    command = [str(hydra), "-launcher", "fork"]
+    host, gpu = (Launcher(command, {"MVP_ENABLE_GPU": on, "MPIR_CVAR_ENABLE_GPU": on})
+                 for on in "01")
+    return Transport(host, gpu, bench)
+
 
 def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[str, Transport]:
     """`mpirun` belongs to the Open MPI that smipc was built for; `peers` is another's prefix."""
@@ -85,6 +111,7 @@ def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[s
         "ucx": (other or stock).ucx(),
         "ob1": other.ob1() if other else None,
         "stock": stock.ob1(),
+        "ucc": other.ucc() if other else None,
         "smipc-ucx": Transport(lane, None),
         "stock-ucx": stock.ucx(),
     }

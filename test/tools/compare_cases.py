@@ -22,6 +22,7 @@ import json, os, sys, time
 words = sys.argv[1:]
 at = words.index("--output")
 pml = words[words.index("pml") + 1] if "pml" in words else "smipc"
+pml = "mvapich" if "-launcher" in words else pml
 with open(words[at + 1], "w") as report:
     report.write('{"mpi": "Stand-in", "results": [')
     for index, point in enumerate(words[at + 2:]):
@@ -31,14 +32,15 @@ with open(words[at + 1], "w") as report:
         if f"{pml} {point}" == os.environ.get("HANG_AT"):
             open("hanging", "w").close()
             time.sleep(600)
+        point, _, count = point.partition("/")
         test, memory, size = (point + "=8192").replace("=", "@").split("@")[:3]
         report.write("," * (index > 0) + json.dumps({
-            "test": test, "memory": memory, "bytes": int(size), "median": 100, "unit": "us",
-            "baseline": None, "verified": True}))
+            "test": test, "memory": memory, "bytes": int(size), "median": 100 + int(count or 0),
+            "unit": "us", "window": int(count or 1), "baseline": None, "verified": True}))
     report.write("]}")
 """
 
-OMPI_INFO = 'print("mca:pml:ucx:version:\\nmca:btl:smcuda:version:")'
+OMPI_INFO = 'print("mca:pml:ucx:version:\\nmca:btl:smcuda:version:\\nmca:coll:ucc:version:")'
 
 MPS_CONTROL = """
 import os, sys
@@ -55,12 +57,13 @@ AWKWARD = '<b>GPU</b> & "co" | *1* \x01 $x^2$ $\\nonsense$ \\$ --> \u663e'
 STORED = Path(__file__).with_name("compare-schema1.json")
 
 
-def stand_ins(context: Context) -> Path:
+def stand_ins(context: Context, gpus: int = 1) -> Path:
     """A prefix that serves as smipc's, as the stock Open MPI's and as the peers'."""
     folder = context.tmp / "stand in's $prefix/bin"
     folder.mkdir(parents=True)
-    info = {"build": {"mpirun": str(folder / "mpirun")}, "gpus": [{"name": "Stand-in"}]}
+    info = {"build": {"mpirun": str(folder / "mpirun")}, "gpus": [{"name": "Stand-in"}] * gpus}
     for name, text in {"mpirun": LAUNCHER, "smipc-run": LAUNCHER, "smipc-bench": "",
+                       "mpiexec.hydra": LAUNCHER, "smipc-bench-mpich": "",
                        "ompi_info": OMPI_INFO, "smipc-info": f"print({json.dumps(info)!r})",
                        "nvidia-cuda-mps-control": MPS_CONTROL}.items():
         (folder / name).write_text(f"#!{sys.executable}\n{text}")
@@ -105,6 +108,7 @@ def no_matplotlib(context: Context) -> Path:
 def real_launches(context: Context) -> None:
     context.run(compare(context, "--prefix", context.bin.parent, "--time", "0.001",
                         "--only", "host-collectives,stencil", "--timeout", "100",
+                        "--stall", "100",
                         "--mpirun-option=--bind-to", "--mpirun-option=none"),
                 env={"CUDA_VISIBLE_DEVICES": ""}, expect=["no usable GPU"])
     expect([(launch["transport"], launch["status"], len(launch["results"]))
@@ -136,6 +140,52 @@ def failing_peers(context: Context) -> None:
     expect([row["pml/ucx"] for row in table(context).values()], ["crashed"] * 3 + ["not run"] * 7)
 
 
+def hanging_peer(context: Context) -> None:
+    """It loses the test at which it hangs, and goes on with the next."""
+    prefix = stand_ins(context)
+    context.run(compare(context, "--prefix", prefix, "--only", "managed,first-send,barrier",
+                        "--transports", "ucx", "--stall", "3"),
+                env={"HANG_AT": "ucx touched@managed=64", "PYTHONPATH": no_matplotlib(context)})
+    expect([row["pml/ucx"] for row in table(context).values()],
+           ["100 µs", "hung", "not run", "100 µs", "200 µs", "1.90 ms"])
+
+
+def more_peers(context: Context) -> None:
+    prefix = stand_ins(context)
+    (prefix / "lib/ucc").mkdir(parents=True)
+    (prefix / "lib/ucc/libucc_tl_cuda.so").touch()
+    bench = prefix / "bin/smipc-bench-mpich"
+    context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--mvapich", prefix,
+                        "--mvapich-bench", bench, "--only", "buffers,collectives,own-gpu",
+                        "--transports", "smipc,mvapich,ucc", "--mpirun-option=--for-open-mpi"),
+                env={"CRASH_AT": "mvapich buffers@device=65536/4",
+                     "PYTHONPATH": no_matplotlib(context)}, expect=["own-gpu was skipped"])
+    expect([(launch["transport"], launch["ranks"]) for launch in launches(context)],
+           [("smipc", 4), ("mvapich", 4), ("ucc", 4), ("smipc", 2), ("mvapich", 2), ("mvapich", 2)])
+    for launch in launches(context):
+        hydra = launch["transport"] == "mvapich"
+        expect((str(bench) in launch["command"], "--for-open-mpi" in launch["command"]),
+               (hydra, not hydra))
+    rows = table(context)
+    expect([rows[f"Latency, {count} buffers in turn", "64 KiB"]["MVAPICH"]
+            for count in ("4", "1,800")], ["crashed", "1.90 ms"])
+    expect(rows["Device allreduce, 4 ranks", "8 B"]["UCC"], "100 µs")
+
+
+def own_gpu(context: Context) -> None:
+    prefix = stand_ins(context, gpus=2)
+    context.run(compare(context, "--prefix", prefix, "--only=own-gpu", "--transports=ucx"),
+                env={"PYTHONPATH": no_matplotlib(context)}, reject=["skipped"])
+    expect({title.partition(", one ")[2] for title, _ in table(context)}, {"visible GPU"})
+    (command,) = (launch["command"] for launch in launches(context))
+    wrapper = command[command.index("sh"):command.index(str(prefix / "bin/smipc-bench"))]
+    for variable, rank, before, after in (("OMPI_COMM_WORLD_LOCAL_RANK", 1, None, "1"),
+                                          ("MPI_LOCALRANKID", 2, None, "0"),
+                                          ("MPI_LOCALRANKID", 3, "5,GPU-a", "GPU-a")):
+        context.run([*wrapper, "printenv", "CUDA_VISIBLE_DEVICES"], expect=[f"^{after}$"],
+                    env={variable: rank, "CUDA_VISIBLE_DEVICES": before})
+
+
 def binding(context: Context) -> None:
     """--oversubscribe, which unbinds the ranks of Open MPI 5, is given only where it is needed."""
     program = ("import os; from comparison.session import placement;"
@@ -151,17 +201,19 @@ def mps_daemon(context: Context) -> None:
     context.run(command, env={"PATH": prefix / "bin"})
     expect(requests.read_text().split(), ["-d", "get_server_list", "quit"])
     expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
-           [False, True])
+           [False, True, True])
 
     requests.unlink()
     process = context.start(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command],
                             env={"PATH": f"{prefix}/bin:{os.defpath}",
-                                 "HANG_AT": "ucx latency@device=8"})
+                                 "HANG_AT": "ucx latency@device=512"})
     while not (context.tmp / "hanging").exists():
         check(process.wait(0.05) is None, "compare ended before it was interrupted")
     os.kill(int((context.tmp / "pid").read_text()), signal.SIGTERM)
     context.finish(process).require(128 + signal.SIGTERM)
     expect(requests.read_text().split(), ["-d", "quit"])
+    expect(len(launches(context)[-1]["results"]), 1)
+    expect(table(context)["Device latency, MPS", "8 B"]["pml/ucx"], "100 µs")
 
 
 def write_invented(context: Context) -> None:
@@ -198,6 +250,40 @@ def ratios(context: Context) -> None:
         ("Stencil step, rows, 2 ranks", "8 KiB"): ("220 µs", "8.00x", "met: 1.10x"),
     })
     expect(rows["Device latency", "8 B"]["stock ob1"], "wrong data")
+
+
+def write_invented_mps(context: Context) -> None:
+    def launch(transport: str, latency: float) -> dict[str, Any]:
+        points = [*(("latency", "device", size, latency, None) for size in (8, 512, 4096)),
+                  ("latency", "vmm-fd", 8, latency * 2, None),
+                  ("stencil-rows", "device", 8192, 20 + latency, 20),
+                  ("first-send", "device", 8, 101, None)]
+        names = ("test", "memory", "bytes", "median", "baseline")
+        return {"transport": transport, "ranks": 2, "mps": True, "command": [], "environment": {},
+                "log": "", "status": 0, "mpi": "Invented",
+                "results": [{**dict(zip(names, point)), "unit": "us", "verified": True}
+                            for point in points]}
+
+    raw = {"schema": 1, "date": "2000-01-01", "cpu": "CPU", "gpu": "GPU", "info": {},
+           "launches": [launch("smipc", 5), launch("ucx", 20), launch("mvapich", 15)]}
+    (context.tmp / "mps.json").write_text(json.dumps(raw))
+
+
+def mps_leads(context: Context) -> None:
+    need_matplotlib(context)
+    write_invented(context)
+    write_invented_mps(context)
+    context.run(compare(context, "--redraw", "raw.json", "mps.json"))
+    rows = table(context)
+    expect([(rows[key]["Ratio"], rows[key]["Result"]) for key in (
+        ("Device latency", "8 B"), ("Device latency, MPS", "8 B"),
+        ("Stencil step, rows, 2 ranks, MPS", "8 KiB"), ("Exportable VMM, latency, MPS", "8 B"),
+        ("Receive from a new allocation, MPS", "8 B"))],
+           [("8.00x", "MISSED"), ("3.00x", "met"), ("1.40x", "met: +5.0 µs"),
+            ("", "MISSED: 0.500x"), ("1.00x", "MISSED")])
+    texts = plot_texts(context)["headline.svg"]
+    check("Device latency, MPS" in texts and "MVAPICH" in texts, str(texts))
+    check(texts.index("MPS: latency, 8 B") < texts.index("Device latency, 8 B"), str(texts))
 
 
 def plots(context: Context) -> None:
@@ -283,6 +369,9 @@ def bad_arguments(context: Context) -> None:
         ("--prefix", "nowhere"): "smipc-run was not found",
         ("--prefix", prefix, "--peers", "nowhere"): "no bin/mpirun",
         ("--prefix", prefix, "--transports", "ob1"): "none of these transports",
+        ("--prefix", prefix, "--only", "own-gpu"): "needs several GPUs",
+        ("--prefix", prefix, "--mvapich", prefix): "make smipc-bench-mpich",
+        ("--only", "mps-step", "--skip", "mps"): "leaves no subset",
         ("--redraw", "other.json"): "not a results.json",
     }
     for arguments, complaint in complaints.items():
@@ -292,6 +381,10 @@ def bad_arguments(context: Context) -> None:
 CASES = [
     Case("compare-real-launches", function=real_launches, timeout=240),
     Case("compare-failing-peers", function=failing_peers),
+    Case("compare-hanging-peer", function=hanging_peer),
+    Case("compare-more-peers", function=more_peers),
+    Case("compare-own-gpu", function=own_gpu),
+    Case("compare-mps-leads", function=mps_leads),
     Case("compare-binding", function=binding),
     Case("compare-mps-daemon", function=mps_daemon),
     Case("compare-ratios", function=ratios),
