@@ -359,6 +359,20 @@ def without_matplotlib(context: Context) -> None:
     context.run(command, env={**hidden, "CRASH_AT": "smipc"}, status=1, reject=["Traceback"])
 
 
+def gpu_check_mps(context: Context) -> None:
+    """The daemon serves the steps between mps and no-mps, and goes even if a step ends the run."""
+    prefix = stand_ins(context)
+    shown = "run:printenv CUDA_MPS_PIPE_DIRECTORY"
+    result = context.run(
+        [context.source / "contrib/gpu-check", ".", "mps", shown, "no-mps", shown, "own-gpu", "mps",
+         "build"], status=1, expect=["own-gpu is skipped", f"failed steps: '{shown}' 'build'$"],
+        env={"PATH": f"{prefix}/bin:{os.defpath}", "WORK": context.tmp / "work",
+             "CUDA_VISIBLE_DEVICES": "0", "CUDA_MPS_PIPE_DIRECTORY": None})
+    (pipes,) = re.findall(r"^/.*smipc-mps-.*$", result.output, re.MULTILINE)
+    check(not Path(pipes).exists(), f"{pipes} is left")
+    expect((context.tmp / "mps-requests").read_text().splitlines(), ["-d", "quit -t 5"] * 2)
+
+
 def bad_arguments(context: Context) -> None:
     prefix = stand_ins(context)
     (context.tmp / "other.json").write_text("[]")
@@ -385,6 +399,7 @@ CASES = [
     Case("compare-more-peers", function=more_peers),
     Case("compare-own-gpu", function=own_gpu),
     Case("compare-mps-leads", function=mps_leads),
+    Case("gpu-check-mps", function=gpu_check_mps),
     Case("compare-binding", function=binding),
     Case("compare-mps-daemon", function=mps_daemon),
     Case("compare-ratios", function=ratios),
