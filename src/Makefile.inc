@@ -52,8 +52,8 @@ engine_sources = \
     src/p2p/receive.c src/p2p/receive.h \
     src/p2p/rendezvous.c src/p2p/rendezvous.h \
     src/p2p/request.c src/p2p/request.h \
-    src/p2p/revoke.c src/p2p/revoke.h \
     src/p2p/send.c src/p2p/send.h \
+    src/p2p/sharing.c src/p2p/sharing.h \
     src/p2p/slot.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/wire.h \
@@ -76,20 +76,27 @@ cuda_sources = \
     src/device/copy_engines/dma.c \
     src/device/copy_engines/kernel.c \
     src/device/copy_engines/table.h \
+    src/device/copy_engines/waiter.c \
     src/device/device.c src/device/device.h \
     src/device/driver.c src/device/driver.h \
     src/device/export.c src/device/export.h \
     src/device/import.c src/device/import.h \
     src/device/kernel_module.c src/device/kernel_module.h \
+    src/device/kernel_stream.c src/device/kernel_stream.h \
     src/device/libcuda.c src/device/libcuda.h \
     src/device/memory.c src/device/memory.h \
     src/device/nvtx.c src/device/nvtx.h \
     src/device/owner.c src/device/owner.h \
+    src/device/peer_gpu.c src/device/peer_gpu.h \
     src/device/queue.c src/device/queue.h \
+    src/device/shareable.c src/device/shareable.h \
     src/device/state.h \
     src/device/submit.c src/device/submit.h \
-    src/device/view.c src/device/view.h
-kernel_sources = src/device/kernel_memory.cuh src/device/kernels.cu src/device/reduce.cuh
+    src/device/view.c src/device/view.h \
+    src/device/waiter.c src/device/waiter.h
+kernel_sources = \
+    src/device/copy_range.cuh src/device/gate.cuh src/device/kernel_memory.cuh \
+    src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
 EXTRA_DIST += $(kernel_sources)
 
 engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
@@ -138,7 +145,8 @@ src_smipc_ucx_la_LIBADD = $(UCX_LIBS)
 component_LTLIBRARIES += src/mca_pml_smipc.la
 src_mca_pml_smipc_la_SOURCES = \
     src/mca/compat.h src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
-    src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c
+    src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/pml/waits.c
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy
 src_mca_pml_smipc_la_LIBADD = src/libsmipc.la $(MPI_LIBS)

@@ -140,6 +140,21 @@ static uint64_t await(const _Atomic uint64_t *word, uint64_t least, smipc_wait_f
     return value;
 }
 
+/* Declining a collective tells the others that this rank has got to it, which is all that a barrier
+ * needs. The loads overlap, so the ranks' cache lines come in together. */
+void smipc_direct_barrier(smipc_team_t *team, smipc_wait_fn_t wait)
+{
+    const flags_t *ranks = team->control->ranks;
+
+    smipc_direct_decline(team);
+    for (int rank = 0; rank < team->size; rank++) {
+        __builtin_prefetch(&ranks[rank].stage);
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        await(&ranks[rank].stage, team->number * STAGES, wait);
+    }
+}
+
 /* The context of the rank's buffers. NULL unless both are exportable device memory of the same. */
 static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_rank_args_t *args)
 {
@@ -162,7 +177,7 @@ static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_rank_
             return NULL;
         }
         context = buffer->memory.context;
-        memcpy(args->gpu, args->region[side].gpu, sizeof(args->gpu));
+        args->gpu = args->region[side].gpu;
     }
     return context;
 }
@@ -214,7 +229,7 @@ static uint64_t choose_workers(const smipc_team_work_t *work)
         for (int rank = first; rank < work->size; rank++) {
             const smipc_rank_args_t *args = work->args[rank];
 
-            if (memcmp(args->gpu, work->args[first]->gpu, sizeof(args->gpu)) == 0) {
+            if (args->gpu == work->args[first]->gpu) {
                 served |= (uint64_t)1 << rank;
                 worker = args->owned_at > work->args[worker]->owned_at ? rank : worker;
             }
@@ -245,12 +260,12 @@ static uint64_t read_args(smipc_team_t *team)
     return workers;
 }
 
-static smipc_status_t do_work(smipc_team_t *team, bool is_agreed, smipc_wait_fn_t wait)
+static smipc_status_t do_work(smipc_team_t *team, bool is_agreed)
 {
     smipc_team_work_t *work = team->work;
 
     if (is_agreed) {
-        smipc_team_work_do(work, wait);
+        smipc_team_work_do(work);
     }
     smipc_team_work_clean_up(work);
     if (work->status != SMIPC_OK) {
@@ -275,6 +290,8 @@ bool smipc_direct_run(smipc_team_t *team, smipc_collective_t *collective, smipc_
         return false;
     }
 
+    team->work->wait = wait;
+
     const uint64_t workers = read_args(team);
 
     reach(team, HAS_READ_ARGS);
@@ -282,7 +299,7 @@ bool smipc_direct_run(smipc_team_t *team, smipc_collective_t *collective, smipc_
         await(&ranks[rank].stage, number * STAGES + HAS_READ_ARGS, wait);
         is_agreed = is_agreed && atomic_load(&ranks[rank].unable) != number;
     }
-    *status = (workers >> team->rank & 1) != 0 ? do_work(team, is_agreed, wait) : SMIPC_OK;
+    *status = (workers >> team->rank & 1) != 0 ? do_work(team, is_agreed) : SMIPC_OK;
     for (int rank = 0; rank < team->size && is_agreed; rank++) {
         if ((workers >> rank & 1) != 0) {
             await(&ranks[rank].done, number, wait);

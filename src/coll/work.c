@@ -23,7 +23,13 @@ static bool map(smipc_team_work_t *work, int rank, int side)
         return true;
     }
     if (rank != work->rank) {
-        return smipc_gpu_map(work->context, args->local_rank, &args->region[side], mapping);
+        smipc_map_result_t result = SMIPC_MAP_PENDING;
+
+        while ((result = smipc_gpu_map(work->context, args->local_rank, &args->region[side],
+                                       mapping)) == SMIPC_MAP_PENDING) {
+            work->wait(); /* the owner is in this collective, and answers */
+        }
+        return result == SMIPC_MAPPED;
     }
     return smipc_gpu_map_own(work->context,
                              side == SEND ? &work->collective->send : &work->collective->receive,
@@ -32,7 +38,7 @@ static bool map(smipc_team_work_t *work, int rank, int side)
 
 static bool shares_gpu(const smipc_team_work_t *work, int rank)
 {
-    return memcmp(work->args[rank]->gpu, work->args[work->rank]->gpu, SMIPC_UUID_SIZE) == 0;
+    return work->args[rank]->gpu == work->args[work->rank]->gpu;
 }
 
 /* Each GPU reduces a slice of the elements, for all ranks. */
@@ -116,11 +122,11 @@ static smipc_gpu_copy_t *next_copy(smipc_team_work_t *work, size_t length)
     return copy;
 }
 
-static void await_copies(smipc_team_work_t *work, smipc_wait_fn_t wait)
+static void await_copies(smipc_team_work_t *work)
 {
     smipc_gpu_leave();
     while (work->copies_in_flight != 0) {
-        wait();
+        work->wait();
     }
 }
 
@@ -130,7 +136,7 @@ static smipc_buffer_t buffer_at(const smipc_team_work_t *work, uint64_t origin)
 }
 
 static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets, uint64_t first,
-                                uint64_t end, smipc_wait_fn_t wait)
+                                uint64_t end)
 {
     const smipc_reduction_t *job = &work->reduction;
 
@@ -139,7 +145,7 @@ static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets
 
         smipc_gpu_copy_to_host(next_copy(work, end - first), &input, first, offsets[rank]);
     }
-    await_copies(work, wait);
+    await_copies(work);
     for (int rank = 1; rank < work->size; rank++) {
         smipc_combine(&job->arithmetic, smipc_segment_at(offsets[0]),
                       smipc_segment_at(offsets[rank]), end - first);
@@ -154,12 +160,12 @@ static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets
                                      offsets[0] + (from - first));
         }
     }
-    await_copies(work, wait);
+    await_copies(work);
 }
 
 /* While the program's kernels run, ours might wait for them for ever. Falling back on Open MPI's
  * algorithm would change the order of the operations, and so the bits, from run to run. */
-static void reduce_on_host(smipc_team_work_t *work, smipc_wait_fn_t wait)
+static void reduce_on_host(smipc_team_work_t *work)
 {
     const smipc_reduction_t *job = &work->reduction;
     /* Whole words, so that no element is split. */
@@ -174,14 +180,14 @@ static void reduce_on_host(smipc_team_work_t *work, smipc_wait_fn_t wait)
         offsets[rank] = chunks[rank]->address;
     }
     for (uint64_t first = job->first; first < job->end && work->status == SMIPC_OK; first += step) {
-        reduce_step_on_host(work, offsets, first, smipc_min(job->end, first + step), wait);
+        reduce_step_on_host(work, offsets, first, smipc_min(job->end, first + step));
     }
     for (int rank = 0; rank < size; rank++) {
         smipc_pool_put(chunks[rank]);
     }
 }
 
-static void reduce(smipc_team_work_t *work, smipc_wait_fn_t wait)
+static void reduce(smipc_team_work_t *work)
 {
     const size_t length = work->reduction.end - work->reduction.first;
     const size_t time_on_host =
@@ -194,7 +200,7 @@ static void reduce(smipc_team_work_t *work, smipc_wait_fn_t wait)
     if (smipc_gpu_can_launch(work->context, time_on_host)) {
         smipc_gpu_reduce(next_copy(work, length), work->context, &work->reduction);
     } else {
-        reduce_on_host(work, wait);
+        reduce_on_host(work);
     }
 }
 
@@ -213,18 +219,18 @@ static void submit_copies(smipc_team_work_t *work)
     }
 }
 
-void smipc_team_work_do(smipc_team_work_t *work, smipc_wait_fn_t wait)
+void smipc_team_work_do(smipc_team_work_t *work)
 {
     const size_t size = (size_t)work->size;
     const bool is_reduction = work->collective->is_reduction;
 
     work->copies = smipc_allocate((is_reduction ? size : size * size) * sizeof(*work->copies));
     if (is_reduction) {
-        reduce(work, wait);
+        reduce(work);
     } else {
         submit_copies(work);
     }
-    await_copies(work, wait);
+    await_copies(work);
     free(work->copies);
 }
 

@@ -7,7 +7,7 @@
 
 /* A rank's part in a collective, as the others see it in the segment. */
 typedef struct smipc_rank_args {
-    uint8_t gpu[SMIPC_UUID_SIZE];
+    uint64_t gpu;
     int local_rank;
     uint64_t owned_at; /* when it published them, if it owned the GPU then */
     uint64_t result_position;
@@ -25,6 +25,7 @@ typedef struct smipc_team_work {
     int share; /* this rank's number among those that work */
     int shares;
     smipc_mapping_t mappings[SMIPC_TEAM_LIMIT][2];
+    smipc_wait_fn_t wait;
     smipc_reduction_t reduction;
     smipc_gpu_copy_t *copies;
     size_t copies_in_flight;
@@ -33,7 +34,7 @@ typedef struct smipc_team_work {
 
 /* False if a buffer is out of reach or the ranks' counts disagree. */
 bool smipc_team_work_prepare(smipc_team_work_t *work);
-void smipc_team_work_do(smipc_team_work_t *work, smipc_wait_fn_t wait);
+void smipc_team_work_do(smipc_team_work_t *work);
 /* Also after a preparation that failed. */
 void smipc_team_work_clean_up(smipc_team_work_t *work);
 

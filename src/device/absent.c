@@ -12,6 +12,7 @@
 #include "device/owner.h"
 #include "device/submit.h"
 #include "device/view.h"
+#include "device/waiter.h"
 
 #include <stdlib.h>
 
@@ -23,7 +24,7 @@ smipc_gpu_context_t *smipc_gpu_contexts;
 
 bool smipc_supports_cuda(void) { return false; }
 bool smipc_is_device_memory(const void *address) { return false; }
-void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation)) {}
+void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
                                      bool *on_device, smipc_gpu_memory_t *memory)
@@ -46,8 +47,18 @@ size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_regi
 void smipc_gpu_reclaim(void) { abort(); }
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region) { abort(); }
-bool smipc_gpu_map(smipc_gpu_context_t *context, int local_rank, const smipc_region_t *region,
-                   smipc_mapping_t *mapping) { abort(); }
+smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
+                                 const smipc_region_t *region, smipc_mapping_t *mapping)
+{ abort(); }
+smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation) { abort(); }
+void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer) { abort(); }
+int smipc_gpu_launch(uint64_t now) { abort(); }
+void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer) { abort(); }
+void smipc_waiter_expect(void) { abort(); }
+void smipc_waiter_begin_wait(uint64_t now) { abort(); }
+bool smipc_waiter_launch_if_due(uint64_t now) { abort(); }
+void smipc_waiter_end_wait(void) { abort(); }
+bool smipc_waiter_is_ready(int local_rank, const smipc_buffer_t *buffer, size_t length) { abort(); }
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
                        smipc_mapping_t *mapping) { abort(); }
 smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
@@ -58,7 +69,7 @@ void smipc_gpu_stay(void) { abort(); }
 uint64_t smipc_gpu_clock(void) { abort(); }
 bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds) { abort(); }
 void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push) { abort(); }
-bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank)
+bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, uint64_t gpu, int local_rank)
 { abort(); }
 void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                             uint64_t offset) { abort(); }

@@ -5,6 +5,7 @@
 #include "device/context.h"
 #include "device/context_cache.h"
 #include "device/kernel_module.h"
+#include "device/owner.h"
 #include "device/state.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -31,12 +32,17 @@ static bool order_context(smipc_gpu_context_t *context)
 }
 
 /* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. */
+static bool needs_ordering(const smipc_gpu_memory_t *memory)
+{
+    return smipc_settings.stream_aware ||
+           !(memory->is_ordered || memory->context->orders_all_memory);
+}
+
 static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 {
     static const unsigned enable = 1;
 
-    if (!smipc_settings.stream_aware &&
-        (memory->is_ordered || memory->context->orders_all_memory)) {
+    if (!needs_ordering(memory)) {
         return true;
     }
     if (!smipc_gpu_push_context(memory->context)) {
@@ -46,7 +52,7 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
     const bool is_ordered =
         smipc_settings.stream_aware
             ? smipc_cuda_check(smipc_cuda.cuCtxSynchronize(), "cuCtxSynchronize")
-            : (memory->has_handle &&
+            : (memory->sharing == SMIPC_SHARED_BY_HANDLE &&
                SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                               memory->base)) ||
                   order_context(memory->context);
@@ -55,14 +61,44 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
     return is_ordered;
 }
 
+/* Does it matter whether the program has run a kernel? Reading the clock costs a tenth of a
+ * message. */
+static bool depends_on_kernels(const smipc_gpu_memory_t *memory)
+{
+    const smipc_gpu_context_t *context = memory->context;
+
+    return needs_ordering(memory) || context->module == NULL ||
+           !context->allows_lingering_kernels || smipc_owner_takes_turns(context);
+}
+
 void smipc_gpu_bind(smipc_buffer_t *buffer)
 {
-    if (buffer->status == SMIPC_OK) {
-        buffer->memory.context = smipc_context_for(&buffer->memory);
-        if (buffer->memory.context == NULL || !order_plain_copies(&buffer->memory)) {
-            buffer->status = SMIPC_GPU_FAILED;
+    smipc_gpu_memory_t *memory = &buffer->memory;
+
+    if (buffer->status != SMIPC_OK) {
+        return;
+    }
+    memory->context = smipc_context_for(memory);
+    if (memory->context == NULL) {
+        buffer->status = SMIPC_GPU_FAILED;
+    } else if (depends_on_kernels(memory)) {
+        smipc_gpu_enter();
+        if (order_plain_copies(memory)) {
+            smipc_kernels_load_if_idle(memory->context);
         } else {
-            smipc_kernels_load_if_idle(buffer->memory.context);
+            buffer->status = SMIPC_GPU_FAILED;
         }
+    }
+}
+
+void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer)
+{
+    const smipc_gpu_memory_t *memory = &buffer->memory;
+
+    if (memory->is_managed && !memory->is_exceeded && buffer->status == SMIPC_OK &&
+        smipc_settings.managed_on_cpu && memory->context->allows_lingering_kernels &&
+        smipc_memory_is_with_cpu(memory->end - 1)) {
+        buffer->on_device = false;
+        buffer->is_managed = true;
     }
 }

@@ -7,5 +7,8 @@
 
 /* Sets the buffer's context, or else its status. */
 void smipc_gpu_bind(smipc_buffer_t *buffer);
+/* Makes a bound buffer a host buffer if it is managed memory that the CPU has touched last. Either
+ * processor can reach such memory, but moving its pages takes hundreds of microseconds. */
+void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer);
 
 #endif

@@ -8,7 +8,7 @@ void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length)
     buffer->length = length;
     buffer->layout = NULL;
     buffer->status = SMIPC_OK;
-    buffer->on_device = false;
+    buffer->on_device = buffer->is_managed = false;
     if (length != 0) {
         buffer->status = smipc_memory_classify(address, address + length, false, &buffer->on_device,
                                                &buffer->memory);

@@ -11,11 +11,12 @@ typedef struct smipc_buffer {
     smipc_layout_t *layout; /* NULL if contiguous */
     smipc_status_t status;  /* not OK if the buffer cannot be used */
     bool on_device;
+    bool is_managed;           /* only on the host: managed memory whose pages are there now */
     smipc_shape_t shape;       /* only with a layout */
     smipc_gpu_memory_t memory; /* only on the device */
 } smipc_buffer_t;
 
-/* Neither needs the engine's lock. Each asks the driver once. */
+/* Neither needs the engine's lock. For a known allocation, each asks the driver once. */
 void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length);
 void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_layout_t *layout,
                               size_t count);
@@ -24,6 +25,13 @@ void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_l
 static inline smipc_buffer_t smipc_host_buffer(void *address, size_t length)
 {
     return (smipc_buffer_t){.origin = (uintptr_t)address, .length = length};
+}
+
+/* Undoes smipc_gpu_leave_to_cpu. */
+static inline void smipc_buffer_return_to_gpu(smipc_buffer_t *buffer)
+{
+    buffer->on_device |= buffer->is_managed;
+    buffer->is_managed = false;
 }
 
 /* For host buffers. */

@@ -15,9 +15,8 @@ static void forget(smipc_gpu_context_t *context)
 {
     for (int route = 0; route < SMIPC_ROUTES; route++) {
         smipc_queue_fail(&context->queues[route]);
-        smipc_pool_put(context->queues[route].detour_chunk);
-        context->queues[route].detour_chunk = NULL;
     }
+    smipc_owner_leave(context);
     smipc_imports_drop(context, false);
     smipc_context_drop_extents(context, false);
 }
@@ -25,14 +24,20 @@ static void forget(smipc_gpu_context_t *context)
 static bool describe(smipc_gpu_context_t *context)
 {
     int multiprocessors = 0;
+    int shares_managed_memory = 0;
+    CUuuid uuid;
 
     if (!SMIPC_CUDA(cuCtxGetDevice, &context->device) ||
-        !SMIPC_CUDA(cuDeviceGetUuid, &context->uuid, context->device) ||
+        !SMIPC_CUDA(cuDeviceGetUuid, &uuid, context->device) ||
         !SMIPC_CUDA(cuDeviceGetAttribute, &multiprocessors,
                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context->device) ||
+        !SMIPC_CUDA(cuDeviceGetAttribute, &shares_managed_memory,
+                    CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, context->device) ||
         !SMIPC_CUDA(cuEventCreate, &context->idle_event, CU_EVENT_DISABLE_TIMING)) {
         return false;
     }
+    context->gpu = smipc_gpu_digest(&uuid);
+    context->allows_lingering_kernels = shares_managed_memory != 0;
     context->full_grid =
         (unsigned)multiprocessors * (unsigned)smipc_tuning.blocks_per_multiprocessor;
     return true;
@@ -57,9 +62,7 @@ static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
         return NULL;
     }
     for (int route = 0; route < SMIPC_ROUTES; route++) {
-        context->queues[route].route = (smipc_route_t)route;
-        ucs_list_head_init(&context->queues[route].submitted);
-        ucs_list_head_init(&context->queues[route].launched);
+        smipc_queue_init(&context->queues[route], (smipc_route_t)route);
     }
     smipc_import_cache_init(&context->imports,
                             smipc_settings.ipc_cache ? smipc_settings.ipc_cache_entries : 0,
@@ -127,10 +130,7 @@ smipc_gpu_context_t *smipc_context_for(const smipc_gpu_memory_t *memory)
 static void release_cuda_objects(smipc_gpu_context_t *context)
 {
     for (int route = 0; route < SMIPC_ROUTES; route++) {
-        if (context->queues[route].stream != NULL) {
-            SMIPC_CUDA_TRY(cuStreamSynchronize, context->queues[route].stream);
-            SMIPC_CUDA_TRY(cuStreamDestroy, context->queues[route].stream);
-        }
+        smipc_queue_close(&context->queues[route]);
     }
     smipc_imports_drop(context, true);
     smipc_context_collect_garbage(context);
@@ -146,6 +146,9 @@ static void destroy(smipc_gpu_context_t *context)
     bool is_released = false;
 
     smipc_bounce_release(context);
+    if (context->proof_page != 0) {
+        smipc_context_free_later(context, context->proof_page);
+    }
     if (smipc_context_is_alive(context) && SMIPC_CUDA_TRY(cuCtxPushCurrent, context->handle)) {
         is_released = smipc_context_is_idle(context, smipc_tuning.finalize_timeout);
         if (is_released) {
@@ -159,9 +162,11 @@ static void destroy(smipc_gpu_context_t *context)
         SMIPC_CUDA_TRY(cuDevicePrimaryCtxRelease, context->device);
     }
     for (int route = 0; route < SMIPC_ROUTES; route++) {
-        smipc_pool_put(context->queues[route].flag_chunk);
-        smipc_pool_put(context->queues[route].detour_chunk);
+        smipc_queue_destroy(&context->queues[route]);
     }
+    smipc_owner_leave(context);
+    smipc_pool_put(context->proof_record);
+    smipc_map_clear(&context->peer_gpus, NULL);
     free(context->garbage);
     free(context);
 }

@@ -4,23 +4,27 @@
 
 #include "device/state.h"
 
-/* The batch is the queue's submitted copies. Both functions run with the context current. */
+/* All run with the context current. */
 typedef struct smipc_copy_engine {
     const char *name;
     /* The nanoseconds that the batch would take, or INFINITY if this engine cannot or should not
      * make it. `to_beat` is the least cost of the engines before it; the cheapest gets the batch.
      */
-    double (*cost)(smipc_gpu_context_t *context, const smipc_queue_t *queue, double to_beat);
-    /* Puts the batch on the queue's stream, and has the GPU write `sequence` to the queue's flag
-     * once every byte has landed. Must not wait for the GPU. False after an error has been
-     * reported, and then the flag must not be raised. */
-    bool (*submit)(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t sequence);
+    double (*cost)(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat);
+    /* Starts the copies, and has the GPU raise the batch's flag once every byte has landed. Must
+     * not wait for the GPU. False after an error has been reported, and then the flag must not be
+     * raised while a byte is missing. */
+    bool (*submit)(smipc_gpu_context_t *context, smipc_batch_t *batch);
+    /* NULL unless it needs the compute units, which the program's kernels may fill. Takes back an
+     * overdue batch for another engine, and has the GPU raise its `withdrawn` flag. False if that
+     * flag will not rise. */
+    bool (*withdraw)(smipc_gpu_context_t *context, smipc_batch_t *batch);
 } smipc_copy_engine_t;
 
-/* The plain way to raise the flag: behind all that is on the stream. */
-static inline bool smipc_raise_flag_on_stream(const smipc_queue_t *queue, uint64_t sequence)
+/* The plain way to raise the flag: behind all that is on a stream. */
+static inline bool smipc_raise_flag_on_stream(const smipc_batch_t *batch, CUstream stream)
 {
-    return SMIPC_CUDA(cuStreamWriteValue64, queue->stream, queue->flag_on_device, sequence,
+    return SMIPC_CUDA(cuStreamWriteValue64, stream, batch->flags_on_device, batch->sequence,
                       CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 

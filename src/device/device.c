@@ -11,11 +11,12 @@
 #include "device/queue.h"
 #include "util/tuning.h"
 
-void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation))
+void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks)
 {
     smipc_cuda_load();
     smipc_memory_start();
-    smipc_exports_start(revoke);
+    smipc_exports_start(callbacks);
+    smipc_imports_start(callbacks);
 }
 
 void smipc_gpu_stop(void)
@@ -31,7 +32,7 @@ const char *smipc_gpu_last_error(void)
 
 static void free_unused_memory(smipc_gpu_context_t *context, uint64_t now)
 {
-    if (context->bounce.pool.chunks_in_use == 0 &&
+    if (context->bounce.block_count != 0 && context->bounce.pool.chunks_in_use == 0 &&
         now > context->bounce.last_use + smipc_tuning.bounce_lifetime) {
         smipc_bounce_release(context);
     }
@@ -54,7 +55,12 @@ static void free_in_all_contexts(uint64_t now)
 void smipc_gpu_reclaim(void)
 {
     free_in_all_contexts(smipc_gpu_clock());
-    smipc_exports_sweep_all();
+    smipc_exports_sweep_largest();
+}
+
+int smipc_gpu_launch(uint64_t now)
+{
+    return smipc_queues_launch(now);
 }
 
 int smipc_gpu_progress(uint64_t now)

@@ -4,17 +4,18 @@
 #ifndef SMIPC_DEVICE_DEVICE_H
 #define SMIPC_DEVICE_DEVICE_H
 
-#include "util/base.h"
+#include "device/region.h"
 
-/* Loads the driver, if there is one, without initializing it. `revoke` is for smipc_exports_start.
- */
-void smipc_gpu_start(void (*revoke)(int local_rank, uint64_t allocation));
+/* Loads the driver, if there is one, without initializing it. */
+void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks);
 void smipc_gpu_stop(void);
 
-/* Launches what was submitted and completes what has finished. Returns the number of events. */
+/* Launches what was submitted. Returns the number of events. */
+int smipc_gpu_launch(uint64_t now);
+/* The same, and completes what has finished. */
 int smipc_gpu_progress(uint64_t now);
 
-/* Frees the device memory that smipc no longer needs, and revokes every export that is gone. */
+/* Frees the device memory that smipc no longer needs, and looks for exports that are gone. */
 void smipc_gpu_reclaim(void);
 
 /* The text of the last CUDA error. */

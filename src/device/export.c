@@ -3,163 +3,306 @@
 #include "device/export.h"
 
 #include "device/context.h"
+#include "device/peer_gpu.h"
+#include "device/shareable.h"
 #include "device/state.h"
 #include "device/view.h"
 #include "util/counters.h"
+#include "util/settings.h"
 #include "util/tuning.h"
 
 enum {
-    RANKS_PER_WORD = 64
+    RANKS_PER_WORD = 64,
+    SIZE_CLASSES = 64
 };
 
+/* An allocation, or a run of adjacent VMM mappings that some buffer spans. */
 typedef struct exported {
     ucs_list_link_t link;
-    smipc_allocation_t allocation;
+    ucs_list_link_t class_link;
+    uint64_t key;
+    smipc_gpu_context_t *context; /* of its last use */
+    smipc_chunk_t *record;
+    smipc_allocation_t allocation; /* `sharing` falls to SMIPC_SHARED_NOT if the driver refuses */
+    smipc_part_t *parts;
+    size_t part_count;
+    size_t checks;
+    uint64_t last_sweep;
     size_t uses;
-    bool has_handle;
     bool is_offered_to_all;
     uint64_t offered_to[]; /* a bit for each local rank */
 } exported_t;
 
+/* The exports whose sizes have the same highest bit. */
+typedef struct size_class {
+    ucs_list_link_t members;
+    uint64_t bytes;
+    uint64_t urgency; /* grows by `bytes` whenever another class is checked */
+} size_class_t;
+
+static smipc_map_t by_key;
 static smipc_map_t by_id;
 static UCS_LIST_HEAD(sweep_order);
+static size_class_t classes[SIZE_CLASSES];
+static uint64_t classes_in_use;
+static uint64_t last_id;
 static void (*revoke_from)(int local_rank, uint64_t allocation);
 
-void smipc_exports_start(void (*revoke)(int local_rank, uint64_t allocation))
+void smipc_exports_start(const smipc_gpu_callbacks_t *callbacks)
 {
-    revoke_from = revoke;
+    revoke_from = callbacks->revoke;
+    for (int i = 0; i < SIZE_CLASSES; i++) {
+        classes[i] = (size_class_t){0};
+        ucs_list_head_init(&classes[i].members);
+    }
+    classes_in_use = 0;
+}
+
+static void free_entry(void *exported)
+{
+    exported_t *entry = exported;
+
+    smipc_pool_put(entry->record);
+    free(entry->parts);
+    free(entry);
 }
 
 void smipc_exports_stop(void)
 {
-    smipc_map_clear(&by_id, free);
+    smipc_map_clear(&by_key, NULL);
+    smipc_map_clear(&by_id, free_entry);
     ucs_list_head_init(&sweep_order);
 }
 
-static bool still_exists(const smipc_allocation_t *allocation)
+static int class_of(const exported_t *entry)
 {
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    uint64_t id = 0;
-    void *value = &id;
-
-    /* Revoking by mistake is harmless: the next message offers the handle again. */
-    return SMIPC_CUDA_TRY(cuPointerGetAttributes, 1, &attribute, &value, allocation->base) &&
-           id == allocation->id;
+    return SIZE_CLASSES - 1 - __builtin_clzll(entry->allocation.size);
 }
 
-static void sweep(size_t count)
+static void revoke_entry(exported_t *entry)
 {
-    for (count = smipc_min(count, kh_size(&by_id)); count > 0; count--) {
-        exported_t *entry = ucs_list_extract_head(&sweep_order, exported_t, link);
+    size_class_t *class = &classes[class_of(entry)];
 
-        if (still_exists(&entry->allocation)) {
-            ucs_list_add_tail(&sweep_order, &entry->link);
-            continue;
+    for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
+        if (entry->is_offered_to_all ||
+            (entry->offered_to[local_rank / RANKS_PER_WORD] >> local_rank % RANKS_PER_WORD & 1) !=
+                0) {
+            revoke_from(local_rank, entry->allocation.id);
         }
-        for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
-            if (entry->is_offered_to_all ||
-                (entry->offered_to[local_rank / RANKS_PER_WORD] >> local_rank % RANKS_PER_WORD &
-                 1) != 0) {
-                revoke_from(local_rank, entry->allocation.id);
-            }
-        }
-        free(smipc_map_take(&by_id, entry->allocation.id));
     }
+    class->bytes -= entry->allocation.size;
+    classes_in_use &= ~((uint64_t)(class->bytes == 0) << class_of(entry));
+    ucs_list_del(&entry->link);
+    ucs_list_del(&entry->class_link);
+    smipc_map_take(&by_key, entry->key);
+    free_entry(smipc_map_take(&by_id, entry->allocation.id));
+}
+
+/* A peer may be reading the record of one that exists, so a doubt counts for it. */
+static bool exists(const smipc_part_t *part)
+{
+    uint64_t id = 0;
+
+    return !smipc_memory_identify(part->base, &id) || id == part->id;
+}
+
+/* At one driver call, for which the parts take turns. False if it has been revoked. */
+static bool check(exported_t *entry)
+{
+    if (!exists(&entry->parts[entry->checks++ % entry->part_count])) {
+        revoke_entry(entry);
+        return false;
+    }
+    smipc_list_move_to_tail(&sweep_order, &entry->link);
+    smipc_list_move_to_tail(&classes[class_of(entry)].members, &entry->class_link);
+    return true;
 }
 
 void smipc_exports_sweep_some(void)
 {
-    sweep(smipc_tuning.sweep_step);
-}
-
-void smipc_exports_sweep_all(void)
-{
-    sweep(SIZE_MAX);
-}
-
-static bool get_handle(smipc_gpu_context_t *context, smipc_allocation_t *allocation)
-{
-    static bool has_warned;
-    CUipcMemHandle handle;
-
-    if (!smipc_gpu_push_context(context)) {
-        return false;
+    for (size_t left = smipc_min(smipc_tuning.sweep_step, kh_size(&by_id)); left > 0; left--) {
+        check(ucs_list_head(&sweep_order, exported_t, link));
     }
-
-    const CUresult result = smipc_cuda.cuIpcGetMemHandle(&handle, allocation->base);
-
-    smipc_gpu_pop_context();
-    if (result == CUDA_SUCCESS) {
-        _Static_assert(sizeof(handle) == sizeof(allocation->handle), "the wire holds a handle");
-        memcpy(allocation->handle, &handle, sizeof(handle));
-    } else if (!has_warned) {
-        has_warned = true;
-        smipc_warn("ipc-refused", "cuIpcGetMemHandle", smipc_cuda_error_name(result));
-    }
-    return result == CUDA_SUCCESS;
 }
 
-static exported_t *enter(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory)
+/* Classes get turns in proportion to their bytes. NULL if this sweep has seen every export. */
+static exported_t *most_urgent(uint64_t sweep)
+{
+    size_class_t *chosen = NULL;
+
+    for (uint64_t rest = classes_in_use; rest != 0; rest &= rest - 1) {
+        size_class_t *class = &classes[__builtin_ctzll(rest)];
+
+        if (ucs_list_head(&class->members, exported_t, class_link)->last_sweep != sweep) {
+            class->urgency += class->bytes;
+            chosen = chosen == NULL || class->urgency > chosen->urgency ? class : chosen;
+        }
+    }
+    if (chosen == NULL) {
+        return NULL;
+    }
+    chosen->urgency = 0;
+    return ucs_list_head(&chosen->members, exported_t, class_link);
+}
+
+void smipc_exports_sweep_largest(void)
+{
+    static uint64_t sweep;
+    exported_t *entry = NULL;
+
+    sweep++;
+    for (size_t left = smipc_tuning.barrier_sweep;
+         left > 0 && (entry = most_urgent(sweep)) != NULL;) {
+        entry->last_sweep = sweep;
+        left = check(entry) ? left - 1 : smipc_tuning.barrier_sweep;
+    }
+}
+
+static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, uint64_t key,
+                         const smipc_part_t *parts, size_t count)
 {
     const size_t words = smipc_divide_up((size_t)smipc_segment.local_size, RANKS_PER_WORD);
     exported_t *entry = smipc_allocate_zeroed(sizeof(*entry) + words * sizeof(uint64_t));
+    smipc_allocation_t *allocation = &entry->allocation;
 
     /* A program that allocates has probably freed, too. */
     smipc_exports_sweep_some();
-    entry->allocation =
-        (smipc_allocation_t){.id = memory->id, .base = memory->base, .size = memory->size};
-    entry->has_handle = get_handle(context, &entry->allocation);
+    *allocation = (smipc_allocation_t){
+        .id = ++last_id,
+        .base = parts[0].base,
+        .size = parts[count - 1].base + parts[count - 1].size - parts[0].base,
+        .sharing = sharing,
+        .proof = smipc_peer_gpu_offer_proof(context),
+    };
+    if (sharing == SMIPC_SHARED_BY_HANDLE && !smipc_shareable_get_handle(context, allocation)) {
+        allocation->sharing = SMIPC_SHARED_NOT;
+    }
+    entry->key = key;
+    entry->parts = memcpy(smipc_allocate(count * sizeof(*parts)), parts, count * sizeof(*parts));
+    entry->part_count = count;
+    entry->record = smipc_segment_get_chunk(sizeof(*allocation));
+    memcpy(smipc_segment_at(entry->record->address), allocation, sizeof(*allocation));
     ucs_list_add_head(&sweep_order, &entry->link);
-    *smipc_map_insert(&by_id, memory->id) = entry;
+    ucs_list_add_head(&classes[class_of(entry)].members, &entry->class_link);
+    classes[class_of(entry)].bytes += allocation->size;
+    classes_in_use |= (uint64_t)1 << class_of(entry);
+    *smipc_map_insert(&by_key, key) = entry;
+    *smipc_map_insert(&by_id, allocation->id) = entry;
     smipc_counters.export_misses++;
     return entry;
 }
 
-static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory, int local_rank,
-                    smipc_allocation_t *allocation)
+/* The allocation, or the VMM mappings that the buffer spans. 0 if they cannot all be shared. */
+static size_t list_parts(const smipc_gpu_memory_t *memory, smipc_part_t *parts)
 {
-    exported_t *entry = smipc_map_find(&by_id, memory->id);
+    size_t count = 0;
 
-    if (entry == NULL) {
-        entry = enter(context, memory);
-    } else {
-        smipc_counters.export_hits++;
+    parts[count++] = (smipc_part_t){memory->id, memory->base, memory->size};
+    for (uint64_t at = memory->base + memory->size; at < memory->end; at += parts[count++].size) {
+        smipc_gpu_memory_t next;
+
+        if (count == SMIPC_FD_LIMIT || !smipc_memory_describe(at, &next) ||
+            next.sharing != SMIPC_SHARED_BY_VMM || next.device != memory->device) {
+            return 0;
+        }
+        parts[count] = (smipc_part_t){next.id, next.base, next.size};
     }
-    if (!entry->has_handle) {
+    return count;
+}
+
+static exported_t *find_or_enter(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory)
+{
+    smipc_part_t parts[SMIPC_FD_LIMIT];
+    const size_t count = list_parts(memory, parts);
+
+    if (count == 0) {
+        return NULL;
+    }
+
+    /* The driver numbers allocations from 1, which leaves the top byte free. */
+    const uint64_t key = (uint64_t)count << 56 ^ memory->id;
+    exported_t *entry = smipc_map_find(&by_key, key);
+
+    if (entry != NULL && count > 1 && memcmp(entry->parts, parts, count * sizeof(*parts)) != 0) {
+        revoke_entry(entry); /* a later mapping has been replaced */
+        entry = NULL;
+    }
+    if (entry == NULL) {
+        return enter(context, memory->sharing, key, parts, count);
+    }
+    smipc_counters.export_hits++;
+    return entry;
+}
+
+static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory, int local_rank,
+                    smipc_allocation_key_t *key)
+{
+    /* Without the cache, a peer would ask for the descriptors and then drop them, for ever. */
+    exported_t *entry = memory->sharing == SMIPC_SHARED_BY_HANDLE ||
+                                (memory->sharing != SMIPC_SHARED_NOT && smipc_settings.ipc_cache)
+                            ? find_or_enter(context, memory)
+                            : NULL;
+
+    if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT) {
         return 0;
     }
+    entry->context = context;
     if (local_rank == SMIPC_EVERY_LOCAL_RANK) {
         entry->is_offered_to_all = true;
     } else {
         entry->offered_to[local_rank / RANKS_PER_WORD] |= (uint64_t)1
                                                           << local_rank % RANKS_PER_WORD;
     }
-    *allocation = entry->allocation;
+    *key = (smipc_allocation_key_t){entry->allocation.id, entry->record->address};
     return ++entry->uses;
-}
-
-static bool offer_table(smipc_gpu_context_t *context, int local_rank, smipc_region_t *region)
-{
-    smipc_buffer_t table;
-
-    smipc_buffer_init(&table, region->view.nodes, sizeof(smipc_node_t));
-    return table.on_device && offer(context, &table.memory, local_rank, &region->table) != 0;
 }
 
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 {
     smipc_gpu_context_t *context = buffer->memory.context;
-    const size_t uses =
-        buffer->memory.has_handle ? offer(context, &buffer->memory, local_rank, &region->data) : 0;
+    const size_t uses = offer(context, &buffer->memory, local_rank, &region->data);
+    smipc_gpu_memory_t table;
+    smipc_view_t view;
 
     if (uses == 0) {
         smipc_counters.fallback_no_handle++;
         return 0;
     }
-    memcpy(region->gpu, context->uuid.bytes, sizeof(region->gpu));
-    if (!smipc_view_of(buffer, 0, &region->view) ||
-        (region->view.nodes != 0 && !offer_table(context, local_rank, region))) {
+    if (!smipc_view_of(buffer, 0, &view)) {
         return 0;
     }
-    return uses;
+    region->gpu = context->gpu;
+    region->origin = view.origin;
+    region->shape = view.shape;
+    region->nodes = view.nodes;
+    return view.nodes == 0 || (smipc_memory_describe(view.nodes, &table) &&
+                               offer(context, &table, local_rank, &region->table) != 0)
+               ? uses
+               : 0;
+}
+
+smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation)
+{
+    exported_t *entry = smipc_map_find(&by_id, allocation);
+
+    /* The other end may have made the copy meanwhile, and the program freed its buffer. */
+    for (size_t i = 0; entry != NULL && i < entry->part_count; i++) {
+        if (!exists(&entry->parts[i])) {
+            revoke_entry(entry);
+            entry = NULL;
+        }
+    }
+    if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT ||
+        !smipc_context_is_alive(entry->context) || !smipc_gpu_push_context(entry->context)) {
+        return SMIPC_ANSWER_NEVER;
+    }
+
+    const smipc_answer_t answer =
+        smipc_shareable_send(&entry->allocation, entry->parts, entry->part_count, local_rank);
+
+    smipc_gpu_pop_context();
+    if (answer == SMIPC_ANSWER_NEVER) {
+        entry->allocation.sharing = SMIPC_SHARED_NOT;
+    }
+    return answer;
 }

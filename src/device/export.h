@@ -11,13 +11,16 @@ enum {
 };
 
 /* Describes a bound buffer to a local rank. Returns how often its allocation has been used, this
- * time included, or 0 if it has no handle. */
+ * time included, or 0 if it cannot be shared. */
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region);
+/* Sends the local rank the descriptors of an allocation that it was offered. */
+smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation);
 
-/* `revoke` must tell a local rank that an allocation which was offered to it has been freed. */
-void smipc_exports_start(void (*revoke)(int local_rank, uint64_t allocation));
+void smipc_exports_start(const smipc_gpu_callbacks_t *callbacks);
+/* Each revokes what it finds to be freed. The first checks some exports in turn. The second checks
+ * a few, the larger ones more often, and goes on for as long as that finds any. */
 void smipc_exports_sweep_some(void);
-void smipc_exports_sweep_all(void);
+void smipc_exports_sweep_largest(void);
 void smipc_exports_stop(void);
 
 #endif

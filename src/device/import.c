@@ -3,6 +3,8 @@
 #include "device/import.h"
 
 #include "device/context.h"
+#include "device/peer_gpu.h"
+#include "device/shareable.h"
 #include "device/state.h"
 #include "device/view.h"
 #include "util/counters.h"
@@ -15,13 +17,33 @@ enum {
 
 bool smipc_imports_need_closing;
 
+static void (*ask)(int local_rank, uint64_t allocation);
+
+void smipc_imports_start(const smipc_gpu_callbacks_t *callbacks)
+{
+    ask = callbacks->ask;
+}
+
+static bool is_by_handle(const smipc_import_t *import)
+{
+    return import->allocation.sharing == SMIPC_SHARED_BY_HANDLE;
+}
+
+static smipc_import_t *add_import(smipc_gpu_context_t *context, const smipc_import_t *import)
+{
+    smipc_counters.import_entries++;
+    smipc_counters.import_bytes += import->allocation.size;
+    return smipc_import_cache_add(&context->imports, import);
+}
+
+/* Mappings by descriptor belong to the process, and would outlive the context. */
 static void remove_import(smipc_gpu_context_t *context, smipc_import_t *import, bool close)
 {
-    if (close && import->mapped_at != 0) {
-        SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
+    if (import->mapped_at != 0 && (close || !is_by_handle(import))) {
+        smipc_shareable_unmap(import);
     }
     smipc_counters.import_entries--;
-    smipc_counters.import_bytes -= import->size;
+    smipc_counters.import_bytes -= import->allocation.size;
     smipc_import_cache_remove(&context->imports, import);
 }
 
@@ -36,15 +58,12 @@ static bool trim(smipc_gpu_context_t *context, size_t incoming)
     if (!smipc_gpu_push_context(context)) {
         return false;
     }
-    if (!smipc_settings.ipc_cache || smipc_context_is_idle(context, smipc_tuning.unmap_timeout)) {
-        for (; victim != NULL; victim = smipc_import_cache_victim(&context->imports, incoming)) {
-            if (victim->is_stale) {
-                smipc_counters.import_revocations++;
-            } else {
-                smipc_counters.import_evictions++;
-            }
-            remove_import(context, victim, true);
-        }
+    while (victim != NULL && (!is_by_handle(victim) || !smipc_settings.ipc_cache ||
+                              smipc_context_is_idle(context, smipc_tuning.unmap_timeout))) {
+        ++*(victim->is_stale ? &smipc_counters.import_revocations
+                             : &smipc_counters.import_evictions);
+        remove_import(context, victim, true);
+        victim = smipc_import_cache_victim(&context->imports, incoming);
     }
     smipc_gpu_pop_context();
     return victim == NULL;
@@ -82,58 +101,28 @@ void smipc_gpu_revoke(int local_rank, uint64_t allocation)
     }
 }
 
-/* The help topic that says why another GPU is out of reach, or NULL if it is not. */
-static const char *obstacle_to(const smipc_gpu_context_t *context, const uint8_t *gpu)
-{
-    int count = 0;
-
-    SMIPC_CUDA_TRY(cuDeviceGetCount, &count);
-    for (int ordinal = 0; ordinal < count; ordinal++) {
-        CUdevice device = 0;
-        CUuuid uuid;
-        int has_access = 0;
-
-        if (SMIPC_CUDA_TRY(cuDeviceGet, &device, ordinal) &&
-            SMIPC_CUDA_TRY(cuDeviceGetUuid, &uuid, device) &&
-            memcmp(uuid.bytes, gpu, SMIPC_UUID_SIZE) == 0) {
-            SMIPC_CUDA_TRY(cuDeviceCanAccessPeer, &has_access, context->device, device);
-            return has_access != 0 ? NULL : "no-peer-access";
-        }
-    }
-    return "hidden-gpu";
-}
-
-static bool can_reach(const smipc_gpu_context_t *context, const uint8_t *gpu)
-{
-    const char *obstacle = obstacle_to(context, gpu);
-
-    if (obstacle != NULL && smipc_counters.fallback_hidden_gpu++ == 0) {
-        smipc_warn(obstacle);
-    }
-    return obstacle == NULL;
-}
-
-/* Closes the mappings that overlap a range of the local rank's addresses. If a new allocation
- * covers the range they have been freed, so any copy that still counts as their user is over. False
- * if the program's kernels are in the way. */
-static bool close_overlapping(smipc_gpu_context_t *context, int local_rank, uint64_t base,
-                              uint64_t size, bool are_freed)
+/* Closes the mappings of the import's kind that overlap a range of its owner's addresses. If a new
+ * allocation covers the range they have been freed, so any copy that still counts as their user is
+ * over. False if the program's kernels are in the way. */
+static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t *newcomer,
+                              uint64_t base, uint64_t size, bool are_freed)
 {
     smipc_import_t *import = NULL;
     size_t cursor = 0;
 
-    while ((import = smipc_import_cache_next_overlap(&context->imports, local_rank, base, size,
-                                                     &cursor)) != NULL) {
-        if (import->mapped_at == 0 || (import->users != 0 && !are_freed)) {
+    while ((import = smipc_import_cache_next_overlap(&context->imports, newcomer->local_rank, base,
+                                                     size, &cursor)) != NULL) {
+        if (import->mapped_at == 0 || import->allocation.sharing != newcomer->allocation.sharing ||
+            (import->users != 0 && !are_freed)) {
             continue;
         }
         smipc_import_cache_mark_stale(&context->imports, import);
         smipc_imports_need_closing = true;
-        if (!smipc_context_is_idle(context, smipc_tuning.stale_mapping_timeout)) {
+        if (is_by_handle(import) &&
+            !smipc_context_is_idle(context, smipc_tuning.stale_mapping_timeout)) {
             return false;
         }
-        SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
-        import->mapped_at = 0;
+        smipc_shareable_unmap(import);
         if (import->users == 0) {
             smipc_counters.import_revocations++;
             remove_import(context, import, false);
@@ -142,116 +131,241 @@ static bool close_overlapping(smipc_gpu_context_t *context, int local_rank, uint
     return true;
 }
 
-/* The driver refuses a handle that overlaps a stale mapping, and it maps whole pages. */
-static CUresult make_way_and_open(smipc_gpu_context_t *context,
-                                  const smipc_allocation_t *allocation, int local_rank,
-                                  CUdeviceptr *address)
+/* The driver refuses a handle that overlaps a stale mapping, and it maps whole pages. The context
+ * must be current. */
+static CUresult open_handle(smipc_gpu_context_t *context, smipc_import_t *import)
 {
+    const smipc_allocation_t *allocation = &import->allocation;
     const uint64_t first_page = allocation->base - allocation->base % GPU_PAGE;
     const uint64_t end_of_pages = smipc_round_up(allocation->base + allocation->size, GPU_PAGE);
+    CUdeviceptr address = 0;
     CUipcMemHandle handle;
 
     memcpy(&handle, allocation->handle, sizeof(handle));
-    if (!close_overlapping(context, local_rank, allocation->base, allocation->size, true)) {
+    if (!close_overlapping(context, import, allocation->base, allocation->size, true)) {
         return CUDA_ERROR_NOT_READY;
     }
     smipc_imports_need_closing |= !trim(context, allocation->size);
 
-    const CUresult result =
-        smipc_cuda.cuIpcOpenMemHandle(address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    CUresult result =
+        smipc_cuda.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 
-    if (result != CUDA_ERROR_ALREADY_MAPPED) {
-        return result;
+    if (result == CUDA_ERROR_ALREADY_MAPPED) {
+        result = close_overlapping(context, import, first_page, end_of_pages - first_page, false)
+                     ? smipc_cuda.cuIpcOpenMemHandle(&address, handle,
+                                                     CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+                     : CUDA_ERROR_NOT_READY;
     }
-    return close_overlapping(context, local_rank, first_page, end_of_pages - first_page, false)
-               ? smipc_cuda.cuIpcOpenMemHandle(address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-               : CUDA_ERROR_NOT_READY;
+    import->mapped_at = result == CUDA_SUCCESS ? address : 0;
+    return result;
 }
 
-static bool open_handle(smipc_gpu_context_t *context, const smipc_allocation_t *allocation,
-                        smipc_import_t *import, bool *is_transient)
+static bool is_passing(CUresult error)
 {
-    static bool has_warned;
-    CUdeviceptr address = 0;
+    return error == CUDA_ERROR_NOT_READY || error == CUDA_ERROR_ALREADY_MAPPED;
+}
 
-    if (!smipc_gpu_push_context(context)) {
-        return false;
+/* Maps the proof page of the import's owner, for as long as the proof takes. */
+static void try_other_gpu(smipc_gpu_context_t *context, const smipc_import_t *import, uint64_t gpu)
+{
+    const smipc_allocation_t *record = smipc_segment_at(import->allocation.proof);
+
+    if (__atomic_load_n(&record->size, __ATOMIC_ACQUIRE) == 0 ||
+        smipc_import_cache_find(&context->imports, import->local_rank, record->id) != NULL) {
+        return;
     }
 
-    const CUresult result = make_way_and_open(context, allocation, import->local_rank, &address);
+    smipc_import_t page = {.local_rank = import->local_rank, .allocation = *record};
+    const CUresult result = open_handle(context, &page);
 
-    smipc_gpu_pop_context();
-    import->mapped_at = address;
     if (result == CUDA_SUCCESS) {
-        return true;
+        smipc_peer_gpu_prove(context, gpu, page.mapped_at);
+        page.is_stale = true;
+        smipc_import_cache_release(&context->imports, add_import(context, &page));
+        smipc_imports_need_closing = true;
+    } else if (!is_passing(result) && result != CUDA_ERROR_OUT_OF_MEMORY) {
+        smipc_peer_gpu_give_up(context, gpu, result);
+    }
+}
+
+/* A hidden GPU's handles open like any other's, so only trying tells. */
+static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import_t *import,
+                                      uint64_t gpu)
+{
+    if (import->on_other_gpu) {
+        if (smipc_peer_gpu_reach(context, gpu) == SMIPC_REACH_UNTRIED) {
+            try_other_gpu(context, import, gpu);
+        }
+
+        const smipc_reach_t reach = smipc_peer_gpu_reach(context, gpu);
+
+        if (reach != SMIPC_REACH_PROVEN) {
+            smipc_counters.fallback_hidden_gpu++;
+            return reach == SMIPC_REACH_NONE ? SMIPC_MAP_REFUSED : SMIPC_MAP_BLOCKED;
+        }
+    }
+    if (!is_by_handle(import)) {
+        import->is_awaited = true;
+        ask(import->local_rank, import->allocation.id);
+        return SMIPC_MAP_PENDING;
+    }
+
+    const CUresult result = open_handle(context, import);
+
+    if (result == CUDA_SUCCESS) {
+        smipc_counters.import_misses++;
+        return SMIPC_MAPPED;
     }
     smipc_counters.fallback_ipc_open++;
-    *is_transient = result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_ALREADY_MAPPED;
-    if (!*is_transient && !has_warned) {
-        has_warned = true;
-        smipc_warn("ipc-refused", "cuIpcOpenMemHandle", smipc_cuda_error_name(result));
+    if (is_passing(result)) {
+        return SMIPC_MAP_BLOCKED;
     }
-    return false;
+    smipc_shareable_check((int)result, "cuIpcOpenMemHandle");
+    return SMIPC_MAP_REFUSED;
 }
 
-static smipc_import_t *acquire(smipc_gpu_context_t *context, int local_rank, const uint8_t *gpu,
-                               const smipc_allocation_t *allocation, bool *is_transient)
+static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *context, int local_rank,
+                                                     uint64_t gpu, uint64_t record,
+                                                     smipc_import_t **acquired)
 {
-    smipc_import_t *cached = smipc_import_cache_find(&context->imports, local_rank, allocation->id);
-
-    if (cached != NULL) {
-        smipc_counters.import_hits++;
-        smipc_import_cache_acquire(cached);
-        return cached;
-    }
-
     smipc_import_t import = {
         .local_rank = local_rank,
-        .id = allocation->id,
-        .base = allocation->base,
-        .size = allocation->size,
-        .on_other_gpu = memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) != 0,
+        .allocation = *(const smipc_allocation_t *)smipc_segment_at(record),
+        .on_other_gpu = gpu != context->gpu,
     };
 
-    if (import.on_other_gpu && !can_reach(context, gpu)) {
-        return NULL;
+    if (!smipc_context_is_usable(context) || !smipc_gpu_push_context(context)) {
+        return SMIPC_MAP_BLOCKED;
     }
-    if (!open_handle(context, allocation, &import, is_transient)) {
-        return NULL;
+
+    const smipc_map_result_t result = open_import(context, &import, gpu);
+
+    smipc_gpu_pop_context();
+    if (result == SMIPC_MAPPED) {
+        *acquired = add_import(context, &import);
+    } else if (result == SMIPC_MAP_PENDING) {
+        add_import(context, &import);
     }
-    smipc_counters.import_misses++;
-    smipc_counters.import_entries++;
-    smipc_counters.import_bytes += import.size;
-    return smipc_import_cache_add(&context->imports, &import);
+    return result;
+}
+
+static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
+                                  smipc_allocation_key_t key, smipc_import_t **acquired)
+{
+    smipc_import_t *cached = smipc_import_cache_find(&context->imports, local_rank, key.id);
+
+    if (cached == NULL) {
+        return import_anew(context, local_rank, gpu, key.record, acquired);
+    }
+    if (cached->is_awaited) {
+        return SMIPC_MAP_PENDING;
+    }
+    if (cached->mapped_at == 0) {
+        smipc_counters.fallback_ipc_open++;
+        return SMIPC_MAP_REFUSED;
+    }
+    smipc_counters.import_hits++;
+    smipc_import_cache_acquire(cached);
+    *acquired = cached;
+    return SMIPC_MAPPED;
+}
+
+static smipc_import_t *find_awaited(int local_rank, uint64_t allocation,
+                                    smipc_gpu_context_t **context)
+{
+    for (*context = smipc_gpu_contexts; *context != NULL; *context = (*context)->next) {
+        smipc_import_t *import =
+            smipc_import_cache_find(&(*context)->imports, local_rank, allocation);
+
+        if (import != NULL && import->is_awaited && smipc_context_is_alive(*context)) {
+            return import;
+        }
+    }
+    return NULL;
+}
+
+/* One that was not mapped stays, so that the owner is not asked for every message. */
+static void stop_awaiting(smipc_gpu_context_t *context, smipc_import_t *import)
+{
+    import->is_awaited = false;
+    smipc_import_cache_release(&context->imports, import);
+    smipc_imports_need_closing |= import->is_stale;
+}
+
+static void map_bundle(const smipc_fd_bundle_t *bundle)
+{
+    smipc_gpu_context_t *context = NULL;
+    smipc_import_t *import =
+        find_awaited((int)bundle->label.sender, bundle->label.subject, &context);
+
+    if (import == NULL) {
+        return;
+    }
+    if (smipc_gpu_push_context(context)) {
+        /* Runs of VMM mappings overlap while they live, but a pool's allocations do not. */
+        if (import->allocation.sharing == SMIPC_SHARED_BY_POOL) {
+            close_overlapping(context, import, import->allocation.base, import->allocation.size,
+                              true);
+        }
+        smipc_counters.import_misses += smipc_shareable_map(context, import, bundle) ? 1 : 0;
+        smipc_gpu_pop_context();
+    }
+    stop_awaiting(context, import);
+}
+
+void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer)
+{
+    smipc_gpu_context_t *context = NULL;
+    smipc_fd_bundle_t bundle;
+
+    while (smipc_fd_try_receive(&smipc_segment.header->ranks[smipc_segment.self].fd_address,
+                                &bundle)) {
+        map_bundle(&bundle);
+        smipc_fd_bundle_close(&bundle);
+    }
+
+    smipc_import_t *import = find_awaited(local_rank, allocation, &context);
+
+    if (import != NULL && answer == SMIPC_ANSWER_NEVER) {
+        stop_awaiting(context, import);
+    } else if (import != NULL && answer == SMIPC_ANSWER_LATER) {
+        ask(local_rank, allocation);
+    }
 }
 
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region)
 {
-    return smipc_import_cache_find(&context->imports, local_rank, region->data.id) != NULL;
+    const smipc_import_t *import =
+        smipc_import_cache_find(&context->imports, local_rank, region->data.id);
+
+    return import != NULL && import->mapped_at != 0;
 }
 
-bool smipc_gpu_map(smipc_gpu_context_t *context, int local_rank, const smipc_region_t *region,
-                   smipc_mapping_t *mapping)
+smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
+                                 const smipc_region_t *region, smipc_mapping_t *mapping)
 {
-    *mapping = (smipc_mapping_t){.view = region->view, .context = context};
-    mapping->data =
-        acquire(context, local_rank, region->gpu, &region->data, &mapping->failure_is_transient);
-    if (mapping->data == NULL) {
-        return false;
+    *mapping = (smipc_mapping_t){.view.shape = region->shape, .context = context};
+
+    smipc_map_result_t result =
+        acquire(context, local_rank, region->gpu, region->data, &mapping->data);
+
+    if (result != SMIPC_MAPPED) {
+        return result;
     }
-    mapping->view.origin += mapping->data->mapped_at - region->data.base;
+    mapping->view.origin =
+        region->origin - mapping->data->allocation.base + mapping->data->mapped_at;
     mapping->on_other_gpu = mapping->data->on_other_gpu;
-    if (region->view.shape.roots != 0) {
-        mapping->table = acquire(context, local_rank, region->gpu, &region->table,
-                                 &mapping->failure_is_transient);
-        if (mapping->table == NULL) {
+    if (region->shape.roots != 0) {
+        result = acquire(context, local_rank, region->gpu, region->table, &mapping->table);
+        if (result != SMIPC_MAPPED) {
             smipc_gpu_unmap(mapping);
-            return false;
+            return result;
         }
-        mapping->view.nodes += mapping->table->mapped_at - region->table.base;
+        mapping->view.nodes =
+            region->nodes - mapping->table->allocation.base + mapping->table->mapped_at;
     }
-    return true;
+    return SMIPC_MAPPED;
 }
 
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,

@@ -3,6 +3,7 @@
 #define SMIPC_DEVICE_IMPORT_H
 
 #include "device/buffer.h"
+#include "device/kernel_args.h"
 #include "device/region.h"
 
 /* The other end of a copy, reachable from one of this process's contexts. */
@@ -12,14 +13,21 @@ typedef struct smipc_mapping {
     struct smipc_import *data;
     struct smipc_import *table;
     bool on_other_gpu;
-    bool failure_is_transient; /* if mapping failed: only a stale mapping was in the way */
 } smipc_mapping_t;
+
+typedef enum smipc_map_result {
+    SMIPC_MAPPED,
+    SMIPC_MAP_PENDING, /* the owner has been asked for descriptors; try again after progress */
+    SMIPC_MAP_BLOCKED, /* by something that will pass, such as a stale mapping */
+    SMIPC_MAP_REFUSED
+} smipc_map_result_t;
 
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region);
-/* False if the region cannot be opened. A lasting cause gets a warning. */
-bool smipc_gpu_map(smipc_gpu_context_t *context, int local_rank, const smipc_region_t *region,
-                   smipc_mapping_t *mapping);
+/* The owner must keep the region allocated during the call. A lasting failure gets a warning. */
+smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
+                                 const smipc_region_t *region, smipc_mapping_t *mapping);
+void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer);
 /* For a bound buffer of this process. False if it belongs to another context. */
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
                        smipc_mapping_t *mapping);
@@ -29,7 +37,8 @@ void smipc_gpu_revoke(int local_rank, uint64_t allocation);
 bool smipc_gpu_close_unused(void);
 
 extern bool smipc_imports_need_closing;
-/* Closes every mapping, or merely forgets them unless `close`. */
+void smipc_imports_start(const smipc_gpu_callbacks_t *callbacks);
+/* Closes every mapping; those by cudaIpc handle only with `close`, and else forgets them. */
 void smipc_imports_drop(smipc_gpu_context_t *context, bool close);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "util/assert.h"
 
-/* The driver numbers a process's allocations from 1, so ids leave the top bits free. */
+/* Ids leave the top bits free. */
 static uint64_t identity(int local_rank, uint64_t id)
 {
     return (uint64_t)local_rank << 48 ^ id;
@@ -26,12 +26,13 @@ smipc_import_t *smipc_import_cache_add(smipc_import_cache_t *cache, const smipc_
 {
     smipc_import_t *entry = smipc_allocate(sizeof(*entry));
 
-    SMIPC_ASSERT(smipc_import_cache_find(cache, import->local_rank, import->id) == NULL);
+    SMIPC_ASSERT(smipc_import_cache_find(cache, import->local_rank, import->allocation.id) == NULL);
     *entry = *import;
     entry->users = 1;
     ucs_list_head_init(&entry->link);
-    *smipc_map_insert(&cache->by_identity, identity(entry->local_rank, entry->id)) = entry;
-    cache->bytes += entry->size;
+    *smipc_map_insert(&cache->by_identity, identity(entry->local_rank, entry->allocation.id)) =
+        entry;
+    cache->bytes += entry->allocation.size;
     return entry;
 }
 
@@ -73,8 +74,9 @@ smipc_import_t *smipc_import_cache_next_overlap(const smipc_import_cache_t *cach
 
     do {
         import = smipc_map_next(&cache->by_identity, cursor);
-    } while (import != NULL && (import->local_rank != local_rank || import->base >= base + size ||
-                                base >= import->base + import->size));
+    } while (import != NULL &&
+             (import->local_rank != local_rank || import->allocation.base >= base + size ||
+              base >= import->allocation.base + import->allocation.size));
     return import;
 }
 
@@ -95,8 +97,8 @@ smipc_import_t *smipc_import_cache_victim(const smipc_import_cache_t *cache, siz
 
 void smipc_import_cache_remove(smipc_import_cache_t *cache, smipc_import_t *import)
 {
-    smipc_map_take(&cache->by_identity, identity(import->local_rank, import->id));
+    smipc_map_take(&cache->by_identity, identity(import->local_rank, import->allocation.id));
     ucs_list_del(&import->link);
-    cache->bytes -= import->size;
+    cache->bytes -= import->allocation.size;
     free(import);
 }

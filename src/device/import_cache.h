@@ -3,17 +3,18 @@
 #ifndef SMIPC_DEVICE_IMPORT_CACHE_H
 #define SMIPC_DEVICE_IMPORT_CACHE_H
 
+#include "device/region.h"
 #include "util/containers.h"
 
 typedef struct smipc_import {
     ucs_list_link_t link;
     int local_rank;
-    uint64_t id;
-    uint64_t base; /* in the owner's address space */
-    uint64_t size;
-    uint64_t mapped_at; /* 0 if it has been closed ahead of its last user */
+    smipc_allocation_t allocation; /* in the owner's address space */
+    uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
+    void *pool;
     size_t users;
-    bool is_stale; /* the owner has freed it */
+    bool is_awaited; /* its descriptors have been asked for, which counts as a user */
+    bool is_stale;   /* the owner has freed it */
     bool on_other_gpu;
 } smipc_import_t;
 

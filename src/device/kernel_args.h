@@ -14,8 +14,54 @@ enum {
     SMIPC_SHAPE_TILE = 4096,
     SMIPC_FEW_RANGES = 4, /* short arguments launch half a microsecond sooner */
     SMIPC_MANY_RANGES = 120,
-    SMIPC_SHAPED_COPIES = 16,
+    SMIPC_FEW_SHAPES = 4,
+    SMIPC_MANY_SHAPES = 16,
 };
+
+/* Device memory through which the host can withdraw a stream's kernels that have found no room. A
+ * block passes by one atomic addition to the first two fields, so either the host sees it running
+ * or it sees the host's ticket. */
+typedef struct smipc_gate {
+    uint32_t running;   /* blocks */
+    uint32_t withdrawn; /* a ticket */
+    uint64_t finished;  /* blocks of this launch; in the upper half, those that were turned away */
+    uint64_t next_job;  /* where one waiting kernel has left off for the next */
+} smipc_gate_t;
+
+enum {
+    SMIPC_GATES = 4,
+    SMIPC_TICKET_WINDOW = 1 << 16 /* far more launches than a stream holds */
+};
+
+/* Withdrawing a ticket withdraws those before it. */
+#define SMIPC_IS_WITHDRAWN(ticket, withdrawn)                                                      \
+    ((uint32_t)((withdrawn) - (ticket)) < SMIPC_TICKET_WINDOW)
+
+/* What a copy kernel does when every byte has landed. */
+typedef struct smipc_signal {
+    uint64_t flag; /* 0 for nothing */
+    uint64_t sequence;
+    uint64_t scope;
+} smipc_signal_t;
+
+/* Where the bytes go. Waiting for this GPU's memory alone is half a microsecond faster. */
+enum {
+    SMIPC_SCOPE_GPU = 1,
+    SMIPC_SCOPE_SYSTEM
+};
+
+typedef struct smipc_pass {
+    uint64_t gate;
+    uint64_t ticket;
+} smipc_pass_t;
+
+/* How every list of copies starts. */
+typedef struct smipc_list_head {
+    smipc_pass_t pass;
+    smipc_signal_t signal;
+    uint64_t count;
+    uint64_t tiles;
+} smipc_list_head_t;
 
 typedef struct smipc_range_copy {
     uint64_t first_tile;
@@ -25,15 +71,13 @@ typedef struct smipc_range_copy {
 } smipc_range_copy_t;
 
 typedef struct smipc_few_ranges {
-    uint64_t count;
-    uint64_t tiles;
+    smipc_list_head_t head;
     smipc_range_copy_t entry[SMIPC_FEW_RANGES];
 } smipc_few_ranges_t;
 
 /* Starts like smipc_few_ranges_t, so one list serves either kernel. */
 typedef struct smipc_many_ranges {
-    uint64_t count;
-    uint64_t tiles;
+    smipc_list_head_t head;
     smipc_range_copy_t entry[SMIPC_MANY_RANGES];
 } smipc_many_ranges_t;
 
@@ -42,7 +86,8 @@ typedef struct smipc_view {
     uint64_t origin;
     uint64_t position;
     uint64_t nodes;
-    uint64_t spans_allocations; /* not 0 if it does, which no driver copy may */
+    uint32_t spans_allocations; /* not 0 if it does, which no driver copy may */
+    uint32_t may_be_on_host;    /* not 0 for managed memory, and VMM memory placed there */
     smipc_shape_t shape;
 } smipc_view_t;
 
@@ -53,11 +98,53 @@ typedef struct smipc_shaped_copy {
     smipc_view_t to;
 } smipc_shaped_copy_t;
 
-typedef struct smipc_shaped_copies {
+typedef struct smipc_few_shapes {
+    smipc_list_head_t head;
+    smipc_shaped_copy_t entry[SMIPC_FEW_SHAPES];
+} smipc_few_shapes_t;
+
+typedef struct smipc_many_shapes {
+    smipc_list_head_t head;
+    smipc_shaped_copy_t entry[SMIPC_MANY_SHAPES];
+} smipc_many_shapes_t;
+
+enum {
+    SMIPC_WAITER_THREADS = 1024,
+    SMIPC_JOB_RANGES = 8,
+    SMIPC_MAILBOX_JOBS = 8
+};
+
+/* A batch for the waiting kernel, which fetches it in one trip over the bus, in no order. So it is
+ * written over zeros, and is whole when none of the words in use is zero. */
+typedef struct smipc_job {
+    uint64_t number; /* a kernel ends at one that is greater than it expects */
     uint64_t count;
-    uint64_t tiles;
-    smipc_shaped_copy_t entry[SMIPC_SHAPED_COPIES];
-} smipc_shaped_copies_t;
+    smipc_signal_t signal;
+    struct {
+        uint64_t length;
+        uint64_t from;
+        uint64_t to;
+    } range[SMIPC_JOB_RANGES];
+    uint64_t unused[3]; /* fills the cache lines */
+} smipc_job_t;
+
+/* In pinned memory. */
+typedef struct smipc_mailbox {
+    smipc_job_t job[SMIPC_MAILBOX_JOBS];
+    uint64_t presence; /* counts the starts and ends of the rank's waits, so it is odd in one */
+    uint64_t unused[15];
+    uint64_t closed; /* the ticket of the last kernel to promise no more than the jobs before */
+} smipc_mailbox_t;
+
+/* The times are in nanoseconds. */
+typedef struct smipc_wait {
+    smipc_pass_t pass;
+    uint64_t mailbox;
+    uint64_t first_job;
+    uint64_t timeout; /* without news, while the rank waits */
+    uint64_t linger;  /* the same while it does not */
+    uint64_t lifetime;
+} smipc_wait_t;
 
 enum {
     SMIPC_TEAM_LIMIT = 64, /* ranks in a direct collective */
@@ -86,6 +173,8 @@ typedef struct smipc_reduction {
     X(smipc_reduce, smipc_reduction_t)                                                             \
     X(smipc_copy_few_ranges, smipc_few_ranges_t)                                                   \
     X(smipc_copy_many_ranges, smipc_many_ranges_t)                                                 \
-    X(smipc_copy_shapes, smipc_shaped_copies_t)
+    X(smipc_copy_few_shapes, smipc_few_shapes_t)                                                   \
+    X(smipc_copy_many_shapes, smipc_many_shapes_t)                                                 \
+    X(smipc_wait_and_copy, smipc_wait_t)
 
 #endif

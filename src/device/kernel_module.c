@@ -19,7 +19,9 @@ static CUresult load(smipc_gpu_context_t *context)
     for (int i = 0; i < SMIPC_KERNEL_COUNT && result == CUDA_SUCCESS; i++) {
         result = smipc_cuda.cuModuleGetFunction(&context->kernels[i], context->module, names[i]);
     }
-    return result;
+    return result == CUDA_SUCCESS
+               ? smipc_cuda.cuModuleGetGlobal(&context->gates, NULL, context->module, "smipc_gates")
+               : result;
 }
 
 bool smipc_kernels_load(smipc_gpu_context_t *context)
@@ -31,6 +33,21 @@ bool smipc_kernels_load(smipc_gpu_context_t *context)
         }
     }
     return context->module_error == CUDA_SUCCESS;
+}
+
+bool smipc_kernels_load_to_save(smipc_gpu_context_t *context, uint64_t detour)
+{
+    uint64_t timeout = smipc_min(detour, smipc_tuning.kernel_wait_max);
+
+    if (context->module != NULL || context->module_error != CUDA_SUCCESS) {
+        return context->module_error == CUDA_SUCCESS;
+    }
+    context->unloaded_debt += detour;
+    if (context->unloaded_debt > context->next_load_wait) {
+        timeout = context->unloaded_debt;
+        context->next_load_wait = 2 * timeout;
+    }
+    return smipc_context_is_idle(context, timeout) && smipc_kernels_load(context);
 }
 
 bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout)

@@ -8,6 +8,9 @@
 bool smipc_kernels_load(smipc_gpu_context_t *context);
 /* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
 void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);
+/* For a copy that would otherwise take `detour` nanoseconds. A program that always has a kernel
+ * running would never load the module, so now and then this waits as long as such copies took. */
+bool smipc_kernels_load_to_save(smipc_gpu_context_t *context, uint64_t detour);
 
 /* Would a kernel start without waiting for the program's? Waits for those to end, up to `timeout`
  * nanoseconds and kernel_wait_max. */

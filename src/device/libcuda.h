@@ -42,13 +42,14 @@ typedef enum smipc_cuda_user {
     X(cuIpcGetMemHandle, BOTH)                                                                     \
     X(cuIpcOpenMemHandle, BOTH)                                                                    \
     X(cuLaunchKernel, BOTH)                                                                        \
-    X(cuMemAddressFree, TOOLS)                                                                     \
-    X(cuMemAddressReserve, TOOLS)                                                                  \
+    X(cuMemAddressFree, BOTH)                                                                      \
+    X(cuMemAddressReserve, BOTH)                                                                   \
     X(cuMemAlloc, BOTH)                                                                            \
     X(cuMemAllocAsync, TOOLS)                                                                      \
     X(cuMemAllocFromPoolAsync, TOOLS)                                                              \
     X(cuMemAllocManaged, TOOLS)                                                                    \
     X(cuMemCreate, TOOLS)                                                                          \
+    X(cuMemExportToShareableHandle, ENGINE)                                                        \
     X(cuMemFree, BOTH)                                                                             \
     X(cuMemFreeAsync, TOOLS)                                                                       \
     X(cuMemFreeHost, TOOLS)                                                                        \
@@ -59,12 +60,19 @@ typedef enum smipc_cuda_user {
     X(cuMemHostGetDevicePointer, ENGINE)                                                           \
     X(cuMemHostRegister, BOTH)                                                                     \
     X(cuMemHostUnregister, BOTH)                                                                   \
-    X(cuMemMap, TOOLS)                                                                             \
+    X(cuMemImportFromShareableHandle, ENGINE)                                                      \
+    X(cuMemMap, BOTH)                                                                              \
     X(cuMemPoolCreate, TOOLS)                                                                      \
     X(cuMemPoolDestroy, BOTH)                                                                      \
-    X(cuMemRelease, TOOLS)                                                                         \
-    X(cuMemSetAccess, TOOLS)                                                                       \
-    X(cuMemUnmap, TOOLS)                                                                           \
+    X(cuMemPoolExportPointer, ENGINE)                                                              \
+    X(cuMemPoolExportToShareableHandle, ENGINE)                                                    \
+    X(cuMemPoolImportFromShareableHandle, ENGINE)                                                  \
+    X(cuMemPoolImportPointer, ENGINE)                                                              \
+    X(cuMemPoolSetAccess, ENGINE)                                                                  \
+    X(cuMemRelease, BOTH)                                                                          \
+    X(cuMemRetainAllocationHandle, ENGINE)                                                         \
+    X(cuMemSetAccess, BOTH)                                                                        \
+    X(cuMemUnmap, BOTH)                                                                            \
     X(cuMemcpy2DAsync, ENGINE)                                                                     \
     X(cuMemcpyAsync, ENGINE)                                                                       \
     X(cuMemcpyDtoDAsync, TOOLS)                                                                    \
@@ -72,6 +80,7 @@ typedef enum smipc_cuda_user {
     X(cuMemcpyHtoDAsync, BOTH)                                                                     \
     X(cuMemsetD8Async, TOOLS)                                                                      \
     X(cuModuleGetFunction, BOTH)                                                                   \
+    X(cuModuleGetGlobal, ENGINE)                                                                   \
     X(cuModuleLoadData, BOTH)                                                                      \
     X(cuModuleUnload, ENGINE)                                                                      \
     X(cuPointerGetAttributes, ENGINE)                                                              \
@@ -81,6 +90,8 @@ typedef enum smipc_cuda_user {
     X(cuStreamDestroy, ENGINE)                                                                     \
     X(cuStreamQuery, ENGINE)                                                                       \
     X(cuStreamSynchronize, BOTH)                                                                   \
+    X(cuStreamWaitValue32, ENGINE)                                                                 \
+    X(cuStreamWriteValue32, ENGINE)                                                                \
     X(cuStreamWriteValue64, ENGINE)
 
 typedef struct smipc_cuda {

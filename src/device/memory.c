@@ -8,9 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     START_BRK_FIELD = 47,
+    KNOWN_ALLOCATIONS = 256,
     MAIN_STACK_DEPTH = 8 * SMIPC_MIB, /* no other thread's stack lies this close to the top */
 };
 
@@ -86,69 +89,163 @@ static bool is_surely_host(uintptr_t address)
            (address >= frame && address < stack_top && stack_top - frame < MAIN_STACK_DEPTH);
 }
 
-/* False after an error has been reported. `memory` is set only for device memory. */
-static bool query(uintptr_t address, bool *on_device, smipc_gpu_memory_t *memory)
+/* What never changes about an allocation. */
+typedef struct known {
+    smipc_gpu_memory_t memory;
+    uint64_t limit; /* of the allocation, or of the range that VMM has reserved */
+    bool on_device;
+} known_t;
+
+/* A driver that is not running has no memory. */
+static bool means_no_memory(CUresult result)
+{
+    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+           result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
+}
+
+static CUresult ask_id(uint64_t address, uint64_t *id)
+{
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void *value = id;
+
+    *id = 0;
+
+    const CUresult result = smipc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
+
+    return means_no_memory(result) ? CUDA_SUCCESS : result;
+}
+
+bool smipc_memory_identify(uint64_t address, uint64_t *id)
+{
+    return smipc_cuda_try(ask_id(address, id), "cuPointerGetAttributes");
+}
+
+static bool ask_all(uintptr_t address, known_t *known)
 {
     static CUpointer_attribute attributes[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_CONTEXT,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID,   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_IS_MANAGED,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,       CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,       CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES,
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
     };
     smipc_gpu_memory_t found = {0};
     unsigned type = 0;
     unsigned is_managed = 0;
     unsigned has_handle = 0;
     unsigned is_ordered = 0;
+    uint64_t handle_types = 0;
+    uint64_t mapping_base = 0;
+    uint64_t mapping_size = 0;
+    CUmemoryPool pool = NULL;
 
     void *values[] = {&type,         &found.cu_context, &found.id,   &found.base, &found.size,
-                      &found.device, &is_managed,       &has_handle, &is_ordered};
-    const CUresult result = smipc_cuda.cuPointerGetAttributes(sizeof(values) / sizeof(values[0]),
-                                                              attributes, values, address);
+                      &found.device, &is_managed,       &has_handle, &is_ordered, &handle_types,
+                      &mapping_base, &mapping_size,     &pool};
 
-    *on_device = false;
-    if (result != CUDA_SUCCESS) {
-        /* A driver that is not running has no memory. */
-        return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
-               result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY ||
-               smipc_cuda_check(result, "cuPointerGetAttributes");
+    if (!SMIPC_CUDA(cuPointerGetAttributes, sizeof(values) / sizeof(values[0]), attributes, values,
+                    address)) {
+        return false;
     }
-    *on_device = type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ||
-                 (type == CU_MEMORYTYPE_HOST && found.cu_context == NULL &&
-                  is_reached_by_device(address, &found.device));
-    if (*on_device) {
-        found.is_managed = is_managed != 0;
-        found.has_handle = has_handle != 0;
-        found.is_ordered = found.has_handle && is_ordered != 0;
-        *memory = found;
+    known->on_device = type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ||
+                       (type == CU_MEMORYTYPE_HOST && found.cu_context == NULL &&
+                        is_reached_by_device(address, &found.device));
+    known->limit = found.base + found.size;
+    found.is_managed = is_managed != 0;
+    found.may_be_on_host = found.is_managed || type != CU_MEMORYTYPE_DEVICE;
+    found.is_ordered = has_handle != 0 && is_ordered != 0;
+    if (has_handle != 0) {
+        found.sharing = SMIPC_SHARED_BY_HANDLE;
+    } else if ((handle_types & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) != 0 &&
+               !found.may_be_on_host) {
+        found.sharing = pool != NULL ? SMIPC_SHARED_BY_POOL : SMIPC_SHARED_BY_VMM;
     }
+    if (found.sharing == SMIPC_SHARED_BY_VMM) {
+        found.base = mapping_base;
+        found.size = mapping_size;
+    }
+    known->memory = found;
     return true;
+}
+
+/* Not cudaMalloc memory that has yet to be bound, nor host VMM memory, whose access can change. */
+static bool is_settled(const known_t *known)
+{
+    const smipc_gpu_memory_t *memory = &known->memory;
+
+    return memory->sharing == SMIPC_SHARED_BY_HANDLE
+               ? memory->is_ordered
+               : !memory->may_be_on_host || memory->cu_context != NULL;
+}
+
+/* Valid until the thread's next call. NULL after an error has been reported. Ids never repeat, and
+ * asking for one takes half as long as asking for the rest too. */
+static const known_t *query(uintptr_t address)
+{
+    static const known_t host;
+    static _Thread_local known_t cache[KNOWN_ALLOCATIONS];
+    uint64_t id = 0;
+
+    if (!smipc_cuda_check(ask_id(address, &id), "cuPointerGetAttributes")) {
+        return NULL;
+    }
+    if (id == 0) {
+        return &host;
+    }
+
+    known_t *known = &cache[id % KNOWN_ALLOCATIONS];
+
+    return (known->memory.id == id && is_settled(known)) || ask_all(address, known) ? known : NULL;
+}
+
+bool smipc_memory_describe(uint64_t address, smipc_gpu_memory_t *memory)
+{
+    const known_t *known = query(address);
+
+    if (known == NULL || !known->on_device) {
+        return false;
+    }
+    *memory = known->memory;
+    return true;
+}
+
+bool smipc_memory_is_with_cpu(uintptr_t address)
+{
+    unsigned char residency = 0;
+
+    return mincore((void *)(address - address % (uintptr_t)getpagesize()), 1, &residency) == 0 &&
+           (residency & 1) != 0;
 }
 
 bool smipc_is_device_memory(const void *address)
 {
-    smipc_gpu_memory_t memory;
-    bool on_device = false;
+    if (!smipc_cuda_is_loaded || is_surely_host((uintptr_t)address)) {
+        return false;
+    }
+
+    const known_t *known = query((uintptr_t)address);
 
     /* After a failure the answer that keeps the CPU's hands off is the safe one. */
-    return smipc_cuda_is_loaded && !is_surely_host((uintptr_t)address) &&
-           (!query((uintptr_t)address, &on_device, &memory) || (on_device && !memory.is_managed));
+    return known == NULL || (known->on_device && !known->memory.is_managed);
 }
 
 static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
                                     const smipc_gpu_memory_t *start)
 {
-    smipc_gpu_memory_t end;
-    bool on_device = false;
+    const known_t *known = query(last_byte);
 
-    if (!query(last_byte, &on_device, &end)) {
+    if (known == NULL) {
         return SMIPC_GPU_FAILED;
     }
-    if (on_device != starts_on_device ||
-        (on_device &&
-         (end.device != start->device || (end.cu_context != NULL && start->cu_context != NULL &&
-                                          end.cu_context != start->cu_context)))) {
+
+    const smipc_gpu_memory_t *end = &known->memory;
+
+    if (known->on_device != starts_on_device ||
+        (starts_on_device &&
+         (end->device != start->device || (end->cu_context != NULL && start->cu_context != NULL &&
+                                           end->cu_context != start->cu_context)))) {
         smipc_warn("mixed-memory");
         return SMIPC_MIXED_MEMORY;
     }
@@ -161,17 +258,27 @@ smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool i
     if (!smipc_cuda_is_loaded) {
         return SMIPC_OK;
     }
-    if (!is_surely_host(lowest) && !query(lowest, on_device, memory)) {
-        return SMIPC_GPU_FAILED;
+    if (!is_surely_host(lowest)) {
+        const known_t *known = query(lowest);
+
+        if (known == NULL) {
+            return SMIPC_GPU_FAILED;
+        }
+        if (known->on_device) {
+            *on_device = true;
+            *memory = known->memory;
+            memory->end = highest;
+            if (highest <= known->limit) {
+                return SMIPC_OK;
+            }
+            /* Neither a handle nor an attribute covers more than one allocation. */
+            memory->is_exceeded = memory->may_be_on_host = true;
+            memory->sharing = SMIPC_SHARED_NOT;
+            memory->is_ordered = false;
+            return check_far_end(highest - 1, true, memory);
+        }
     }
-    if (*on_device && highest > memory->base + memory->size) {
-        /* Neither a handle nor an attribute covers more than one allocation. */
-        memory->is_exceeded = true;
-        memory->has_handle = memory->is_ordered = false;
-        return check_far_end(highest - 1, true, memory);
-    }
-    if (!*on_device && is_sparse && highest - lowest > plausible_host_span) {
-        return check_far_end(highest - 1, false, memory);
-    }
-    return SMIPC_OK;
+    return is_sparse && highest - lowest > plausible_host_span
+               ? check_far_end(highest - 1, false, memory)
+               : SMIPC_OK;
 }

@@ -3,7 +3,6 @@
 #include "device/owner.h"
 
 #include "device/context.h"
-#include "device/region.h"
 #include "device/state.h"
 #include "util/tuning.h"
 
@@ -21,7 +20,6 @@ static smipc_local_rank_t *local_rank_at(int local_rank)
 
 void smipc_owner_join(smipc_gpu_context_t *context)
 {
-    uint64_t halves[2];
     int has_mps = 0;
 
     if (SMIPC_CUDA_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
@@ -29,20 +27,32 @@ void smipc_owner_join(smipc_gpu_context_t *context)
         has_mps != 0) {
         return;
     }
-    memcpy(halves, context->uuid.bytes, sizeof(halves));
-
-    const uint64_t digest = (halves[0] * 0x9e3779b97f4a7c15U + halves[1]) << 1 | 1;
-
     for (int i = 0; i < SMIPC_NODE_GPUS && context->owner == NULL; i++) {
         smipc_gpu_owner_t *owner = &smipc_segment.header->owners[i];
         uint64_t found = 0;
 
-        if (atomic_compare_exchange_strong(&owner->gpu, &found, digest) || found == digest) {
+        if (atomic_compare_exchange_strong(&owner->gpu, &found, context->gpu) ||
+            found == context->gpu) {
+            atomic_fetch_add(&owner->contexts, 1);
             atomic_fetch_or(&local_rank_at(smipc_segment.self)->gpus, (uint64_t)1 << i);
             context->owner = owner;
         }
     }
     smipc_owner_take(context);
+}
+
+void smipc_owner_leave(smipc_gpu_context_t *context)
+{
+    if (context->owner != NULL) {
+        atomic_fetch_sub(&context->owner->contexts, 1);
+        context->owner = NULL;
+    }
+}
+
+bool smipc_owner_takes_turns(const smipc_gpu_context_t *context)
+{
+    return context->owner != NULL &&
+           atomic_load_explicit(&context->owner->contexts, memory_order_relaxed) > 1;
 }
 
 static bool is_owner(const smipc_gpu_owner_t *owner, int local_rank)
@@ -100,10 +110,9 @@ bool smipc_owner_is_self(const smipc_gpu_context_t *context)
            (is_owner(context->owner, smipc_segment.self) && !smipc_owner_is_contested(context));
 }
 
-bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank)
+bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, uint64_t gpu, int local_rank)
 {
-    return context->owner != NULL && is_owner(context->owner, local_rank) &&
-           memcmp(gpu, context->uuid.bytes, SMIPC_UUID_SIZE) == 0;
+    return context->owner != NULL && is_owner(context->owner, local_rank) && gpu == context->gpu;
 }
 
 bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds)

@@ -19,9 +19,12 @@ bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds);
 void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push);
 /* Would the local rank's copy spare a context switch on the GPU that `context` and `gpu` both name?
  */
-bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, const uint8_t *gpu, int local_rank);
+bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, uint64_t gpu, int local_rank);
 
 void smipc_owner_join(smipc_gpu_context_t *context);
+void smipc_owner_leave(smipc_gpu_context_t *context);
+/* Does the job have another context on this GPU, and no MPS? */
+bool smipc_owner_takes_turns(const smipc_gpu_context_t *context);
 void smipc_owner_take(smipc_gpu_context_t *context);
 void smipc_owner_hand_over_if_due(smipc_gpu_context_t *context);
 /* Could a kernel start now without a context switch? */

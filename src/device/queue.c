@@ -4,8 +4,11 @@
 
 #include "device/context.h"
 #include "device/copy_engines/table.h"
+#include "device/kernel_stream.h"
 #include "device/owner.h"
+#include "device/waiter.h"
 #include "util/assert.h"
+#include "util/counters.h"
 #include "util/runtime.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -13,186 +16,348 @@
 #include <math.h>
 #include <stdio.h>
 
-static UCS_LIST_HEAD(failed);
+static UCS_LIST_HEAD(ended); /* copies whose owners have yet to hear of it */
 static size_t copies_in_flight;
 
-static bool create_stream(smipc_gpu_context_t *context, smipc_queue_t *queue)
+void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route)
 {
-    int lowest = 0;
-    int highest = 0;
-
-    if (queue->flag == NULL) {
-        queue->flag_chunk = smipc_segment_get_chunk(sizeof(uint64_t));
-        queue->flag = memset(smipc_segment_at(queue->flag_chunk->address), 0, sizeof(uint64_t));
-    }
-    queue->flag_on_device = smipc_context_reach(context, queue->flag_chunk->address);
-    return queue->flag_on_device != 0 &&
-           SMIPC_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest) &&
-           SMIPC_CUDA(cuStreamCreateWithPriority, &queue->stream, CU_STREAM_NON_BLOCKING, highest);
+    queue->route = route;
+    ucs_list_head_init(&queue->launched);
+    ucs_list_head_init(&queue->spare);
+    ucs_list_head_init(&queue->failed);
 }
 
 bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
     if (queue->stream == NULL && smipc_gpu_push_context(context)) {
-        if (!create_stream(context, queue)) {
-            queue->stream = NULL;
-        }
+        (void)smipc_stream_create(&queue->stream);
         smipc_gpu_pop_context();
     }
     return queue->stream != NULL;
 }
 
-void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
-                        bool is_described)
+static void free_batch(smipc_batch_t *batch)
 {
-    smipc_queue_t *queue = &context->queues[route];
-
-    copies_in_flight++;
-    if (is_described && !context->is_broken && smipc_queue_open(context, queue)) {
-        copy->status = SMIPC_OK;
-        copy->flag = queue->flag_chunk->address;
-        copy->sequence = queue->last_sequence + 1;
-        ucs_list_add_tail(&queue->submitted, &copy->link);
-    } else {
-        copy->status = SMIPC_GPU_FAILED;
-        ucs_list_add_tail(&failed, &copy->link);
-    }
+    smipc_pool_put(batch->flags_chunk);
+    free(batch);
 }
 
-static void fail_all(ucs_list_link_t *copies)
+static smipc_batch_t *create_batch(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
-    while (smipc_list_has_items(copies)) {
-        smipc_gpu_copy_t *copy = ucs_list_head(copies, smipc_gpu_copy_t, link);
-
-        copy->status = SMIPC_GPU_FAILED;
-        smipc_list_move_to_tail(&failed, &copy->link);
-    }
-}
-
-/* The launched copy that has been done longest, or NULL. */
-static smipc_gpu_copy_t *first_done(const smipc_queue_t *queue)
-{
-    if (!smipc_list_has_items(&queue->launched)) {
+    if (!smipc_queue_open(context, queue) || !smipc_gpu_push_context(context)) {
         return NULL;
     }
 
-    smipc_gpu_copy_t *copy = ucs_list_head(&queue->launched, smipc_gpu_copy_t, link);
+    smipc_batch_t *batch = smipc_allocate(sizeof(*batch));
+    smipc_chunk_t *chunk = smipc_segment_get_chunk(sizeof(smipc_batch_flags_t));
 
-    return copy->sequence <= atomic_load_explicit(queue->flag, memory_order_acquire) ? copy : NULL;
+    *batch = (smipc_batch_t){
+        .queue = queue,
+        .flags_chunk = chunk,
+        .flags = memset(smipc_segment_at(chunk->address), 0, sizeof(smipc_batch_flags_t)),
+        .flags_on_device = smipc_context_reach(context, chunk->address),
+    };
+    smipc_gpu_pop_context();
+    if (batch->flags_on_device == 0) {
+        free_batch(batch);
+        return NULL;
+    }
+    return batch;
+}
+
+static smipc_batch_t *next_batch(smipc_gpu_context_t *context, smipc_queue_t *queue)
+{
+    if (queue->next_batch == NULL && smipc_context_is_usable(context)) {
+        queue->next_batch = smipc_list_has_items(&queue->spare)
+                                ? ucs_list_extract_head(&queue->spare, smipc_batch_t, link)
+                                : create_batch(context, queue);
+        if (queue->next_batch != NULL) {
+            queue->next_batch->sequence = ++queue->last_sequence;
+            ucs_list_head_init(&queue->next_batch->copies);
+        }
+    }
+    return queue->next_batch;
+}
+
+void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
+                        bool is_described)
+{
+    smipc_batch_t *batch = is_described ? next_batch(context, &context->queues[route]) : NULL;
+
+    copies_in_flight++;
+    if (batch != NULL) {
+        copy->status = SMIPC_OK;
+        copy->flag = batch->flags_chunk->address;
+        copy->sequence = batch->sequence;
+        ucs_list_add_tail(&batch->copies, &copy->link);
+    } else {
+        copy->status = SMIPC_GPU_FAILED;
+        ucs_list_add_tail(&ended, &copy->link);
+    }
+}
+
+static bool has_reached(const _Atomic uint64_t *flag, const smipc_batch_t *batch)
+{
+    return atomic_load_explicit(flag, memory_order_acquire) >= batch->sequence;
+}
+
+/* For a launched batch that is done, or that the GPU will not touch any more. */
+static void end_batch(smipc_batch_t *batch)
+{
+    const bool is_done = has_reached(&batch->flags->done, batch);
+    smipc_gpu_copy_t *copy = NULL;
+
+    if (!is_done) {
+        ucs_list_for_each(copy, &batch->copies, link)
+        {
+            copy->status = SMIPC_GPU_FAILED;
+        }
+    }
+    ucs_list_splice_tail(&ended, &batch->copies);
+    smipc_list_move_to_tail(is_done ? &batch->queue->spare : &batch->queue->failed, &batch->link);
+}
+
+static smipc_batch_t *count_as_launched(smipc_queue_t *queue)
+{
+    smipc_batch_t *batch = queue->next_batch;
+
+    queue->next_batch = NULL;
+    ucs_list_add_tail(&queue->launched, &batch->link);
+    return batch;
 }
 
 void smipc_queue_fail(smipc_queue_t *queue)
 {
-    for (smipc_gpu_copy_t *copy; (copy = first_done(queue)) != NULL;) {
-        smipc_list_move_to_tail(&failed, &copy->link); /* with its good status */
+    if (queue->next_batch != NULL) {
+        count_as_launched(queue);
     }
-    fail_all(&queue->launched);
-    fail_all(&queue->submitted);
+    while (smipc_list_has_items(&queue->launched)) {
+        end_batch(ucs_list_head(&queue->launched, smipc_batch_t, link));
+    }
+    smipc_waiter_destroy(queue);
+    smipc_pool_put(queue->detour_chunk);
+    queue->detour_chunk = NULL;
 }
 
-/* Peers wait for the flag to pass a sequence number, so after a failure it must never move again.
- */
-static void break_down(smipc_gpu_context_t *context, smipc_queue_t *queue)
+static void await_streams(smipc_queue_t *queue)
 {
-    context->is_broken = true;
-    SMIPC_CUDA_TRY(cuStreamSynchronize, queue->stream);
-    smipc_queue_fail(queue);
+    smipc_waiter_dismiss(queue);
+    if (queue->kernels.handle != NULL) {
+        SMIPC_CUDA_TRY(cuStreamSynchronize, queue->kernels.handle);
+    }
+    if (queue->stream != NULL) {
+        SMIPC_CUDA_TRY(cuStreamSynchronize, queue->stream);
+    }
 }
 
-static const smipc_copy_engine_t *choose_engine(smipc_gpu_context_t *context,
-                                                const smipc_queue_t *queue)
+void smipc_queue_close(smipc_queue_t *queue)
 {
-    const smipc_copy_engine_t *cheapest = smipc_copy_engines[0];
-    double least = cheapest->cost(context, queue, INFINITY);
+    await_streams(queue);
+    if (queue->kernels.handle != NULL) {
+        SMIPC_CUDA_TRY(cuStreamDestroy, queue->kernels.handle);
+    }
+    if (queue->stream != NULL) {
+        SMIPC_CUDA_TRY(cuStreamDestroy, queue->stream);
+    }
+}
 
-    for (const smipc_copy_engine_t *const *engine = smipc_copy_engines + 1; *engine != NULL;
-         engine++) {
-        const double cost = (*engine)->cost(context, queue, least);
+void smipc_queue_destroy(smipc_queue_t *queue)
+{
+    smipc_batch_t *batch = NULL;
+    smipc_batch_t *next = NULL;
+
+    if (queue->next_batch != NULL) {
+        count_as_launched(queue);
+    }
+    ucs_list_splice_tail(&queue->launched, &queue->spare);
+    ucs_list_splice_tail(&queue->launched, &queue->failed);
+    ucs_list_for_each_safe(batch, next, &queue->launched, link)
+    {
+        free_batch(batch);
+    }
+    smipc_waiter_destroy(queue);
+    smipc_pool_put(queue->detour_chunk);
+}
+
+/* A kernel is left to find room for so long that a detour after all adds next to nothing, unless
+ * the detour is short anyway. */
+static uint64_t patience_for(const smipc_gpu_context_t *context, double detour)
+{
+    const double least = (double)smipc_tuning.kernel_start_timeout;
+    const double excess = detour > least ? detour - least : 0;
+
+    return (uint64_t)(least + (double)smipc_tuning.kernel_patience * excess) +
+           (smipc_owner_takes_turns(context) ? 4 * smipc_tuning.switch_cost : 0);
+}
+
+/* Sets the batch's engine. Returns the least cost among those that need no compute units. */
+static double choose_engine(smipc_gpu_context_t *context, smipc_batch_t *batch,
+                            bool may_use_kernels)
+{
+    double least = INFINITY;
+    double detour = INFINITY;
+
+    for (const smipc_copy_engine_t *const *engine = smipc_copy_engines; *engine != NULL; engine++) {
+        const bool uses_kernels = (*engine)->withdraw != NULL;
+        const double cost =
+            may_use_kernels || !uses_kernels ? (*engine)->cost(context, batch, least) : INFINITY;
 
         if (cost < least) {
             least = cost;
-            cheapest = *engine;
+            batch->engine = *engine;
         }
+        detour = !uses_kernels && cost < detour ? cost : detour;
     }
     SMIPC_ASSERT(!isinf(least));
     if (smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES) {
         fprintf(stderr, "smipc: rank %u: copy engine %s\n", (unsigned)smipc_runtime.self,
-                cheapest->name);
+                batch->engine->name);
     }
-    return cheapest;
+    return detour;
+}
+
+static void start_batch(smipc_gpu_context_t *context, smipc_batch_t *batch, bool may_use_kernels)
+{
+    const double detour = choose_engine(context, batch, may_use_kernels);
+
+    batch->ticket = 0;
+    batch->is_withdrawing = false;
+    if (!batch->engine->submit(context, batch)) {
+        await_streams(batch->queue);
+        end_batch(batch);
+        return;
+    }
+    batch->overdue_at = batch->ticket == 0 || isinf(detour)
+                            ? UINT64_MAX
+                            : smipc_now() + patience_for(context, detour);
 }
 
 static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
 {
-    if (context->is_broken || !smipc_context_is_usable(context) ||
-        !smipc_gpu_push_context(context)) {
-        context->is_broken = true;
-        fail_all(&queue->submitted);
+    if (!smipc_context_is_usable(context)) {
+        return; /* its queues have been failed */
+    }
+
+    smipc_batch_t *batch = count_as_launched(queue);
+
+    if (!smipc_gpu_push_context(context)) {
+        end_batch(batch);
         return;
     }
-    if (choose_engine(context, queue)->submit(context, queue, queue->last_sequence + 1)) {
-        queue->last_sequence++;
-        smipc_owner_hand_over_if_due(context);
-        queue->next_health_check = now + smipc_tuning.health_check_interval;
-        ucs_list_splice_tail(&queue->launched, &queue->submitted);
-        ucs_list_head_init(&queue->submitted);
-    } else {
-        break_down(context, queue);
-    }
+    smipc_waiter_observe(context, batch);
+    start_batch(context, batch, true);
     smipc_gpu_pop_context();
+    smipc_owner_hand_over_if_due(context);
+    queue->next_health_check = now + smipc_tuning.health_check_interval;
 }
 
-/* After a fault in any kernel of the context the flag is never raised. */
-static void check_health(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
+/* Moves an overdue batch from its kernels to another engine, in two steps. */
+static void reroute(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
-    queue->next_health_check = now + smipc_tuning.health_check_interval;
-    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
-        const CUresult result = smipc_cuda.cuStreamQuery(queue->stream);
+    if (!batch->is_withdrawing) {
+        batch->is_withdrawing = true;
+        if (batch->engine->withdraw(context, batch)) {
+            return;
+        }
+        await_streams(batch->queue);
+    }
+    if (!has_reached(&batch->flags->done, batch)) {
+        smipc_counters.kernel_withdrawals++;
+        start_batch(context, batch, false);
+    }
+}
 
-        if (result != CUDA_ERROR_NOT_READY && !smipc_cuda_check(result, "cuStreamQuery")) {
-            break_down(context, queue);
+static bool needs_rerouting(const smipc_batch_t *batch, uint64_t now)
+{
+    return batch->is_withdrawing ? has_reached(&batch->flags->withdrawn, batch)
+                                 : now > batch->overdue_at;
+}
+
+static bool is_healthy(CUstream stream)
+{
+    const CUresult result = stream != NULL ? smipc_cuda.cuStreamQuery(stream) : CUDA_SUCCESS;
+
+    return result == CUDA_ERROR_NOT_READY || smipc_cuda_check(result, "cuStreamQuery");
+}
+
+/* After a fault in any kernel of the context no flag is ever raised. */
+static void check_health(smipc_queue_t *queue)
+{
+    if (!is_healthy(queue->stream) || !is_healthy(queue->kernels.handle)) {
+        await_streams(queue);
+        while (smipc_list_has_items(&queue->launched)) {
+            end_batch(ucs_list_head(&queue->launched, smipc_batch_t, link));
+        }
+    }
+}
+
+static int watch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
+{
+    smipc_batch_t *first_by_kernel = NULL; /* those behind it are withdrawn only after it */
+    smipc_batch_t *batch = NULL;
+    smipc_batch_t *next = NULL;
+
+    ucs_list_for_each_safe(batch, next, &queue->launched, link)
+    {
+        if (has_reached(&batch->flags->done, batch)) {
+            end_batch(batch);
+        } else if (first_by_kernel == NULL && batch->engine->withdraw != NULL) {
+            first_by_kernel = batch;
+        }
+    }
+
+    const bool is_overdue = first_by_kernel != NULL && needs_rerouting(first_by_kernel, now);
+    const bool is_check_due =
+        smipc_list_has_items(&queue->launched) && now > queue->next_health_check;
+
+    if ((is_overdue || is_check_due) && smipc_context_is_usable(context) &&
+        smipc_gpu_push_context(context)) {
+        if (is_overdue) {
+            reroute(context, first_by_kernel);
+        }
+        if (is_check_due) {
+            queue->next_health_check = now + smipc_tuning.health_check_interval;
+            check_health(queue);
         }
         smipc_gpu_pop_context();
     }
+    return is_overdue;
 }
 
-static void complete(smipc_gpu_copy_t *copy)
-{
-    SMIPC_ASSERT(copies_in_flight > 0);
-    ucs_list_del(&copy->link);
-    copies_in_flight--;
-    copy->done(copy);
-}
-
-static int advance(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)
-{
-    int events = 0;
-
-    if (smipc_list_has_items(&queue->submitted)) {
-        launch(context, queue, now);
-        events++;
-    }
-    for (smipc_gpu_copy_t *copy; (copy = first_done(queue)) != NULL; events++) {
-        complete(copy);
-    }
-    if (smipc_list_has_items(&queue->launched) && now > queue->next_health_check) {
-        check_health(context, queue, now);
-    }
-    return events;
-}
-
-int smipc_queues_progress(uint64_t now)
+int smipc_queues_launch(uint64_t now)
 {
     int events = 0;
 
     for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL && copies_in_flight > 0;
          each = each->next) {
         for (int route = 0; route < SMIPC_ROUTES; route++) {
-            events += advance(each, &each->queues[route], now);
+            if (each->queues[route].next_batch != NULL) {
+                launch(each, &each->queues[route], now);
+                events++;
+            }
         }
     }
-    for (; smipc_list_has_items(&failed); events++) {
-        complete(ucs_list_head(&failed, smipc_gpu_copy_t, link));
+    return events;
+}
+
+int smipc_queues_progress(uint64_t now)
+{
+    int events = smipc_queues_launch(now);
+
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL && copies_in_flight > 0;
+         each = each->next) {
+        for (int route = 0; route < SMIPC_ROUTES; route++) {
+            if (smipc_list_has_items(&each->queues[route].launched)) {
+                events += watch(each, &each->queues[route], now);
+            }
+        }
+    }
+    for (; smipc_list_has_items(&ended); events++) {
+        smipc_gpu_copy_t *copy = ucs_list_extract_head(&ended, smipc_gpu_copy_t, link);
+
+        SMIPC_ASSERT(copies_in_flight > 0);
+        copies_in_flight--;
+        copy->done(copy);
     }
     return events;
 }

@@ -4,13 +4,21 @@
 
 #include "device/state.h"
 
-/* Creates the stream and the flag, the first time. False after an error has been reported. */
+void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route);
+/* Creates the stream, the first time. False after an error has been reported. */
 bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 /* Adds a copy to the route's next batch. It fails unless `is_described`. */
 void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
                         bool is_described);
-/* Fails every copy that is not done. */
+/* For a context that is gone: fails every copy that is not done. */
 void smipc_queue_fail(smipc_queue_t *queue);
+/* Waits for the streams and destroys them. The context must be current. */
+void smipc_queue_close(smipc_queue_t *queue);
+/* Gives back the flags, which peers may watch until MPI_Finalize. */
+void smipc_queue_destroy(smipc_queue_t *queue);
+
+int smipc_queues_launch(uint64_t now);
+/* Launches too. */
 int smipc_queues_progress(uint64_t now);
 
 #endif

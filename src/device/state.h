@@ -21,19 +21,52 @@ typedef enum smipc_kernel {
     SMIPC_KERNELS(SMIPC_KERNEL_ENUMERATOR) SMIPC_KERNEL_COUNT
 } smipc_kernel_t;
 
-/* The copies of one route. Each batch ends by writing its sequence number to the flag. */
+_Static_assert((int)SMIPC_ROUTES == (int)SMIPC_GATES, "each queue's kernels have a gate");
+
+/* In the segment. Each only ever rises, to a batch's sequence number. */
+typedef struct smipc_batch_flags {
+    _Atomic uint64_t done;
+    _Atomic uint64_t withdrawn; /* no kernel is making its copies, and none will start to */
+} smipc_batch_flags_t;
+
+/* Copies that are launched together. Batches end in any order, so each has flags of its own. Peers
+ * may be watching those, so a batch is used again only after it has succeeded. */
+typedef struct smipc_batch {
+    ucs_list_link_t link;
+    struct smipc_queue *queue;
+    ucs_list_link_t copies;
+    uint64_t sequence;
+    smipc_chunk_t *flags_chunk;
+    const smipc_batch_flags_t *flags;
+    CUdeviceptr flags_on_device;
+    const struct smipc_copy_engine *engine;
+    uint32_t ticket;     /* of its last kernel; 0 if it cannot be withdrawn */
+    uint64_t overdue_at; /* when to withdraw it */
+    bool is_withdrawing;
+} smipc_batch_t;
+
+/* A stream for kernels, which may have to wait for room while DMA copies go on. */
+typedef struct smipc_kernel_stream {
+    CUstream handle;
+    uint32_t last_ticket;
+    uint32_t withdrawn_ticket;
+    size_t withdrawals; /* since it was last seen empty */
+} smipc_kernel_stream_t;
+
+/* The copies of one route. */
 typedef struct smipc_queue {
     smipc_route_t route;
-    CUstream stream;
-    smipc_chunk_t *flag_chunk; /* kept until finalize, since peers may be watching it */
-    CUdeviceptr flag_on_device;
-    const _Atomic uint64_t *flag;
+    CUstream stream; /* for everything but kernels */
+    smipc_kernel_stream_t kernels;
     uint64_t last_sequence;
     uint64_t next_health_check;
     smipc_chunk_t *detour_chunk; /* pinned memory for copies that avoid the compute units */
     CUdeviceptr detour;
-    ucs_list_link_t submitted; /* the next batch */
-    ucs_list_link_t launched;
+    smipc_batch_t *next_batch; /* NULL until a copy is submitted */
+    ucs_list_link_t launched;  /* batches, oldest first */
+    ucs_list_link_t spare;
+    ucs_list_link_t failed;
+    struct smipc_waiter *waiter; /* NULL until one is launched */
 } smipc_queue_t;
 
 typedef struct smipc_bounce {
@@ -48,11 +81,11 @@ struct smipc_gpu_context {
     CUcontext handle;
     unsigned long long id; /* changes with cudaDeviceReset, although the handle does not */
     CUdevice device;
-    CUuuid uuid;
+    uint64_t gpu; /* smipc_gpu_digest */
     unsigned full_grid;
     bool is_retained;
-    bool is_gone;   /* destroyed or reset by the program, with everything in it */
-    bool is_broken; /* a launch has failed, so flags must not be raised any more */
+    bool is_gone;                  /* destroyed or reset by the program, with everything in it */
+    bool allows_lingering_kernels; /* some systems forbid the CPU managed memory while one runs */
     bool orders_all_memory;
     /* Called once, when it is found to be gone. */
     void (*forget)(smipc_gpu_context_t *context);
@@ -69,14 +102,29 @@ struct smipc_gpu_context {
 
     CUmodule module;
     CUfunction kernels[SMIPC_KERNEL_COUNT];
+    CUdeviceptr gates;
     CUresult module_error;
+    uint64_t unloaded_debt;  /* nanoseconds of detours for want of the module ... */
+    uint64_t next_load_wait; /* ... and at how many to wait as long for an idle context */
 
     smipc_queue_t queues[SMIPC_ROUTES];
     smipc_map_t extents; /* this context's own registered mappings of the segment */
     smipc_import_cache_t imports;
+    smipc_map_t peer_gpus;  /* what peer_gpu.c has found of each, by digest */
+    CUdeviceptr proof_page; /* where it and the peers do that */
+    smipc_chunk_t *proof_record;
     smipc_bounce_t bounce;
     CUdeviceptr *garbage; /* waits to be freed until that would not block */
     size_t garbage_count;
 };
+
+/* Names a GPU throughout the node, whatever its ordinal. Never 0. */
+static inline uint64_t smipc_gpu_digest(const CUuuid *uuid)
+{
+    uint64_t halves[2];
+
+    memcpy(halves, uuid->bytes, sizeof(halves));
+    return (halves[0] * 0x9e3779b97f4a7c15U + halves[1]) << 1 | 1;
+}
 
 #endif

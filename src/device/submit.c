@@ -48,9 +48,7 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 {
     *(push ? &copy->to : &copy->from) = mapping->view;
     submit(mapping->context, mapping->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
-           copy,
-           smipc_context_is_usable(mapping->context) &&
-               smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
+           copy, smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
 }
 
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
@@ -62,12 +60,12 @@ void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
     copy->to.position += to_position;
     submit(to->context,
            from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
-           copy, smipc_context_is_usable(to->context));
+           copy, true);
 }
 
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       const smipc_reduction_t *reduction)
 {
     copy->reduction = reduction;
-    smipc_queue_submit(context, SMIPC_ROUTE_SAME_GPU, copy, smipc_context_is_usable(context));
+    smipc_queue_submit(context, SMIPC_ROUTE_SAME_GPU, copy, true);
 }

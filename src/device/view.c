@@ -17,7 +17,8 @@ static CUdeviceptr upload(smipc_gpu_context_t *context, const smipc_layout_t *la
     smipc_queue_t *queue = &context->queues[SMIPC_ROUTE_FROM_HOST];
     CUdeviceptr nodes = 0;
 
-    if (!smipc_queue_open(context, queue) || !smipc_gpu_push_context(context)) {
+    if (!smipc_context_is_usable(context) || !smipc_queue_open(context, queue) ||
+        !smipc_gpu_push_context(context)) {
         return 0;
     }
     if (SMIPC_CUDA(cuMemAlloc, &nodes, size) &&
@@ -53,7 +54,8 @@ bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *
 {
     *view = (smipc_view_t){.origin = buffer->origin,
                            .position = position,
-                           .spans_allocations = buffer->memory.is_exceeded};
+                           .spans_allocations = buffer->memory.is_exceeded,
+                           .may_be_on_host = buffer->memory.may_be_on_host};
     if (buffer->layout == NULL) {
         return true;
     }

@@ -57,3 +57,9 @@ bool smipc_team_run(smipc_team_t *team, smipc_collective_t *collective, smipc_st
     smipc_unlock();
     return is_done;
 }
+
+void smipc_team_barrier(smipc_team_t *team)
+{
+    smipc_mpi_callbacks.progress(); /* for a rank that never has to wait */
+    smipc_direct_barrier(team, smipc_mpi_callbacks.progress);
+}

@@ -14,5 +14,7 @@ void smipc_team_leave(smipc_team_t *team);
 /* For each collective, every rank calls this or smipc_direct_decline. False if a rank has
  * declined, in which case no buffer has been touched. */
 bool smipc_team_run(smipc_team_t *team, smipc_collective_t *collective, smipc_status_t *status);
+/* Counts as one such collective. */
+void smipc_team_barrier(smipc_team_t *team);
 
 #endif

@@ -8,7 +8,7 @@
 #include "lane/table.h"
 #include "lane/ucx.h"
 #include "p2p/p2p.h"
-#include "p2p/revoke.h"
+#include "p2p/sharing.h"
 #include "shm/segment.h"
 #include "shm/single_copy.h"
 
@@ -31,7 +31,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     if (smipc_settings.single_copy) {
         smipc_single_copy_allow();
     }
-    smipc_gpu_start(smipc_revoke);
+    smipc_gpu_start(&smipc_sharing_callbacks);
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();
 }

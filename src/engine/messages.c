@@ -3,9 +3,11 @@
 #include "engine/messages.h"
 
 #include "device/bind.h"
+#include "device/device.h"
 #include "device/owner.h"
 #include "device/pack.h"
 #include "device/view.h"
+#include "device/waiter.h"
 #include "engine/lock.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
@@ -31,8 +33,8 @@ static void lock_and_bind(smipc_buffer_t *buffer)
 {
     smipc_lock();
     if (buffer->on_device) {
-        smipc_gpu_enter();
         smipc_gpu_bind(buffer);
+        smipc_gpu_leave_to_cpu(buffer);
     }
 }
 
@@ -40,6 +42,9 @@ static void begin_request(smipc_request_t *request)
 {
     lock_and_bind(&request->buffer);
     smipc_request_init(request);
+    if (request->buffer.on_device) {
+        smipc_waiter_expect();
+    }
 }
 
 static void end_request(smipc_request_t *request)
@@ -63,6 +68,9 @@ void smipc_send(smipc_request_t *request, const smipc_destination_t *destination
 {
     begin_request(request);
     smipc_p2p_send(request, destination, is_synchronous);
+    if (request->buffer.on_device) {
+        smipc_gpu_launch(smipc_gpu_clock());
+    }
     end_request(request);
 }
 
@@ -100,6 +108,9 @@ bool smipc_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take)
 smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed)
 {
     lock_and_bind(buffer);
+    if (buffer->on_device) {
+        smipc_gpu_enter();
+    }
 
     const smipc_status_t status =
         buffer->status == SMIPC_OK ? smipc_buffer_read_all(buffer, packed) : buffer->status;

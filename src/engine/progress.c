@@ -5,11 +5,13 @@
 #include "device/context.h"
 #include "device/device.h"
 #include "device/owner.h"
+#include "device/waiter.h"
 #include "engine/lock.h"
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/protocols/table.h"
-#include "p2p/revoke.h"
+#include "p2p/rendezvous.h"
+#include "p2p/sharing.h"
 #include "util/tuning.h"
 
 #include <sched.h>
@@ -17,6 +19,10 @@
 
 static _Atomic bool is_active;
 static size_t spins_before_yield;
+static _Thread_local struct {
+    unsigned depth;
+    bool involves_gpu;
+} wait;
 
 bool smipc_is_active(void)
 {
@@ -35,30 +41,63 @@ void smipc_deactivate(void)
     is_active = false;
 }
 
+void smipc_wait_begin(void)
+{
+    wait.depth++;
+}
+
+int smipc_wait_end(int result)
+{
+    if (--wait.depth == 0 && wait.involves_gpu) {
+        wait.involves_gpu = false;
+        smipc_lock();
+        smipc_waiter_end_wait();
+        smipc_unlock();
+    }
+    return result;
+}
+
+static SMIPC_NOINLINE int progress_with_gpu(void)
+{
+    const uint64_t now = smipc_gpu_enter();
+    const bool is_waiting = wait.depth != 0;
+
+    if (is_waiting) {
+        wait.involves_gpu = true;
+        smipc_waiter_begin_wait(now);
+    }
+
+    int events = smipc_lanes_progress();
+
+    events += smipc_p2p_progress();
+    events += smipc_protocols_gpu_progress(now);
+    /* After those, since a peer may be counting on the launch of what they have submitted. */
+    events += smipc_gpu_launch(now);
+    smipc_rendezvous_send_owed();
+    events += smipc_gpu_progress(now);
+    if (events != 0 || (is_waiting && smipc_waiter_launch_if_due(now))) {
+        smipc_gpu_leave();
+    }
+    return events;
+}
+
 int smipc_progress(void)
 {
     static size_t idle_spins;
+    int events = 0;
 
     if (!atomic_load_explicit(&is_active, memory_order_acquire) || !smipc_try_lock()) {
         return 0;
     }
-
-    const bool uses_gpu = smipc_gpu_is_in_use();
-    const uint64_t now = uses_gpu ? smipc_gpu_enter() : 0;
-    int events = smipc_lanes_progress();
-
-    events += smipc_p2p_progress();
-    if (uses_gpu) {
-        events += smipc_protocols_gpu_progress(now);
-        /* Last, since a peer may be counting on the launch of what was submitted above. */
-        events += smipc_gpu_progress(now);
-        if (events != 0) {
-            smipc_gpu_leave();
-        }
+    if (smipc_gpu_is_in_use()) {
+        events = progress_with_gpu();
+    } else {
+        events = smipc_lanes_progress();
+        events += smipc_p2p_progress();
     }
     idle_spins = events != 0 ? 0 : idle_spins + 1;
 
-    const bool should_yield = idle_spins >= spins_before_yield;
+    const bool should_yield = idle_spins >= spins_before_yield && wait.depth != 0;
 
     smipc_unlock();
     if (should_yield) {
@@ -74,7 +113,7 @@ void smipc_release_freed_memory(smipc_comm_t *comm)
         smipc_gpu_enter();
         smipc_gpu_reclaim();
         smipc_gpu_leave();
-        while (smipc_revoke_fence(comm) != 0) {
+        while (smipc_sharing_fence(comm) != 0) {
             smipc_unlock();
             smipc_progress();
             smipc_lock();

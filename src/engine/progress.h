@@ -16,8 +16,13 @@ void smipc_deactivate(void);
 /* Returns the number of events. */
 int smipc_progress(void);
 
-/* Has the ranks of `comm` unmap whatever this process has freed, and waits until they have. They
- * must all be on their way into MPI, as at the start of a barrier. */
+/* Bracket a call that may block, and may nest. Only progress within one yields the CPU, or launches
+ * a waiting kernel. The second returns `result`. */
+void smipc_wait_begin(void);
+int smipc_wait_end(int result);
+
+/* Has the ranks of `comm` unmap what this process is found to have freed, and waits until they
+ * have. They must all be on their way into MPI, as at the start of a barrier. */
 void smipc_release_freed_memory(struct smipc_comm *comm);
 
 #endif

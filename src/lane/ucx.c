@@ -318,8 +318,9 @@ static void send_message(smipc_endpoint_t *endpoint, const smipc_header_t *heade
 /* UCX mistakes a VMM range for its first chunk, so only cudaMalloc memory is entrusted to it. */
 static bool can_fetch(const smipc_buffer_t *buffer)
 {
-    return buffer->layout == NULL &&
-           (!buffer->on_device || (worker.supports_cuda && buffer->memory.has_handle));
+    return buffer->layout == NULL && !buffer->is_managed &&
+           (!buffer->on_device ||
+            (worker.supports_cuda && buffer->memory.sharing == SMIPC_SHARED_BY_HANDLE));
 }
 
 static void fetch(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_payload_t *payload)

@@ -9,7 +9,7 @@
 #include "p2p/reassembly.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
-#include "p2p/revoke.h"
+#include "p2p/sharing.h"
 
 static smipc_endpoint_t *endpoint_of(smipc_name_t name)
 {
@@ -36,13 +36,13 @@ void smipc_p2p_start(void)
     smipc_reassembly_start();
     smipc_fragments_start();
     smipc_credit_start();
-    smipc_revoke_start();
+    smipc_sharing_start();
     smipc_protocols_start();
 }
 
 int smipc_p2p_progress(void)
 {
-    int events = smipc_revoke_progress();
+    int events = smipc_sharing_progress();
 
     events += smipc_rendezvous_progress();
     return events + smipc_pipeline_progress();

@@ -41,9 +41,15 @@ smipc_peer_t *smipc_peer_named(smipc_name_t name)
     return peer != NULL ? peer : create(name, SMIPC_NOT_LOCAL);
 }
 
+static void destroy(void *peer)
+{
+    smipc_pool_put(((smipc_peer_t *)peer)->next_slot);
+    free(peer);
+}
+
 void smipc_peers_stop(void)
 {
-    smipc_map_clear(&by_name, free);
+    smipc_map_clear(&by_name, destroy);
     free(smipc_local_peers);
     smipc_local_peers = NULL;
 }

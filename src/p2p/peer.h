@@ -5,6 +5,7 @@
 #include "lane/lane.h"
 #include "p2p/request.h"
 #include "p2p/wire.h"
+#include "util/pool.h"
 #include "util/settings.h"
 
 typedef enum smipc_permission {
@@ -17,6 +18,8 @@ typedef struct smipc_peer {
     smipc_endpoint_t endpoint;
     size_t credit;   /* eager bytes that it will still take from us */
     size_t consumed; /* its eager bytes that we have received but not credited yet */
+
+    smipc_chunk_t *next_slot; /* announced one RTS ahead, for it to prefetch */
 
     ucs_list_link_t pipeline; /* the sends that go to it in fragments */
     ucs_list_link_t pipeline_link;

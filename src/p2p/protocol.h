@@ -48,7 +48,7 @@ typedef struct smipc_protocol {
     unsigned long long *fallbacks;
 
     /* Adds to this end's descriptor, for every transfer. At the sender it may adopt the transfer,
-     * so as to act before the CTS. */
+     * so as to act before the CTS; what it submits to the GPU is launched within the send. */
     void (*describe)(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor);
     /* Sends the RTS of a transfer that it has adopted so. */
     void (*send_rts)(smipc_transfer_t *transfer, const smipc_header_t *rts);

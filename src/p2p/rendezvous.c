@@ -10,6 +10,20 @@
 #include "shm/segment.h"
 #include "util/tuning.h"
 
+enum {
+    OWED_LIMIT = 128,
+    CALLS_PER_CHECK = 16 /* a look takes the slot's cache line from a receiver about to claim it */
+};
+
+/* The CTS of a receive that this rank copies itself. It goes out while the GPU works. */
+typedef struct owed_cts {
+    smipc_peer_t *peer;
+    uint64_t sender_transfer;
+    uint64_t length;
+} owed_cts_t;
+
+static owed_cts_t owed[OWED_LIMIT];
+static size_t owed_count;
 static uint8_t cts_type;
 static UCS_LIST_HEAD(awaiting_cts); /* these two hold only transfers that have a slot */
 static UCS_LIST_HEAD(watched);
@@ -38,9 +52,10 @@ void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,
     transfer->is_synchronous = is_synchronous;
     smipc_transfer_reference(transfer); /* the CTS will name it */
     rts.envelope = *envelope;
-    rts.slot = 0;
+    rts.slot = rts.next_slot = 0;
     if (transfer->slot != NULL) {
         rts.slot = transfer->slot_chunk->address;
+        rts.next_slot = peer->next_slot->address;
         ucs_list_add_tail(&awaiting_cts, &transfer->link);
     }
     rts.envelope.header.size =
@@ -91,6 +106,21 @@ static void send_cts(smipc_transfer_t *transfer, bool is_able)
     smipc_peer_send(transfer->peer, &cts.header, NULL);
 }
 
+void smipc_rendezvous_send_owed(void)
+{
+    smipc_cts_t cts;
+
+    cts.header = (smipc_header_t){cts_type, 0, offsetof(smipc_cts_t, descriptor.region)};
+    memset(&cts.descriptor, 0, offsetof(smipc_rndv_descriptor_t, region));
+    cts.descriptor.flags = SMIPC_ON_DEVICE;
+    for (size_t i = 0; i < owed_count; i++) {
+        cts.sender_transfer = owed[i].sender_transfer;
+        cts.descriptor.length = owed[i].length;
+        smipc_peer_send(owed[i].peer, &cts.header, NULL);
+    }
+    owed_count = 0;
+}
+
 void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *arrival,
                              bool is_in_progress)
 {
@@ -100,8 +130,12 @@ void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *ar
 
     memcpy(&transfer->theirs, &rts->descriptor, smipc_rndv_descriptor_size(&rts->descriptor));
     transfer->rndv_data = arrival->rndv_data;
+    if (request != NULL && (transfer->theirs.flags & SMIPC_HAS_REGION) != 0) {
+        smipc_buffer_return_to_gpu(&request->buffer); /* which needs nothing more of the sender */
+    }
     if (rts->slot != 0) {
         transfer->slot = smipc_segment_at(rts->slot);
+        smipc_prefetch_for_write(smipc_segment_at(rts->next_slot));
         transfer->slot->accepted = transfer->length;
         ucs_list_add_tail(&watched, &transfer->link);
     }
@@ -109,10 +143,14 @@ void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *ar
 
     const bool is_able = is_able_after_rts(transfer, is_in_progress);
 
-    /* Data that came with the RTS is fetched, or dropped at the transfer's end. Either tells the
-     * sender that no CTS is still on its way. */
-    if (arrival->rndv_data == NULL ||
-        (transfer->length != 0 && transfer->stage != SMIPC_TRANSFER_FINISHED)) {
+    if (is_in_progress && transfer->stage == SMIPC_TRANSFER_COPYING &&
+        transfer->request->buffer.on_device && owed_count < OWED_LIMIT) {
+        owed[owed_count++] =
+            (owed_cts_t){transfer->peer, transfer->theirs.transfer, transfer->length};
+    } else if (arrival->rndv_data == NULL ||
+               (transfer->length != 0 && transfer->stage != SMIPC_TRANSFER_FINISHED)) {
+        /* Data that came with the RTS is fetched, or dropped at the transfer's end. Either tells
+         * the sender that no CTS is still on its way. */
         send_cts(transfer, is_able);
     }
     if (transfer->slot == NULL && transfer->length == 0) {
@@ -132,6 +170,7 @@ static void watch_after_cts(smipc_transfer_t *transfer)
     } else if (!is_granted && is_open) {
         smipc_transfer_adopt(transfer, NULL);
     }
+    __builtin_prefetch(transfer->slot);
     smipc_list_move_to_tail(&watched, &transfer->link);
 }
 
@@ -220,6 +259,13 @@ static void take_eager_data(smipc_transfer_t *transfer)
     smipc_credit_return(transfer->peer, transfer->theirs.length);
 }
 
+static bool has_landed(const smipc_slot_t *slot)
+{
+    return slot->flag == 0 ||
+           atomic_load_explicit((const _Atomic uint64_t *)smipc_segment_at(slot->flag),
+                                memory_order_acquire) >= slot->sequence;
+}
+
 /* Acts on a slot that has left the open state. False while there is nothing to do. */
 static bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
 {
@@ -234,16 +280,16 @@ static bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
         smipc_list_remove(&transfer->link);
         return true;
     case SMIPC_SLOT_LAUNCHED:
-        if (atomic_load_explicit((const _Atomic uint64_t *)smipc_segment_at(slot->flag),
-                                 memory_order_acquire) < slot->sequence) {
+        if (!has_landed(slot)) {
             return false;
         }
         break;
     case SMIPC_SLOT_EAGER:
+        if (transfer->end == SMIPC_RECEIVER ? !has_landed(slot) : !transfer->has_cts) {
+            return false;
+        }
         if (transfer->end == SMIPC_RECEIVER) {
             take_eager_data(transfer);
-        } else if (!transfer->has_cts) {
-            return false;
         }
         break;
     case SMIPC_SLOT_DONE:
@@ -259,7 +305,9 @@ static bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
 /* A CTS that found the ring full stays with the receiver until that calls MPI again. */
 static size_t check_one_without_cts(void)
 {
-    if (!smipc_list_has_items(&awaiting_cts)) {
+    static unsigned calls;
+
+    if (!smipc_list_has_items(&awaiting_cts) || ++calls % CALLS_PER_CHECK != 0) {
         return 0;
     }
 

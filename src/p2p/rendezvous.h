@@ -11,6 +11,8 @@
 void smipc_rendezvous_start(void);
 void smipc_rendezvous_stop(void);
 int smipc_rendezvous_progress(void);
+/* For each progress call with the GPU in use, once it has launched its copies. */
+void smipc_rendezvous_send_owed(void);
 
 /* The envelope has the type of an RTS. */
 void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,

@@ -9,10 +9,10 @@
 #include <stdatomic.h>
 
 typedef enum smipc_slot_state {
-    SMIPC_SLOT_OPEN,      /* either end may take the next step, by compare-and-swap */
-    SMIPC_SLOT_CLAIMED,   /* one end makes the copy, and will say when it is done */
-    SMIPC_SLOT_LAUNCHED,  /* the same, but the GPU says so too: see flag and sequence */
-    SMIPC_SLOT_EAGER,     /* the sender has left the data in the segment, and paid credit for it */
+    SMIPC_SLOT_OPEN,     /* either end may take the next step, by compare-and-swap */
+    SMIPC_SLOT_CLAIMED,  /* one end makes the copy, and will say when it is done */
+    SMIPC_SLOT_LAUNCHED, /* the same, but the GPU says so too: see flag and sequence */
+    SMIPC_SLOT_EAGER, /* the sender has paid credit, and by that flag its data is in the segment */
     SMIPC_SLOT_PIPELINED, /* the sender sends fragments */
     SMIPC_SLOT_DONE,
     SMIPC_SLOT_FAILED,
@@ -30,7 +30,7 @@ typedef struct smipc_slot {
     _Atomic uint32_t unable;   /* the ends that cannot reach the other's buffer */
     _Atomic uint32_t released; /* the receiver will not look again */
     uint64_t accepted;
-    uint64_t flag;
+    uint64_t flag; /* a segment offset; 0 for data that is in place */
     uint64_t sequence;
     uint64_t eager_data;
     _Atomic uint64_t claimed_bytes; /* of a copy that both ends share piece by piece */
@@ -75,9 +75,10 @@ static inline bool smipc_slot_may_advance(smipc_slot_state_t from, smipc_slot_st
     switch (to) {
     case SMIPC_SLOT_OPEN:
     case SMIPC_SLOT_LAUNCHED:
+    case SMIPC_SLOT_EAGER:
         return from == SMIPC_SLOT_CLAIMED;
     case SMIPC_SLOT_FAILED:
-        return from == SMIPC_SLOT_CLAIMED || from == SMIPC_SLOT_LAUNCHED;
+        return from >= SMIPC_SLOT_CLAIMED && from <= SMIPC_SLOT_EAGER;
     case SMIPC_SLOT_DONE:
         return from < SMIPC_SLOT_PIPELINED;
     default:

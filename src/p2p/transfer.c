@@ -39,6 +39,14 @@ static void reap_retired(void)
     }
 }
 
+static smipc_chunk_t *open_slot(void)
+{
+    smipc_chunk_t *chunk = smipc_segment_get_chunk(sizeof(smipc_slot_t));
+
+    memset(smipc_segment_at(chunk->address), 0, sizeof(smipc_slot_t));
+    return chunk;
+}
+
 smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *peer, unsigned end,
                                         size_t length)
 {
@@ -56,9 +64,9 @@ smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *
     }
     if (end == SMIPC_SENDER && smipc_peer_is_intra_node(peer)) {
         reap_retired();
-        transfer->slot_chunk = smipc_segment_get_chunk(sizeof(smipc_slot_t));
-        transfer->slot =
-            memset(smipc_segment_at(transfer->slot_chunk->address), 0, sizeof(smipc_slot_t));
+        transfer->slot_chunk = peer->next_slot != NULL ? peer->next_slot : open_slot();
+        transfer->slot = smipc_segment_at(transfer->slot_chunk->address);
+        peer->next_slot = open_slot();
     }
     if (smipc_settings.nvtx) {
         char text[64];
@@ -122,6 +130,13 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
     smipc_transfer_unreference(transfer);
 }
 
+void smipc_transfer_release_slot(smipc_transfer_t *transfer)
+{
+    SMIPC_ASSERT(atomic_load(&transfer->slot->released) == 0);
+    transfer->has_released_slot = true;
+    atomic_store_explicit(&transfer->slot->released, 1, memory_order_release);
+}
+
 void smipc_transfer_unreference(smipc_transfer_t *transfer)
 {
     SMIPC_ASSERT(transfer->references > 0);
@@ -129,15 +144,15 @@ void smipc_transfer_unreference(smipc_transfer_t *transfer)
         return;
     }
     SMIPC_ASSERT(transfer->stage == SMIPC_TRANSFER_FINISHED);
-    SMIPC_ASSERT(transfer->slot == NULL || smipc_slot_state(transfer->slot) > SMIPC_SLOT_CLAIMED);
+    SMIPC_ASSERT(transfer->slot == NULL || transfer->has_released_slot ||
+                 smipc_slot_state(transfer->slot) > SMIPC_SLOT_CLAIMED);
     ucs_list_del(&transfer->link);
     if (transfer->slot_chunk != NULL) {
         ucs_list_add_tail(&retired, &transfer->link);
         return;
     }
-    if (transfer->slot != NULL) {
-        SMIPC_ASSERT(atomic_load(&transfer->slot->released) == 0);
-        atomic_store_explicit(&transfer->slot->released, 1, memory_order_release);
+    if (transfer->slot != NULL && !transfer->has_released_slot) {
+        smipc_transfer_release_slot(transfer);
     }
     destroy(transfer);
 }

@@ -36,6 +36,7 @@ struct smipc_transfer {
     uint32_t flags; /* of this end's descriptor */
     bool is_synchronous;
     bool has_cts;
+    bool has_released_slot;
     smipc_slot_t *slot; /* NULL unless the lane is intra-node */
     /* These two are the sender's, until the receiver releases the slot. */
     smipc_chunk_t *slot_chunk;
@@ -61,6 +62,9 @@ void smipc_transfer_adopt(smipc_transfer_t *transfer, const smipc_protocol_t *pr
 /* Lets go of the request. The transfer may be freed, unless the caller has a reference. */
 void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status);
 void smipc_transfer_unreference(smipc_transfer_t *transfer);
+/* The receiver may do this ahead of its end, to spare a cache miss then. From the moment at which
+ * the sender can finish, it must leave the slot alone. */
+void smipc_transfer_release_slot(smipc_transfer_t *transfer);
 
 static inline void smipc_transfer_reference(smipc_transfer_t *transfer)
 {

@@ -46,7 +46,8 @@ static inline size_t smipc_rndv_descriptor_size(const smipc_rndv_descriptor_t *d
 /* Ready to send: opens a rendezvous. */
 typedef struct smipc_rts {
     smipc_envelope_t envelope;
-    uint64_t slot; /* the segment offset of a smipc_slot_t; 0 between nodes */
+    uint64_t slot;      /* the segment offset of a smipc_slot_t; 0 between nodes */
+    uint64_t next_slot; /* that of the next RTS */
     smipc_rndv_descriptor_t descriptor;
 } smipc_rts_t;
 

@@ -16,9 +16,9 @@
 
 typedef struct datagram {
     uint64_t secret[2];
-    struct iovec text;
+    struct iovec text[2];
     struct msghdr header;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(SMIPC_FD_LIMIT * sizeof(int))];
 } datagram_t;
 
 static int own_socket = -1;
@@ -65,8 +65,7 @@ static int connect_to(const smipc_fd_address_t *fd_address)
     const socklen_t length = address_of(fd_address, &address);
     const int connection = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    smipc_require(connection >= 0, "socket");
-    if (connect(connection, (const struct sockaddr *)&address, length) != 0) {
+    if (connection >= 0 && connect(connection, (const struct sockaddr *)&address, length) != 0) {
         smipc_require(close(connection) == 0, "close");
         return -1;
     }
@@ -77,68 +76,108 @@ bool smipc_fd_passing_can_reach(const smipc_fd_address_t *fd_address)
 {
     const int connection = own_socket >= 0 ? connect_to(fd_address) : -1;
 
+    smipc_require(own_socket < 0 || connection >= 0 || (errno != EMFILE && errno != ENFILE),
+                  "socket");
     smipc_require(connection < 0 || close(connection) == 0, "close");
     return connection >= 0;
 }
 
-static void prepare(datagram_t *datagram)
+static void prepare(datagram_t *datagram, const smipc_fd_bundle_t *bundle)
 {
     *datagram = (datagram_t){
-        .text = {datagram->secret, sizeof(datagram->secret)},
-        .header = {.msg_iov = &datagram->text,
-                   .msg_iovlen = 1,
+        .text = {{datagram->secret, sizeof(datagram->secret)},
+                 {(void *)&bundle->label, sizeof(bundle->label)}},
+        .header = {.msg_iov = datagram->text,
+                   .msg_iovlen = 2,
                    .msg_control = datagram->control,
                    .msg_controllen = sizeof(datagram->control)},
     };
 }
 
+bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bundle_t *bundle)
+{
+    const size_t size = bundle->count * sizeof(int);
+    const int connection = connect_to(fd_address);
+    datagram_t datagram;
+    struct cmsghdr *control = (struct cmsghdr *)datagram.control;
+
+    if (connection < 0) {
+        return false;
+    }
+    prepare(&datagram, bundle);
+    memcpy(datagram.secret, fd_address->secret, sizeof(datagram.secret));
+    datagram.header.msg_controllen = CMSG_SPACE(size);
+    *control = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(control), bundle->descriptor, size);
+
+    const bool is_sent = sendmsg(connection, &datagram.header, MSG_DONTWAIT) >= 0;
+    const int error = errno;
+
+    smipc_require(close(connection) == 0, "close");
+    errno = error;
+    return is_sent;
+}
+
 void smipc_fd_send(const smipc_fd_address_t *fd_address, int descriptor)
 {
-    const int connection = connect_to(fd_address);
-    struct cmsghdr *control = NULL;
-    datagram_t datagram;
-
-    smipc_require(connection >= 0, "connect");
-    prepare(&datagram);
-    memcpy(datagram.secret, fd_address->secret, sizeof(datagram.secret));
-    control = (struct cmsghdr *)datagram.control;
-    *control = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(control), &descriptor, sizeof(int));
-
+    const smipc_fd_bundle_t bundle = {.count = 1, .descriptor = {descriptor}};
     /* Descriptors in flight count against RLIMIT_NOFILE until earlier ranks have fetched them. */
     const uint64_t deadline = smipc_now() + smipc_tuning.fd_passing_timeout;
 
-    while (sendmsg(connection, &datagram.header, 0) < 0) {
-        smipc_require(errno == EINTR || (errno == ETOOMANYREFS && smipc_now() < deadline),
+    while (!smipc_fd_try_send(fd_address, &bundle)) {
+        smipc_require((errno == EAGAIN || errno == ETOOMANYREFS) && smipc_now() < deadline,
                       "sendmsg");
         sched_yield();
     }
-    smipc_require(close(connection) == 0, "close");
 }
 
-int smipc_fd_receive(const smipc_fd_address_t *own)
+void smipc_fd_bundle_close(smipc_fd_bundle_t *bundle)
+{
+    while (bundle->count > 0) {
+        smipc_require(close(bundle->descriptor[--bundle->count]) == 0, "close");
+    }
+}
+
+static bool receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle, int flags)
 {
     for (;;) {
-        int descriptor = -1;
         datagram_t datagram;
 
-        prepare(&datagram);
-        if (recvmsg(own_socket, &datagram.header, MSG_CMSG_CLOEXEC) < 0) {
+        prepare(&datagram, bundle);
+        if (recvmsg(own_socket, &datagram.header, MSG_CMSG_CLOEXEC | flags) < 0) {
+            if (errno == EAGAIN) {
+                return false;
+            }
             smipc_require(errno == EINTR, "recvmsg");
             continue;
         }
 
         const struct cmsghdr *control = CMSG_FIRSTHDR(&datagram.header);
 
+        bundle->count = 0;
         if (control != NULL && control->cmsg_type == SCM_RIGHTS) {
-            memcpy(&descriptor, CMSG_DATA(control), sizeof(int));
+            bundle->count = (control->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+            memcpy(bundle->descriptor, CMSG_DATA(control), bundle->count * sizeof(int));
         }
         if (memcmp(datagram.secret, own->secret, sizeof(datagram.secret)) == 0) {
-            errno = EMFILE; /* why the kernel drops a descriptor */
-            smipc_require(descriptor >= 0, "recvmsg");
-            return descriptor;
+            return true;
         }
-        smipc_require(descriptor < 0 || close(descriptor) == 0, "close");
+        smipc_fd_bundle_close(bundle);
     }
+}
+
+bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle)
+{
+    return receive(own, bundle, MSG_DONTWAIT);
+}
+
+int smipc_fd_receive(const smipc_fd_address_t *own)
+{
+    smipc_fd_bundle_t bundle = {0};
+    const bool has_come = receive(own, &bundle, 0);
+
+    errno = EMFILE; /* why the kernel drops a descriptor */
+    smipc_require(has_come && bundle.count == 1, "recvmsg");
+    return bundle.descriptor[0];
 }

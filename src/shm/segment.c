@@ -130,13 +130,13 @@ void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int s
     ranks[self].pid = getpid();
     ranks[self].canary = canary;
     ranks[self].canary_address = (uintptr_t)&canary;
+    ranks[self].fd_address = fd_addresses[self];
     atomic_store(&ranks[self].ready, 1);
     for (int i = 0; i < count; i++) {
         while (shares[i] && atomic_load(&ranks[i].ready) == 0) {
             sched_yield();
         }
     }
-    smipc_fd_passing_close();
 }
 
 void smipc_segment_leave(void)

@@ -21,6 +21,8 @@ typedef struct smipc_local_rank {
     uint64_t canary; /* a peer that reads this value at canary_address has the right process */
     uint64_t canary_address;
     _Atomic uint64_t gpus; /* a bit for each entry of the header's table that it uses */
+    smipc_fd_address_t fd_address;
+    _Alignas(2 * SMIPC_CACHE_LINE) _Atomic bool has_waiter; /* it waits with a kernel launched */
     _Alignas(2 * SMIPC_CACHE_LINE) _Atomic uint64_t last_in_mpi;
 } smipc_local_rank_t;
 
@@ -29,6 +31,7 @@ typedef struct smipc_gpu_owner {
     _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t gpu; /* a digest of its UUID; 0 if unused */
     _Atomic uint64_t local_rank;
     _Atomic uint64_t changes;
+    _Atomic uint64_t contexts;
 } smipc_gpu_owner_t;
 
 typedef struct smipc_segment_header {

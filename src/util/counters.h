@@ -22,17 +22,20 @@
     X(ipc_takeovers, false, "CUDA IPC copies made because the preferred end was outside MPI")      \
     X(direct_collectives, false, "collectives done directly on mapped device buffers")             \
     X(kernel_launches, false, "launches of copy and reduction kernels")                            \
+    X(kernel_withdrawals, false, "batches moved to DMA because their kernel found no room")        \
+    X(waiter_launches, false, "copy kernels launched ahead by a rank that waited in MPI")          \
+    X(waiter_copies, false, "copies made by those kernels")                                        \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \
     X(export_hits, false, "uses of an allocation that was in the export cache")                    \
     X(export_misses, false, "allocations entered into the export cache")                           \
     X(import_hits, false, "uses of a peer's allocation that was already mapped")                   \
-    X(import_misses, false, "cudaIpc handles opened")                                              \
+    X(import_misses, false, "allocations of other ranks mapped")                                   \
     X(import_evictions, false, "mappings closed to stay within the cache limits")                  \
     X(import_revocations, false, "mappings closed because the owner freed the memory")             \
     X(import_entries, true, "mappings now open")                                                   \
     X(import_bytes, true, "bytes now mapped")                                                      \
     X(unexpected_bytes_peak, true, "most memory ever held by unmatched eager messages")            \
-    X(fallback_no_handle, false, "device buffers that have no cudaIpc handle")                     \
+    X(fallback_no_handle, false, "device buffers that have no cudaIpc handle or descriptor")       \
     X(fallback_hidden_gpu, false, "buffers not mapped because their GPU is hidden or unreachable") \
     X(fallback_ipc_open, false, "buffers not mapped because their handle would not open")          \
     X(fallback_bounce, false, "fragments staged for want of a device bounce buffer")               \

@@ -19,6 +19,12 @@ enum {
     SMIPC_VERBOSE_CHOICES = 3
 };
 
+/* The values of `waiting_kernel`, beside 0. */
+enum {
+    SMIPC_WAIT_IF_ALONE = 1,
+    SMIPC_WAIT_ALWAYS = 2
+};
+
 typedef struct smipc_settings {
     unsigned lanes;
     size_t eager_limit;
@@ -29,9 +35,11 @@ typedef struct smipc_settings {
     size_t ipc_cache_entries;
     size_t ipc_cache_bytes;
     size_t ipc_min_uses;
+    size_t waiting_kernel;
     size_t verbose;
     bool single_copy;
     bool ipc_cache;
+    bool managed_on_cpu;
     bool stream_aware;
     bool stats;
     bool nvtx;

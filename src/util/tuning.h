@@ -12,7 +12,7 @@
 #define SMIPC_TUNING(X)                                                                            \
     /* Progress */                                                                                 \
     X(spins_before_yield, COUNT, 8192, 1, GIB,                                                     \
-      "idle progress calls before the CPU is yielded, since another job may share it")             \
+      "idle progress calls before a blocking call yields the CPU, which another job may share")    \
     X(free_list_length, COUNT, 512, 0, MIB,                                                        \
       "spare objects kept of each kind, since transfers are too large for malloc's fast bins")     \
     /* The shm lane */                                                                             \
@@ -66,9 +66,11 @@
     X(device_eager_delay, TIME, MS, 0, S,                                                          \
       "wait for the receive of a small device message that could go by IPC, before it goes "       \
       "eagerly")                                                                                   \
-    X(device_eager_timeout, TIME, 20 * MS, 0, S,                                                   \
-      "wait for promised eager data before the handle is opened after all; a sender's first such " \
-      "copy registers memory and creates a stream")                                                \
+    X(device_eager_timeout, TIME, 100 * US, 0, S,                                                  \
+      "wait for promised eager data from a rank outside MPI, before its buffer is mapped instead") \
+    X(pool_min_uses, COUNT, 8, 1, GIB,                                                             \
+      "uses of an allocation from a pool before it is mapped, which costs ten bounced messages")   \
+    X(pool_min_bytes, BYTES, 128 * MIB, 0, 1024 * GIB, "or the bytes that it has carried by then") \
     X(ipc_owner_timeout, TIME, 300 * US, 0, S,                                                     \
       "wait for the other end to make an IPC copy; the two may disagree on who owns the GPU")      \
     X(fence_timeout, TIME, 200 * MS, 0, 60 * S,                                                    \
@@ -99,6 +101,7 @@
     /* The costs that choose a copy engine. Only their proportions matter. */                      \
     X(switch_cost, TIME, 140 * US, 0, S, "moving the GPU to another process, without MPS")         \
     X(kernel_cost, TIME, 9 * US, 0, S, "a batch by kernel, until its flag is seen")                \
+    X(waiter_cost, TIME, 3 * US, 0, S, "the same by a kernel that is waiting for it")              \
     X(idle_check_cost, TIME, 4 * US, 0, S, "asking whether the program's kernels have ended")      \
     X(dma_batch_cost, TIME, 4 * US, 0, S, "a batch by DMA, apart from its copies")                 \
     X(dma_call_cost, TIME, 3 * US, 0, S, "each of its driver calls")                               \
@@ -115,14 +118,31 @@
       "largest grid of a kernel; eight blocks of 256 threads fill a multiprocessor")               \
     X(kernel_wait_max, TIME, 10 * MS, 0, S,                                                        \
       "longest wait for the program's kernels before a copy; they may be waiting for the message") \
+    X(kernel_start_timeout, TIME, 50 * US, 0, S,                                                   \
+      "wait for a kernel to find room, before its copies are moved to DMA")                        \
+    X(kernel_patience, COUNT, 32, 0, MIB,                                                          \
+      "where DMA would take longer than that, the wait grows by this many times the difference")   \
     X(idle_check_timeout, TIME, 30 * US, 0, S,                                                     \
       "wait for an event to show an idle context, where the work can also be done later")          \
     X(health_check_interval, TIME, MS, 0, S,                                                       \
       "how often a batch in flight is checked for a fault, which never raises its flag")           \
+    /* The waiting kernel */                                                                       \
+    X(waiter_batch_max, BYTES, 128 * KIB, 0, 16 * MIB,                                             \
+      "largest batch for its one block; a launch of many blocks is faster from there on")          \
+    X(waiter_delay, TIME, 0, 0, S, "how long a rank waits before it launches one")                 \
+    X(waiter_timeout, TIME, 15 * US, 0, S,                                                         \
+      "how long it stays without a job, in a place that a kernel of the program's may need")       \
+    X(waiter_linger, TIME, 2 * US, 0, S,                                                           \
+      "how long it outlasts a wait, in a program that goes straight on to the next")               \
+    X(waiter_lifetime, TIME, 500 * US, 0, S,                                                       \
+      "how long it stays at most, and so can hold up another thread's cudaDeviceSynchronize")      \
+    X(waiter_backoff_max, COUNT, 127, 0, MIB,                                                      \
+      "most waits without one after kernels that have ended unused")                               \
     /* Giving memory back */                                                                       \
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
       "how often progress looks for freed allocations, of which CUDA gives no notice")             \
     X(sweep_step, COUNT, 32, 1, MIB, "exports checked each time, at one driver call each")         \
+    X(barrier_sweep, COUNT, 8, 1, GIB, "the same in each MPI_Barrier, the larger more often")      \
     X(unmap_timeout, TIME, 400 * US, 0, S,                                                         \
       "wait for an idle context in order to close mappings; it may sit through a switch")          \
     X(unmap_interval, TIME, 5 * MS, 0, S,                                                          \

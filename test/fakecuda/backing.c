@@ -121,7 +121,7 @@ size_t fake_memory_free(int device)
     return used < memory_total ? memory_total - used : 0;
 }
 
-static void *attach(int segment)
+void *fake_segment_attach(int segment)
 {
     void *const mapping = shmat(segment, NULL, 0);
     return (intptr_t)mapping == -1 ? NULL : mapping;
@@ -136,7 +136,7 @@ CUresult fake_segment_create(int device, size_t size, int *segment, void **ancho
     if (*segment < 0) {
         fake_abort("cannot create a System V segment (see kernel.shmmni): %s", strerror(errno));
     }
-    *anchor = attach(*segment);
+    *anchor = fake_segment_attach(*segment);
     if (shmctl(*segment, IPC_RMID, NULL) != 0 || *anchor == NULL) {
         fake_abort("cannot attach a new System V segment: %s", strerror(errno));
     }
@@ -152,7 +152,7 @@ void fake_segment_release(void *anchor)
 
 bool fake_segment_map(int segment, uint64_t at, size_t size)
 {
-    char *const mapping = attach(segment);
+    char *const mapping = fake_segment_attach(segment);
     if (mapping == NULL) {
         return false;
     }

@@ -170,6 +170,7 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
                        symbol);
         functions[function_count++] = function;
     }
+    fake_descriptors_reap();
     const bool from_library = (uintptr_t)caller - executable_code.address >= executable_code.size;
     function->library_calls += from_library;
     if (from_library || !spare_executable) {

@@ -150,6 +150,10 @@ static CUresult submit(struct copy copy, bool is_fill, CUstream handle)
     copy.work.needs_multiprocessors =
         copy.target.device &&
         (is_fill || (copy.source.device && copy.source.gpu == copy.target.gpu));
+    if (fake_peer_loss == FAKE_LOSS_OF_COPIES && copy.source.device && copy.target.device &&
+        copy.source.gpu != copy.target.gpu) {
+        return CUDA_SUCCESS;
+    }
     if (must_wait(&copy, stream->context)) {
         return copy_and_wait(stream, &copy);
     }

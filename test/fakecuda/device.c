@@ -7,11 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Named by CUDA 12.3 and later. */
+#define MPS_ENABLED_ATTRIBUTE 133
+
 CUresult fake_driver_state = CUDA_ERROR_NOT_INITIALIZED;
+
+enum fake_peer_loss fake_peer_loss;
 
 static int visible_devices[FAKE_MAX_DEVICES];
 static int visible_count;
 static bool peer_access;
+static bool hidden_ipc;
 
 int fake_device_of(CUdevice ordinal)
 {
@@ -28,9 +34,15 @@ CUdevice fake_ordinal_of(int device)
     return CU_DEVICE_INVALID;
 }
 
-bool fake_devices_connected(int first, int second)
+CUresult fake_peer_access(int device, int owner)
 {
-    return first == second || peer_access;
+    if (device == owner || device == FAKE_HOST_DEVICE || owner == FAKE_HOST_DEVICE) {
+        return CUDA_SUCCESS;
+    }
+    if (fake_ordinal_of(owner) < 0 && !hidden_ipc) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    return peer_access ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
 }
 
 /* As in the real driver, the first entry that names no new device ends the list. */
@@ -80,6 +92,8 @@ CUresult cuInit(unsigned flags)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     peer_access = fake_setting("FAKECUDA_PEER_ACCESS", 1) != 0;
+    hidden_ipc = fake_setting("FAKECUDA_HIDDEN_IPC", 1) != 0;
+    fake_peer_loss = (enum fake_peer_loss)fake_setting("FAKECUDA_PEER_LOSS", FAKE_LOSS_NONE);
     fake_backing_start();
     fake_queue_start();
     fake_driver_state = CUDA_SUCCESS;
@@ -167,7 +181,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         *value = 1;
         break;
     default:
-        *value = 0;
+        *value = (int)attribute == MPS_ENABLED_ATTRIBUTE && fake_setting("FAKECUDA_MPS", 0) != 0;
         break;
     }
     return check_ordinal(ordinal);

@@ -64,7 +64,16 @@ extern CUresult fake_driver_state;
 
 int fake_device_of(CUdevice ordinal);
 CUdevice fake_ordinal_of(int device);
-bool fake_devices_connected(int first, int second);
+/* Why a device cannot map another's memory, or CUDA_SUCCESS. */
+CUresult fake_peer_access(int device, int owner);
+
+enum fake_peer_loss {
+    FAKE_LOSS_NONE,
+    FAKE_LOSS_OF_COPIES,
+    FAKE_LOSS_IN_KERNELS
+};
+
+extern enum fake_peer_loss fake_peer_loss;
 
 /* queue.c and stream.c */
 
@@ -101,7 +110,6 @@ struct fake_work {
     struct fake_work *next;
 };
 
-uint64_t fake_now_ns(void);
 void fake_queue_start(void);
 /* Takes over work, which starts a block from fake_allocate. Returns its sequence number. */
 uint64_t fake_queue_add(CUstream stream, struct fake_work *work);
@@ -153,6 +161,8 @@ uint64_t fake_addresses_take(size_t size, size_t alignment, bool import);
 void fake_addresses_give_back(uint64_t address, size_t size);
 /* The segment lives while *anchor, or any other mapping in any process, does. */
 CUresult fake_segment_create(int device, size_t size, int *segment, void **anchor);
+/* A further anchor, or NULL if the segment is gone. */
+void *fake_segment_attach(int segment);
 void fake_segment_release(void *anchor);
 bool fake_segment_map(int segment, uint64_t at, size_t size);
 void fake_segment_unmap(uint64_t at, size_t size);
@@ -184,11 +194,19 @@ struct fake_export {
     int32_t device;
 };
 
+struct CUmemPoolHandle_st {
+    int device;
+    bool is_exportable;
+    bool is_imported;
+    bool is_destroyed;
+    unsigned access_by_device; /* if it is imported */
+};
+
 struct fake_region {
     struct fake_range range;
     enum fake_kind kind;
     uint64_t buffer_id;
-    /* NULL for pool and VMM memory. */
+    /* NULL for pool and VMM memory, imported or not. */
     CUcontext context;
     int device;
     bool sync_memops;
@@ -199,6 +217,7 @@ struct fake_region {
     /* FAKE_VMM */
     struct fake_range reservation;
     unsigned access_by_device;
+    bool is_exportable;
     /* FAKE_IMPORT */
     struct fake_export origin;
     unsigned opens;
@@ -223,6 +242,23 @@ void *fake_cpu_view(uint64_t address);
 /* memory.c, ipc.c */
 
 void fake_memory_release(struct fake_region *region);
+CUresult fake_allocate_on_host(enum fake_kind kind, size_t size, void **pointer);
 void fake_import_close(struct fake_region *region);
+
+/* descriptor.c */
+
+/* What a descriptor stands for: a chunk of VMM memory, or a pool, which has no size. */
+struct fake_shared {
+    int segment;
+    int device;
+    size_t size;
+};
+
+CUresult fake_descriptor_export(struct fake_shared shared, CUmemAllocationHandleType type,
+                                void *descriptor);
+CUresult fake_descriptor_import(void *descriptor, CUmemAllocationHandleType type,
+                                struct fake_shared *shared);
+/* Lets go of the memory whose descriptors have been closed in every process. */
+void fake_descriptors_reap(void);
 
 #endif

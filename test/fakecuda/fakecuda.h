@@ -5,6 +5,9 @@
  * Environment:
  *   FAKECUDA_DEVICES      GPUs in the machine, 0 to 8 (1). CUDA_VISIBLE_DEVICES takes indices.
  *   FAKECUDA_PEER_ACCESS  0 if the GPUs cannot reach each other (1).
+ *   FAKECUDA_PEER_LOSS    1 if copies between GPUs succeed and move nothing; 2 if kernels do (0).
+ *   FAKECUDA_HIDDEN_IPC   0 if a hidden GPU's memory does not open, as between containers (1).
+ *   FAKECUDA_MPS          1 to say that MPS is running (0).
  *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
  *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
  *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).
@@ -31,7 +34,7 @@ const char *fakecuda_called_function(size_t index);
 /* Replaces FAKECUDA_FAIL. Occurrences count from now. */
 void fakecuda_fail(const char *rules);
 
-/* The distinct IPC handles that this process has open. */
+/* The distinct IPC handles, and pointers into other processes' pools, that this one has open. */
 size_t fakecuda_open_handles(void);
 
 #endif

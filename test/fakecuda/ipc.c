@@ -1,4 +1,5 @@
-/* Legacy IPC handles. A mapping holds the exporter's whole block, also after it is freed. */
+/* Legacy IPC handles, and pointers into pools. A mapping holds the exporter's whole block, also
+ * after it is freed. */
 #include "config.h"
 
 #include "fakecuda/driver.h"
@@ -10,12 +11,12 @@
 
 _Static_assert(sizeof(struct fake_export) == sizeof(CUipcMemHandle), "an export fills a handle");
 
-CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
+static CUresult describe(CUdeviceptr address, enum fake_kind kind, void *handle)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
     /* Like the real driver, describe the allocation whichever of its addresses is given. */
     const struct fake_region *const region = fake_region_find(address);
-    if (region == NULL || region->kind != FAKE_DEVICE) {
+    if (region == NULL || region->kind != kind ||
+        (region->pool != NULL && !region->pool->is_exportable)) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     const struct fake_export export = {.magic = EXPORT_MAGIC,
@@ -31,6 +32,12 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     return CUDA_SUCCESS;
 }
 
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    return describe(address, FAKE_DEVICE, handle);
+}
+
 /* Two allocations that overlap in the exporter, or whose different blocks do, cannot both live. */
 static bool exports_collide(const struct fake_export *first, const struct fake_export *second)
 {
@@ -43,7 +50,8 @@ static bool exports_collide(const struct fake_export *first, const struct fake_e
                                (struct fake_range){second->block_address, second->block_size});
 }
 
-static CUresult map_export(const struct fake_export *export, CUdeviceptr *address)
+static CUresult map_export(const struct fake_export *export, CUmemoryPool pool,
+                           CUdeviceptr *address)
 {
     const uint64_t block = fake_addresses_take(export->block_size, FAKE_BLOCK_SIZE, true);
     if (block == 0) {
@@ -54,8 +62,10 @@ static CUresult map_export(const struct fake_export *export, CUdeviceptr *addres
         return CUDA_ERROR_INVALID_HANDLE;
     }
     *address = block + (export->address - export->block_address);
-    struct fake_region *const region = fake_region_add(
-        FAKE_IMPORT, (struct fake_range){*address, export->size}, fake_context(), export->device);
+    struct fake_region *const region =
+        fake_region_add(FAKE_IMPORT, (struct fake_range){*address, export->size},
+                        pool == NULL ? fake_context() : NULL, export->device);
+    region->pool = pool;
     region->origin = *export;
     region->opens = 1;
     return CUDA_SUCCESS;
@@ -67,19 +77,20 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
     CUcontext context = fake_context();
     struct fake_export export;
     memcpy(&export, &handle, sizeof(export));
-    if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || export.magic != EXPORT_MAGIC ||
-        fake_ordinal_of(export.device) < 0) {
+    if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || export.magic != EXPORT_MAGIC) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     if (export.process == (uint64_t)getpid()) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
-    if (!fake_devices_connected(context->device, export.device)) {
-        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    const CUresult access = fake_peer_access(context->device, export.device);
+    if (access != CUDA_SUCCESS) {
+        return access;
     }
     for (size_t i = 0; i < fake_region_count; i++) {
         struct fake_region *const region = fake_regions[i];
-        if (region->kind != FAKE_IMPORT || region->context->device != context->device) {
+        if (region->kind != FAKE_IMPORT || region->pool != NULL ||
+            region->context->device != context->device) {
             continue;
         }
         if (region->context != context && region->device == export.device) {
@@ -94,7 +105,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
             return CUDA_ERROR_ALREADY_MAPPED;
         }
     }
-    return map_export(&export, address);
+    return map_export(&export, NULL, address);
 }
 
 void fake_import_close(struct fake_region *region)
@@ -122,6 +133,69 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
         fake_import_close(region);
     }
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolExportToShareableHandle(void *descriptor, CUmemoryPool pool,
+                                          CUmemAllocationHandleType type, unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    return pool->is_exportable && flags == 0
+               ? fake_descriptor_export((struct fake_shared){.device = pool->device}, type,
+                                        descriptor)
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool, void *descriptor,
+                                            CUmemAllocationHandleType type,
+                                            unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    struct fake_shared shared;
+    if (flags != 0 || fake_descriptor_import(descriptor, type, &shared) != CUDA_SUCCESS ||
+        shared.size != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *pool = fake_allocate_handle(sizeof(**pool));
+    **pool = (struct CUmemPoolHandle_st){.device = shared.device, .is_imported = true};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *accesses, size_t count)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const int device = count == 1 ? fake_device_of(accesses->location.id) : -1;
+    const CUresult result =
+        device >= 0 ? fake_peer_access(device, pool->device) : CUDA_ERROR_INVALID_VALUE;
+    if (result == CUDA_SUCCESS) {
+        pool->access_by_device |= 1U << device;
+    }
+    return result;
+}
+
+CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *data, CUdeviceptr address)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    return describe(address, FAKE_POOL, data);
+}
+
+CUresult cuMemPoolImportPointer(CUdeviceptr *address, CUmemoryPool pool,
+                                CUmemPoolPtrExportData *data)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    struct fake_export export;
+    memcpy(&export, data, sizeof(export));
+    if (!pool->is_imported || pool->is_destroyed || export.magic != EXPORT_MAGIC) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    /* The real driver returns the same address again, and the first cuMemFree ends both. */
+    for (size_t i = 0; i < fake_region_count; i++) {
+        const struct fake_region *const region = fake_regions[i];
+        if (region->kind == FAKE_IMPORT && region->pool != NULL &&
+            region->origin.segment == export.segment && exports_collide(&region->origin, &export)) {
+            fake_abort("pool memory is imported over an earlier import");
+        }
+    }
+    return map_export(&export, pool, address);
 }
 
 size_t fakecuda_open_handles(void)

@@ -41,6 +41,8 @@ extern struct fake_window fake_windows[FAKE_WINDOWS];
 /* Opens a window for the access and returns its CPU address, or aborts. */
 void *fake_kernel_reach(uint64_t address, size_t size);
 
+uint64_t fake_now_ns(void);
+
 __attribute__((noreturn, format(printf, 1, 2))) void fake_abort(const char *format, ...);
 
 #ifdef __cplusplus

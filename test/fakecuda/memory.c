@@ -13,10 +13,6 @@
 #define SMALL_ALLOCATION (FAKE_BLOCK_SIZE / 2)
 #define ALLOCATION_ALIGNMENT 512
 
-struct CUmemPoolHandle_st {
-    int device;
-};
-
 struct pool_free {
     struct fake_work work;
     CUdeviceptr address;
@@ -31,7 +27,8 @@ static uint64_t find_gap(const struct fake_region *wanted, struct fake_block **b
     for (size_t i = 0; i < fake_region_count && size <= SMALL_ALLOCATION; i++) {
         const struct fake_region *const region = fake_regions[i];
         if (region->kind != wanted->kind || region->context != wanted->context ||
-            region->device != wanted->device || region->range.size > SMALL_ALLOCATION) {
+            region->device != wanted->device || region->pool != wanted->pool ||
+            region->range.size > SMALL_ALLOCATION) {
             continue;
         }
         *block = region->block;
@@ -151,9 +148,13 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
 CUresult cuMemFree(CUdeviceptr address)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    const struct fake_region *const region = fake_region_find(address);
+    struct fake_region *const region = fake_region_find(address);
     if (region == NULL) {
         return address == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    }
+    if (region->kind == FAKE_IMPORT && region->pool != NULL) {
+        fake_import_close(region); /* waits for nothing */
+        return CUDA_SUCCESS;
     }
     const bool other = region->kind == FAKE_POOL || region->kind == FAKE_MANAGED;
     return wait_and_release(address, other ? region->kind : FAKE_DEVICE);
@@ -184,13 +185,17 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
     }
     *pool = fake_allocate_handle(sizeof(**pool));
     (*pool)->device = device;
+    (*pool)->is_exportable = properties->handleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool pool)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    (void)pool;
+    if (pool->is_destroyed) {
+        fake_abort("a pool is destroyed twice");
+    }
+    pool->is_destroyed = true;
     return CUDA_SUCCESS;
 }
 
@@ -235,7 +240,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle)
     return CUDA_SUCCESS;
 }
 
-static CUresult allocate_on_host(enum fake_kind kind, size_t size, void **pointer)
+CUresult fake_allocate_on_host(enum fake_kind kind, size_t size, void **pointer)
 {
     if (size == 0) {
         return CUDA_ERROR_INVALID_VALUE;
@@ -258,7 +263,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
         return CUDA_ERROR_INVALID_VALUE;
     }
     void *pointer = NULL;
-    const CUresult result = allocate_on_host(FAKE_MANAGED, size, &pointer);
+    const CUresult result = fake_allocate_on_host(FAKE_MANAGED, size, &pointer);
     *address = (uintptr_t)pointer;
     return result;
 }
@@ -266,14 +271,14 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
 CUresult cuMemAllocHost(void **pointer, size_t size)
 {
     FAKE_ENTER(FAKE_NEED_CONTEXT);
-    return allocate_on_host(FAKE_PINNED, size, pointer);
+    return fake_allocate_on_host(FAKE_PINNED, size, pointer);
 }
 
 CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
 {
     FAKE_ENTER(FAKE_NEED_CONTEXT);
     (void)flags;
-    return allocate_on_host(FAKE_PINNED, size, pointer);
+    return fake_allocate_on_host(FAKE_PINNED, size, pointer);
 }
 
 CUresult cuMemFreeHost(void *pointer)

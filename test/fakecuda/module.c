@@ -6,12 +6,14 @@
 #include <string.h>
 
 #define FATBIN_MAGIC UINT32_C(0xba55ed50)
+#define VARIABLES_SIZE 4096
 #define MAX_ARGUMENT_SIZE 32764
 
 struct CUmod_st {
     CUcontext context;
     uint64_t context_id;
     bool unloaded;
+    void *variables;
 };
 
 struct CUfunc_st {
@@ -59,6 +61,9 @@ CUresult cuModuleUnload(CUmodule module)
     const CUresult result = module_state(module);
     fake_queue_wait_context(module->context);
     module->unloaded = true;
+    if (module->variables != NULL) {
+        fake_memory_release(fake_region_find((uintptr_t)module->variables));
+    }
     return result;
 }
 
@@ -86,6 +91,22 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return CUDA_SUCCESS;
 }
 
+/* A module has one variable, which starts as zeros. */
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    CUresult result =
+        strcmp(name, "smipc_gates") == 0 ? module_state(module) : CUDA_ERROR_NOT_FOUND;
+    if (result == CUDA_SUCCESS && module->variables == NULL) {
+        result = fake_allocate_on_host(FAKE_PINNED, VARIABLES_SIZE, &module->variables);
+    }
+    *address = (uintptr_t)module->variables;
+    if (size != NULL) {
+        *size = VARIABLES_SIZE;
+    }
+    return result;
+}
+
 void *fake_kernel_reach(uint64_t address, size_t size)
 {
     static size_t next_window;
@@ -103,6 +124,12 @@ void *fake_kernel_reach(uint64_t address, size_t size)
     if (problem != NULL) {
         fake_abort("kernel %s touches %zu bytes at %p, %s", running_launch->kernel->name, size,
                    fake_pointer(address), problem);
+    }
+    if (fake_peer_loss == FAKE_LOSS_IN_KERNELS && fake_is_device_address(address) &&
+        region->device != running_launch->context->device) {
+        static max_align_t void_space;
+        pthread_mutex_unlock(&fake_lock);
+        return memset(&void_space, 0xff, sizeof(void_space));
     }
     void *const view = fake_cpu_view(address);
     fake_windows[next_window++ % FAKE_WINDOWS] = (struct fake_window){

@@ -9,6 +9,7 @@
 #define __host__
 #define __global__
 #define __grid_constant__
+#define __shared__ static
 #define __noinline__
 #define __launch_bounds__(...)
 #define __forceinline__ inline __attribute__((always_inline))
@@ -28,6 +29,21 @@ static dimensions gridDim;
 {
 }
 
+static void __threadfence()
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+static void __threadfence_system()
+{
+    __threadfence();
+}
+
+static unsigned long long atomicAdd(unsigned long long *word, unsigned long long amount)
+{
+    return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
+}
+
 /* Takes the place of device/kernel_memory.cuh. */
 #define SMIPC_DEVICE_KERNEL_MEMORY_CUH
 template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
@@ -41,6 +57,21 @@ template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
         }
     }
     return static_cast<T *>(fake_kernel_reach(address, sizeof(T)));
+}
+
+static uint64_t smipc_poll(uint64_t address)
+{
+    return __atomic_load_n(smipc_global<uint64_t>(address), __ATOMIC_ACQUIRE);
+}
+
+static void smipc_publish(uint64_t address, uint64_t value)
+{
+    __atomic_store_n(smipc_global<uint64_t>(address), value, __ATOMIC_RELEASE);
+}
+
+static uint64_t smipc_nanoseconds()
+{
+    return fake_now_ns();
 }
 
 #include "device/kernels.cu"

@@ -108,8 +108,10 @@ bool fake_region_reachable(const struct fake_region *region, CUcontext context)
 {
     switch (region->kind) {
     case FAKE_DEVICE:
-    case FAKE_IMPORT:
         return region->context == context;
+    case FAKE_IMPORT:
+        return region->pool != NULL ? (region->pool->access_by_device >> context->device & 1) != 0
+                                    : region->context == context;
     case FAKE_POOL:
         return region->device == context->device;
     case FAKE_VMM:
@@ -185,6 +187,19 @@ static CUresult read_attribute(const struct fake_region *region, CUpointer_attri
         break;
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         *(CUmemoryPool *)value = region->pool;
+        break;
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        *(uint64_t *)value =
+            region->is_exportable || (region->pool != NULL && region->pool->is_exportable)
+                ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                : CU_MEM_HANDLE_TYPE_NONE;
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+        *(CUdeviceptr *)value =
+            region->block != NULL ? region->block->address : region->range.address;
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        *(size_t *)value = region->block != NULL ? region->block->size : region->range.size;
         break;
     default:
         fake_abort("pointer attribute %d is not implemented", (int)attribute);

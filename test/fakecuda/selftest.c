@@ -84,11 +84,13 @@ static void only_plain_memory_has_handles(void)
         test_buffer_expect(&buffer, 1, SIZE);
         CU(cuPointerGetAttributes, 2, names, values, base);
         CHECK_EQ(type == CU_MEMORYTYPE_DEVICE, !test_memory_is_host(kind));
-        CHECK_EQ(context == NULL, kind == TEST_PAGEABLE || kind == TEST_POOL || kind == TEST_VMM);
+        CHECK_EQ(context == NULL, kind == TEST_PAGEABLE || kind == TEST_POOL || kind == TEST_VMM ||
+                                      kind >= TEST_VMM_FD);
         if (!test_memory_is_host(kind)) {
             CHECK_EQ(CU_TRY(cuIpcGetMemHandle, &handle, base) == CUDA_SUCCESS, kind == TEST_DEVICE);
             CHECK_EQ(CU_TRY(cuPointerSetAttribute, &one, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, base),
-                     kind == TEST_VMM ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS);
+                     kind == TEST_VMM || kind == TEST_VMM_FD ? CUDA_ERROR_NOT_SUPPORTED
+                                                             : CUDA_SUCCESS);
         }
         test_buffer_free(&buffer);
     }
@@ -227,8 +229,10 @@ static void calls_fail_on_demand(void)
 
 static void copy_by_kernel(CUdeviceptr to, CUdeviceptr from, size_t length)
 {
-    smipc_few_ranges_t list = {.count = 1,
-                               .tiles = (length + SMIPC_RANGE_TILE - 1) / SMIPC_RANGE_TILE,
+    CUdeviceptr gates = 0;
+    smipc_few_ranges_t list = {.head.pass.ticket = 1,
+                               .head.count = 1,
+                               .head.tiles = (length + SMIPC_RANGE_TILE - 1) / SMIPC_RANGE_TILE,
                                .entry = {{.length = length, .from = from, .to = to}}};
     void *parameters[] = {&list};
     CUmodule module = NULL;
@@ -236,6 +240,8 @@ static void copy_by_kernel(CUdeviceptr to, CUdeviceptr from, size_t length)
 
     CU(cuModuleLoadData, &module, ".entry");
     CU(cuModuleGetFunction, &function, module, "smipc_copy_few_ranges");
+    CU(cuModuleGetGlobal, &gates, NULL, module, "smipc_gates");
+    list.head.pass.gate = gates;
     CU(cuLaunchKernel, function, 3, 1, 1, SMIPC_BLOCK_THREADS, 1, 1, 0, NULL, parameters, NULL);
     CU(cuStreamSynchronize, NULL);
 }

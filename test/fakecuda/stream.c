@@ -131,16 +131,23 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 
 static CUresult run_write_value(struct fake_work *work)
 {
-    _Atomic uint64_t *const word = fake_cpu_view(work->uses[0].address);
-    atomic_store(word, ((struct value_operation *)work)->value);
+    void *const word = fake_cpu_view(work->uses[0].address);
+    const uint64_t value = ((struct value_operation *)work)->value;
+    if (work->uses[0].size == sizeof(uint32_t)) {
+        atomic_store((_Atomic uint32_t *)word, (uint32_t)value);
+    } else {
+        atomic_store((_Atomic uint64_t *)word, value);
+    }
     return CUDA_SUCCESS;
 }
 
 static CUresult run_wait_value(struct fake_work *work)
 {
     const struct value_operation *const wait = (struct value_operation *)work;
-    _Atomic uint64_t *const word = fake_cpu_view(work->uses[0].address);
-    const uint64_t seen = atomic_load(word);
+    void *const word = fake_cpu_view(work->uses[0].address);
+    const uint64_t seen = work->uses[0].size == sizeof(uint32_t)
+                              ? atomic_load((_Atomic uint32_t *)word)
+                              : atomic_load((_Atomic uint64_t *)word);
     const bool outcomes[] = {[CU_STREAM_WAIT_VALUE_GEQ] = (int64_t)(seen - wait->value) >= 0,
                              [CU_STREAM_WAIT_VALUE_EQ] = seen == wait->value,
                              [CU_STREAM_WAIT_VALUE_AND] = (seen & wait->value) != 0,
@@ -148,7 +155,7 @@ static CUresult run_wait_value(struct fake_work *work)
     return outcomes[wait->flags & 3] ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
-static CUresult queue_value_operation(CUstream handle, CUdeviceptr address,
+static CUresult queue_value_operation(CUstream handle, CUdeviceptr address, size_t size,
                                       struct value_operation wanted)
 {
     CUstream stream = NULL;
@@ -157,14 +164,14 @@ static CUresult queue_value_operation(CUstream handle, CUdeviceptr address,
         return result;
     }
     const struct fake_region *const region = fake_region_find(address);
-    if (address % sizeof(uint64_t) != 0 || region == NULL || region->kind == FAKE_MANAGED ||
-        address + sizeof(uint64_t) > fake_region_end(region) ||
+    if (address % size != 0 || region == NULL || region->kind == FAKE_MANAGED ||
+        address + size > fake_region_end(region) ||
         !fake_region_reachable(region, stream->context)) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     struct value_operation *const operation = fake_allocate(sizeof(*operation));
     *operation = wanted;
-    operation->work.uses[0] = (struct fake_range){address, sizeof(uint64_t)};
+    operation->work.uses[0] = (struct fake_range){address, size};
     fake_queue_add(stream, &operation->work);
     return CUDA_SUCCESS;
 }
@@ -173,14 +180,29 @@ CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address, cuuint64_t v
                               unsigned flags)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    return queue_value_operation(stream, address,
+    return queue_value_operation(stream, address, sizeof(value),
                                  (struct value_operation){{.run = run_write_value}, value, flags});
 }
 
 CUresult cuStreamWaitValue64(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    return queue_value_operation(stream, address,
+    return queue_value_operation(stream, address, sizeof(value),
+                                 (struct value_operation){{.run = run_wait_value}, value, flags});
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
+                              unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    return queue_value_operation(stream, address, sizeof(value),
+                                 (struct value_operation){{.run = run_write_value}, value, flags});
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    return queue_value_operation(stream, address, sizeof(value),
                                  (struct value_operation){{.run = run_wait_value}, value, flags});
 }
 

@@ -4,12 +4,14 @@
 #include "fakecuda/driver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct chunk {
     int segment;
     int device;
     size_t size;
     void *anchor;
+    bool is_exportable;
 };
 
 struct reservation {
@@ -101,6 +103,11 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
     return CUDA_SUCCESS;
 }
 
+static CUmemGenericAllocationHandle handle_of(struct chunk chunk)
+{
+    return (uintptr_t)memcpy(fake_allocate(sizeof(chunk)), &chunk, sizeof(chunk));
+}
+
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
@@ -110,14 +117,56 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         properties->type != CU_MEM_ALLOCATION_TYPE_PINNED) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    struct chunk created = {.device = device, .size = size};
+    struct chunk created = {.device = device,
+                            .size = size,
+                            .is_exportable = properties->requestedHandleTypes ==
+                                             CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR};
     const CUresult result = fake_segment_create(device, size, &created.segment, &created.anchor);
     if (result == CUDA_SUCCESS) {
-        struct chunk *const chunk = fake_allocate(sizeof(*chunk));
-        *chunk = created;
-        *handle = (uintptr_t)chunk;
+        *handle = handle_of(created);
     }
     return result;
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const struct fake_region *const region = fake_region_find((uintptr_t)address);
+    if (region == NULL || region->kind != FAKE_VMM) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *handle = handle_of((struct chunk){region->origin.segment, region->device, region->range.size,
+                                       fake_segment_attach(region->origin.segment),
+                                       region->is_exportable});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const struct chunk *const chunk = fake_pointer(handle);
+    return chunk->is_exportable && flags == 0
+               ? fake_descriptor_export(
+                     (struct fake_shared){chunk->segment, chunk->device, chunk->size}, type,
+                     descriptor)
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *descriptor,
+                                        CUmemAllocationHandleType type)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    struct fake_shared shared;
+    if (fake_descriptor_import(descriptor, type, &shared) != CUDA_SUCCESS || shared.size == 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    void *const anchor = fake_segment_attach(shared.segment);
+    if (anchor == NULL) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *handle = handle_of((struct chunk){shared.segment, shared.device, shared.size, anchor, false});
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
@@ -144,6 +193,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
     struct fake_region *const region = fake_region_add(FAKE_VMM, range, NULL, chunk->device);
     region->reservation = reservation->range;
     region->origin.segment = chunk->segment;
+    region->is_exportable = chunk->is_exportable;
     return CUDA_SUCCESS;
 }
 
@@ -169,6 +219,9 @@ static CUresult set_access(struct fake_region *region, const CUmemAccessDesc *ac
     const bool granted = access->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
     if (device < 0 || (device == FAKE_HOST_DEVICE && region->device != FAKE_HOST_DEVICE)) {
         return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (fake_peer_access(device, region->device) != CUDA_SUCCESS) {
+        return CUDA_ERROR_INVALID_DEVICE;
     }
     if (device == FAKE_HOST_DEVICE && !granted) {
         fake_segment_unmap(region->range.address, region->range.size);

@@ -29,6 +29,18 @@ check_PROGRAMS += test/gpu/ordering
 test_gpu_ordering_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_ordering_LDADD = $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/gpu/crowded
+test_gpu_crowded_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_crowded_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/sharing
+test_gpu_sharing_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_sharing_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/waiting
+test_gpu_waiting_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_waiting_LDADD = $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/gpu/static_runtime
 test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_static_runtime_LDFLAGS = -L$(dir $(realpath $(NVCC)))../lib64

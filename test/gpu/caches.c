@@ -278,6 +278,58 @@ static void a_barrier_returns_freed_memory(void)
     }
 }
 
+enum {
+    CROWD = 1800
+};
+
+static void pass_each(const CUdeviceptr *crowd)
+{
+    for (size_t i = 0; i < CROWD; i++) {
+        if (test_rank == 0) {
+            MPI_Send(gpu_pointer(crowd[i]), LARGE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(gpu_pointer(crowd[i]), LARGE, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        }
+    }
+}
+
+/* They all stay mapped, cost a barrier next to nothing, and hide no large buffer from it. */
+static void a_crowd_of_buffers(void)
+{
+    static CUdeviceptr crowd[CROWD];
+
+    test_cuda_context();
+    for (size_t i = 0; i < CROWD; i++) {
+        CU(cuMemAlloc, &crowd[i], LARGE);
+    }
+    pass_each(crowd);
+    pass_each(crowd);
+    CHECK_EQ(test_counter("import_evictions"), 0);
+
+    test_buffer_t large = test_buffer_alloc(TEST_DEVICE, test_rank == 0 ? 64 * MIB : LARGE, 0);
+
+    gpu_pull(&large, LARGE, 0);
+    pass_each(crowd);
+    if (gpu_is_fake()) {
+        const uint64_t before = FAKE(fakecuda_library_calls, "cuPointerGetAttributes");
+
+        gpu_barrier();
+        CHECK(FAKE(fakecuda_library_calls, "cuPointerGetAttributes") - before < CROWD / 10);
+    }
+    const unsigned long long mapped = test_counter("import_bytes");
+    gpu_barrier();
+    test_buffer_free(&large);
+    gpu_barrier();
+    CHECK(test_rank == 0 || test_counter("import_bytes") + 64 * MIB <= mapped);
+    gpu_barrier();
+    for (size_t i = 0; i < CROWD; i++) {
+        CU(cuMemFree, crowd[i]);
+    }
+    gpu_barrier();
+    CHECK_EQ(test_counter("import_entries"), 0);
+}
+
 /* With the cache off, nobody maps a buffer any more when its transfer is complete. */
 static void closed_before_completion(void)
 {
@@ -317,6 +369,7 @@ int main(int argc, char **argv)
         TEST(small_allocations_stay_bounded),
         TEST(mappings_are_reused),
         TEST(a_barrier_returns_freed_memory),
+        TEST(a_crowd_of_buffers),
         TEST(closed_before_completion),
     };
 

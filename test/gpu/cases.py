@@ -14,6 +14,9 @@ from .sweeps import CRASH
 
 MIB = 1 << 20
 TWO_GPUS = {"FAKECUDA_DEVICES": 2}
+MPS = {"FAKECUDA_MPS": 1}
+# The fake's kernels are a thread's work, so they need far longer than a GPU's.
+PATIENT = {"pml_smipc_tuning": "waiter_timeout=2ms,waiter_linger=1ms,waiter_lifetime=5ms"}
 STATS = {"pml_smipc_stats": 1}
 STICKY = [r"CUDA_ERROR_ILLEGAL_ADDRESS", r"earlier"]
 
@@ -39,6 +42,9 @@ def takes_path(
     remarks = re.sub(r"smipc: rank \d+: .*", "", result.output)
     if fallback:
         check(result.counter(f"fallback_{fallback}") > 0, f"no fallback_{fallback} was counted")
+        if fallback == "hidden_gpu":
+            opens = [int(n) for n in re.findall(r"^opened (\d+) handles", result.output, re.M)]
+            check(len(opens) == 2 and max(opens) <= 1, f"the ranks tried {opens} handles")
         warnings = [line for line in remarks.splitlines() if re.search(cause, line)]
         check(1 <= len(warnings) <= 2, f"{len(warnings)} lines of 2 ranks name /{cause}/")
     else:
@@ -64,6 +70,7 @@ CACHES = [
         "mappings_are_reused a_barrier_returns_freed_memory memory_stays_flat "
         "small_messages_open_nothing",
     ),
+    case("crowd-of-buffers", "caches", "a_crowd_of_buffers"),
     case(
         "entry-limit",
         "caches",
@@ -92,6 +99,13 @@ MEMORY = [
         "pool_and_vmm_stay_on_the_device kinds_take_turns vmm_chunks managed_against_every_kind "
         "the_program_can_pin_what_it_sent a_partly_pinned_buffer a_send_to_self_is_one_copy",
     ),
+    case("managed-on-cpu", "memory", "managed_memory_stays_with_the_cpu"),
+    case(
+        "managed-on-gpu",
+        "memory",
+        "managed_memory_stays_with_the_cpu managed_against_every_kind on_cpu=0",
+        mca={"pml_smipc_managed_on_cpu": 0},
+    ),
     case("vmm-on-the-host", "memory", "vmm_on_the_host"),
     case(
         "pointer-queries",
@@ -101,7 +115,71 @@ MEMORY = [
     ),
 ]
 
+DESCRIPTORS = (
+    "freed_memory_comes_back every_layout_goes_by_ipc a_collective_maps_them_at_once "
+    "short_lived_pool_memory_is_not_mapped many_requests_at_once"
+)
+SHARING = [
+    case("descriptors", "sharing", DESCRIPTORS),
+    case(
+        "descriptors-two-gpus",
+        "sharing",
+        DESCRIPTORS,
+        "fake",
+        env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1},
+    ),
+    case(
+        "descriptors-one-entry",
+        "sharing",
+        "a_collective_maps_them_at_once many_requests_at_once",
+        mca={"pml_smipc_ipc_cache_entries": 1},
+    ),
+    *(
+        case(
+            f"descriptors-{step}-fails",
+            "sharing",
+            "a_refusal_means_the_bounce_buffer",
+            "fake",
+            env={"FAKECUDA_FAIL": call},
+            expect=[f"smipc: {call} failed"],
+            reject=[],
+        )
+        for step, call in [
+            ("export", "cuMemExportToShareableHandle"),
+            ("import", "cuMemImportFromShareableHandle"),
+        ]
+    ),
+]
+
+SERVES = "it_serves_where_it_may"
+ALL_WAITING = f"{SERVES} it_sees_new_bytes_at_an_old_address it_ends_with_a_receive_pending"
+WAITING = [
+    case("waiter", "waiting", ALL_WAITING, env=MPS, mca=PATIENT),
+    case("waiter-closing", "waiting", f"{SERVES} pause=30", env=MPS),
+    case("waiter-taking-turns", "waiting", SERVES, mca=PATIENT),
+    case(
+        "waiter-two-gpus",
+        "waiting",
+        SERVES,
+        "fake",
+        env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1},
+        mca=PATIENT,
+    ),
+    case("waiter-threads", "waiting", f"{SERVES} threads=1 allowed=0", env=MPS),
+    case(
+        "waiter-threads-forced",
+        "waiting",
+        f"{SERVES} threads=1",
+        env=MPS,
+        mca={**PATIENT, "pml_smipc_waiting_kernel": 2},
+    ),
+    case("waiter-off", "waiting", f"{SERVES} allowed=0", env=MPS, mca={"pml_smipc_waiting_kernel": 0}),
+]
+
 ORDERING = [
+    case("first-send", "ordering", "a_first_send_needs_no_progress"),
+    case("crowded", "crowded", ""),
+    case("crowded-mps", "crowded", "", "fake", env=MPS),
     case("neighbouring-ints", "ordering", "neighbouring_ints", ranks=4),
     case(
         "ordering",
@@ -159,10 +237,23 @@ PATHS = [
     path_case("two-gpus", "visible0=0,1 visible1=1,0", TWO_GPUS, "ipc"),
     path_case("two-gpus-pool", "visible0=0,1 visible1=1,0 memory=pool", TWO_GPUS, "bounce"),
     path_case("one-gpu-two-ordinals", "visible0=1 visible1=1,0", TWO_GPUS, "ipc"),
+    path_case("one-visible-gpu-each", "visible0=0 visible1=1", TWO_GPUS, "ipc"),
+    path_case("one-visible-gpu-each-vmm", "visible0=0 visible1=1 memory=vmm-fd", TWO_GPUS, "ipc"),
+    *(
+        path_case(
+            f"peer-{what}-are-lost",
+            "visible0=0 visible1=1",
+            {**TWO_GPUS, "FAKECUDA_PEER_LOSS": loss},
+            "staged",
+            fallback="hidden_gpu",
+            cause="came back wrong",
+        )
+        for what, loss in [("copies", 1), ("loads", 2)]
+    ),
     path_case(
         "hidden-gpu",
         "visible0=0 visible1=1",
-        TWO_GPUS,
+        {**TWO_GPUS, "FAKECUDA_HIDDEN_IPC": 0},
         "staged",
         fallback="hidden_gpu",
         cause="CUDA_VISIBLE_DEVICES",
@@ -194,7 +285,7 @@ PATHS = [
 ]
 
 CASES = [
-    *internal(*CACHES, *MEMORY, *ORDERING, *CONTEXTS),
+    *internal(*CACHES, *MEMORY, *SHARING, *WAITING, *ORDERING, *CONTEXTS),
     *LIFETIME,
     *internal(*PATHS, *sweeps.CASES),
 ]

@@ -12,6 +12,7 @@
 enum {
     POLL_US = 200,
     NAME_SIZE = 64,
+    MPS_ENABLED_ATTRIBUTE = 133,
     FULL_BLOCK = 1024,
     /* More than a multiprocessor holds at once. */
     FULL_BLOCKS_EACH = 4
@@ -23,24 +24,28 @@ enum {
     SPIN_WORDS
 };
 
-/* test/fakecuda/test_kernels.c has the same two. */
+/* test/fakecuda/test_kernels.c has the same two. The first gives up after 20 s. */
 static const char kernels[] = ".version 7.0\n"
                               ".target sm_70\n"
                               ".address_size 64\n"
                               ".visible .entry smipc_test_spin(.param .u64 words) {\n"
                               "    .reg .pred %skip, %again;\n"
                               "    .reg .b32 %thread, %word;\n"
-                              "    .reg .b64 %words;\n"
+                              "    .reg .b64 %words, %now, %deadline;\n"
                               "    ld.param.u64 %words, [words];\n"
+                              "    mov.u64 %now, %globaltimer;\n"
+                              "    add.u64 %deadline, %now, 20000000000;\n"
                               "    mov.u32 %thread, %tid.x;\n"
                               "    setp.ne.u32 %skip, %thread, 0;\n"
                               "    @%skip bra RELEASED;\n"
                               "    mov.u32 %word, 1;\n"
                               "    st.volatile.u32 [%words + 4], %word;\n"
                               "POLL:\n"
-                              "    nanosleep.u32 100000;\n"
+                              "    nanosleep.u32 1000000;\n"
                               "    ld.volatile.u32 %word, [%words];\n"
                               "    setp.eq.u32 %again, %word, 0;\n"
+                              "    mov.u64 %now, %globaltimer;\n"
+                              "    setp.lt.and.u64 %again, %now, %deadline, %again;\n"
                               "    @%again bra POLL;\n"
                               "RELEASED:\n"
                               "    barrier.sync 0;\n"
@@ -58,6 +63,22 @@ bool gpu_is_fake(void)
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
 
     return driver != NULL && dlsym(driver, "fakecuda_fail") != NULL;
+}
+
+bool gpu_takes_turns(void)
+{
+    CUuuid gpus[2];
+    CUdevice device = 0;
+    int has_mps = 0;
+
+    test_cuda_context();
+    CU(cuCtxGetDevice, &device);
+    CU(cuDeviceGetUuid, &gpus[test_rank], device);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, gpus, sizeof(CUuuid), MPI_BYTE, MPI_COMM_WORLD);
+    return memcmp(&gpus[0], &gpus[1], sizeof(CUuuid)) == 0 &&
+           (CU_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
+                   device) != CUDA_SUCCESS ||
+            has_mps == 0);
 }
 
 unsigned gpu_rounds(unsigned fake, unsigned real)
@@ -360,6 +381,13 @@ void gpu_spinner_start(const gpu_spinner_t *spinner, bool fill_gpu)
 void gpu_spinner_release(const gpu_spinner_t *spinner)
 {
     spinner->words[SPIN_RELEASED] = 1;
+}
+
+void *gpu_spinner_release_later(void *spinner)
+{
+    usleep(50000);
+    gpu_spinner_release(spinner);
+    return NULL;
 }
 
 void gpu_spinner_stop(const gpu_spinner_t *spinner)

@@ -29,6 +29,8 @@ typedef enum {
 } gpu_layout_t;
 
 bool gpu_is_fake(void);
+/* Do the two ranks share a GPU without MPS? Collective. */
+bool gpu_takes_turns(void);
 
 /* Picks a repeat count. On a real GPU every round costs several context switches. */
 unsigned gpu_rounds(unsigned fake, unsigned real);
@@ -91,6 +93,8 @@ gpu_spinner_t gpu_spinner_create(void);
 void gpu_spinner_start(const gpu_spinner_t *spinner, bool fill_gpu);
 /* Makes no CUDA call, so any thread can. */
 void gpu_spinner_release(const gpu_spinner_t *spinner);
+/* A thread's body. */
+void *gpu_spinner_release_later(void *spinner);
 void gpu_spinner_stop(const gpu_spinner_t *spinner);
 
 /* Runs a kernel that leaves the current context with CUDA_ERROR_ILLEGAL_ADDRESS for good. */

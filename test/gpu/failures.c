@@ -5,6 +5,7 @@
 #include "gpu/common.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,6 +24,28 @@ static void exchange(test_memory_t kind0, test_memory_t kind1, size_t size, gpu_
 
     for (int use = 0; use < (size == SMALL ? MANY_USES : 2); use++) {
         report(gpu_transfer(&buffer, layout, use % 2));
+    }
+    test_buffer_free(&buffer);
+}
+
+static void receive_on_a_full_gpu(void)
+{
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    const uint64_t seed = gpu_prepare(&buffer, 0);
+    pthread_t thread;
+
+    test_describe("a full GPU");
+    gpu_spinner_start(&spinner, true);
+    /* After some failures smipc has to wait for the kernel. */
+    CHECK_EQ(pthread_create(&thread, NULL, gpu_spinner_release_later, (void *)&spinner), 0);
+    MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
+    const int result = MPI_Wait(&request, MPI_STATUS_IGNORE);
+
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    report(result);
+    if (result == MPI_SUCCESS) {
+        test_buffer_expect(&buffer, seed, LARGE);
     }
     test_buffer_free(&buffer);
 }
@@ -71,9 +94,12 @@ int main(int argc, char **argv)
         gpu_barrier();
     }
     exchange(TEST_PAGEABLE, TEST_DEVICE, 3 * MIB, GPU_CONTIGUOUS);
+    exchange(TEST_VMM_FD, TEST_VMM_FD, LARGE, GPU_CONTIGUOUS);
+    receive_on_a_full_gpu();
     send_to_self();
     reduce(TEST_DEVICE);
     reduce(TEST_POOL);
+    reduce(TEST_POOL_FD);
     test_finalize();
     for (size_t i = 0; FAKE(fakecuda_called_function, i) != NULL; i++) {
         const char *name = FAKE(fakecuda_called_function, i);

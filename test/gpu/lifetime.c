@@ -162,6 +162,7 @@ static void chosen_devices(void)
         test_buffer_free(&buffer);
     }
     test_finalize();
+    printf("opened %d handles\n", (int)FAKE(fakecuda_library_calls, "cuIpcOpenMemHandle"));
 }
 
 int main(int argc, char **argv)

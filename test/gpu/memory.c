@@ -39,8 +39,7 @@ static void kinds_take_turns(void)
 
 static void map_chunk(CUdeviceptr address, size_t size, const CUmemAllocationProp *properties)
 {
-    const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0},
-                                    CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUmemGenericAllocationHandle chunk = 0;
     const CUresult result = CU_TRY(cuMemCreate, &chunk, size, properties, 0);
 
@@ -50,18 +49,22 @@ static void map_chunk(CUdeviceptr address, size_t size, const CUmemAllocationPro
     CHECK_EQ(result, CUDA_SUCCESS);
     CU(cuMemMap, address, size, 0, chunk, 0);
     CU(cuMemRelease, chunk);
+    CU(cuCtxGetDevice, &access.location.id);
     CU(cuMemSetAccess, address, size, &access, 1);
 }
 
 /* Sends across every seam, then again with a middle chunk replaced. Only the GPU has access. */
 static void pass_through_chunks(CUmemLocationType location, CUmemAllocationHandleType handle_type)
 {
-    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                            .requestedHandleTypes = handle_type,
-                                            .location.type = location};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes = handle_type,
+                                      .location.type = location};
     test_buffer_t buffer = {.kind = TEST_VMM, .context = test_cuda_context()};
     CUdeviceptr address = 0;
 
+    if (location == CU_MEM_LOCATION_TYPE_DEVICE) {
+        CU(cuCtxGetDevice, &properties.location.id);
+    }
     CU(cuMemGetAllocationGranularity, &buffer.chunk_size, &properties,
        CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     buffer.capacity = CHUNKS * buffer.chunk_size;
@@ -86,7 +89,9 @@ static void vmm_chunks(void)
     const unsigned long long staged = test_counter("staged_messages");
 
     pass_through_chunks(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_HANDLE_TYPE_NONE);
+    const unsigned long long bounced = test_counter("bounce_messages");
     pass_through_chunks(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    CHECK_EQ(test_counter("bounce_messages"), bounced);
     CHECK_EQ(test_counter("staged_messages"), staged);
 }
 
@@ -164,6 +169,29 @@ static unsigned long long copies_made(void)
     return test_counter("kernel_launches") + test_counter("engine_copies");
 }
 
+/* Option: on_cpu, as pml_smipc_managed_on_cpu. */
+static void managed_memory_stays_with_the_cpu(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_MANAGED, LARGE, 0);
+    const unsigned long long before = copies_made();
+
+    for (int round = 0; round < MANY_USES; round++) {
+        const size_t size = round < MANY_USES / 2 ? SMALL : LARGE;
+        const uint64_t seed = gpu_new_seed();
+
+        test_pattern_fill(buffer.data, size, test_rank == round % 2 ? seed : 0, 0);
+        if (test_rank == round % 2) {
+            MPI_Send(buffer.data, (int)size, MPI_BYTE, 1 - test_rank, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(buffer.data, (int)size, MPI_BYTE, 1 - test_rank, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        }
+        test_pattern_expect(buffer.data, size, seed, 0);
+    }
+    CHECK_EQ(copies_made() == before, test_number_option("on_cpu", 1));
+    test_buffer_free(&buffer);
+}
+
 static void a_send_to_self_is_one_copy(void)
 {
     const int size = 64 * MIB;
@@ -222,6 +250,7 @@ int main(int argc, char **argv)
         TEST(vmm_chunks),
         TEST(vmm_on_the_host),
         TEST(managed_against_every_kind),
+        TEST(managed_memory_stays_with_the_cpu),
         TEST(the_program_can_pin_what_it_sent),
         TEST(a_partly_pinned_buffer),
         TEST(a_send_to_self_is_one_copy),

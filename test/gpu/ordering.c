@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static const size_t sizes[] = {SMALL, LARGE, 3 * MIB};
 
@@ -184,6 +183,21 @@ static void senders_compute_outside_mpi(void)
     }
 }
 
+/* The sender leaves MPI with its first send from an allocation, and the receiver maps nothing. */
+static void a_first_send_needs_no_progress(void)
+{
+    const test_memory_t kinds[] = {TEST_POOL, TEST_POOL, TEST_VMM_FD, TEST_DEVICE};
+
+    for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
+        test_describe("%s", test_memory_name(kinds[i]));
+        test_buffer_t buffer = test_buffer_alloc(kinds[i], SMALL, 0);
+
+        gpu_pull(&buffer, SMALL, 0);
+        test_buffer_free(&buffer);
+    }
+    CHECK_EQ(test_counter("import_misses"), 0);
+}
+
 /* The buffers are filled before the kernel starts and checked after it has been stopped. */
 static void transfer_beside_kernel(const gpu_spinner_t *spinner, bool fill_gpu,
                                    const test_buffer_t *buffer, gpu_layout_t layout, int sender)
@@ -293,13 +307,6 @@ static void stale_mappings_beside_a_kernel(void)
     CHECK_EQ(test_counter("import_entries"), 0);
 }
 
-static void *release_spinner_later(void *spinner)
-{
-    usleep(50000);
-    gpu_spinner_release(spinner);
-    return NULL;
-}
-
 /* With pml_smipc_stream_aware, a send carries what is written behind a slow kernel on any stream.
  */
 static void a_send_follows_the_streams(void)
@@ -316,7 +323,7 @@ static void a_send_follows_the_streams(void)
 
         gpu_spinner_start(&spinner, false);
         CU(cuMemcpyAsync, (uintptr_t)buffer.data, (uintptr_t)source.data, sizes[i], spinner.stream);
-        CHECK_EQ(pthread_create(&thread, NULL, release_spinner_later, &spinner), 0);
+        CHECK_EQ(pthread_create(&thread, NULL, gpu_spinner_release_later, &spinner), 0);
         MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK_EQ(pthread_join(thread, NULL), 0);
@@ -330,11 +337,17 @@ static void a_send_follows_the_streams(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        TEST(neighbouring_ints),          TEST(a_send_follows_a_plain_copy),
-        TEST(a_send_follows_the_streams), TEST(completion_holds_on_any_stream),
-        TEST(small_sends_head_to_head),   TEST(senders_compute_outside_mpi),
-        TEST(a_kernel_runs_meanwhile),    TEST(first_irregular_layout_beside_a_kernel),
-        TEST(sums_beside_a_kernel),       TEST(stale_mappings_beside_a_kernel),
+        TEST(neighbouring_ints),
+        TEST(a_send_follows_a_plain_copy),
+        TEST(a_send_follows_the_streams),
+        TEST(completion_holds_on_any_stream),
+        TEST(small_sends_head_to_head),
+        TEST(senders_compute_outside_mpi),
+        TEST(a_kernel_runs_meanwhile),
+        TEST(first_irregular_layout_beside_a_kernel),
+        TEST(sums_beside_a_kernel),
+        TEST(stale_mappings_beside_a_kernel),
+        TEST(a_first_send_needs_no_progress),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from runner import Case, Context, Failure, check
@@ -79,7 +79,9 @@ def sweep(ways: Sequence[Way], context: Context) -> None:
 
 def sweep_case(name: str, *ways: Way, full: bool) -> Case:
     function = partial(sweep, ways)
-    return Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
+    case = Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
+    # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
+    return replace(case, env={"FAKECUDA_MPS": 1}, mca={"pml_smipc_managed_on_cpu": 0})
 
 
 EACH_CALL = sweep_case("each-call-one-way", *WAYS.values(), full=False)

@@ -8,18 +8,18 @@
 
 #include <math.h>
 
-static const smipc_gpu_copy_t *first_copy(const smipc_queue_t *queue)
+static const smipc_gpu_copy_t *first_copy(const smipc_batch_t *batch)
 {
-    return ucs_list_head(&queue->submitted, smipc_gpu_copy_t, link);
+    return ucs_list_head(&batch->copies, smipc_gpu_copy_t, link);
 }
 
-static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, double to_beat)
+static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
-    const smipc_gpu_copy_t *copy = first_copy(queue);
+    const smipc_gpu_copy_t *copy = first_copy(batch);
     const double one_call = (double)(smipc_tuning.dma_batch_cost + smipc_tuning.dma_call_cost);
 
-    if (one_call >= to_beat || queue->route != SMIPC_ROUTE_SAME_GPU ||
-        copy->link.next != &queue->submitted || !smipc_gpu_copy_is_contiguous(copy) ||
+    if (one_call >= to_beat || batch->queue->route != SMIPC_ROUTE_SAME_GPU ||
+        copy->link.next != &batch->copies || !smipc_gpu_copy_is_contiguous(copy) ||
         (copy->from.spans_allocations | copy->to.spans_allocations) != 0) {
         return INFINITY;
     }
@@ -29,15 +29,17 @@ static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, dou
                : INFINITY;
 }
 
-static bool submit(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t sequence)
+static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
-    const smipc_gpu_copy_t *copy = first_copy(queue);
+    const smipc_gpu_copy_t *copy = first_copy(batch);
 
     (void)context;
     smipc_counters.engine_copies++;
     return SMIPC_CUDA(cuMemcpyAsync, copy->to.origin + copy->to.position,
-                      copy->from.origin + copy->from.position, copy->length, queue->stream) &&
-           smipc_raise_flag_on_stream(queue, sequence);
+                      copy->from.origin + copy->from.position, copy->length,
+                      batch->queue->stream) &&
+           smipc_raise_flag_on_stream(batch, batch->queue->stream);
 }
 
-const smipc_copy_engine_t smipc_copy_engine_memcpy = {"memcpy", cost, submit};
+const smipc_copy_engine_t smipc_copy_engine_memcpy = {
+    .name = "memcpy", .cost = cost, .submit = submit};

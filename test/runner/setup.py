@@ -12,12 +12,18 @@ import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
-GPU_PROBE = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
+GPU_PROBE = """
+import ctypes
+driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+print(count.value)
+"""
 
 
-def has_real_gpu() -> bool:
+@functools.cache
+def real_gpus() -> int:
     probe = subprocess.run([sys.executable, "-c", GPU_PROBE], capture_output=True, check=False)
-    return probe.returncode == 0
+    return int(probe.stdout or 0)
 
 
 @functools.cache
@@ -55,7 +61,7 @@ class Setup:
             raise OSError(f"{self.build} has no fake driver: it needs a build with CUDA")
 
     def _best_gpu(self) -> str:
-        if self.cuda and has_real_gpu():
+        if self.cuda and real_gpus():
             return "real"
         return "none" if self.fake_driver is None else "fake"
 
@@ -92,6 +98,8 @@ class Setup:
         if self.gpu != "real":
             # The fake driver's copies pass through fresh memory, whose page faults are dear.
             variables["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+        if self.gpu == "real" and real_gpus() > 1:
+            variables["TEST_GPU_PER_RANK"] = "1"
         folders = []
         if self.gpu == "none":
             variables["CUDA_VISIBLE_DEVICES"] = ""

@@ -14,7 +14,7 @@ enum {
 };
 
 static const char *const memory_names[TEST_MEMORY_KINDS] = {
-    "host", "pinned", "registered", "device", "pool", "vmm", "managed"};
+    "host", "pinned", "registered", "device", "pool", "vmm", "managed", "vmm-fd", "pool-fd"};
 
 /* A piece of a buffer with its guards: blank bytes, then pattern, then blank bytes. */
 typedef struct {

@@ -17,6 +17,8 @@ typedef enum {
     TEST_POOL,       /* cudaMallocAsync */
     TEST_VMM,        /* cuMemMap; the data straddles chunks */
     TEST_MANAGED,    /* cudaMallocManaged, 64 MiB at most */
+    TEST_VMM_FD,     /* these two can be exported as descriptors */
+    TEST_POOL_FD,
     TEST_MEMORY_KINDS
 } test_memory_t;
 
@@ -34,7 +36,7 @@ typedef struct {
     void *context;     /* the CUcontext it was allocated in */
 } test_buffer_t;
 
-/* "host", "pinned", "registered", "device", "pool", "vmm", "managed". */
+/* "host", "pinned", "registered", "device", "pool", "vmm", "managed", "vmm-fd", "pool-fd". */
 const char *test_memory_name(test_memory_t kind);
 test_memory_t test_memory_from_name(const char *name);
 bool test_memory_is_host(test_memory_t kind);

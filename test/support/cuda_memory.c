@@ -10,6 +10,7 @@
 
 enum {
     MANAGED_LIMIT = 64 << 20,
+    MAX_DEVICES = 64,
     VMM_CHUNKS = 4
 };
 
@@ -32,6 +33,9 @@ static uint8_t *alloc_vmm(test_buffer_t *buffer)
     size_t granularity = 0;
     CUdeviceptr address = 0;
 
+    if (buffer->kind == TEST_VMM_FD) {
+        properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    }
     CU(cuCtxGetDevice, &properties.location.id);
     CU(cuMemGetAllocationGranularity, &granularity, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     buffer->chunk_size = round_up((wanted / VMM_CHUNKS) + 1, granularity);
@@ -49,6 +53,22 @@ static uint8_t *alloc_vmm(test_buffer_t *buffer)
     CU(cuMemSetAccess, address, buffer->capacity, &access, 1);
     buffer->base = to_pointer(address);
     return buffer->base + ((buffer->capacity / 2) - round_up(wanted / 2, TEST_GUARD_SIZE));
+}
+
+/* One for each device, which gives its free memory back at each synchronization. */
+static CUmemoryPool exportable_pool(void)
+{
+    static _Thread_local CUmemoryPool pools[MAX_DEVICES];
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                 .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+
+    CU(cuCtxGetDevice, &properties.location.id);
+    CHECK(properties.location.id < MAX_DEVICES);
+    if (pools[properties.location.id] == NULL) {
+        CU(cuMemPoolCreate, &pools[properties.location.id], &properties);
+    }
+    return pools[properties.location.id];
 }
 
 uint8_t *test_cuda_alloc(test_buffer_t *buffer)
@@ -71,7 +91,12 @@ uint8_t *test_cuda_alloc(test_buffer_t *buffer)
         CU(cuMemAllocAsync, &address, buffer->capacity, NULL);
         CU(cuStreamSynchronize, NULL);
         break;
+    case TEST_POOL_FD:
+        CU(cuMemAllocFromPoolAsync, &address, buffer->capacity, exportable_pool(), NULL);
+        CU(cuStreamSynchronize, NULL);
+        break;
     case TEST_VMM:
+    case TEST_VMM_FD:
         return alloc_vmm(buffer);
     case TEST_MANAGED:
         CHECK(buffer->capacity <= MANAGED_LIMIT);
@@ -106,10 +131,12 @@ void test_cuda_free(const test_buffer_t *buffer)
         free(buffer->base);
         break;
     case TEST_POOL:
+    case TEST_POOL_FD:
         CU(cuMemFreeAsync, address, NULL);
         CU(cuStreamSynchronize, NULL);
         break;
     case TEST_VMM:
+    case TEST_VMM_FD:
         for (size_t offset = 0; offset < buffer->capacity; offset += buffer->chunk_size) {
             CU(cuMemUnmap, address + offset, buffer->chunk_size);
         }

@@ -66,6 +66,10 @@ check_PROGRAMS += test/transfer/truncation
 test_transfer_truncation_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_truncation_LDADD = $(TRANSFER_LDADD)
 
+check_PROGRAMS += test/transfer/waits
+test_transfer_waits_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_waits_LDADD = $(TRANSFER_LDADD)
+
 if HAVE_MPIFC
 check_SCRIPTS += test/transfer/fortran
 CLEANFILES += test/transfer/fortran

@@ -26,6 +26,7 @@ from .lanes import (
 
 KINDS = ["host", "pinned", "registered", "device", "pool", "vmm", "managed"]
 UNEXPORTABLE = "pool:vmm,vmm:device,device:pool,managed:managed"
+BY_DESCRIPTOR = "vmm-fd:vmm-fd,pool-fd:pool-fd,vmm-fd:pool"
 HUGE_NEEDS_KIB = 10 << 20
 # The default tier runs these on device memory by one path, and the other programs by every path.
 SLOW_ON_DEVICE = ("sizes", "threads", "pressure", "datatypes")
@@ -41,6 +42,8 @@ def suite_cases() -> Iterator[Case]:
         slow = name in SLOW_ON_DEVICE
         yield counted(host, ["eager"], ["ucx"])
         yield counted(device, ["ipc"], ["ucx"])
+        yield replace(device_only, name=f"{name}/mps", env={"FAKECUDA_MPS": 1}, full=slow)
+        yield on_memory(replace(host, name=f"{name}/descriptors", full=slow), BY_DESCRIPTOR)
         yield replace(host, name=f"self/{name}/host", ranks=1)
         yield over_ucx(host)
         yield replace(over_ucx(device), full=slow)
@@ -295,6 +298,13 @@ CASES = [
         huge_case("strided/device", "strided", "device:device"),
     ),
     *load_cases(),
+    Case(
+        "yielding",
+        program("waits", "only_blocking_calls_yield"),
+        2,
+        mca={"mpi_yield_when_idle": 0, "pml_smipc_tuning": "spins_before_yield=1"},
+    ),
+    Case("barrier", program("waits", "nobody_leaves_a_barrier_early"), 5),
     *internal(huge_case("contiguous/ucx", "contiguous", lanes="ucx")),
     *sandbox_cases(),
     *internal(huge_case("strided/ucx", "strided", "host:device", lanes="ucx")),

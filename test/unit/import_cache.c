@@ -40,7 +40,7 @@ static void expect_victim(const model_t *model, const smipc_import_t *victim, si
             continue;
         }
         count++;
-        bytes += entry->expected.size;
+        bytes += entry->expected.allocation.size;
         if (entry->expected.users != 0) {
             CHECK(victim != entry->import);
         } else if (entry->expected.is_stale) {
@@ -69,7 +69,7 @@ static void trim(model_t *model, size_t incoming)
         if (victim == NULL) {
             return;
         }
-        model->entries[(size_t)victim->local_rank * IDS + victim->id - 1].import = NULL;
+        model->entries[(size_t)victim->local_rank * IDS + victim->allocation.id - 1].import = NULL;
         smipc_import_cache_remove(&model->cache, victim);
     }
 }
@@ -82,14 +82,14 @@ static void expect_overlaps(const model_t *model, int local_rank, uint64_t base,
 
     while ((import =
                 smipc_import_cache_next_overlap(&model->cache, local_rank, base, size, &cursor))) {
-        reports[(size_t)import->local_rank * IDS + import->id - 1]++;
+        reports[(size_t)import->local_rank * IDS + import->allocation.id - 1]++;
     }
     for (size_t i = 0; i < ENTRIES; i++) {
         const smipc_import_t *expected = &model->entries[i].expected;
         bool shares_a_byte = false;
 
         for (uint64_t byte = base; byte < base + size; byte++) {
-            shares_a_byte |= byte - expected->base < expected->size;
+            shares_a_byte |= byte - expected->allocation.base < expected->allocation.size;
         }
         CHECK_EQ(reports[i], model->entries[i].import != NULL &&
                                  expected->local_rank == local_rank && shares_a_byte);
@@ -102,16 +102,17 @@ static void play_step(model_t *model, test_random_t *random, size_t step)
     const uint64_t action = test_random_below(random, 10);
     entry_t *entry = &model->entries[index];
     const smipc_import_t fresh = {.local_rank = (int)(index / IDS),
-                                  .id = 1 + index % IDS,
-                                  .base =
+                                  .allocation.id = 1 + index % IDS,
+                                  .allocation.base =
                                       ((uint64_t)1 << 40) + test_random_below(random, ADDRESSES),
-                                  .size = 1 + test_random_below(random, LARGEST)};
+                                  .allocation.size = 1 + test_random_below(random, LARGEST)};
 
-    CHECK(smipc_import_cache_find(&model->cache, fresh.local_rank, fresh.id) == entry->import);
-    expect_overlaps(model, fresh.local_rank, fresh.base, fresh.size);
+    CHECK(smipc_import_cache_find(&model->cache, fresh.local_rank, fresh.allocation.id) ==
+          entry->import);
+    expect_overlaps(model, fresh.local_rank, fresh.allocation.base, fresh.allocation.size);
     if (entry->import == NULL) {
         if (action < 3) {
-            trim(model, fresh.size);
+            trim(model, fresh.allocation.size);
             *entry = (entry_t){smipc_import_cache_add(&model->cache, &fresh), fresh, 0};
             entry->expected.users = 1;
         }

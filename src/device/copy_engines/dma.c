@@ -35,7 +35,7 @@ static double rows_in(const smipc_shape_t *shape, size_t length)
     return shape->levels == 0 ? 0 : (double)length / (double)shape->level[0].unit;
 }
 
-static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, double to_beat)
+static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
     const double call = (double)smipc_tuning.dma_call_cost;
     const double byte = SMIPC_US / (double)smipc_tuning.dma_rate;
@@ -44,13 +44,13 @@ static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, dou
 
     (void)context;
     (void)to_beat;
-    ucs_list_for_each(copy, &queue->submitted, link)
+    ucs_list_for_each(copy, &batch->copies, link)
     {
         if (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to)) {
             return INFINITY;
         }
         /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */
-        total += needs_detour(queue, copy) ? 2 * (call + byte * (double)copy->length) : call;
+        total += needs_detour(batch->queue, copy) ? 2 * (call + byte * (double)copy->length) : call;
         total += (double)smipc_tuning.dma_row_cost * (rows_in(&copy->from.shape, copy->length) +
                                                       rows_in(&copy->to.shape, copy->length));
     }
@@ -162,19 +162,19 @@ static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue,
                     upload ? &copy->to : &copy->from, 0, copy->length);
 }
 
-static bool submit(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t sequence)
+static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
     const bool avoid_compute_units = !smipc_owner_is_self(context);
     const smipc_gpu_copy_t *copy = NULL;
 
-    ucs_list_for_each(copy, &queue->submitted, link)
+    ucs_list_for_each(copy, &batch->copies, link)
     {
         smipc_counters.engine_copies++;
-        if (!copy_one(context, queue, copy, avoid_compute_units)) {
+        if (!copy_one(context, batch->queue, copy, avoid_compute_units)) {
             return false;
         }
     }
-    return smipc_raise_flag_on_stream(queue, sequence);
+    return smipc_raise_flag_on_stream(batch, batch->queue->stream);
 }
 
-const smipc_copy_engine_t smipc_copy_engine_dma = {"dma", cost, submit};
+const smipc_copy_engine_t smipc_copy_engine_dma = {.name = "dma", .cost = cost, .submit = submit};

@@ -1,24 +1,30 @@
 /* Copies and reductions by smipc's kernels. One launch takes a whole batch of any layouts, but
- * needs the compute units: it waits for a context switch if another process owns them, and for
- * ever if the program's kernel fills them and waits for this message. */
+ * needs the compute units: it waits for a context switch if another process owns them, and for room
+ * if the program's kernels fill them. */
 #include "config.h"
 
 #include "device/context.h"
 #include "device/copy_engine.h"
 #include "device/kernel_module.h"
+#include "device/kernel_stream.h"
 #include "device/owner.h"
+#include "device/waiter.h"
 #include "util/counters.h"
 #include "util/tuning.h"
 
 #include <math.h>
 
-static bool has_dma_sized_copies(const smipc_queue_t *queue)
+enum {
+    STUCK_LAUNCH_LIMIT = 64 /* a launch blocks when its stream holds about a thousand */
+};
+
+static bool has_dma_sized_copies(const smipc_batch_t *batch)
 {
     const smipc_gpu_copy_t *copy = NULL;
     size_t bytes = 0;
     size_t count = 0;
 
-    ucs_list_for_each(copy, &queue->submitted, link)
+    ucs_list_for_each(copy, &batch->copies, link)
     {
         if (!smipc_gpu_copy_is_contiguous(copy)) {
             return false;
@@ -43,87 +49,152 @@ static bool is_worth_a_switch(smipc_gpu_context_t *context, double saving)
     return saving > switch_cost || context->detour_debt > 4 * switch_cost;
 }
 
-static double cost(smipc_gpu_context_t *context, const smipc_queue_t *queue, double to_beat)
+/* Where ranks take turns, a busy context means a wait for whole time slices, which a short detour
+ * spares. Anywhere else the kernel runs beside the program's, if it can be withdrawn. */
+static bool needs_idle_context(const smipc_gpu_context_t *context, double to_beat)
+{
+    return !context->allows_lingering_kernels ||
+           (to_beat < 2 * (double)smipc_tuning.switch_cost && smipc_owner_takes_turns(context));
+}
+
+static bool would_be_stuck(smipc_queue_t *queue, double to_beat)
+{
+    const size_t stuck = smipc_kernels_stuck(queue);
+
+    return stuck > STUCK_LAUNCH_LIMIT ||
+           (stuck != 0 && to_beat <= (double)smipc_tuning.kernel_start_timeout);
+}
+
+static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
     const double launch = (double)smipc_tuning.kernel_cost;
-    const double idle_check =
-        context->idle_epoch == smipc_compute_epoch ? 0 : (double)smipc_tuning.idle_check_cost;
+    const bool checks_idle = needs_idle_context(context, to_beat);
+    const double idle_check = checks_idle && context->idle_epoch != smipc_compute_epoch
+                                  ? (double)smipc_tuning.idle_check_cost
+                                  : 0;
 
     if (isinf(to_beat)) {
         return launch;
     }
     if (to_beat <= launch ||
-        (queue->route != SMIPC_ROUTE_SAME_GPU &&
-         (to_beat <= launch + idle_check || has_dma_sized_copies(queue))) ||
-        (!smipc_owner_is_self(context) && !is_worth_a_switch(context, to_beat - launch))) {
+        (batch->queue->route != SMIPC_ROUTE_SAME_GPU &&
+         (to_beat <= launch + idle_check || has_dma_sized_copies(batch))) ||
+        (!smipc_owner_is_self(context) && !is_worth_a_switch(context, to_beat - launch)) ||
+        would_be_stuck(batch->queue, to_beat)) {
         return INFINITY;
     }
-    return smipc_gpu_can_launch(context, (uint64_t)to_beat) ? launch : INFINITY;
+    return smipc_kernels_load_to_save(context, (uint64_t)to_beat) &&
+                   (!checks_idle || smipc_gpu_can_launch(context, (uint64_t)to_beat))
+               ? launch
+               : INFINITY;
 }
 
-static bool launch(smipc_gpu_context_t *context, const smipc_queue_t *queue, smipc_kernel_t kernel,
-                   uint64_t tiles, void *argument)
+/* Launches a list and empties it. */
+static bool flush(smipc_gpu_context_t *context, smipc_batch_t *batch, smipc_list_head_t *list,
+                  smipc_kernel_t kernel, smipc_signal_t signal)
 {
+    if (list->count == 0) {
+        return true;
+    }
+    list->pass = smipc_kernel_pass(context, batch->queue);
+    list->signal = signal;
+    batch->ticket = (uint32_t)list->pass.ticket;
     smipc_counters.kernel_launches++;
-    smipc_owner_take(context);
-    return SMIPC_CUDA(cuLaunchKernel, context->kernels[kernel],
-                      (unsigned)smipc_min(tiles, context->full_grid), 1, 1, SMIPC_BLOCK_THREADS, 1,
-                      1, 0, queue->stream, &argument, NULL);
-}
 
-static bool flush_ranges(smipc_gpu_context_t *context, const smipc_queue_t *queue,
-                         smipc_many_ranges_t *list)
-{
-    const smipc_kernel_t kernel = list->count <= SMIPC_FEW_RANGES ? smipc_copy_few_ranges_kernel
-                                                                  : smipc_copy_many_ranges_kernel;
-    const bool succeeded = list->count == 0 || launch(context, queue, kernel, list->tiles, list);
-
-    list->count = list->tiles = 0;
-    return succeeded;
-}
-
-static bool flush_shapes(smipc_gpu_context_t *context, const smipc_queue_t *queue,
-                         smipc_shaped_copies_t *list)
-{
     const bool succeeded =
-        list->count == 0 || launch(context, queue, smipc_copy_shapes_kernel, list->tiles, list);
+        smipc_kernel_launch(context, batch->queue, kernel, list->tiles, SMIPC_BLOCK_THREADS, list);
 
     list->count = list->tiles = 0;
     return succeeded;
 }
 
-static bool submit(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t sequence)
+typedef struct lists {
+    smipc_many_ranges_t ranges;
+    smipc_many_shapes_t shapes;
+} lists_t;
+
+static bool flush_ranges(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                         smipc_signal_t signal)
 {
-    static smipc_many_ranges_t ranges;
-    static smipc_shaped_copies_t shapes;
+    return flush(context, batch, &lists->ranges.head,
+                 lists->ranges.head.count <= SMIPC_FEW_RANGES ? smipc_copy_few_ranges_kernel
+                                                              : smipc_copy_many_ranges_kernel,
+                 signal);
+}
+
+static bool flush_shapes(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                         smipc_signal_t signal)
+{
+    return flush(context, batch, &lists->shapes.head,
+                 lists->shapes.head.count <= SMIPC_FEW_SHAPES ? smipc_copy_few_shapes_kernel
+                                                              : smipc_copy_many_shapes_kernel,
+                 signal);
+}
+
+/* Launches only a list that is full. */
+static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                const smipc_gpu_copy_t *copy, smipc_signal_t silence)
+{
+    smipc_list_head_t *ranges = &lists->ranges.head;
+    smipc_list_head_t *shapes = &lists->shapes.head;
+
+    if (copy->reduction != NULL) {
+        smipc_counters.kernel_launches++;
+        return smipc_kernel_launch(context, batch->queue, smipc_reduce_kernel,
+                                   smipc_divide_up(copy->length, SMIPC_SHAPE_TILE),
+                                   SMIPC_BLOCK_THREADS, copy->reduction);
+    }
+    if (smipc_gpu_copy_is_contiguous(copy)) {
+        if (ranges->count == SMIPC_MANY_RANGES && !flush_ranges(context, batch, lists, silence)) {
+            return false;
+        }
+        lists->ranges.entry[ranges->count++] = (smipc_range_copy_t){
+            ranges->tiles, copy->length, copy->from.origin + copy->from.position,
+            copy->to.origin + copy->to.position};
+        ranges->tiles += smipc_divide_up(copy->length, SMIPC_RANGE_TILE);
+        return true;
+    }
+    if (shapes->count == SMIPC_MANY_SHAPES && !flush_shapes(context, batch, lists, silence)) {
+        return false;
+    }
+    lists->shapes.entry[shapes->count++] =
+        (smipc_shaped_copy_t){shapes->tiles, copy->length, copy->from, copy->to};
+    shapes->tiles += smipc_divide_up(copy->length, SMIPC_SHAPE_TILE);
+    return true;
+}
+
+static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
+{
+    static lists_t lists;
+    const smipc_signal_t signal = smipc_kernel_signal(batch);
+    const smipc_signal_t silence = {.scope = signal.scope};
     const smipc_gpu_copy_t *copy = NULL;
-    bool succeeded = true;
 
     if (!smipc_kernels_load(context)) {
-        return smipc_cuda_check(context->module_error, "cuModuleLoadData or cuModuleGetFunction");
+        return smipc_cuda_check(context->module_error,
+                                "cuModuleLoadData, cuModuleGetFunction or cuModuleGetGlobal");
     }
-    ucs_list_for_each(copy, &queue->submitted, link)
+    smipc_waiter_dismiss(batch->queue);
+    lists.ranges.head = lists.shapes.head = (smipc_list_head_t){0};
+    ucs_list_for_each(copy, &batch->copies, link)
     {
-        if (copy->reduction != NULL) {
-            succeeded &=
-                launch(context, queue, smipc_reduce_kernel,
-                       smipc_divide_up(copy->length, SMIPC_SHAPE_TILE), (void *)copy->reduction);
-        } else if (smipc_gpu_copy_is_contiguous(copy)) {
-            ranges.entry[ranges.count++] = (smipc_range_copy_t){
-                ranges.tiles, copy->length, copy->from.origin + copy->from.position,
-                copy->to.origin + copy->to.position};
-            ranges.tiles += smipc_divide_up(copy->length, SMIPC_RANGE_TILE);
-        } else {
-            shapes.entry[shapes.count++] =
-                (smipc_shaped_copy_t){shapes.tiles, copy->length, copy->from, copy->to};
-            shapes.tiles += smipc_divide_up(copy->length, SMIPC_SHAPE_TILE);
+        if (!add(context, batch, &lists, copy, silence)) {
+            return false;
         }
-        succeeded &= ranges.count < SMIPC_MANY_RANGES || flush_ranges(context, queue, &ranges);
-        succeeded &= shapes.count < SMIPC_SHAPED_COPIES || flush_shapes(context, queue, &shapes);
     }
-    succeeded &= flush_ranges(context, queue, &ranges);
-    succeeded &= flush_shapes(context, queue, &shapes);
-    return succeeded && smipc_raise_flag_on_stream(queue, sequence);
+
+    const bool has_shapes = lists.shapes.head.count != 0;
+
+    if (!context->allows_lingering_kernels || (!has_shapes && lists.ranges.head.count == 0)) {
+        const bool is_launched = flush_ranges(context, batch, &lists, silence) &&
+                                 flush_shapes(context, batch, &lists, silence);
+
+        batch->ticket = 0; /* the stream would raise the flag all the same */
+        return is_launched && smipc_raise_flag_on_stream(batch, batch->queue->kernels.handle);
+    }
+    return flush_ranges(context, batch, &lists, has_shapes ? silence : signal) &&
+           flush_shapes(context, batch, &lists, signal);
 }
 
-const smipc_copy_engine_t smipc_copy_engine_kernel = {"kernel", cost, submit};
+const smipc_copy_engine_t smipc_copy_engine_kernel = {
+    .name = "kernel", .cost = cost, .submit = submit, .withdraw = smipc_kernel_withdraw};

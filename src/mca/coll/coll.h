@@ -106,6 +106,8 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **reques
 
 /* direct.c: false if the blocking call is still to be run, which every rank is told alike. */
 bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device, int *error);
+/* Also gets freed GPU memory unmapped. */
+int smipc_coll_barrier(struct smipc_coll_module *module);
 
 /* rewrite.c */
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call);

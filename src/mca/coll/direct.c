@@ -194,6 +194,21 @@ static bool describe_copies(const struct smipc_coll_call *call, smipc_collective
     return true;
 }
 
+int smipc_coll_barrier(struct smipc_coll_module *module)
+{
+    const int error = module->has_tried_team ? MPI_SUCCESS : form_team(module);
+
+    if (MPI_SUCCESS != error) {
+        return error;
+    }
+    smipc_release_freed_memory((smipc_comm_t *)module->comm->c_pml_comm);
+    if (NULL == module->team) {
+        return module->beneath.coll_barrier(module->comm, module->beneath.coll_barrier_module);
+    }
+    smipc_team_barrier(module->team);
+    return MPI_SUCCESS;
+}
+
 bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device, int *error)
 {
     struct smipc_coll_module *module = call->module;

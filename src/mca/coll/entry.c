@@ -176,9 +176,9 @@ static int reduce_local(REDUCTION_PARAMETERS, mca_coll_base_module_t *module)
 
 static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
 {
-    const mca_coll_base_comm_coll_t *beneath = &((struct smipc_coll_module *)module)->beneath;
-    smipc_release_freed_memory((struct smipc_comm *)comm->c_pml_comm);
-    return beneath->coll_barrier(comm, beneath->coll_barrier_module);
+    (void)comm;
+    smipc_wait_begin();
+    return smipc_wait_end(smipc_coll_barrier((struct smipc_coll_module *)module));
 }
 
 #define INSTALL(slot)                                                                              \

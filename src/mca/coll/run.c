@@ -21,7 +21,7 @@ static bool may_proceed(const struct smipc_coll_call *call, int error)
     return MPI_SUCCESS == error;
 }
 
-int smipc_coll_run_blocking(struct smipc_coll_call *call)
+static int run_blocking(struct smipc_coll_call *call)
 {
     const bool is_on_device = smipc_coll_needs_rewrite(call);
     int error = MPI_SUCCESS;
@@ -42,6 +42,12 @@ int smipc_coll_run_blocking(struct smipc_coll_call *call)
         error = smipc_coll_run_beneath(call, NULL);
     }
     return smipc_staging_conclude(staging, error);
+}
+
+int smipc_coll_run_blocking(struct smipc_coll_call *call)
+{
+    smipc_wait_begin();
+    return smipc_wait_end(run_blocking(call));
 }
 
 static int start_operation(struct smipc_coll_call *call, struct smipc_staging *staging,

@@ -85,6 +85,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
 
 static int finalize(void)
 {
+    mca_pml_smipc_waits_stop();
     smipc_stop();
     mca_pml_smipc_requests_stop();
     return OMPI_SUCCESS;

@@ -158,10 +158,11 @@ static int improbe(int rank, int tag, ompi_communicator_t *comm, int *matched,
 static int mprobe(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                   ompi_status_public_t *status)
 {
+    smipc_wait_begin();
     while (!find(rank, tag, comm, message, status)) {
         opal_progress();
     }
-    return OMPI_SUCCESS;
+    return smipc_wait_end(OMPI_SUCCESS);
 }
 
 static int iprobe(int rank, int tag, ompi_communicator_t *comm, int *matched,

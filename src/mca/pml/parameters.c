@@ -44,13 +44,17 @@ static const number_t numbers[] = {
     {"bounce_size", &smipc_settings.bounce_size, GIB, 0, TIB,
      "Most device memory, in bytes, for messages between two buffers without a cudaIpc handle. "
      "Taken on demand in blocks of 32 MiB, up to an eighth of what is free"},
-    {"ipc_cache_entries", &smipc_settings.ipc_cache_entries, 1024, 1, MIB,
+    {"ipc_cache_entries", &smipc_settings.ipc_cache_entries, 65536, 1, MIB,
      "Most allocations of other ranks that a CUDA context keeps mapped while unused"},
     {"ipc_cache_bytes", &smipc_settings.ipc_cache_bytes, 256 * GIB, 0, 1024 * TIB,
      "Most bytes of other ranks' allocations that a CUDA context keeps mapped while unused"},
     {"ipc_min_uses", &smipc_settings.ipc_min_uses, 3, 1, GIB,
      "A device message within eager_limit goes through the host until its allocation has been "
      "used this often, which spares opening a handle"},
+    {"waiting_kernel", &smipc_settings.waiting_kernel, SMIPC_WAIT_IF_ALONE, 0, SMIPC_WAIT_ALWAYS,
+     "Whether a rank that waits in MPI launches its copy kernel ahead, under MPS or on a GPU of "
+     "its "
+     "own: 0 never, 1 under MPI_THREAD_SINGLE, 2 at any thread level"},
     {"verbose", &smipc_settings.verbose, 0, 0, 100,
      "1 prints the CUDA failures that have a fallback, 2 also the path of every message, 3 also "
      "each choice of lane, protocol and copy engine"},
@@ -61,6 +65,8 @@ static const toggle_t toggles[] = {
      "Copy large host messages by process_vm_readv and process_vm_writev where that is allowed"},
     {"ipc_cache", &smipc_settings.ipc_cache, true,
      "Keep other ranks' allocations mapped. If off, each is unmapped before its message completes"},
+    {"managed_on_cpu", &smipc_settings.managed_on_cpu, true,
+     "Treat a managed buffer as host memory while its pages are there. If off, the GPU copies it"},
     {"stream_aware", &smipc_settings.stream_aware, false,
      "Wait for the work on all of the program's CUDA streams before using a device buffer"},
     {"stats", &smipc_settings.stats, false, "Print the counters at MPI_Finalize"},

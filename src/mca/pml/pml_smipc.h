@@ -28,6 +28,11 @@ bool mca_pml_smipc_start(bool is_threaded);
 int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count);
 int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count);
 
+/* waits.c */
+
+void mca_pml_smipc_waits_start(void);
+void mca_pml_smipc_waits_stop(void);
+
 /* datatype.c */
 
 void mca_pml_smipc_describe_shaped(smipc_buffer_t *buffer, const void *address, size_t count,

@@ -116,12 +116,14 @@ static void drive_progress(void)
 bool mca_pml_smipc_start(bool is_threaded)
 {
     const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME), is_threaded, name_of_rank,
-                                     find_ucx_address};
+                                     find_ucx_address,
+                                     !is_threaded && ompi_mpi_thread_provided == MPI_THREAD_SINGLE};
     const smipc_mpi_callbacks_t callbacks = {mca_pml_smipc_complete, drive_progress};
     const size_t job_size = ompi_process_info.num_procs;
 
     memset(&self, 0, sizeof(self));
     smipc_start(&runtime, &callbacks, &self.info);
+    mca_pml_smipc_waits_start();
     self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
                         (job_size > 1 && (smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0);
     if (self.job_uses_ucx) {

@@ -1,5 +1,5 @@
-/* Between two device buffers that have no cudaIpc handle, in fragments through the sender's
- * bounce buffer, which has one. */
+/* Between two device buffers that cannot be mapped, in fragments through the sender's bounce
+ * buffer, which can. */
 #include "config.h"
 
 #include "device/bounce.h"
@@ -15,8 +15,9 @@ static uint8_t bounced_type;
 static bool applies(const smipc_transfer_t *transfer)
 {
     return (transfer->flags & transfer->theirs.flags & SMIPC_ON_DEVICE) != 0 &&
-           (transfer->flags & SMIPC_HAS_REGION) == 0 && !transfer->peer->refuses_bounce &&
-           smipc_peer_allows_ipc(transfer->peer);
+           ((transfer->flags & SMIPC_HAS_REGION) == 0 ||
+            transfer->request->buffer.memory.sharing != SMIPC_SHARED_BY_HANDLE) &&
+           !transfer->peer->refuses_bounce && smipc_peer_allows_ipc(transfer->peer);
 }
 
 /* The request stays held, since bounced data may be refused, and dies with the context. */
@@ -72,11 +73,12 @@ static bool deliver(smipc_request_t *request, const smipc_fragment_header_t *fra
 {
     smipc_peer_t *sender = smipc_peer_of(arrival);
     smipc_mapping_t mapping;
+    const smipc_map_result_t result = smipc_gpu_map(
+        request->buffer.memory.context, sender->endpoint.local_rank, &fragment->region, &mapping);
 
-    if (!smipc_gpu_map(request->buffer.memory.context, sender->endpoint.local_rank,
-                       &fragment->region, &mapping)) {
+    if (result != SMIPC_MAPPED) {
         smipc_fragment_release(sender, fragment->cookie,
-                               SMIPC_FAILED | (mapping.failure_is_transient ? SMIPC_TRANSIENT : 0));
+                               SMIPC_FAILED | (result == SMIPC_MAP_BLOCKED ? SMIPC_TRANSIENT : 0));
         return false;
     }
 

@@ -1,10 +1,11 @@
-/* From device buffer to device buffer, by CUDA IPC. The end that owns the GPU makes the copy, and
- * the other steps in when that one is outside MPI. */
+/* From device buffer to device buffer, by CUDA IPC. The end that owns the GPU, or has a kernel
+ * waiting, makes the copy. The other steps in when that one is outside MPI. */
 #include "config.h"
 
 #include "device/export.h"
 #include "device/owner.h"
 #include "device/submit.h"
+#include "device/waiter.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
 #include "util/tuning.h"
@@ -16,6 +17,14 @@ typedef struct state {
 } state_t;
 
 SMIPC_PROTOCOL_STATE(state_t)
+
+/* A pool hands out a new allocation at every turn, and mapping one costs ten bounced messages. */
+static bool is_worth_mapping(const smipc_buffer_t *buffer, size_t uses)
+{
+    return uses != 0 &&
+           (buffer->memory.sharing != SMIPC_SHARED_BY_POOL || uses >= smipc_tuning.pool_min_uses ||
+            uses * buffer->length >= smipc_tuning.pool_min_bytes);
+}
 
 static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
@@ -36,7 +45,7 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
         transfer->length <= smipc_settings.eager_limit && uses < smipc_settings.ipc_min_uses;
 
     /* A sender offers even a fresh allocation, in case it leaves MPI before the eager copy. */
-    if (uses != 0 && (is_sender || !is_fresh)) {
+    if (is_worth_mapping(buffer, uses) && (is_sender || !is_fresh)) {
         descriptor->flags |= SMIPC_HAS_REGION | SMIPC_GRANTS_ACCESS;
     }
     if (is_sender && is_fresh) {
@@ -54,12 +63,31 @@ static bool applies(const smipc_transfer_t *transfer)
                : (transfer->theirs.flags & SMIPC_HAS_REGION) != 0;
 }
 
+static bool has_waiter(const smipc_transfer_t *transfer, int local_rank)
+{
+    return smipc_shape_is_contiguous(&transfer->theirs.region.shape) &&
+           smipc_waiter_is_ready(local_rank, &transfer->request->buffer, transfer->length);
+}
+
+static bool is_preferred(const smipc_transfer_t *transfer)
+{
+    const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
+    const uint64_t gpu = transfer->theirs.region.gpu;
+    const int other = transfer->peer->endpoint.local_rank;
+
+    if (has_waiter(transfer, smipc_segment.self)) {
+        return true;
+    }
+    return transfer->end == SMIPC_SENDER
+               ? smipc_gpu_is_owned_by(context, gpu, smipc_segment.self)
+               : !smipc_gpu_is_owned_by(context, gpu, other) && !has_waiter(transfer, other);
+}
+
 static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
 {
     const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
     const smipc_region_t *region = &transfer->theirs.region;
     const int other = transfer->peer->endpoint.local_rank;
-    const bool is_sender = transfer->end == SMIPC_SENDER;
     state_t *state = state_of(transfer);
 
     if (smipc_peer_is_self(transfer->peer)) {
@@ -69,9 +97,7 @@ static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
         !smipc_gpu_is_mapped(context, other, region)) {
         return smipc_gpu_is_away(other, smipc_tuning.device_eager_timeout);
     }
-    if (atomic_load(&transfer->slot->unable) != 0 ||
-        is_sender ==
-            smipc_gpu_is_owned_by(context, region->gpu, is_sender ? smipc_segment.self : other)) {
+    if (atomic_load(&transfer->slot->unable) != 0 || is_preferred(transfer)) {
         return true;
     }
 
@@ -85,7 +111,7 @@ static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
     return *is_takeover;
 }
 
-static bool map_other_end(const smipc_transfer_t *transfer, smipc_mapping_t *mapping)
+static smipc_map_result_t map_other_end(const smipc_transfer_t *transfer, smipc_mapping_t *mapping)
 {
     smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
 
@@ -93,7 +119,8 @@ static bool map_other_end(const smipc_transfer_t *transfer, smipc_mapping_t *map
         const smipc_transfer_t *send =
             (const smipc_transfer_t *)(uintptr_t)transfer->theirs.transfer;
 
-        return smipc_gpu_map_own(context, &send->request->buffer, mapping);
+        return smipc_gpu_map_own(context, &send->request->buffer, mapping) ? SMIPC_MAPPED
+                                                                           : SMIPC_MAP_REFUSED;
     }
     return smipc_gpu_map(context, transfer->peer->endpoint.local_rank, &transfer->theirs.region,
                          mapping);
@@ -104,9 +131,11 @@ static void copied(smipc_gpu_copy_t *copy)
     smipc_transfer_t *transfer = copy->owner;
 
     smipc_gpu_unmap(&state_of(transfer)->mapping);
-    smipc_slot_advance(transfer->slot,
-                       copy->status == SMIPC_OK ? SMIPC_SLOT_DONE : SMIPC_SLOT_FAILED,
-                       SMIPC_PATH_IPC);
+    if (copy->status != SMIPC_OK || !smipc_settings.ipc_cache) {
+        smipc_slot_advance(transfer->slot,
+                           copy->status == SMIPC_OK ? SMIPC_SLOT_DONE : SMIPC_SLOT_FAILED,
+                           SMIPC_PATH_IPC);
+    }
     smipc_transfer_finish(transfer, copy->status);
 }
 
@@ -125,9 +154,12 @@ static ssize_t step(smipc_transfer_t *transfer)
     if (!smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED, SMIPC_PATH_IPC)) {
         return SMIPC_STEP_TAKEN;
     }
-    if (!map_other_end(transfer, mapping)) {
+
+    const smipc_map_result_t result = map_other_end(transfer, mapping);
+
+    if (result != SMIPC_MAPPED) {
         smipc_slot_advance(slot, SMIPC_SLOT_OPEN, SMIPC_PATH_IPC);
-        return SMIPC_STEP_DECLINED;
+        return result == SMIPC_MAP_PENDING ? SMIPC_STEP_WAITING : SMIPC_STEP_DECLINED;
     }
     transfer->stage = SMIPC_TRANSFER_COPYING;
     copy->length = transfer->length;
@@ -140,6 +172,9 @@ static ssize_t step(smipc_transfer_t *transfer)
     if (copy->status == SMIPC_OK && smipc_settings.ipc_cache) {
         slot->flag = copy->flag;
         slot->sequence = copy->sequence;
+        if (!push) {
+            smipc_transfer_release_slot(transfer);
+        }
         smipc_slot_advance(slot, SMIPC_SLOT_LAUNCHED, SMIPC_PATH_IPC);
     }
     if (!smipc_peer_is_self(transfer->peer)) {

@@ -24,6 +24,13 @@ extern const smipc_protocol_t smipc_protocol_device_eager;
 static UCS_LIST_HEAD(due);
 static UCS_LIST_HEAD(waiting); /* for a receive, oldest first */
 
+/* Copies wait for the next progress call, to share a launch, unless the program is wont to compute
+ * first. */
+static bool computes_after_sending;
+static uint64_t last_send_at; /* 0 once a progress call has followed it */
+
+static ssize_t step(smipc_transfer_t *transfer);
+
 static smipc_transfer_t *transfer_at(ucs_list_link_t *link)
 {
     return ucs_container_of(ucs_container_of(link, state_t, link), smipc_transfer_t, state);
@@ -58,9 +65,9 @@ static bool take_credit(smipc_transfer_t *transfer)
 
 static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
-    const bool is_wanted =
-        (descriptor->flags & (SMIPC_EAGER_FOLLOWS | SMIPC_HAS_REGION)) != SMIPC_HAS_REGION ||
-        transfer->peer->receives_on_host;
+    const bool has_region = (descriptor->flags & SMIPC_HAS_REGION) != 0;
+    const bool is_fresh = has_region && (descriptor->flags & SMIPC_EAGER_FOLLOWS) != 0;
+    const bool is_wanted = is_fresh || !has_region || transfer->peer->receives_on_host;
 
     descriptor->flags &= ~(uint32_t)SMIPC_EAGER_FOLLOWS;
     if (!applies(transfer)) {
@@ -69,7 +76,12 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
     smipc_transfer_adopt(transfer, &smipc_protocol_device_eager);
     if (is_wanted && !smipc_peer_is_self(transfer->peer) && take_credit(transfer)) {
         descriptor->flags |= SMIPC_EAGER_FOLLOWS;
-        ucs_list_add_tail(&due, &state_of(transfer)->link);
+        if (is_fresh || computes_after_sending) {
+            step(transfer);
+        } else {
+            ucs_list_add_tail(&due, &state_of(transfer)->link);
+        }
+        last_send_at = smipc_now();
     } else if (!transfer->is_synchronous) {
         ucs_list_add_tail(&waiting, &state_of(transfer)->link);
     }
@@ -89,10 +101,8 @@ static void copied(smipc_gpu_copy_t *copy)
     const bool succeeded = copy->status == SMIPC_OK;
 
     transfer->stage = SMIPC_TRANSFER_COMMITTED;
-    transfer->slot->eager_data = transfer->eager_chunk->address;
-    if (!smipc_slot_leave_open(transfer->slot, succeeded ? SMIPC_SLOT_EAGER : SMIPC_SLOT_FAILED,
-                               SMIPC_PATH_EAGER)) {
-        return; /* the receiver has claimed it */
+    if (!succeeded) {
+        smipc_slot_advance(transfer->slot, SMIPC_SLOT_FAILED, SMIPC_PATH_EAGER);
     }
     state_of(transfer)->has_credit = !succeeded; /* else it is the receiver's to return */
     if (!succeeded || !transfer->is_synchronous) {
@@ -104,19 +114,27 @@ static ssize_t step(smipc_transfer_t *transfer)
 {
     const smipc_buffer_t *buffer = &transfer->request->buffer;
     smipc_gpu_copy_t *copy = &state_of(transfer)->copy;
+    smipc_slot_t *slot = transfer->slot;
 
     unlink_state(state_of(transfer));
-    if (smipc_slot_state(transfer->slot) != SMIPC_SLOT_OPEN || !take_credit(transfer)) {
+    if (smipc_slot_state(slot) != SMIPC_SLOT_OPEN || !take_credit(transfer) ||
+        !smipc_slot_leave_open(slot, SMIPC_SLOT_CLAIMED, SMIPC_PATH_EAGER)) {
         return SMIPC_STEP_DECLINED;
     }
     transfer->stage = SMIPC_TRANSFER_COPYING;
-    if (transfer->eager_chunk == NULL) {
-        transfer->eager_chunk = smipc_segment_get_chunk(buffer->length);
-    }
+    transfer->eager_chunk = smipc_segment_get_chunk(buffer->length);
     copy->length = buffer->length;
     copy->done = copied;
     copy->owner = transfer;
     smipc_gpu_copy_to_host(copy, buffer, 0, transfer->eager_chunk->address);
+
+    /* The receiver learns from the GPU that the data is there, so this rank can leave MPI. */
+    if (copy->status == SMIPC_OK) {
+        slot->eager_data = transfer->eager_chunk->address;
+        slot->flag = copy->flag;
+        slot->sequence = copy->sequence;
+        smipc_slot_advance(slot, SMIPC_SLOT_EAGER, SMIPC_PATH_EAGER);
+    }
     return SMIPC_STEP_TAKEN;
 }
 
@@ -124,6 +142,10 @@ static int gpu_progress(uint64_t now)
 {
     int events = 0;
 
+    if (last_send_at != 0) {
+        computes_after_sending = now > last_send_at + smipc_tuning.away_time;
+        last_send_at = 0;
+    }
     while (smipc_list_has_items(&due)) {
         events += step(transfer_at(due.next)) == SMIPC_STEP_TAKEN;
     }
@@ -140,6 +162,11 @@ static int gpu_progress(uint64_t now)
     return events;
 }
 
+static void start(void)
+{
+    computes_after_sending = true;
+}
+
 static void stop(void)
 {
     ucs_list_head_init(&due);
@@ -154,6 +181,7 @@ const smipc_protocol_t smipc_protocol_device_eager = {
     .step = step,
     .abort = abort_transfer,
     .describe = describe,
+    .start = start,
     .stop = stop,
     .gpu_progress = gpu_progress,
 };

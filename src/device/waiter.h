@@ -1,0 +1,35 @@
+/* A rank that waits in MPI launches its copy kernel ahead, which takes the launch off the path of
+ * the next small messages. Until that kernel ends it has a place on the GPU, and it holds up
+ * cudaDeviceSynchronize, so it stays only for microseconds. */
+#ifndef SMIPC_DEVICE_WAITER_H
+#define SMIPC_DEVICE_WAITER_H
+
+#include "device/buffer.h"
+
+struct smipc_batch;
+struct smipc_queue;
+
+/* A device request has been started. */
+void smipc_waiter_expect(void);
+/* The first two are for each progress call of a wait: at its start, and if it has done nothing. */
+void smipc_waiter_begin_wait(uint64_t now);
+bool smipc_waiter_launch_if_due(uint64_t now); /* true if it has tried */
+void smipc_waiter_end_wait(void);
+
+/* Is the local rank, which may be this one, waiting with a kernel that takes such a message? */
+bool smipc_waiter_is_ready(int local_rank, const smipc_buffer_t *buffer, size_t length);
+
+/* The rest are for this layer. */
+
+/* Learns from each batch whether a waiting kernel would be of use, and on which queue. */
+void smipc_waiter_observe(smipc_gpu_context_t *context, const struct smipc_batch *batch);
+/* Ends the queue's kernel, if it has one, once that has done its jobs. */
+void smipc_waiter_dismiss(struct smipc_queue *queue);
+/* When the context is gone or going, and no kernel of the queue's is left. */
+void smipc_waiter_destroy(struct smipc_queue *queue);
+
+bool smipc_waiter_can_take(const struct smipc_batch *batch);
+/* False after an error has been reported. */
+bool smipc_waiter_post(smipc_gpu_context_t *context, struct smipc_batch *batch);
+
+#endif
