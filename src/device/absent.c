@@ -55,10 +55,13 @@ void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t a
 int smipc_gpu_launch(uint64_t now) { abort(); }
 void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer) { abort(); }
 void smipc_waiter_expect(void) { abort(); }
+void smipc_waiter_forget(void) { abort(); }
+void smipc_waiter_postpone(uint64_t now) { abort(); }
 void smipc_waiter_begin_wait(uint64_t now) { abort(); }
 bool smipc_waiter_launch_if_due(uint64_t now) { abort(); }
 void smipc_waiter_end_wait(void) { abort(); }
-bool smipc_waiter_is_ready(int local_rank, const smipc_buffer_t *buffer, size_t length) { abort(); }
+bool smipc_waiter_is_ready(int local_rank, const smipc_shape_t *one, const smipc_shape_t *other,
+                           size_t length) { abort(); }
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
                        smipc_mapping_t *mapping) { abort(); }
 smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,

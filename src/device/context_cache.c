@@ -123,6 +123,13 @@ static smipc_gpu_context_t *context_on_device(int ordinal)
 
 smipc_gpu_context_t *smipc_context_for(const smipc_gpu_memory_t *memory)
 {
+    /* An allocation dies with its context, so there is no need to ask the driver. */
+    for (smipc_gpu_context_t *known = smipc_gpu_contexts;
+         memory->cu_context != NULL && known != NULL; known = known->next) {
+        if (known->id == memory->context_id && !known->is_gone) {
+            return known;
+        }
+    }
     return memory->cu_context != NULL ? find_or_create(memory->cu_context)
                                       : context_on_device(memory->device);
 }

@@ -55,7 +55,7 @@ static void free_in_all_contexts(uint64_t now)
 void smipc_gpu_reclaim(void)
 {
     free_in_all_contexts(smipc_gpu_clock());
-    smipc_exports_sweep_largest();
+    smipc_exports_sweep_largest(smipc_gpu_clock());
 }
 
 int smipc_gpu_launch(uint64_t now)

@@ -145,13 +145,16 @@ static exported_t *most_urgent(uint64_t sweep)
     return ucs_list_head(&chosen->members, exported_t, class_link);
 }
 
-void smipc_exports_sweep_largest(void)
+void smipc_exports_sweep_largest(uint64_t now)
 {
     static uint64_t sweep;
+    static uint64_t last_swept_at;
+    const uint64_t earned = (now - last_swept_at) / smipc_max(smipc_tuning.barrier_sweep_time, 1);
     exported_t *entry = NULL;
 
     sweep++;
-    for (size_t left = smipc_tuning.barrier_sweep;
+    last_swept_at = now;
+    for (size_t left = smipc_min(1 + earned, smipc_tuning.barrier_sweep);
          left > 0 && (entry = most_urgent(sweep)) != NULL;) {
         entry->last_sweep = sweep;
         left = check(entry) ? left - 1 : smipc_tuning.barrier_sweep;

@@ -20,7 +20,7 @@ void smipc_exports_start(const smipc_gpu_callbacks_t *callbacks);
 /* Each revokes what it finds to be freed. The first checks some exports in turn. The second checks
  * a few, the larger ones more often, and goes on for as long as that finds any. */
 void smipc_exports_sweep_some(void);
-void smipc_exports_sweep_largest(void);
+void smipc_exports_sweep_largest(uint64_t now);
 void smipc_exports_stop(void);
 
 #endif

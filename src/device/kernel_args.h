@@ -111,8 +111,22 @@ typedef struct smipc_many_shapes {
 enum {
     SMIPC_WAITER_THREADS = 1024,
     SMIPC_JOB_RANGES = 8,
-    SMIPC_MAILBOX_JOBS = 8
+    SMIPC_JOBS_AT_ONCE = 4, /* the kernel takes so many of those that came while it was busy */
+    SMIPC_MAILBOX_JOBS = 16
 };
+
+/* One end of a job's copy: every `unit` bytes start `stride` further on. */
+typedef struct smipc_rows {
+    uint64_t address;
+    uint32_t unit; /* 0 for adjacent bytes */
+    uint32_t stride;
+} smipc_rows_t;
+
+typedef struct smipc_job_range {
+    uint64_t length;
+    smipc_rows_t from;
+    smipc_rows_t to;
+} smipc_job_range_t;
 
 /* A batch for the waiting kernel, which fetches it in one trip over the bus, in no order. So it is
  * written over zeros, and is whole when none of the words in use is zero. */
@@ -120,13 +134,14 @@ typedef struct smipc_job {
     uint64_t number; /* a kernel ends at one that is greater than it expects */
     uint64_t count;
     smipc_signal_t signal;
-    struct {
-        uint64_t length;
-        uint64_t from;
-        uint64_t to;
-    } range[SMIPC_JOB_RANGES];
+    smipc_job_range_t range[SMIPC_JOB_RANGES];
     uint64_t unused[3]; /* fills the cache lines */
 } smipc_job_t;
+
+/* Each of its bits is set if any address, length or stride of the range has it. */
+#define SMIPC_RANGE_ALIGNMENTS(range)                                                              \
+    ((range).length | (range).from.address | (range).from.unit | (range).from.stride |             \
+     (range).to.address | (range).to.unit | (range).to.stride)
 
 /* In pinned memory. */
 typedef struct smipc_mailbox {

@@ -149,6 +149,9 @@ static bool ask_all(uintptr_t address, known_t *known)
                     address)) {
         return false;
     }
+    if (found.cu_context != NULL && !SMIPC_CUDA(cuCtxGetId, found.cu_context, &found.context_id)) {
+        return false;
+    }
     known->on_device = type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ||
                        (type == CU_MEMORYTYPE_HOST && found.cu_context == NULL &&
                         is_reached_by_device(address, &found.device));

@@ -18,6 +18,7 @@ typedef enum smipc_sharing {
 typedef struct smipc_gpu_memory {
     smipc_gpu_context_t *context; /* NULL until smipc_gpu_bind */
     void *cu_context;             /* pool and VMM memory have none */
+    unsigned long long context_id;
     uint64_t id;
     uint64_t base; /* these two: for VMM memory, of the mapping in which the buffer starts */
     uint64_t size;

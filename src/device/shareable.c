@@ -6,6 +6,7 @@
 #include "device/state.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define SHARE(name, ...) smipc_shareable_check((int)smipc_cuda.name(__VA_ARGS__), #name)
 
@@ -57,16 +58,22 @@ static bool export_mapping(const smipc_part_t *part, smipc_fd_bundle_t *bundle)
     return is_exported;
 }
 
-/* The label's words name the allocation within the pool. */
+/* The label's words name the allocation within the pool, which has to be exported first. */
 static bool export_from_pool(const smipc_part_t *part, smipc_fd_bundle_t *bundle)
 {
     CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
     CUmemoryPool pool = NULL;
     void *value = &pool;
 
-    return SHARE(cuPointerGetAttributes, 1, &attribute, &value, part->base) &&
-           SHARE(cuMemPoolExportPointer, (void *)bundle->label.words, part->base) &&
-           SHARE(cuMemPoolExportToShareableHandle, bundle->descriptor, pool, by_descriptor, 0);
+    if (!SHARE(cuPointerGetAttributes, 1, &attribute, &value, part->base) ||
+        !SHARE(cuMemPoolExportToShareableHandle, bundle->descriptor, pool, by_descriptor, 0)) {
+        return false;
+    }
+    if (!SHARE(cuMemPoolExportPointer, (void *)bundle->label.words, part->base)) {
+        smipc_require(close(bundle->descriptor[0]) == 0, "close");
+        return false;
+    }
+    return true;
 }
 
 smipc_answer_t smipc_shareable_send(const smipc_allocation_t *allocation, const smipc_part_t *parts,

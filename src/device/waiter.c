@@ -12,7 +12,8 @@
 #include "util/tuning.h"
 
 enum {
-    RECENT_WAITS = 0xf
+    RECENT_WAITS = 0xf,
+    SECTOR = 32 /* what the GPU moves for a word that lies apart */
 };
 
 typedef struct smipc_waiter {
@@ -32,9 +33,11 @@ typedef struct smipc_waiter {
 static struct {
     smipc_gpu_context_t *context;
     smipc_queue_t *queue;
+    size_t requests; /* on device buffers, and incomplete */
     bool is_expected;
     bool is_waiting;
-    uint64_t wait_edge;     /* when the wait began, or the last one ended */
+    uint64_t wait_edge; /* when the wait began, or the last one ended */
+    uint64_t not_before;
     unsigned quick_returns; /* a bit for each recent wait that followed another at once */
     uint64_t waits_to_skip;
     uint64_t next_skip;
@@ -79,10 +82,13 @@ static bool has_closed(const waiter_t *waiter)
     return __atomic_load_n(&waiter->mailbox->closed, __ATOMIC_RELAXED) == waiter->ticket;
 }
 
-/* A job clears the place after its own, and a stop may follow it. */
+/* A job clears the last place that the kernel may fetch along with the next job. A stop may follow.
+ */
 static bool has_room(const waiter_t *waiter)
 {
-    for (uint64_t number = waiter->next_job + 1; number <= waiter->next_job + 2; number++) {
+    const uint64_t cleared = waiter->next_job + SMIPC_JOBS_AT_ONCE;
+
+    for (uint64_t number = cleared; number <= cleared + 1; number++) {
         const size_t place = number % SMIPC_MAILBOX_JOBS;
 
         if (waiter->holder[place].flags != NULL &&
@@ -96,10 +102,11 @@ static bool has_room(const waiter_t *waiter)
 static smipc_job_t *take_place(waiter_t *waiter)
 {
     smipc_job_t *job = &waiter->mailbox->job[waiter->next_job % SMIPC_MAILBOX_JOBS];
-    uint64_t *next = (uint64_t *)&waiter->mailbox->job[(waiter->next_job + 1) % SMIPC_MAILBOX_JOBS];
+    const size_t cleared = (waiter->next_job + SMIPC_JOBS_AT_ONCE) % SMIPC_MAILBOX_JOBS;
+    uint64_t *words = (uint64_t *)&waiter->mailbox->job[cleared];
 
     for (size_t i = 0; i < offsetof(smipc_job_t, unused) / sizeof(uint64_t); i++) {
-        store(&next[i], 0);
+        store(&words[i], 0);
     }
     atomic_thread_fence(memory_order_release);
     waiter->next_job++;
@@ -167,21 +174,67 @@ static bool launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t 
     return true;
 }
 
+static bool has_rows(const smipc_shape_t *shape)
+{
+    return shape->roots == 0 &&
+           (shape->levels == 0 ||
+            (shape->levels == 1 && shape->level[0].unit <= UINT32_MAX &&
+             shape->level[0].stride > 0 && shape->level[0].stride <= UINT32_MAX));
+}
+
+/* No word of a job may be zero, so adjacent bytes get a stride too. */
+static smipc_rows_t rows_of(const smipc_view_t *view)
+{
+    const smipc_level_t *level = &view->shape.level[0];
+
+    return view->shape.levels == 0
+               ? (smipc_rows_t){view->origin + view->position, 0, sizeof(uint64_t)}
+               : (smipc_rows_t){view->origin, (uint32_t)level->unit, (uint32_t)level->stride};
+}
+
+static smipc_job_range_t range_of(const smipc_gpu_copy_t *copy)
+{
+    return (smipc_job_range_t){copy->length, rows_of(&copy->from), rows_of(&copy->to)};
+}
+
+/* As many adjacent bytes as take the kernel equally long. */
+static size_t weight_of(const smipc_shape_t *shape, size_t length)
+{
+    return shape->levels == 0 || shape->level[0].unit >= SECTOR
+               ? length
+               : length / shape->level[0].unit * SECTOR;
+}
+
+static bool has_range(const smipc_gpu_copy_t *copy)
+{
+    if (smipc_gpu_copy_is_contiguous(copy)) {
+        return copy->length != 0;
+    }
+    if (copy->reduction != NULL || !has_rows(&copy->from.shape) || !has_rows(&copy->to.shape) ||
+        copy->length == 0 || copy->from.position != 0 || copy->to.position != 0) {
+        return false;
+    }
+
+    const smipc_job_range_t range = range_of(copy);
+
+    return SMIPC_RANGE_ALIGNMENTS(range) % sizeof(uint32_t) == 0;
+}
+
 static bool fits(const smipc_batch_t *batch)
 {
     const smipc_gpu_copy_t *copy = NULL;
     size_t count = 0;
-    size_t bytes = 0;
+    size_t weight = 0;
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        bytes += copy->length;
-        if (++count > SMIPC_JOB_RANGES || bytes > smipc_tuning.waiter_batch_max ||
-            !smipc_gpu_copy_is_contiguous(copy) || copy->length == 0) {
+        if (++count > SMIPC_JOB_RANGES || !has_range(copy)) {
             return false;
         }
+        weight += smipc_max(weight_of(&copy->from.shape, copy->length),
+                            weight_of(&copy->to.shape, copy->length));
     }
-    return true;
+    return weight <= smipc_tuning.waiter_batch_max;
 }
 
 /* Another thread's cudaDeviceSynchronize would wait for a kernel that this one keeps alive. */
@@ -215,6 +268,34 @@ bool smipc_waiter_can_take(const smipc_batch_t *batch)
     return batch->queue == rank.queue && waiter != NULL && !has_closed(waiter) && has_room(waiter);
 }
 
+static void store_range(smipc_job_range_t *place, smipc_job_range_t range)
+{
+    uint64_t words[sizeof(range) / sizeof(uint64_t)];
+
+    memcpy(words, &range, sizeof(range));
+    for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++) {
+        store((uint64_t *)place + i, words[i]);
+    }
+}
+
+/* A program that goes from one blocking call straight into the next keeps its kernel. */
+static bool stays_in_mpi(void)
+{
+    return (rank.quick_returns & RECENT_WAITS) != 0;
+}
+
+static size_t copies_launched(const smipc_queue_t *queue)
+{
+    const smipc_batch_t *batch = NULL;
+    size_t count = 0;
+
+    ucs_list_for_each(batch, &queue->launched, link)
+    {
+        count += ucs_list_length((ucs_list_link_t *)&batch->copies);
+    }
+    return count;
+}
+
 bool smipc_waiter_post(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
     waiter_t *waiter = batch->queue->waiter;
@@ -229,9 +310,7 @@ bool smipc_waiter_post(smipc_gpu_context_t *context, smipc_batch_t *batch)
     store(&job->signal.scope, signal.scope);
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        store(&job->range[count].length, copy->length);
-        store(&job->range[count].from, copy->from.origin + copy->from.position);
-        store(&job->range[count++].to, copy->to.origin + copy->to.position);
+        store_range(&job->range[count++], range_of(copy));
     }
     store(&job->count, count);
     store(&job->number, number);
@@ -246,12 +325,29 @@ bool smipc_waiter_post(smipc_gpu_context_t *context, smipc_batch_t *batch)
     const bool is_posted = !has_closed(waiter) || launch(context, batch->queue, number);
 
     batch->ticket = waiter->ticket;
+    /* It then ends with its last copy, as any kernel would, and holds up nothing. */
+    if (!stays_in_mpi() && copies_launched(batch->queue) >= rank.requests) {
+        smipc_waiter_dismiss(batch->queue);
+        rank.is_expected = false;
+    }
     return is_posted;
 }
 
 void smipc_waiter_expect(void)
 {
+    rank.requests++;
     rank.is_expected = true;
+}
+
+void smipc_waiter_forget(void)
+{
+    SMIPC_ASSERT(rank.requests > 0);
+    rank.requests--;
+}
+
+void smipc_waiter_postpone(uint64_t now)
+{
+    rank.not_before = now + smipc_tuning.waiter_delay;
 }
 
 void smipc_waiter_begin_wait(uint64_t now)
@@ -264,6 +360,7 @@ void smipc_waiter_begin_wait(uint64_t now)
         rank.quick_returns =
             rank.quick_returns << 1 | (now - rank.wait_edge <= smipc_tuning.waiter_linger);
         rank.wait_edge = now;
+        rank.not_before = 0;
         announce();
     }
 
@@ -287,9 +384,8 @@ bool smipc_waiter_launch_if_due(uint64_t now)
     smipc_gpu_context_t *context = rank.context;
     smipc_queue_t *queue = rank.queue;
 
-    if (queue == NULL || !rank.is_expected || open_waiter() != NULL ||
-        smipc_list_has_items(&queue->launched) ||
-        now < rank.wait_edge + smipc_tuning.waiter_delay) {
+    if (queue == NULL || !rank.is_expected || rank.requests == 0 || open_waiter() != NULL ||
+        smipc_list_has_items(&queue->launched) || now < rank.not_before) {
         return false;
     }
     rank.is_expected = false;
@@ -307,22 +403,24 @@ bool smipc_waiter_launch_if_due(uint64_t now)
     return true;
 }
 
-/* A program that goes from one blocking call straight into the next keeps its kernel. */
 void smipc_waiter_end_wait(void)
 {
     if (rank.is_waiting) {
         rank.is_waiting = rank.is_expected = false;
         rank.wait_edge = smipc_gpu_clock();
-        if (rank.queue != NULL && (rank.quick_returns & RECENT_WAITS) == 0) {
+        if (rank.queue != NULL && !stays_in_mpi()) {
             smipc_waiter_dismiss(rank.queue);
         }
         announce();
     }
 }
 
-bool smipc_waiter_is_ready(int local_rank, const smipc_buffer_t *buffer, size_t length)
+bool smipc_waiter_is_ready(int local_rank, const smipc_shape_t *one, const smipc_shape_t *other,
+                           size_t length)
 {
-    return buffer->layout == NULL && length <= smipc_tuning.waiter_batch_max &&
+    return has_rows(one) && has_rows(other) &&
+           smipc_max(weight_of(one, length), weight_of(other, length)) <=
+               smipc_tuning.waiter_batch_max &&
            atomic_load_explicit(&smipc_segment.header->ranks[local_rank].has_waiter,
                                 memory_order_relaxed);
 }

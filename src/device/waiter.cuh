@@ -12,16 +12,21 @@ enum {
     WARP_THREADS = 32
 };
 
-/* One warp fetches the job, and in the place of the word after it the rank's presence. */
-union letter {
-    smipc_job_t job;
-    uint64_t word[JOB_WORDS + 1];
+/* What one trip over the bus brings. */
+struct mail {
+    union {
+        smipc_job_t job;
+        uint64_t word[JOB_WORDS];
+    } letter[SMIPC_JOBS_AT_ONCE];
+    uint64_t presence;
 };
 
-enum class action {
-    poll,
-    copy,
-    end
+/* What the block does next: it copies the ranges of the first jobs, and then perhaps ends. */
+struct plan {
+    uint32_t jobs;
+    uint32_t ranges;
+    bool ends;
+    const smipc_job_range_t *range[SMIPC_JOBS_AT_ONCE * SMIPC_JOB_RANGES];
 };
 
 /* Thread 0's. */
@@ -32,102 +37,173 @@ struct watch {
     bool is_closed;
 };
 
-static __device__ void fetch(const smipc_wait_t &wait, uint64_t number, letter &mail)
+/* By the block's last threads, since the first may be waiting for its flags to land. */
+static __device__ void fetch(const smipc_wait_t &wait, uint64_t number, uint32_t jobs, mail &post)
 {
-    const uint64_t job = wait.mailbox + number % SMIPC_MAILBOX_JOBS * sizeof(smipc_job_t);
+    for (uint32_t i = blockDim.x - 1 - threadIdx.x; i <= jobs * JOB_WORDS; i += blockDim.x) {
+        const uint32_t job = i / JOB_WORDS;
+        const uint64_t place = (number + job) % SMIPC_MAILBOX_JOBS * sizeof(smipc_job_t);
+        const uint64_t word =
+            smipc_poll(wait.mailbox + (job < jobs ? place + i % JOB_WORDS * sizeof(uint64_t)
+                                                  : offsetof(smipc_mailbox_t, presence)));
 
-    for (uint32_t i = threadIdx.x; i <= JOB_WORDS; i += blockDim.x) {
-        mail.word[i] =
-            smipc_poll(i < JOB_WORDS ? job + i * sizeof(uint64_t)
-                                     : wait.mailbox + offsetof(smipc_mailbox_t, presence));
+        *(job < jobs ? &post.letter[job].word[i % JOB_WORDS] : &post.presence) = word;
     }
 }
 
-static __device__ bool is_whole(const letter &mail)
+static __device__ bool is_whole(const smipc_job_t &job, const uint64_t *words)
 {
-    const uint32_t words = offsetof(smipc_job_t, range) / sizeof(uint64_t) + 3 * mail.job.count;
+    const uint32_t size = offsetof(smipc_job_t, range) + job.count * sizeof(smipc_job_range_t);
     bool has_all = true;
 
-    for (uint32_t i = 0; i < words; i++) {
-        has_all &= mail.word[i] != 0;
+    for (uint32_t i = 0; i < size / sizeof(uint64_t); i++) {
+        has_all &= words[i] != 0;
     }
     return has_all;
 }
 
-static __device__ action decide(const smipc_wait_t &wait, uint64_t number, const letter &mail,
-                                watch &seen)
+static __device__ void take_jobs(uint64_t number, uint32_t fetched, const mail &post, plan &next)
 {
-    const uint64_t presence = mail.word[JOB_WORDS];
+    next.ranges = 0;
+    next.ends = false;
+    for (next.jobs = 0; next.jobs < fetched; next.jobs++) {
+        const smipc_job_t &job = post.letter[next.jobs].job;
+
+        next.ends = job.number > number + next.jobs;
+        if (job.number != number + next.jobs || !is_whole(job, post.letter[next.jobs].word)) {
+            return;
+        }
+        for (uint32_t i = 0; i < job.count; i++) {
+            next.range[next.ranges++] = &job.range[i];
+        }
+    }
+}
+
+static __device__ void close_if_due(const smipc_wait_t &wait, uint64_t presence, plan &next,
+                                    watch &seen)
+{
     const uint64_t now = smipc_nanoseconds();
 
-    if (mail.job.number > number) {
-        return action::end;
+    if (next.ends || seen.is_closed) {
+        next.ends = next.ends || next.jobs == 0;
+        return;
     }
-
-    const bool has_job = mail.job.number == number && is_whole(mail);
-
-    if (!has_job && seen.is_closed) {
-        return action::end;
-    }
-    if (has_job || presence != seen.presence) {
+    if (next.jobs != 0 || presence != seen.presence) {
         seen.presence = presence;
         seen.news_at = now;
     }
-    if (!seen.is_closed && (now - seen.news_at > (presence % 2 != 0 ? wait.timeout : wait.linger) ||
-                            now - seen.started_at > wait.lifetime)) {
+    if (now - seen.news_at > (presence % 2 != 0 ? wait.timeout : wait.linger) ||
+        now - seen.started_at > wait.lifetime) {
         seen.is_closed = true;
         smipc_publish(wait.mailbox + offsetof(smipc_mailbox_t, closed), wait.pass.ticket);
         __threadfence_system();
     }
-    return has_job ? action::copy : action::poll;
+}
+
+static __device__ __forceinline__ uint64_t locate(const smipc_rows_t &rows, uint32_t position)
+{
+    return rows.address +
+           (rows.unit == 0 ? position
+                           : (uint64_t)(position / rows.unit) * rows.stride + position % rows.unit);
+}
+
+template <typename Word>
+static __device__ void copy_row_words(const smipc_job_range_t &range, crew threads)
+{
+    const uint32_t length = (uint32_t)range.length;
+    const uint32_t step = threads.size * sizeof(Word);
+    const uint32_t depth = 4; /* loads in flight per thread */
+
+    for (uint32_t at = threads.index * sizeof(Word); at < length; at += depth * step) {
+        Word words[depth] = {};
+
+        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
+            words[i] = *smipc_global<const Word>(locate(range.from, at + i * step));
+        }
+        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
+            *smipc_global<Word>(locate(range.to, at + i * step)) = words[i];
+        }
+    }
+}
+
+/* Strided ranges are posted only if they are made of 4-byte words. */
+static __device__ void copy_rows(const smipc_job_range_t &range, crew threads)
+{
+    if ((range.from.unit | range.to.unit) == 0) {
+        copy_range(range.to.address, range.from.address, (uint32_t)range.length, threads);
+    } else if (SMIPC_RANGE_ALIGNMENTS(range) % sizeof(uint64_t) == 0) {
+        copy_row_words<uint64_t>(range, threads);
+    } else {
+        copy_row_words<uint32_t>(range, threads);
+    }
 }
 
 /* The ranges share the warps, since one after another would each wait for its loads. */
-static __device__ void copy_job(const smipc_job_t &job)
+static __device__ void copy_jobs(const plan &next)
 {
-    const uint32_t count = (uint32_t)job.count;
-    const uint32_t share = blockDim.x / count / WARP_THREADS * WARP_THREADS;
+    const uint32_t share = blockDim.x / next.ranges / WARP_THREADS * WARP_THREADS;
     const uint32_t size = share != 0 ? share : blockDim.x;
 
-    for (uint32_t i = threadIdx.x / size; i < count; i += share != 0 ? count : 1) {
-        copy_range(job.range[i].to, job.range[i].from, (uint32_t)job.range[i].length,
-                   {size, threadIdx.x % size});
+    for (uint32_t i = threadIdx.x / size; i < next.ranges; i += share != 0 ? next.ranges : 1) {
+        copy_rows(*next.range[i], {size, threadIdx.x % size});
     }
+}
+
+/* The jobs of one queue differ in scope only now and then, so the widest serves all. */
+static __device__ void raise_flags(const smipc_signal_t *signals, uint32_t count)
+{
+    uint64_t scope = SMIPC_SCOPE_GPU;
+
+    for (uint32_t i = 0; i < count; i++) {
+        scope = signals[i].scope > scope ? signals[i].scope : scope;
+    }
+    await_stores(scope);
+    for (uint32_t i = 0; i < count; i++) {
+        smipc_publish(signals[i].flag, signals[i].sequence);
+    }
+    __threadfence_system(); /* a host that finds the gate empty must find the flags raised */
 }
 
 extern "C" __global__ void __launch_bounds__(SMIPC_WAITER_THREADS)
     smipc_wait_and_copy(const __grid_constant__ smipc_wait_t wait)
 {
-    __shared__ letter mail;
-    __shared__ action next;
+    __shared__ mail post;
+    __shared__ plan next;
+    __shared__ smipc_signal_t signals[SMIPC_JOBS_AT_ONCE]; /* these outlast the next fetch */
     uint64_t *const next_job =
         smipc_global<uint64_t>(wait.pass.gate + offsetof(smipc_gate_t, next_job));
     uint64_t number = *next_job > wait.first_job ? *next_job : wait.first_job;
     const uint64_t start = smipc_nanoseconds();
     watch seen = {start, start, 0, false};
+    uint32_t fetched = SMIPC_JOBS_AT_ONCE;
 
     for (bool goes_on = enter_gate(wait.pass); goes_on;) {
-        fetch(wait, number, mail);
+        fetch(wait, number, fetched, post);
         __syncthreads();
         if (threadIdx.x == 0) {
-            next = decide(wait, number, mail, seen);
+            take_jobs(number, fetched, post, next);
+            close_if_due(wait, post.presence, next, seen);
         }
         __syncthreads();
-        goes_on = next != action::end;
-        if (next == action::copy) {
-            const smipc_signal_t signal = mail.job.signal;
 
-            copy_job(mail.job);
-            number++;
+        const uint32_t jobs = next.jobs;
+
+        goes_on = !next.ends;
+        if (jobs != 0) {
+            for (uint32_t i = 0; threadIdx.x == 0 && i < jobs; i++) {
+                signals[i] = post.letter[i].job.signal;
+            }
+            copy_jobs(next);
             __syncthreads();
             if (threadIdx.x == 0) {
-                raise_flag(signal);
+                raise_flags(signals, jobs);
             }
         }
+        number += jobs;
+        fetched = jobs != 0 ? SMIPC_JOBS_AT_ONCE : 1; /* a short trip is a quick one */
     }
     if (threadIdx.x == 0) {
         *next_job = number;
-        __threadfence_system();
         leave_gate(wait.pass);
     }
 }

@@ -4,20 +4,25 @@
 #ifndef SMIPC_DEVICE_WAITER_H
 #define SMIPC_DEVICE_WAITER_H
 
-#include "device/buffer.h"
+#include "device/memory.h"
+#include "layout/shape.h"
 
 struct smipc_batch;
 struct smipc_queue;
 
-/* A device request has been started. */
+/* A device request has been started, or has completed. */
 void smipc_waiter_expect(void);
-/* The first two are for each progress call of a wait: at its start, and if it has done nothing. */
+void smipc_waiter_forget(void);
+/* For each progress call of a wait: at its start, and then if it has done something or nothing. */
 void smipc_waiter_begin_wait(uint64_t now);
+void smipc_waiter_postpone(uint64_t now);
 bool smipc_waiter_launch_if_due(uint64_t now); /* true if it has tried */
 void smipc_waiter_end_wait(void);
 
-/* Is the local rank, which may be this one, waiting with a kernel that takes such a message? */
-bool smipc_waiter_is_ready(int local_rank, const smipc_buffer_t *buffer, size_t length);
+/* Is the local rank, which may be this one, waiting with a kernel that copies between such shapes?
+ */
+bool smipc_waiter_is_ready(int local_rank, const smipc_shape_t *one, const smipc_shape_t *other,
+                           size_t length);
 
 /* The rest are for this layer. */
 

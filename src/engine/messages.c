@@ -7,7 +7,6 @@
 #include "device/owner.h"
 #include "device/pack.h"
 #include "device/view.h"
-#include "device/waiter.h"
 #include "engine/lock.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
@@ -42,9 +41,6 @@ static void begin_request(smipc_request_t *request)
 {
     lock_and_bind(&request->buffer);
     smipc_request_init(request);
-    if (request->buffer.on_device) {
-        smipc_waiter_expect();
-    }
 }
 
 static void end_request(smipc_request_t *request)

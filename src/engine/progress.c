@@ -75,6 +75,9 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
     events += smipc_gpu_launch(now);
     smipc_rendezvous_send_owed();
     events += smipc_gpu_progress(now);
+    if (events != 0) {
+        smipc_waiter_postpone(now);
+    }
     if (events != 0 || (is_waiting && smipc_waiter_launch_if_due(now))) {
         smipc_gpu_leave();
     }

@@ -3,6 +3,7 @@
 #define SMIPC_P2P_REQUEST_H
 
 #include "device/buffer.h"
+#include "device/waiter.h"
 #include "p2p/match.h"
 #include "util/assert.h"
 
@@ -13,6 +14,7 @@ typedef struct smipc_request {
     size_t received;
     smipc_status_t status;
     bool is_cancelled;
+    bool began_on_device; /* managed memory may change sides */
     size_t holds;
 } smipc_request_t;
 
@@ -27,6 +29,10 @@ static inline void smipc_request_init(smipc_request_t *request)
     request->status = request->buffer.status;
     request->is_cancelled = false;
     request->holds = 1;
+    request->began_on_device = request->buffer.on_device;
+    if (request->began_on_device) {
+        smipc_waiter_expect();
+    }
 }
 
 static inline void smipc_request_hold(smipc_request_t *request)
@@ -43,6 +49,9 @@ static inline void smipc_request_release(smipc_request_t *request, smipc_status_
     }
     if (--request->holds == 0) {
         ucs_list_add_tail(&smipc_completed_requests, &request->match.link);
+        if (request->began_on_device) {
+            smipc_waiter_forget();
+        }
     }
 }
 

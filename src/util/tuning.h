@@ -129,7 +129,8 @@
     /* The waiting kernel */                                                                       \
     X(waiter_batch_max, BYTES, 128 * KIB, 0, 16 * MIB,                                             \
       "largest batch for its one block; a launch of many blocks is faster from there on")          \
-    X(waiter_delay, TIME, 0, 0, S, "how long a rank waits before it launches one")                 \
+    X(waiter_delay, TIME, 10 * US, 0, S,                                                           \
+      "silence before a rank launches one after news; its peer is probably making the copies")     \
     X(waiter_timeout, TIME, 15 * US, 0, S,                                                         \
       "how long it stays without a job, in a place that a kernel of the program's may need")       \
     X(waiter_linger, TIME, 2 * US, 0, S,                                                           \
@@ -142,7 +143,9 @@
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
       "how often progress looks for freed allocations, of which CUDA gives no notice")             \
     X(sweep_step, COUNT, 32, 1, MIB, "exports checked each time, at one driver call each")         \
-    X(barrier_sweep, COUNT, 8, 1, GIB, "the same in each MPI_Barrier, the larger more often")      \
+    X(barrier_sweep, COUNT, 8, 1, GIB, "the most in an MPI_Barrier, the larger more often")        \
+    X(barrier_sweep_time, TIME, 5 * US, 0, S,                                                      \
+      "time since the last barrier for each check after the first; freeing takes longer")          \
     X(unmap_timeout, TIME, 400 * US, 0, S,                                                         \
       "wait for an idle context in order to close mappings; it may sit through a switch")          \
     X(unmap_interval, TIME, 5 * MS, 0, S,                                                          \

@@ -197,6 +197,7 @@ struct fake_export {
 struct CUmemPoolHandle_st {
     int device;
     bool is_exportable;
+    bool is_exported;
     bool is_imported;
     bool is_destroyed;
     unsigned access_by_device; /* if it is imported */

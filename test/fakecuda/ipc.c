@@ -16,7 +16,7 @@ static CUresult describe(CUdeviceptr address, enum fake_kind kind, void *handle)
     /* Like the real driver, describe the allocation whichever of its addresses is given. */
     const struct fake_region *const region = fake_region_find(address);
     if (region == NULL || region->kind != kind ||
-        (region->pool != NULL && !region->pool->is_exportable)) {
+        (region->pool != NULL && !region->pool->is_exported)) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     const struct fake_export export = {.magic = EXPORT_MAGIC,
@@ -139,10 +139,10 @@ CUresult cuMemPoolExportToShareableHandle(void *descriptor, CUmemoryPool pool,
                                           CUmemAllocationHandleType type, unsigned long long flags)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    return pool->is_exportable && flags == 0
-               ? fake_descriptor_export((struct fake_shared){.device = pool->device}, type,
-                                        descriptor)
-               : CUDA_ERROR_INVALID_VALUE;
+    pool->is_exported = pool->is_exportable && flags == 0;
+    return pool->is_exported ? fake_descriptor_export((struct fake_shared){.device = pool->device},
+                                                      type, descriptor)
+                             : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool *pool, void *descriptor,

@@ -303,9 +303,12 @@ static void a_crowd_of_buffers(void)
     for (size_t i = 0; i < CROWD; i++) {
         CU(cuMemAlloc, &crowd[i], LARGE);
     }
+
+    const unsigned long long evictions = test_counter("import_evictions");
+
     pass_each(crowd);
     pass_each(crowd);
-    CHECK_EQ(test_counter("import_evictions"), 0);
+    CHECK_EQ(test_counter("import_evictions"), evictions);
 
     test_buffer_t large = test_buffer_alloc(TEST_DEVICE, test_rank == 0 ? 64 * MIB : LARGE, 0);
 

@@ -155,6 +155,7 @@ SERVES = "it_serves_where_it_may"
 ALL_WAITING = f"{SERVES} it_sees_new_bytes_at_an_old_address it_ends_with_a_receive_pending"
 WAITING = [
     case("waiter", "waiting", ALL_WAITING, env=MPS, mca=PATIENT),
+    case("waiter-strided", "waiting", f"{SERVES} strided=1", env=MPS, mca=PATIENT),
     case("waiter-closing", "waiting", f"{SERVES} pause=30", env=MPS),
     case("waiter-taking-turns", "waiting", SERVES, mca=PATIENT),
     case(

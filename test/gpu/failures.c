@@ -95,6 +95,7 @@ int main(int argc, char **argv)
     }
     exchange(TEST_PAGEABLE, TEST_DEVICE, 3 * MIB, GPU_CONTIGUOUS);
     exchange(TEST_VMM_FD, TEST_VMM_FD, LARGE, GPU_CONTIGUOUS);
+    exchange(TEST_POOL_FD, TEST_POOL_FD, LARGE, GPU_CONTIGUOUS);
     receive_on_a_full_gpu();
     send_to_self();
     reduce(TEST_DEVICE);

@@ -187,6 +187,7 @@ static void senders_compute_outside_mpi(void)
 static void a_first_send_needs_no_progress(void)
 {
     const test_memory_t kinds[] = {TEST_POOL, TEST_POOL, TEST_VMM_FD, TEST_DEVICE};
+    const unsigned long long before = test_counter("import_misses");
 
     for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
         test_describe("%s", test_memory_name(kinds[i]));
@@ -195,7 +196,7 @@ static void a_first_send_needs_no_progress(void)
         gpu_pull(&buffer, SMALL, 0);
         test_buffer_free(&buffer);
     }
-    CHECK_EQ(test_counter("import_misses"), 0);
+    CHECK_EQ(test_counter("import_misses"), before);
 }
 
 /* The buffers are filled before the kernel starts and checked after it has been stopped. */

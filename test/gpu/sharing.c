@@ -124,9 +124,10 @@ static void many_requests_at_once(void)
 static void a_refusal_means_the_bounce_buffer(void)
 {
     test_buffer_t buffer = test_buffer_alloc(TEST_VMM_FD, LARGE, 0);
+    const unsigned long long before = test_counter("bounce_messages");
 
     gpu_warm_up(&buffer);
-    CHECK_EQ(test_counter("bounce_messages"), MANY_USES);
+    CHECK_EQ(test_counter("bounce_messages") - before, MANY_USES);
     CHECK(FAKE(fakecuda_library_calls, "cuMemExportToShareableHandle") <= 2);
     test_buffer_free(&buffer);
 }

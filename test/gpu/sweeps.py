@@ -81,7 +81,8 @@ def sweep_case(name: str, *ways: Way, full: bool) -> Case:
     function = partial(sweep, ways)
     case = Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
     # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
-    return replace(case, env={"FAKECUDA_MPS": 1}, mca={"pml_smipc_managed_on_cpu": 0})
+    mca = {"pml_smipc_managed_on_cpu": 0, "pml_smipc_tuning": "pool_min_uses=1"}
+    return replace(case, env={"FAKECUDA_MPS": 1}, mca=mca)
 
 
 EACH_CALL = sweep_case("each-call-one-way", *WAYS.values(), full=False)

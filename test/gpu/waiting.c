@@ -7,12 +7,35 @@
 
 enum {
     MOST_PIECES = 9, /* one more than a job holds */
-    PIECE_ROOM = 4096
+    PIECE_ROOM = 4096,
+    LAYOUTS = 6,
+    COMMON_MULTIPLE = 48
 };
 
-/* Bounces pieces of random sizes and alignments to and fro, each time one place further on. The
- * bytes that end up at the far end have passed through every copy. */
-static void relay(unsigned hops, unsigned longest_pause_us)
+/* Blocks with gaps as large as themselves, or with 0 none. */
+static const int block_sizes[LAYOUTS] = {0, 2, 4, 8, 12, 48};
+
+typedef struct place {
+    size_t offset;
+    size_t layout;
+} place_t;
+
+static MPI_Datatype piece_type(size_t size, int block)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+
+    if (block == 0) {
+        MPI_Type_contiguous((int)size, MPI_BYTE, &type);
+    } else {
+        MPI_Type_vector((int)size / block, block, 2 * block, MPI_BYTE, &type);
+    }
+    MPI_Type_commit(&type);
+    return type;
+}
+
+/* Bounces pieces of random sizes, alignments and layouts to and fro, each time one place further
+ * on. The bytes that end up at the far end have passed through every copy. */
+static void relay(unsigned hops, unsigned longest_pause_us, bool is_strided)
 {
     test_random_t random = {hops};
     const size_t stage = (size_t)MOST_PIECES * PIECE_ROOM;
@@ -20,15 +43,23 @@ static void relay(unsigned hops, unsigned longest_pause_us)
 
     gpu_warm_up(&buffer);
     for (int pieces = 1; pieces <= MOST_PIECES; pieces++) {
-        const size_t size = 1 + test_random_below(&random, PIECE_ROOM - 16);
+        const size_t any_size = 1 + test_random_below(&random, PIECE_ROOM - 16);
+        const size_t size = is_strided ? (1 + any_size % 40) * COMMON_MULTIPLE : any_size;
+        const size_t layouts = is_strided ? LAYOUTS : 1;
         const uint64_t seed = gpu_new_seed();
         MPI_Request requests[MOST_PIECES];
-        size_t at = 0;
+        MPI_Datatype types[LAYOUTS];
+        place_t at = {0, 0};
 
+        for (size_t i = 0; i < layouts; i++) {
+            types[i] = piece_type(size, block_sizes[i]);
+        }
         test_describe("%d pieces of %zu bytes", pieces, size);
         test_buffer_fill(&buffer, seed, test_rank == 0 ? (size_t)pieces * size : 0);
         for (unsigned hop = 0; hop < hops; hop++) {
-            const size_t next = (hop / 2 + 1) % 3 * stage + test_random_below(&random, 16);
+            const size_t skew = test_random_below(&random, 16) / (is_strided ? 4 : 1);
+            const place_t next = {(hop / 2 + 1) % 3 * stage + skew * (is_strided ? 4 : 1),
+                                  hop + 2 < hops ? test_random_below(&random, layouts) : 0};
             const double until =
                 MPI_Wtime() + 1e-6 * (double)test_random_below(&random, longest_pause_us + 1);
             const bool sends = (int)(hop % 2) == test_rank;
@@ -37,35 +68,43 @@ static void relay(unsigned hops, unsigned longest_pause_us)
             while (sends && MPI_Wtime() < until) {
             }
             for (int i = 0; i < pieces; i++) {
-                uint8_t *piece = buffer.data + at + (size_t)i * size;
+                uint8_t *piece =
+                    buffer.data + at.offset + (size_t)i * size * (at.layout != 0 ? 2 : 1);
 
                 if (sends) {
-                    MPI_Isend(piece, (int)size, MPI_BYTE, 1 - test_rank, 0, MPI_COMM_WORLD,
+                    MPI_Isend(piece, 1, types[at.layout], 1 - test_rank, 0, MPI_COMM_WORLD,
                               &requests[i]);
                 } else {
-                    MPI_Irecv(piece, (int)size, MPI_BYTE, 1 - test_rank, 0, MPI_COMM_WORLD,
+                    MPI_Irecv(piece, 1, types[at.layout], 1 - test_rank, 0, MPI_COMM_WORLD,
                               &requests[i]);
                 }
             }
             MPI_Waitall(pieces, requests, MPI_STATUSES_IGNORE);
         }
+        for (size_t i = 0; i < layouts; i++) {
+            MPI_Type_free(&types[i]);
+        }
         uint8_t *bytes = test_buffer_snapshot(&buffer);
-        test_pattern_expect(bytes + at, (size_t)pieces * size, seed, 0);
+        test_pattern_expect(bytes + at.offset, (size_t)pieces * size, seed, 0);
         free(bytes);
     }
     test_buffer_free(&buffer);
 }
 
-/* Options: `allowed` is 0 for a job that must have none; `pause` is in microseconds. */
+/* Options: `allowed` is 0 for a job that must have none; `pause` is in microseconds; with
+ * `strided` 1, most messages have gaps. */
 static void it_serves_where_it_may(void)
 {
     const bool may = !gpu_takes_turns() && test_number_option("allowed", 1) != 0;
+    const unsigned long long launches = test_counter_sum("waiter_launches");
+    const unsigned long long copies = test_counter_sum("waiter_copies");
 
-    relay(may ? gpu_rounds(60, 4000) : 20, (unsigned)test_number_option("pause", 0));
-    CHECK_EQ(test_counter_sum("waiter_launches") != 0, may);
+    relay(may ? gpu_rounds(60, 4000) : 20, (unsigned)test_number_option("pause", 0),
+          test_number_option("strided", 0) != 0);
+    CHECK_EQ(test_counter_sum("waiter_launches") != launches, may);
     /* The fake's kernel is a thread, which the scheduler may keep away for its short life. */
     if (!gpu_is_fake() || test_number_option("pause", 0) == 0) {
-        CHECK_EQ(test_counter_sum("waiter_copies") != 0, may);
+        CHECK_EQ(test_counter_sum("waiter_copies") != copies, may);
     }
 }
 
@@ -90,7 +129,7 @@ static void it_ends_with_a_receive_pending(void)
     int index = 0;
 
     const uint64_t seed = gpu_prepare(&buffer, 0);
-    relay(20, 0);
+    relay(20, 0, false);
     if (test_rank == 1) {
         MPI_Irecv(buffer.data, SMALL, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &requests[0]);
         MPI_Irecv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD, &requests[1]);

@@ -65,8 +65,12 @@ static bool applies(const smipc_transfer_t *transfer)
 
 static bool has_waiter(const smipc_transfer_t *transfer, int local_rank)
 {
-    return smipc_shape_is_contiguous(&transfer->theirs.region.shape) &&
-           smipc_waiter_is_ready(local_rank, &transfer->request->buffer, transfer->length);
+    static const smipc_shape_t contiguous;
+    const smipc_buffer_t *buffer = &transfer->request->buffer;
+
+    return smipc_waiter_is_ready(local_rank, &transfer->theirs.region.shape,
+                                 buffer->layout != NULL ? &buffer->shape : &contiguous,
+                                 transfer->length);
 }
 
 static bool is_preferred(const smipc_transfer_t *transfer)
