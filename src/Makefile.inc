@@ -84,6 +84,7 @@ cuda_sources = \
     src/device/kernel_module.c src/device/kernel_module.h \
     src/device/kernel_stream.c src/device/kernel_stream.h \
     src/device/libcuda.c src/device/libcuda.h \
+    src/device/mailbox.c src/device/mailbox.h \
     src/device/memory.c src/device/memory.h \
     src/device/nvtx.c src/device/nvtx.h \
     src/device/owner.c src/device/owner.h \

@@ -57,6 +57,7 @@ void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer) { abort(); }
 void smipc_waiter_expect(void) { abort(); }
 void smipc_waiter_forget(void) { abort(); }
 void smipc_waiter_postpone(uint64_t now) { abort(); }
+void smipc_waiter_prepare(void) { abort(); }
 void smipc_waiter_begin_wait(uint64_t now) { abort(); }
 bool smipc_waiter_launch_if_due(uint64_t now) { abort(); }
 void smipc_waiter_end_wait(void) { abort(); }

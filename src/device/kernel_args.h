@@ -146,16 +146,16 @@ typedef struct smipc_job {
 /* In pinned memory. */
 typedef struct smipc_mailbox {
     smipc_job_t job[SMIPC_MAILBOX_JOBS];
-    uint64_t presence; /* counts the starts and ends of the rank's waits, so it is odd in one */
-    uint64_t unused[15];
+    uint64_t presence; /* changes with any news, and is odd while the rank waits */
+    uint64_t launch;   /* the last one's ticket, and below it the low half of its first job */
+    uint64_t unused[14];
     uint64_t closed; /* the ticket of the last kernel to promise no more than the jobs before */
 } smipc_mailbox_t;
 
 /* The times are in nanoseconds. */
 typedef struct smipc_wait {
-    smipc_pass_t pass;
+    uint64_t gate;
     uint64_t mailbox;
-    uint64_t first_job;
     uint64_t timeout; /* without news, while the rank waits */
     uint64_t linger;  /* the same while it does not */
     uint64_t lifetime;

@@ -18,7 +18,12 @@ bool smipc_stream_create(CUstream *stream)
     return true;
 }
 
-static CUdeviceptr gate_of(const smipc_gpu_context_t *context, const smipc_queue_t *queue)
+bool smipc_kernel_stream_open(smipc_queue_t *queue)
+{
+    return queue->kernels.handle != NULL || smipc_stream_create(&queue->kernels.handle);
+}
+
+CUdeviceptr smipc_kernel_gate(const smipc_gpu_context_t *context, const smipc_queue_t *queue)
 {
     return context->gates + queue->route * sizeof(smipc_gate_t);
 }
@@ -32,7 +37,7 @@ smipc_pass_t smipc_kernel_pass(const smipc_gpu_context_t *context, smipc_queue_t
         stream->last_ticket++;
     } while (stream->last_ticket == 0 ||
              SMIPC_IS_WITHDRAWN(stream->last_ticket, stream->withdrawn_ticket));
-    return (smipc_pass_t){gate_of(context, queue), stream->last_ticket};
+    return (smipc_pass_t){smipc_kernel_gate(context, queue), stream->last_ticket};
 }
 
 smipc_signal_t smipc_kernel_signal(const smipc_batch_t *batch)
@@ -54,7 +59,7 @@ bool smipc_kernel_launch(smipc_gpu_context_t *context, smipc_queue_t *queue, smi
     void *arguments[] = {(void *)argument};
 
     smipc_owner_take(context);
-    return (queue->kernels.handle != NULL || smipc_stream_create(&queue->kernels.handle)) &&
+    return smipc_kernel_stream_open(queue) &&
            SMIPC_CUDA(cuLaunchKernel, context->kernels[kernel],
                       (unsigned)smipc_min(blocks, context->full_grid), 1, 1, threads, 1, 1, 0,
                       queue->kernels.handle, arguments, NULL);
@@ -64,7 +69,7 @@ bool smipc_kernel_launch(smipc_gpu_context_t *context, smipc_queue_t *queue, smi
 bool smipc_kernel_withdraw(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
     smipc_queue_t *queue = batch->queue;
-    const CUdeviceptr gate = gate_of(context, queue);
+    const CUdeviceptr gate = smipc_kernel_gate(context, queue);
 
     if (!SMIPC_CUDA_TRY(cuStreamWriteValue32, queue->stream,
                         gate + offsetof(smipc_gate_t, withdrawn), batch->ticket,

@@ -9,6 +9,10 @@
 /* A non-blocking stream of the highest priority. False after an error has been reported. */
 bool smipc_stream_create(CUstream *stream);
 
+/* Creates the queue's, the first time. */
+bool smipc_kernel_stream_open(smipc_queue_t *queue);
+
+CUdeviceptr smipc_kernel_gate(const smipc_gpu_context_t *context, const smipc_queue_t *queue);
 /* For the queue's next launch. */
 smipc_pass_t smipc_kernel_pass(const smipc_gpu_context_t *context, smipc_queue_t *queue);
 /* What a kernel does at the batch's end. */

@@ -37,6 +37,12 @@ typedef enum smipc_cuda_user {
     X(cuEventQuery, ENGINE)                                                                        \
     X(cuEventRecord, ENGINE)                                                                       \
     X(cuGetErrorName, BOTH)                                                                        \
+    X(cuGraphAddKernelNode, ENGINE)                                                                \
+    X(cuGraphCreate, ENGINE)                                                                       \
+    X(cuGraphDestroy, ENGINE)                                                                      \
+    X(cuGraphExecDestroy, ENGINE)                                                                  \
+    X(cuGraphInstantiateWithFlags, ENGINE)                                                         \
+    X(cuGraphLaunch, ENGINE)                                                                       \
     X(cuInit, TOOLS)                                                                               \
     X(cuIpcCloseMemHandle, BOTH)                                                                   \
     X(cuIpcGetMemHandle, BOTH)                                                                     \

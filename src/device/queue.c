@@ -5,6 +5,7 @@
 #include "device/context.h"
 #include "device/copy_engines/table.h"
 #include "device/kernel_stream.h"
+#include "device/mailbox.h"
 #include "device/owner.h"
 #include "device/waiter.h"
 #include "util/assert.h"
@@ -153,6 +154,9 @@ static void await_streams(smipc_queue_t *queue)
 void smipc_queue_close(smipc_queue_t *queue)
 {
     await_streams(queue);
+    if (queue->mailbox != NULL) {
+        smipc_mailbox_close(queue->mailbox);
+    }
     if (queue->kernels.handle != NULL) {
         SMIPC_CUDA_TRY(cuStreamDestroy, queue->kernels.handle);
     }

@@ -66,7 +66,8 @@ typedef struct smipc_queue {
     ucs_list_link_t launched;  /* batches, oldest first */
     ucs_list_link_t spare;
     ucs_list_link_t failed;
-    struct smipc_waiter *waiter; /* NULL until one is launched */
+    struct smipc_mailbox_end *mailbox; /* of its waiting kernels; NULL at first */
+    uint64_t mailbox_tries;
 } smipc_queue_t;
 
 typedef struct smipc_bounce {

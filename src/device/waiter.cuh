@@ -31,6 +31,7 @@ struct plan {
 
 /* Thread 0's. */
 struct watch {
+    uint64_t ticket;
     uint64_t started_at;
     uint64_t news_at;
     uint64_t presence;
@@ -95,7 +96,7 @@ static __device__ void close_if_due(const smipc_wait_t &wait, uint64_t presence,
     if (now - seen.news_at > (presence % 2 != 0 ? wait.timeout : wait.linger) ||
         now - seen.started_at > wait.lifetime) {
         seen.is_closed = true;
-        smipc_publish(wait.mailbox + offsetof(smipc_mailbox_t, closed), wait.pass.ticket);
+        smipc_publish(wait.mailbox + offsetof(smipc_mailbox_t, closed), seen.ticket);
         __threadfence_system();
     }
 }
@@ -129,6 +130,9 @@ static __device__ void copy_row_words(const smipc_job_range_t &range, crew threa
 /* Strided ranges are posted only if they are made of 4-byte words. */
 static __device__ void copy_rows(const smipc_job_range_t &range, crew threads)
 {
+    if (threads.index >= range.length) {
+        return;
+    }
     if ((range.from.unit | range.to.unit) == 0) {
         copy_range(range.to.address, range.from.address, (uint32_t)range.length, threads);
     } else if (SMIPC_RANGE_ALIGNMENTS(range) % sizeof(uint64_t) == 0) {
@@ -161,7 +165,24 @@ static __device__ void raise_flags(const smipc_signal_t *signals, uint32_t count
     for (uint32_t i = 0; i < count; i++) {
         smipc_publish(signals[i].flag, signals[i].sequence);
     }
-    __threadfence_system(); /* a host that finds the gate empty must find the flags raised */
+}
+
+/* A graph's arguments are fixed, so these come by mail. A kernel that starts so late that they are
+ * its successor's stands in for that one. */
+static __device__ smipc_pass_t read_launch(const smipc_wait_t &wait, uint64_t &first_job)
+{
+    __shared__ uint64_t launch;
+
+    first_job = *smipc_global<uint64_t>(wait.gate + offsetof(smipc_gate_t, next_job));
+    if (threadIdx.x == 0) {
+        launch = smipc_poll(wait.mailbox + offsetof(smipc_mailbox_t, launch));
+    }
+    __syncthreads();
+
+    const int32_t ahead = (int32_t)((uint32_t)launch - (uint32_t)first_job);
+
+    first_job += ahead > 0 ? (uint64_t)ahead : 0;
+    return {wait.gate, launch >> 32};
 }
 
 extern "C" __global__ void __launch_bounds__(SMIPC_WAITER_THREADS)
@@ -170,14 +191,13 @@ extern "C" __global__ void __launch_bounds__(SMIPC_WAITER_THREADS)
     __shared__ mail post;
     __shared__ plan next;
     __shared__ smipc_signal_t signals[SMIPC_JOBS_AT_ONCE]; /* these outlast the next fetch */
-    uint64_t *const next_job =
-        smipc_global<uint64_t>(wait.pass.gate + offsetof(smipc_gate_t, next_job));
-    uint64_t number = *next_job > wait.first_job ? *next_job : wait.first_job;
-    const uint64_t start = smipc_nanoseconds();
-    watch seen = {start, start, 0, false};
+    uint64_t number = 0;
+    const smipc_pass_t pass = read_launch(wait, number);
+    const uint64_t start = threadIdx.x == 0 ? smipc_nanoseconds() : 0;
+    watch seen = {pass.ticket, start, start, 0, false};
     uint32_t fetched = SMIPC_JOBS_AT_ONCE;
 
-    for (bool goes_on = enter_gate(wait.pass); goes_on;) {
+    for (bool goes_on = enter_gate(pass); goes_on;) {
         fetch(wait, number, fetched, post);
         __syncthreads();
         if (threadIdx.x == 0) {
@@ -198,13 +218,17 @@ extern "C" __global__ void __launch_bounds__(SMIPC_WAITER_THREADS)
             if (threadIdx.x == 0) {
                 raise_flags(signals, jobs);
             }
+            __syncthreads(); /* that fence would wait for the next fetch */
+            if (threadIdx.x == 0) {
+                __threadfence_system(); /* a host that finds the gate empty must find the flags */
+            }
         }
         number += jobs;
         fetched = jobs != 0 ? SMIPC_JOBS_AT_ONCE : 1; /* a short trip is a quick one */
     }
     if (threadIdx.x == 0) {
-        *next_job = number;
-        leave_gate(wait.pass);
+        *smipc_global<uint64_t>(wait.gate + offsetof(smipc_gate_t, next_job)) = number;
+        leave_gate(pass);
     }
 }
 

@@ -13,6 +13,8 @@ struct smipc_queue;
 /* A device request has been started, or has completed. */
 void smipc_waiter_expect(void);
 void smipc_waiter_forget(void);
+/* A device receive is being posted. */
+void smipc_waiter_prepare(void);
 /* For each progress call of a wait: at its start, and then if it has done something or nothing. */
 void smipc_waiter_begin_wait(uint64_t now);
 void smipc_waiter_postpone(uint64_t now);

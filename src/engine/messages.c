@@ -7,6 +7,7 @@
 #include "device/owner.h"
 #include "device/pack.h"
 #include "device/view.h"
+#include "device/waiter.h"
 #include "engine/lock.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
@@ -73,6 +74,9 @@ void smipc_send(smipc_request_t *request, const smipc_destination_t *destination
 void smipc_receive(smipc_request_t *request, smipc_comm_t *comm)
 {
     begin_request(request);
+    if (request->buffer.on_device) {
+        smipc_waiter_prepare();
+    }
     smipc_p2p_receive(request, comm);
     end_request(request);
 }

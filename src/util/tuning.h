@@ -129,7 +129,9 @@
     /* The waiting kernel */                                                                       \
     X(waiter_batch_max, BYTES, 128 * KIB, 0, 16 * MIB,                                             \
       "largest batch for its one block; a launch of many blocks is faster from there on")          \
-    X(waiter_delay, TIME, 10 * US, 0, S,                                                           \
+    X(waiter_lead, TIME, 8 * US, 0, S,                                                             \
+      "a program that waits this soon after a receive gets its kernel at that receive")            \
+    X(waiter_delay, TIME, 25 * US, 0, S,                                                           \
       "silence before a rank launches one after news; its peer is probably making the copies")     \
     X(waiter_timeout, TIME, 15 * US, 0, S,                                                         \
       "how long it stays without a job, in a place that a kernel of the program's may need")       \

@@ -1,8 +1,10 @@
-/* Modules and launches. Images are not run: a kernel is found by name among those built in. */
+/* Modules, launches and graphs. Images are not run: a kernel is found by name among those built in.
+ */
 #include "config.h"
 
 #include "fakecuda/driver.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define FATBIN_MAGIC UINT32_C(0xba55ed50)
@@ -24,9 +26,18 @@ struct CUfunc_st {
 struct launch {
     struct fake_work work;
     const struct fake_kernel *kernel;
+    CUmodule module;
     CUcontext context;
     unsigned grid[3];
     _Alignas(max_align_t) unsigned char argument[];
+};
+
+struct CUgraph_st {
+    struct launch *node;
+};
+
+struct CUgraphExec_st {
+    const struct launch *node;
 };
 
 struct fake_window fake_windows[FAKE_WINDOWS];
@@ -152,36 +163,124 @@ static CUresult run_launch(struct fake_work *work)
     }
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream handle, void **parameters, void **extra)
+/* What a launch or a graph's node copies of its parameters. */
+static CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS *wanted, struct launch **launch)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    CUfunction function = wanted->func;
+    if (function == NULL || module_state(function->module) != CUDA_SUCCESS ||
+        function->module->context != fake_context()) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    const size_t size = function->kernel->argument_size;
+    const uint64_t threads = (uint64_t)wanted->blockDimX * wanted->blockDimY * wanted->blockDimZ;
+    if (wanted->gridDimX == 0 || wanted->gridDimX > INT32_MAX || wanted->gridDimY == 0 ||
+        wanted->gridDimY > UINT16_MAX || wanted->gridDimZ == 0 || wanted->gridDimZ > UINT16_MAX ||
+        threads == 0 || threads > 1024 || wanted->sharedMemBytes > 48 * 1024 ||
+        wanted->kernelParams == NULL || wanted->extra != NULL || size > MAX_ARGUMENT_SIZE) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *launch = fake_allocate(sizeof(**launch) + size);
+    **launch =
+        (struct launch){.work = {.run = run_launch,
+                                 .needs_multiprocessors = true,
+                                 .spins = function->kernel->spins,
+                                 .fills_gpu = function->kernel->spins && wanted->gridDimX > 1},
+                        .kernel = function->kernel,
+                        .module = function->module,
+                        .context = fake_context(),
+                        .grid = {wanted->gridDimX, wanted->gridDimY, wanted->gridDimZ}};
+    memcpy((*launch)->argument, wanted->kernelParams[0], size);
+    return CUDA_SUCCESS;
+}
+
+static struct launch *duplicate(const struct launch *launch, void *(*allocate)(size_t size))
+{
+    const size_t size = sizeof(*launch) + launch->kernel->argument_size;
+    return memcpy(allocate(size), launch, size);
+}
+
+static CUresult queue_launch(const struct launch *launch, CUstream handle)
+{
     CUstream stream = NULL;
     const CUresult result = fake_stream_resolve(handle, &stream);
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    if (function == NULL || module_state(function->module) != CUDA_SUCCESS ||
-        function->module->context != stream->context || stream->context != fake_context()) {
+    if (module_state(launch->module) != CUDA_SUCCESS || stream->context != launch->context) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    const size_t size = function->kernel->argument_size;
-    const uint64_t threads = (uint64_t)block_x * block_y * block_z;
-    if (grid_x == 0 || grid_x > INT32_MAX || grid_y == 0 || grid_y > UINT16_MAX || grid_z == 0 ||
-        grid_z > UINT16_MAX || threads == 0 || threads > 1024 || shared_bytes > 48 * 1024 ||
-        parameters == NULL || extra != NULL || size > MAX_ARGUMENT_SIZE) {
-        return CUDA_ERROR_INVALID_VALUE;
+    fake_queue_add(stream, &duplicate(launch, fake_allocate)->work);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream handle, void **parameters, void **extra)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    const CUDA_KERNEL_NODE_PARAMS wanted = {function,   grid_x,  grid_y,  grid_z,
+                                            block_x,    block_y, block_z, shared_bytes,
+                                            parameters, extra,   NULL,    NULL};
+    struct launch *launch = NULL;
+    CUresult result = prepare_launch(&wanted, &launch);
+    if (result == CUDA_SUCCESS) {
+        result = queue_launch(launch, handle);
+        free(launch);
     }
-    struct launch *const launch = fake_allocate(sizeof(*launch) + size);
-    *launch = (struct launch){.work = {.run = run_launch,
-                                       .needs_multiprocessors = true,
-                                       .spins = function->kernel->spins,
-                                       .fills_gpu = function->kernel->spins && grid_x > 1},
-                              .kernel = function->kernel,
-                              .context = stream->context,
-                              .grid = {grid_x, grid_y, grid_z}};
-    memcpy(launch->argument, parameters[0], size);
-    fake_queue_add(stream, &launch->work);
+    return result;
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    (void)flags;
+    *graph = fake_allocate(sizeof(**graph));
+    (*graph)->node = NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS *wanted)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    if (graph->node != NULL || dependencies != NULL || count != 0) {
+        fake_abort("a graph can hold only one node");
+    }
+    *node = NULL;
+    return prepare_launch(wanted, &graph->node);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    (void)flags;
+    fake_queue_wait_spinning(fake_context());
+    *executable = fake_allocate_handle(sizeof(**executable));
+    (*executable)->node = duplicate(graph->node, fake_allocate_handle);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    free(graph->node);
+    free(graph);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    if (executable->node == NULL) {
+        fake_abort("use of a graph after it was destroyed");
+    }
+    return queue_launch(executable->node, stream);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    executable->node = NULL;
     return CUDA_SUCCESS;
 }
