@@ -55,6 +55,7 @@ engine_sources = \
     src/p2p/send.c src/p2p/send.h \
     src/p2p/sharing.c src/p2p/sharing.h \
     src/p2p/slot.h \
+    src/p2p/stall.c src/p2p/stall.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/wire.h \
     src/coll/arithmetic.c src/coll/arithmetic.h \
@@ -80,6 +81,7 @@ cuda_sources = \
     src/device/device.c src/device/device.h \
     src/device/driver.c src/device/driver.h \
     src/device/export.c src/device/export.h \
+    src/device/idle.c src/device/idle.h \
     src/device/import.c src/device/import.h \
     src/device/kernel_module.c src/device/kernel_module.h \
     src/device/kernel_stream.c src/device/kernel_stream.h \

@@ -4,32 +4,12 @@
 
 #include "device/context.h"
 #include "device/context_cache.h"
+#include "device/idle.h"
 #include "device/kernel_module.h"
 #include "device/owner.h"
 #include "device/state.h"
 #include "util/settings.h"
 #include "util/tuning.h"
-
-enum {
-    CONTEXT_SYNC_MEMOPS = 0x80 /* named by CUDA 12.1 and later */
-};
-
-/* SYNC_MEMOPS serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the
- * copies that are pending. The context has a flag to the same effect, but setting that waits for
- * all kernels. Until there are none, wait only for the streams of plain copies. */
-static bool order_context(smipc_gpu_context_t *context)
-{
-    unsigned flags = 0;
-
-    if (smipc_cuda.set_context_flags != NULL &&
-        smipc_context_is_idle(context, smipc_tuning.idle_check_timeout) &&
-        SMIPC_CUDA_TRY(cuCtxGetFlags, &flags) &&
-        SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS)) {
-        context->orders_all_memory = true;
-    }
-    return SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY) &&
-           SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD);
-}
 
 /* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. */
 static bool needs_ordering(const smipc_gpu_memory_t *memory)
@@ -38,6 +18,8 @@ static bool needs_ordering(const smipc_gpu_memory_t *memory)
            !(memory->is_ordered || memory->context->orders_all_memory);
 }
 
+/* The attribute serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the
+ * copies that are pending. */
 static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 {
     static const unsigned enable = 1;
@@ -55,7 +37,7 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
             : (memory->sharing == SMIPC_SHARED_BY_HANDLE &&
                SMIPC_CUDA_TRY(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                               memory->base)) ||
-                  order_context(memory->context);
+                  smipc_context_order_plain_copies(memory->context);
 
     smipc_gpu_pop_context();
     return is_ordered;

@@ -65,7 +65,7 @@ void smipc_bounce_release(smipc_gpu_context_t *context)
     smipc_bounce_t *bounce = &context->bounce;
 
     while (bounce->block_count > 0) {
-        smipc_context_free_later(context, bounce->blocks[--bounce->block_count]);
+        smipc_context_free_later(context, bounce->blocks[--bounce->block_count], false);
     }
     free(bounce->blocks);
     bounce->blocks = NULL;

@@ -10,17 +10,39 @@ typedef struct registered_extent {
 } registered_extent_t;
 
 smipc_gpu_context_t *smipc_gpu_contexts;
-uint64_t smipc_compute_epoch = 1;
+
+static unsigned relaxed_depth;
+static CUstreamCaptureMode programs_mode;
+
+void smipc_gpu_relax_captures(void)
+{
+    if (relaxed_depth++ == 0) {
+        programs_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &programs_mode);
+    }
+}
+
+void smipc_gpu_restore_captures(void)
+{
+    if (--relaxed_depth == 0 && programs_mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
+        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &programs_mode);
+    }
+}
 
 bool smipc_gpu_push_context(smipc_gpu_context_t *context)
 {
-    return SMIPC_CUDA(cuCtxPushCurrent, context->handle);
+    if (!SMIPC_CUDA(cuCtxPushCurrent, context->handle)) {
+        return false;
+    }
+    smipc_gpu_relax_captures();
+    return true;
 }
 
 void smipc_gpu_pop_context(void)
 {
     CUcontext popped = NULL;
 
+    smipc_gpu_restore_captures();
     /* Carrying on would run the program's next CUDA calls in the wrong context. */
     if (!SMIPC_CUDA(cuCtxPopCurrent, &popped)) {
         smipc_fatal("context-not-restored");
@@ -55,41 +77,6 @@ bool smipc_context_is_usable(smipc_gpu_context_t *context)
 {
     return smipc_context_is_alive(context) ||
            smipc_cuda_check(CUDA_ERROR_CONTEXT_IS_DESTROYED, "a copy");
-}
-
-static bool record_idle_event(smipc_gpu_context_t *context)
-{
-    if (context->idle_event_epoch != smipc_compute_epoch) {
-        /* Older drivers can only be asked about the streams that the default stream waits for. */
-        if (smipc_cuda.record_context_event != NULL
-                ? !SMIPC_CUDA_TRY(record_context_event, context->handle, context->idle_event)
-                : !SMIPC_CUDA_TRY(cuEventRecord, context->idle_event, CU_STREAM_LEGACY)) {
-            return false;
-        }
-        context->idle_event_epoch = smipc_compute_epoch;
-    }
-    return true;
-}
-
-bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
-{
-    if (context->idle_epoch == smipc_compute_epoch) {
-        return true;
-    }
-    if (!record_idle_event(context)) {
-        return false;
-    }
-
-    const uint64_t deadline = smipc_now() + timeout;
-    CUresult result = CUDA_SUCCESS;
-
-    do {
-        result = smipc_cuda.cuEventQuery(context->idle_event);
-    } while (result == CUDA_ERROR_NOT_READY && smipc_now() < deadline);
-    if (result == CUDA_SUCCESS) {
-        context->idle_epoch = smipc_compute_epoch;
-    }
-    return result == CUDA_SUCCESS;
 }
 
 /* A registration dies with its context, so each context registers a mapping of its own. */
@@ -139,16 +126,22 @@ void smipc_context_drop_extents(smipc_gpu_context_t *context, bool may_be_regist
     smipc_map_clear(&context->extents, may_be_registered ? free : unmap_extent);
 }
 
-void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory)
+void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory, bool is_on_host)
 {
     context->garbage = smipc_reallocate(context->garbage,
                                         (context->garbage_count + 1) * sizeof(*context->garbage));
-    context->garbage[context->garbage_count++] = memory;
+    context->garbage[context->garbage_count++] = (smipc_garbage_t){memory, is_on_host};
 }
 
 void smipc_context_collect_garbage(smipc_gpu_context_t *context)
 {
     while (context->garbage_count > 0) {
-        SMIPC_CUDA_TRY(cuMemFree, context->garbage[--context->garbage_count]);
+        const smipc_garbage_t *garbage = &context->garbage[--context->garbage_count];
+
+        if (garbage->is_on_host) {
+            SMIPC_CUDA_BLOCKING(SMIPC_CUDA_TRY(cuMemFreeHost, (void *)(uintptr_t)garbage->memory));
+        } else {
+            SMIPC_CUDA_BLOCKING(SMIPC_CUDA_TRY(cuMemFree, garbage->memory));
+        }
     }
 }

@@ -12,25 +12,23 @@ static inline bool smipc_gpu_is_in_use(void)
     return smipc_gpu_contexts != NULL;
 }
 
-/* Counts the gaps between MPI calls that were long enough to launch a kernel in. Starts at 1. */
-extern uint64_t smipc_compute_epoch;
-
 /* Bracket calls that need the context to be current. False after an error has been reported. */
 bool smipc_gpu_push_context(smipc_gpu_context_t *context);
 void smipc_gpu_pop_context(void);
+/* So do these, for calls that need none. Outside either pair, most calls would invalidate a graph
+ * that the program is capturing. */
+void smipc_gpu_relax_captures(void);
+void smipc_gpu_restore_captures(void);
 
 bool smipc_context_is_alive(smipc_gpu_context_t *context);
 /* The same, and reports an error if not. */
 bool smipc_context_is_usable(smipc_gpu_context_t *context);
-void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory);
+void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory, bool is_on_host);
 /* Drops its mappings of the segment. Those that may still be registered have to stay mapped. */
 void smipc_context_drop_extents(smipc_gpu_context_t *context, bool may_be_registered);
 
 /* The rest need the context to be current. */
 
-/* Have the program's kernels ended, or do they within `timeout` nanoseconds? Loading a module,
- * freeing memory and closing a mapping all wait for them, and they might be waiting for us. */
-bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout);
 /* The device address of a segment offset. 0 after an error has been reported. */
 uint64_t smipc_context_reach(smipc_gpu_context_t *context, uint64_t offset);
 void smipc_context_unregister_extents(smipc_gpu_context_t *context);

@@ -4,6 +4,7 @@
 
 #include "device/bounce.h"
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/import.h"
 #include "device/owner.h"
 #include "device/queue.h"
@@ -25,6 +26,7 @@ static bool describe(smipc_gpu_context_t *context)
 {
     int multiprocessors = 0;
     int shares_managed_memory = 0;
+    int has_wide_writes = 0;
     CUuuid uuid;
 
     if (!SMIPC_CUDA(cuCtxGetDevice, &context->device) ||
@@ -33,11 +35,16 @@ static bool describe(smipc_gpu_context_t *context)
                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context->device) ||
         !SMIPC_CUDA(cuDeviceGetAttribute, &shares_managed_memory,
                     CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, context->device) ||
+        !SMIPC_CUDA(cuDeviceGetAttribute, &has_wide_writes,
+                    CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, context->device) ||
         !SMIPC_CUDA(cuEventCreate, &context->idle_event, CU_EVENT_DISABLE_TIMING)) {
         return false;
     }
     context->gpu = smipc_gpu_digest(&uuid);
     context->allows_lingering_kernels = shares_managed_memory != 0;
+    for (int route = 0; route < SMIPC_ROUTES; route++) {
+        smipc_queue_init(&context->queues[route], (smipc_route_t)route, has_wide_writes != 0);
+    }
     context->full_grid =
         (unsigned)multiprocessors * (unsigned)smipc_tuning.blocks_per_multiprocessor;
     return true;
@@ -60,9 +67,6 @@ static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
     if (!is_described) {
         free(context);
         return NULL;
-    }
-    for (int route = 0; route < SMIPC_ROUTES; route++) {
-        smipc_queue_init(&context->queues[route], (smipc_route_t)route);
     }
     smipc_import_cache_init(&context->imports,
                             smipc_settings.ipc_cache ? smipc_settings.ipc_cache_entries : 0,
@@ -145,6 +149,9 @@ static void release_cuda_objects(smipc_gpu_context_t *context)
     if (context->module != NULL) {
         SMIPC_CUDA_TRY(cuModuleUnload, context->module);
     }
+    if (context->follower != NULL) {
+        SMIPC_CUDA_TRY(cuStreamDestroy, context->follower);
+    }
     SMIPC_CUDA_TRY(cuEventDestroy, context->idle_event);
 }
 
@@ -154,9 +161,10 @@ static void destroy(smipc_gpu_context_t *context)
 
     smipc_bounce_release(context);
     if (context->proof_page != 0) {
-        smipc_context_free_later(context, context->proof_page);
+        smipc_context_free_later(context, context->proof_page, false);
     }
     if (smipc_context_is_alive(context) && SMIPC_CUDA_TRY(cuCtxPushCurrent, context->handle)) {
+        smipc_gpu_relax_captures();
         is_released = smipc_context_is_idle(context, smipc_tuning.finalize_timeout);
         if (is_released) {
             release_cuda_objects(context);

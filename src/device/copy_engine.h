@@ -2,7 +2,7 @@
 #ifndef SMIPC_DEVICE_COPY_ENGINE_H
 #define SMIPC_DEVICE_COPY_ENGINE_H
 
-#include "device/state.h"
+#include "device/kernel_stream.h"
 
 /* All run with the context current. */
 typedef struct smipc_copy_engine {
@@ -24,8 +24,9 @@ typedef struct smipc_copy_engine {
 /* The plain way to raise the flag: behind all that is on a stream. */
 static inline bool smipc_raise_flag_on_stream(const smipc_batch_t *batch, CUstream stream)
 {
-    return SMIPC_CUDA(cuStreamWriteValue64, stream, batch->flags_on_device, batch->sequence,
-                      CU_STREAM_WRITE_VALUE_DEFAULT);
+    return smipc_cuda_check(
+        smipc_stream_raise(batch->queue, stream, batch->flags_on_device, batch->sequence),
+        batch->queue->has_wide_writes ? "cuStreamWriteValue64" : "cuStreamWriteValue32");
 }
 
 #endif

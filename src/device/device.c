@@ -4,6 +4,7 @@
 
 #include "device/bounce.h"
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/context_cache.h"
 #include "device/export.h"
 #include "device/import.h"

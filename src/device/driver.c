@@ -3,15 +3,19 @@
 #include "device/driver.h"
 
 #include "util/settings.h"
+#include "util/tuning.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 bool smipc_cuda_is_loaded;
 
 static pthread_mutex_t error_lock = PTHREAD_MUTEX_INITIALIZER;
 static char last_error[128];
+static timer_t warning_timer;
 
 static void load(void)
 {
@@ -54,6 +58,28 @@ bool smipc_cuda_try(CUresult result, const char *call)
         smipc_warn("cuda-fallback", call, smipc_cuda_error_name(result));
     }
     return result == CUDA_SUCCESS;
+}
+
+static void warn_of_block(union sigval unused)
+{
+    (void)unused;
+    smipc_warn("blocked-by-kernels");
+}
+
+void smipc_cuda_arm_warning(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_notify_function = warn_of_block};
+    const uint64_t delay = smipc_tuning.blocked_warning;
+    const struct itimerspec once = {
+        .it_value = {(time_t)(delay / SMIPC_SECOND), (long)(delay % SMIPC_SECOND)}};
+
+    smipc_require(timer_create(CLOCK_MONOTONIC, &event, &warning_timer) == 0, "timer_create");
+    smipc_require(timer_settime(warning_timer, 0, &once, NULL) == 0, "timer_settime");
+}
+
+void smipc_cuda_disarm_warning(void)
+{
+    smipc_require(timer_delete(warning_timer) == 0, "timer_delete");
 }
 
 const char *smipc_cuda_last_error(void)

@@ -18,6 +18,17 @@ bool smipc_cuda_check(CUresult result, const char *call);
 bool smipc_cuda_try(CUresult result, const char *call);
 #define SMIPC_CUDA_TRY(name, ...) smipc_cuda_try(smipc_cuda.name(__VA_ARGS__), #name)
 
+/* For a statement that waits for all kernels of the context. If those are waiting for a message in
+ * turn, the user at least learns why nothing moves. */
+#define SMIPC_CUDA_BLOCKING(statement)                                                             \
+    do {                                                                                           \
+        smipc_cuda_arm_warning();                                                                  \
+        statement;                                                                                 \
+        smipc_cuda_disarm_warning();                                                               \
+    } while (0)
+void smipc_cuda_arm_warning(void);
+void smipc_cuda_disarm_warning(void);
+
 /* The text of the last failure that was reported. */
 const char *smipc_cuda_last_error(void);
 

@@ -3,6 +3,7 @@
 #include "device/import.h"
 
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/peer_gpu.h"
 #include "device/shareable.h"
 #include "device/state.h"
@@ -10,10 +11,6 @@
 #include "util/counters.h"
 #include "util/settings.h"
 #include "util/tuning.h"
-
-enum {
-    GPU_PAGE = 2 * SMIPC_MIB,
-};
 
 bool smipc_imports_need_closing;
 
@@ -83,9 +80,11 @@ void smipc_imports_drop(smipc_gpu_context_t *context, bool close)
     smipc_import_t *import = NULL;
     size_t cursor = 0;
 
+    smipc_gpu_relax_captures();
     while ((import = smipc_map_next(&context->imports.by_identity, &cursor)) != NULL) {
         remove_import(context, import, close);
     }
+    smipc_gpu_restore_captures();
     smipc_map_clear(&context->imports.by_identity, NULL);
 }
 
@@ -136,8 +135,9 @@ static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t
 static CUresult open_handle(smipc_gpu_context_t *context, smipc_import_t *import)
 {
     const smipc_allocation_t *allocation = &import->allocation;
-    const uint64_t first_page = allocation->base - allocation->base % GPU_PAGE;
-    const uint64_t end_of_pages = smipc_round_up(allocation->base + allocation->size, GPU_PAGE);
+    const uint64_t first_page = allocation->base - allocation->base % SMIPC_GPU_PAGE;
+    const uint64_t end_of_pages =
+        smipc_round_up(allocation->base + allocation->size, SMIPC_GPU_PAGE);
     CUdeviceptr address = 0;
     CUipcMemHandle handle;
 

@@ -3,7 +3,8 @@
 #include "device/kernel_module.h"
 
 #include "device/context.h"
-#include "device/state.h"
+#include "device/idle.h"
+#include "device/kernel_stream.h"
 #include "util/tuning.h"
 
 static const _Alignas(16) unsigned char image[] = {
@@ -14,33 +15,88 @@ static CUresult load(smipc_gpu_context_t *context)
 {
 #define KERNEL_NAME(name, argument) #name,
     static const char *const names[] = {SMIPC_KERNELS(KERNEL_NAME)};
-    CUresult result = smipc_cuda.cuModuleLoadData(&context->module, image);
+    CUmodule module = NULL;
+    CUdeviceptr gates = 0;
+    CUresult result = smipc_cuda.cuModuleLoadData(&module, image);
 
-    for (int i = 0; i < SMIPC_KERNEL_COUNT && result == CUDA_SUCCESS; i++) {
-        result = smipc_cuda.cuModuleGetFunction(&context->kernels[i], context->module, names[i]);
+    if (result != CUDA_SUCCESS) {
+        return result;
     }
-    return result == CUDA_SUCCESS
-               ? smipc_cuda.cuModuleGetGlobal(&context->gates, NULL, context->module, "smipc_gates")
-               : result;
+    for (int i = 0; i < SMIPC_KERNEL_COUNT && result == CUDA_SUCCESS; i++) {
+        result = smipc_cuda.cuModuleGetFunction(&context->kernels[i], module, names[i]);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = smipc_cuda.cuModuleGetGlobal(&gates, NULL, module, "smipc_gates");
+    }
+    if (result == CUDA_SUCCESS) {
+        context->module = module;
+        context->gates = gates;
+    } else {
+        SMIPC_CUDA_TRY(cuModuleUnload, module);
+    }
+    return result;
+}
+
+/* No later try would fare better. */
+static bool is_lasting(CUresult error)
+{
+    return error == CUDA_ERROR_NO_BINARY_FOR_GPU || error == CUDA_ERROR_INVALID_IMAGE ||
+           error == CUDA_ERROR_INVALID_PTX || error == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
+           error == CUDA_ERROR_JIT_COMPILER_NOT_FOUND ||
+           error == CUDA_ERROR_JIT_COMPILATION_DISABLED;
+}
+
+/* Machine code runs on any driver of its major version; the portable form needs as new a one. */
+static void explain(CUresult error)
+{
+    const char *name = smipc_cuda_error_name(error);
+    int driver = CUDA_VERSION;
+
+    SMIPC_CUDA_TRY(cuDriverGetVersion, &driver);
+    if (!is_lasting(error)) {
+        smipc_warn(error == CUDA_ERROR_OUT_OF_MEMORY ? "kernels-no-memory" : "kernels-not-loaded",
+                   name);
+    } else if (driver / 1000 < CUDA_VERSION / 1000 || error == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+        smipc_warn("kernels-too-new", name, driver / 1000, driver % 1000 / 10, CUDA_VERSION / 1000,
+                   CUDA_VERSION % 1000 / 10);
+    } else {
+        smipc_warn("kernels-not-built", name);
+    }
+}
+
+static bool is_load_due(const smipc_gpu_context_t *context)
+{
+    return context->module == NULL && smipc_now() >= context->retry_load_at;
 }
 
 bool smipc_kernels_load(smipc_gpu_context_t *context)
 {
-    if (context->module == NULL && context->module_error == CUDA_SUCCESS) {
-        context->module_error = load(context);
-        if (context->module_error != CUDA_SUCCESS) {
-            smipc_warn("no-kernels", smipc_cuda_error_name(context->module_error));
-        }
+    CUresult result = CUDA_SUCCESS;
+
+    if (!is_load_due(context)) {
+        return context->module != NULL;
     }
-    return context->module_error == CUDA_SUCCESS;
+    SMIPC_CUDA_BLOCKING(result = load(context));
+    if (result != CUDA_SUCCESS) {
+        if (result != context->module_error) {
+            explain(result);
+        }
+        context->module_error = result;
+        context->retry_interval =
+            smipc_min(smipc_max(2 * context->retry_interval, smipc_tuning.module_retry_min),
+                      smipc_tuning.module_retry_max);
+        context->retry_load_at =
+            is_lasting(result) ? UINT64_MAX : smipc_now() + context->retry_interval;
+    }
+    return result == CUDA_SUCCESS;
 }
 
 bool smipc_kernels_load_to_save(smipc_gpu_context_t *context, uint64_t detour)
 {
     uint64_t timeout = smipc_min(detour, smipc_tuning.kernel_wait_max);
 
-    if (context->module != NULL || context->module_error != CUDA_SUCCESS) {
-        return context->module_error == CUDA_SUCCESS;
+    if (!is_load_due(context)) {
+        return context->module != NULL;
     }
     context->unloaded_debt += detour;
     if (context->unloaded_debt > context->next_load_wait) {
@@ -58,7 +114,8 @@ bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout)
 
     const bool can_launch =
         smipc_context_is_idle(context, smipc_min(timeout, smipc_tuning.kernel_wait_max)) &&
-        smipc_kernels_load(context);
+        smipc_kernels_load(context) &&
+        smipc_kernel_stream_open(&context->queues[SMIPC_ROUTE_SAME_GPU]);
 
     smipc_gpu_pop_context();
     return can_launch;
@@ -66,7 +123,7 @@ bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout)
 
 void smipc_kernels_load_if_idle(smipc_gpu_context_t *context)
 {
-    if (context->module == NULL && context->module_error == CUDA_SUCCESS) {
+    if (is_load_due(context)) {
         (void)smipc_gpu_can_launch(context, context->idle_event_epoch == 0
                                                 ? smipc_tuning.kernel_wait_max
                                                 : smipc_tuning.idle_check_timeout);

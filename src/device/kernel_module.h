@@ -4,7 +4,8 @@
 
 #include "device/memory.h"
 
-/* Waits for the program's kernels the first time. The context must be current. */
+/* Waits for the program's kernels the first time. After a failure that can pass it tries again now
+ * and then. The context must be current. */
 bool smipc_kernels_load(smipc_gpu_context_t *context);
 /* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
 void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);

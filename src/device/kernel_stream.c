@@ -10,12 +10,30 @@ bool smipc_stream_create(CUstream *stream)
     int lowest = 0;
     int highest = 0;
 
-    if (!SMIPC_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest) ||
-        !SMIPC_CUDA(cuStreamCreateWithPriority, &created, CU_STREAM_NON_BLOCKING, highest)) {
+    if (!SMIPC_CUDA_TRY(cuCtxGetStreamPriorityRange, &lowest, &highest) ||
+        !SMIPC_CUDA_TRY(cuStreamCreateWithPriority, &created, CU_STREAM_NON_BLOCKING, highest)) {
         return false;
     }
     *stream = created;
     return true;
+}
+
+/* In halves the low one goes first, so that the word never stands too high. */
+CUresult smipc_stream_raise(const smipc_queue_t *queue, CUstream stream, CUdeviceptr flag,
+                            uint64_t value)
+{
+    if (queue->has_wide_writes) {
+        return smipc_cuda.cuStreamWriteValue64(stream, flag, value, CU_STREAM_WRITE_VALUE_DEFAULT);
+    }
+
+    const CUresult result = smipc_cuda.cuStreamWriteValue32(stream, flag, (uint32_t)value,
+                                                            CU_STREAM_WRITE_VALUE_DEFAULT);
+
+    return result != CUDA_SUCCESS || value >> 32 == 0
+               ? result
+               : smipc_cuda.cuStreamWriteValue32(stream, flag + sizeof(uint32_t),
+                                                 (uint32_t)(value >> 32),
+                                                 CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
 bool smipc_kernel_stream_open(smipc_queue_t *queue)
@@ -59,8 +77,7 @@ bool smipc_kernel_launch(smipc_gpu_context_t *context, smipc_queue_t *queue, smi
     void *arguments[] = {(void *)argument};
 
     smipc_owner_take(context);
-    return smipc_kernel_stream_open(queue) &&
-           SMIPC_CUDA(cuLaunchKernel, context->kernels[kernel],
+    return SMIPC_CUDA(cuLaunchKernel, context->kernels[kernel],
                       (unsigned)smipc_min(blocks, context->full_grid), 1, 1, threads, 1, 1, 0,
                       queue->kernels.handle, arguments, NULL);
 }
@@ -80,9 +97,11 @@ bool smipc_kernel_withdraw(smipc_gpu_context_t *context, smipc_batch_t *batch)
     queue->kernels.withdrawals++;
     return SMIPC_CUDA_TRY(cuStreamWaitValue32, queue->stream,
                           gate + offsetof(smipc_gate_t, running), 0, CU_STREAM_WAIT_VALUE_EQ) &&
-           SMIPC_CUDA_TRY(cuStreamWriteValue64, queue->stream,
-                          batch->flags_on_device + offsetof(smipc_batch_flags_t, withdrawn),
-                          batch->sequence, CU_STREAM_WRITE_VALUE_DEFAULT);
+           smipc_cuda_try(
+               smipc_stream_raise(queue, queue->stream,
+                                  batch->flags_on_device + offsetof(smipc_batch_flags_t, withdrawn),
+                                  batch->sequence),
+               "cuStreamWriteValue32 or cuStreamWriteValue64");
 }
 
 size_t smipc_kernels_stuck(smipc_queue_t *queue)

@@ -6,8 +6,11 @@
 
 #include "device/state.h"
 
-/* A non-blocking stream of the highest priority. False after an error has been reported. */
+/* A non-blocking stream of the highest priority. A full GPU may have no memory for one. */
 bool smipc_stream_create(CUstream *stream);
+/* Raises a 64-bit word behind all that is on the stream. */
+CUresult smipc_stream_raise(const smipc_queue_t *queue, CUstream stream, CUdeviceptr flag,
+                            uint64_t value);
 
 /* Creates the queue's, the first time. */
 bool smipc_kernel_stream_open(smipc_queue_t *queue);
@@ -17,7 +20,7 @@ CUdeviceptr smipc_kernel_gate(const smipc_gpu_context_t *context, const smipc_qu
 smipc_pass_t smipc_kernel_pass(const smipc_gpu_context_t *context, smipc_queue_t *queue);
 /* What a kernel does at the batch's end. */
 smipc_signal_t smipc_kernel_signal(const smipc_batch_t *batch);
-/* False after an error has been reported. */
+/* On the open stream. False after an error has been reported. */
 bool smipc_kernel_launch(smipc_gpu_context_t *context, smipc_queue_t *queue, smipc_kernel_t kernel,
                          uint64_t blocks, unsigned threads, const void *argument);
 

@@ -5,6 +5,10 @@
 
 #include <cuda.h>
 
+/* Before CUDA 13 the plain name gives all MIG instances of a GPU the same UUID. */
+#undef cuDeviceGetUuid
+#define cuDeviceGetUuid cuDeviceGetUuid_v2
+
 /* Who cannot do without a function. */
 typedef enum smipc_cuda_user {
     SMIPC_CUDA_ENGINE = 1,
@@ -31,7 +35,7 @@ typedef enum smipc_cuda_user {
     X(cuDevicePrimaryCtxRelease, ENGINE)                                                           \
     X(cuDevicePrimaryCtxRetain, BOTH)                                                              \
     X(cuDeviceTotalMem, TOOLS)                                                                     \
-    X(cuDriverGetVersion, TOOLS)                                                                   \
+    X(cuDriverGetVersion, BOTH)                                                                    \
     X(cuEventCreate, ENGINE)                                                                       \
     X(cuEventDestroy, ENGINE)                                                                      \
     X(cuEventQuery, ENGINE)                                                                        \
@@ -58,11 +62,11 @@ typedef enum smipc_cuda_user {
     X(cuMemExportToShareableHandle, ENGINE)                                                        \
     X(cuMemFree, BOTH)                                                                             \
     X(cuMemFreeAsync, TOOLS)                                                                       \
-    X(cuMemFreeHost, TOOLS)                                                                        \
+    X(cuMemFreeHost, BOTH)                                                                         \
     X(cuMemGetAccess, ENGINE)                                                                      \
     X(cuMemGetAllocationGranularity, TOOLS)                                                        \
     X(cuMemGetInfo, ENGINE)                                                                        \
-    X(cuMemHostAlloc, TOOLS)                                                                       \
+    X(cuMemHostAlloc, BOTH)                                                                        \
     X(cuMemHostGetDevicePointer, ENGINE)                                                           \
     X(cuMemHostRegister, BOTH)                                                                     \
     X(cuMemHostUnregister, BOTH)                                                                   \
@@ -91,14 +95,16 @@ typedef enum smipc_cuda_user {
     X(cuModuleUnload, ENGINE)                                                                      \
     X(cuPointerGetAttributes, ENGINE)                                                              \
     X(cuPointerSetAttribute, ENGINE)                                                               \
-    X(cuStreamCreate, TOOLS)                                                                       \
+    X(cuStreamCreate, BOTH)                                                                        \
     X(cuStreamCreateWithPriority, ENGINE)                                                          \
     X(cuStreamDestroy, ENGINE)                                                                     \
+    X(cuStreamIsCapturing, ENGINE)                                                                 \
     X(cuStreamQuery, ENGINE)                                                                       \
     X(cuStreamSynchronize, BOTH)                                                                   \
     X(cuStreamWaitValue32, ENGINE)                                                                 \
     X(cuStreamWriteValue32, ENGINE)                                                                \
-    X(cuStreamWriteValue64, ENGINE)
+    X(cuStreamWriteValue64, ENGINE)                                                                \
+    X(cuThreadExchangeStreamCaptureMode, ENGINE)
 
 typedef struct smipc_cuda {
 #define SMIPC_CUDA_POINTER(name, user) __typeof__(name) *(name);

@@ -20,7 +20,7 @@ typedef struct smipc_mailbox_end {
 bool smipc_mailbox_suits(const smipc_shape_t *one, const smipc_shape_t *other, size_t length);
 bool smipc_mailbox_fits(const smipc_batch_t *batch);
 
-/* The context must be current for these three, and idle for the first two. */
+/* The context must be current for these three. */
 smipc_mailbox_end_t *smipc_mailbox_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 void smipc_mailbox_close(smipc_mailbox_end_t *end);
 /* For the jobs from `first_job` on. The ones before must not need a kernel that has yet to start.

@@ -4,16 +4,20 @@
 
 #include "device/driver.h"
 
+#include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     START_BRK_FIELD = 47,
     KNOWN_ALLOCATIONS = 256,
+    KNOWN_HOST_PAGES = 4096,
     MAIN_STACK_DEPTH = 8 * SMIPC_MIB, /* no other thread's stack lies this close to the top */
 };
 
@@ -103,6 +107,8 @@ static bool means_no_memory(CUresult result)
            result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY;
 }
 
+static _Atomic bool is_driver_running;
+
 static CUresult ask_id(uint64_t address, uint64_t *id)
 {
     CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
@@ -112,6 +118,9 @@ static CUresult ask_id(uint64_t address, uint64_t *id)
 
     const CUresult result = smipc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
 
+    if (result == CUDA_SUCCESS && !atomic_load_explicit(&is_driver_running, memory_order_relaxed)) {
+        atomic_store_explicit(&is_driver_running, true, memory_order_relaxed);
+    }
     return means_no_memory(result) ? CUDA_SUCCESS : result;
 }
 
@@ -234,6 +243,49 @@ bool smipc_is_device_memory(const void *address)
     return known == NULL || (known->on_device && !known->memory.is_managed);
 }
 
+/* With an operation that does not exist, the system call only reads its argument. */
+static bool is_readable(uintptr_t address)
+{
+    const int saved = errno;
+    const bool has_faulted = syscall(SYS_rt_sigprocmask, -1, address - address % sizeof(uint64_t),
+                                     NULL, sizeof(uint64_t)) != 0 &&
+                             errno == EFAULT;
+
+    errno = saved;
+    return !has_faulted;
+}
+
+static uintptr_t *record_of(uintptr_t address)
+{
+    static uintptr_t host_pages[KNOWN_HOST_PAGES];
+
+    return &host_pages[address / SMIPC_GPU_PAGE % KNOWN_HOST_PAGES];
+}
+
+/* To the driver, freed device memory looks like host memory. GPU pages hold nothing else, so one
+ * look serves a whole page, until device memory is seen there. */
+static smipc_status_t check_host_start(uintptr_t address)
+{
+    uintptr_t *record = record_of(address);
+
+    if (!atomic_load_explicit(&is_driver_running, memory_order_relaxed) ||
+        __atomic_load_n(record, __ATOMIC_RELAXED) == address / SMIPC_GPU_PAGE) {
+        return SMIPC_OK;
+    }
+    if (!is_readable(address)) {
+        smipc_warn("no-such-memory", (void *)address);
+        return SMIPC_BAD_BUFFER;
+    }
+    __atomic_store_n(record, address / SMIPC_GPU_PAGE, __ATOMIC_RELAXED);
+    return SMIPC_OK;
+}
+
+static smipc_status_t report_overrun(uintptr_t limit, uintptr_t end)
+{
+    smipc_warn("overrun", (size_t)(end - limit), (void *)limit);
+    return SMIPC_BAD_BUFFER;
+}
+
 static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
                                     const smipc_gpu_memory_t *start)
 {
@@ -250,9 +302,29 @@ static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
          (end->device != start->device || (end->cu_context != NULL && start->cu_context != NULL &&
                                            end->cu_context != start->cu_context)))) {
         smipc_warn("mixed-memory");
-        return SMIPC_MIXED_MEMORY;
+        return SMIPC_BAD_BUFFER;
     }
     return SMIPC_OK;
+}
+
+/* For a device buffer that goes on beyond `limit`, where its allocation ends. Adjacent bytes may
+ * run into the next allocation, but not across a gap. */
+static smipc_status_t check_beyond(uintptr_t limit, bool is_sparse, const smipc_gpu_memory_t *start)
+{
+    const uintptr_t last_byte = start->end - 1;
+
+    while (limit <= last_byte) {
+        const known_t *known = query(is_sparse ? last_byte : limit);
+
+        if (known == NULL) {
+            return SMIPC_GPU_FAILED;
+        }
+        if (!known->on_device && !(is_sparse && is_readable(last_byte))) {
+            return report_overrun(limit, start->end);
+        }
+        limit = is_sparse ? start->end : known->limit;
+    }
+    return check_far_end(last_byte, true, start);
 }
 
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
@@ -267,7 +339,13 @@ smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool i
         if (known == NULL) {
             return SMIPC_GPU_FAILED;
         }
+        if (!known->on_device && check_host_start(lowest) != SMIPC_OK) {
+            return SMIPC_BAD_BUFFER;
+        }
         if (known->on_device) {
+            if (__atomic_load_n(record_of(lowest), __ATOMIC_RELAXED) == lowest / SMIPC_GPU_PAGE) {
+                __atomic_store_n(record_of(lowest), 0, __ATOMIC_RELAXED);
+            }
             *on_device = true;
             *memory = known->memory;
             memory->end = highest;
@@ -278,7 +356,7 @@ smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool i
             memory->is_exceeded = memory->may_be_on_host = true;
             memory->sharing = SMIPC_SHARED_NOT;
             memory->is_ordered = false;
-            return check_far_end(highest - 1, true, memory);
+            return check_beyond(known->limit, is_sparse, memory);
         }
     }
     return is_sparse && highest - lowest > plausible_host_span

@@ -6,6 +6,10 @@
 
 typedef struct smipc_gpu_context smipc_gpu_context_t;
 
+enum {
+    SMIPC_GPU_PAGE = 2 * SMIPC_MIB
+};
+
 /* How another process can map an allocation. */
 typedef enum smipc_sharing {
     SMIPC_SHARED_NOT,

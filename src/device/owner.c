@@ -3,6 +3,7 @@
 #include "device/owner.h"
 
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/state.h"
 #include "util/tuning.h"
 

@@ -10,7 +10,7 @@
 #include "util/tuning.h"
 
 enum {
-    PROOF_PAGE = 2 * SMIPC_MIB, /* a smaller one would keep a block of the program's alive */
+    PROOF_PAGE = SMIPC_GPU_PAGE, /* a smaller one would keep a block of the program's alive */
     SAMPLE_WORDS = 16,
     SAMPLE_SIZE = SAMPLE_WORDS * sizeof(uint64_t),
     /* Places in a page: two for its owner, and then one for each local rank. */
@@ -106,7 +106,8 @@ static bool copy_by_kernel(smipc_gpu_context_t *context, CUdeviceptr to, CUdevic
         {{0, SAMPLE_SIZE, from, to}}};
     CUresult result = CUDA_ERROR_NOT_READY;
 
-    if (smipc_kernel_launch(context, queue, smipc_copy_few_ranges_kernel, 1, SMIPC_BLOCK_THREADS,
+    if (smipc_kernel_stream_open(queue) &&
+        smipc_kernel_launch(context, queue, smipc_copy_few_ranges_kernel, 1, SMIPC_BLOCK_THREADS,
                             &list)) {
         const uint64_t deadline = smipc_now() + smipc_tuning.kernel_wait_max;
 

@@ -20,18 +20,25 @@
 static UCS_LIST_HEAD(ended); /* copies whose owners have yet to hear of it */
 static size_t copies_in_flight;
 
-void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route)
+void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route, bool has_wide_writes)
 {
     queue->route = route;
+    queue->has_wide_writes = has_wide_writes;
     ucs_list_head_init(&queue->launched);
     ucs_list_head_init(&queue->spare);
     ucs_list_head_init(&queue->failed);
 }
 
+/* The legacy stream waits for the program's kernels, but needs no memory of a full GPU. */
 bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
-    if (queue->stream == NULL && smipc_gpu_push_context(context)) {
-        (void)smipc_stream_create(&queue->stream);
+    const bool is_makeshift =
+        queue->stream == CU_STREAM_LEGACY && !smipc_list_has_items(&queue->launched);
+
+    if ((queue->stream == NULL || is_makeshift) && smipc_gpu_push_context(context)) {
+        if (!smipc_stream_create(&queue->stream)) {
+            queue->stream = CU_STREAM_LEGACY;
+        }
         smipc_gpu_pop_context();
     }
     return queue->stream != NULL;
@@ -45,7 +52,7 @@ static void free_batch(smipc_batch_t *batch)
 
 static smipc_batch_t *create_batch(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
-    if (!smipc_queue_open(context, queue) || !smipc_gpu_push_context(context)) {
+    if (!smipc_gpu_push_context(context)) {
         return NULL;
     }
 
@@ -68,33 +75,18 @@ static smipc_batch_t *create_batch(smipc_gpu_context_t *context, smipc_queue_t *
 
 static smipc_batch_t *next_batch(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
-    if (queue->next_batch == NULL && smipc_context_is_usable(context)) {
+    if (queue->next_batch == NULL && smipc_context_is_usable(context) &&
+        smipc_queue_open(context, queue)) {
         queue->next_batch = smipc_list_has_items(&queue->spare)
                                 ? ucs_list_extract_head(&queue->spare, smipc_batch_t, link)
                                 : create_batch(context, queue);
         if (queue->next_batch != NULL) {
             queue->next_batch->sequence = ++queue->last_sequence;
+            queue->next_batch->count = queue->next_batch->bytes = 0;
             ucs_list_head_init(&queue->next_batch->copies);
         }
     }
     return queue->next_batch;
-}
-
-void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
-                        bool is_described)
-{
-    smipc_batch_t *batch = is_described ? next_batch(context, &context->queues[route]) : NULL;
-
-    copies_in_flight++;
-    if (batch != NULL) {
-        copy->status = SMIPC_OK;
-        copy->flag = batch->flags_chunk->address;
-        copy->sequence = batch->sequence;
-        ucs_list_add_tail(&batch->copies, &copy->link);
-    } else {
-        copy->status = SMIPC_GPU_FAILED;
-        ucs_list_add_tail(&ended, &copy->link);
-    }
 }
 
 static bool has_reached(const _Atomic uint64_t *flag, const smipc_batch_t *batch)
@@ -160,7 +152,7 @@ void smipc_queue_close(smipc_queue_t *queue)
     if (queue->kernels.handle != NULL) {
         SMIPC_CUDA_TRY(cuStreamDestroy, queue->kernels.handle);
     }
-    if (queue->stream != NULL) {
+    if (queue->stream != NULL && queue->stream != CU_STREAM_LEGACY) {
         SMIPC_CUDA_TRY(cuStreamDestroy, queue->stream);
     }
 }
@@ -253,6 +245,31 @@ static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t 
     smipc_gpu_pop_context();
     smipc_owner_hand_over_if_due(context);
     queue->next_health_check = now + smipc_tuning.health_check_interval;
+}
+
+void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
+                        bool is_described)
+{
+    smipc_batch_t *batch = is_described ? next_batch(context, &context->queues[route]) : NULL;
+
+    copies_in_flight++;
+    if (batch != NULL) {
+        copy->status = SMIPC_OK;
+        copy->flag = batch->flags_chunk->address;
+        copy->sequence = batch->sequence;
+        ucs_list_add_tail(&batch->copies, &copy->link);
+        batch->count++;
+        batch->bytes += copy->length;
+        /* The GPU can be at work while the rest of a long burst is taken in. */
+        if (batch->bytes >= smipc_tuning.early_launch_size &&
+            batch->count >= smipc_tuning.burst_length &&
+            !smipc_list_has_items(&batch->queue->launched)) {
+            launch(context, batch->queue, smipc_gpu_clock());
+        }
+    } else {
+        copy->status = SMIPC_GPU_FAILED;
+        ucs_list_add_tail(&ended, &copy->link);
+    }
 }
 
 /* Moves an overdue batch from its kernels to another engine, in two steps. */

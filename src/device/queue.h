@@ -4,7 +4,7 @@
 
 #include "device/state.h"
 
-void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route);
+void smipc_queue_init(smipc_queue_t *queue, smipc_route_t route, bool has_wide_writes);
 /* Creates the stream, the first time. False after an error has been reported. */
 bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 /* Adds a copy to the route's next batch. It fails unless `is_described`. */

@@ -187,7 +187,7 @@ bool smipc_shareable_map(smipc_gpu_context_t *context, smipc_import_t *import,
 void smipc_shareable_unmap(smipc_import_t *import)
 {
     if (import->allocation.sharing == SMIPC_SHARED_BY_HANDLE) {
-        SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at);
+        SMIPC_CUDA_BLOCKING(SMIPC_CUDA_TRY(cuIpcCloseMemHandle, import->mapped_at));
     } else if (import->allocation.sharing == SMIPC_SHARED_BY_VMM) {
         unmap_parts(import->mapped_at, import->allocation.size, import->allocation.size);
     } else {

@@ -35,6 +35,8 @@ typedef struct smipc_batch {
     ucs_list_link_t link;
     struct smipc_queue *queue;
     ucs_list_link_t copies;
+    size_t count;
+    size_t bytes;
     uint64_t sequence;
     smipc_chunk_t *flags_chunk;
     const smipc_batch_flags_t *flags;
@@ -58,6 +60,7 @@ typedef struct smipc_queue {
     smipc_route_t route;
     CUstream stream; /* for everything but kernels */
     smipc_kernel_stream_t kernels;
+    bool has_wide_writes; /* the GPU's streams can write 64 bits at once */
     uint64_t last_sequence;
     uint64_t next_health_check;
     smipc_chunk_t *detour_chunk; /* pinned memory for copies that avoid the compute units */
@@ -76,6 +79,11 @@ typedef struct smipc_bounce {
     size_t block_count;
     uint64_t last_use;
 } smipc_bounce_t;
+
+typedef struct smipc_garbage {
+    CUdeviceptr memory;
+    bool is_on_host;
+} smipc_garbage_t;
 
 struct smipc_gpu_context {
     struct smipc_gpu_context *next;
@@ -97,6 +105,7 @@ struct smipc_gpu_context {
     unsigned pushes_in_a_row;
     double detour_debt; /* nanoseconds spent avoiding a switch since the owner last changed */
 
+    CUstream follower; /* a blocking stream, which therefore follows the default one; or NULL */
     CUevent idle_event;
     uint64_t idle_event_epoch; /* the compute epoch in which it was recorded; 0 if never */
     uint64_t idle_epoch;       /* the last one known to have no work running */
@@ -104,7 +113,9 @@ struct smipc_gpu_context {
     CUmodule module;
     CUfunction kernels[SMIPC_KERNEL_COUNT];
     CUdeviceptr gates;
-    CUresult module_error;
+    CUresult module_error;   /* of the last try */
+    uint64_t retry_load_at;  /* after such an error ... */
+    uint64_t retry_interval; /* ... which doubles each time */
     uint64_t unloaded_debt;  /* nanoseconds of detours for want of the module ... */
     uint64_t next_load_wait; /* ... and at how many to wait as long for an idle context */
 
@@ -115,7 +126,7 @@ struct smipc_gpu_context {
     CUdeviceptr proof_page; /* where it and the peers do that */
     smipc_chunk_t *proof_record;
     smipc_bounce_t bounce;
-    CUdeviceptr *garbage; /* waits to be freed until that would not block */
+    smipc_garbage_t *garbage; /* waits to be freed until that would not block */
     size_t garbage_count;
 };
 

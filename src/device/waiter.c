@@ -8,7 +8,6 @@
 #include "device/owner.h"
 #include "util/assert.h"
 #include "util/counters.h"
-#include "util/runtime.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -128,22 +127,17 @@ static CUresult launch(uint64_t first_job)
 /* Another thread's cudaDeviceSynchronize would wait for a kernel that this one keeps alive. */
 static bool is_allowed(const smipc_gpu_context_t *context)
 {
-    return smipc_settings.waiting_kernel >=
-               (smipc_runtime.is_single_threaded ? SMIPC_WAIT_IF_ALONE : SMIPC_WAIT_ALWAYS) &&
+    return smipc_thread_level_allows(smipc_settings.waiting_kernel) &&
            context->allows_lingering_kernels && context->gates != 0 &&
            !smipc_owner_takes_turns(context);
 }
 
-/* Making the graph allocates, so it is left until no kernel runs. Each look costs microseconds. */
+/* On a full GPU the graph cannot be made, and each try costs microseconds. */
 static bool has_mailbox(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
-    if (queue->mailbox == NULL) {
-        const uint64_t tries = ++queue->mailbox_tries;
-
-        if (((tries & (tries - 1)) == 0 || tries % (smipc_tuning.waiter_backoff_max + 1) == 0) &&
-            smipc_context_is_idle(context, smipc_tuning.idle_check_timeout)) {
-            queue->mailbox = smipc_mailbox_open(context, queue);
-        }
+    if (queue->mailbox == NULL &&
+        queue->mailbox_tries++ % (smipc_tuning.waiter_backoff_max + 1) == 0) {
+        queue->mailbox = smipc_mailbox_open(context, queue);
     }
     return queue->mailbox != NULL;
 }
@@ -166,12 +160,12 @@ void smipc_waiter_observe(smipc_gpu_context_t *context, const smipc_batch_t *bat
 
 static size_t copies_launched(const smipc_queue_t *queue)
 {
-    smipc_batch_t *batch = NULL;
+    const smipc_batch_t *batch = NULL;
     size_t count = 0;
 
     ucs_list_for_each(batch, &queue->launched, link)
     {
-        count += ucs_list_length(&batch->copies);
+        count += batch->count;
     }
     return count;
 }
@@ -201,7 +195,7 @@ bool smipc_waiter_post(smipc_gpu_context_t *context, smipc_batch_t *batch)
 
     (void)context;
     smipc_mailbox_post(mailbox, batch);
-    smipc_counters.waiter_copies += ucs_list_length(&batch->copies);
+    smipc_counters.waiter_copies += batch->count;
     rank.has_served = true;
     /* If the last kernel has taken the job after all, its successor will know. */
     if ((mailbox->ticket == 0 || smipc_mailbox_has_closed(mailbox)) &&

@@ -171,3 +171,38 @@ smipc_shape_t smipc_layout_repeat(const smipc_layout_t *layout, size_t count)
     }
     return shape;
 }
+
+/* Steps into the repetition that holds the series' byte, of those that make up `bytes`. */
+static void descend(smipc_series_t *series, smipc_level_t repeat, uint64_t bytes)
+{
+    series->displacement += (int64_t)(series->offset / repeat.unit) * repeat.stride;
+    series->bytes_left = bytes - series->offset;
+    series->offset %= repeat.unit;
+    series->block = repeat;
+}
+
+smipc_series_t smipc_shape_locate(const smipc_shape_t *shape, const smipc_node_t *nodes,
+                                  uint64_t position)
+{
+    smipc_series_t series = {0, position, {UINT64_MAX, 0}, UINT64_MAX};
+    uint64_t first = shape->first_root;
+
+    for (uint32_t depth = 0; depth < shape->levels; depth++) {
+        descend(&series, shape->level[depth], series.block.unit);
+    }
+    for (uint32_t count = shape->roots; count > 0;) {
+        for (; count > 1; count -= count / 2) {
+            first += nodes[first + count / 2].start <= series.offset ? count / 2 : 0;
+        }
+
+        const smipc_node_t *node = &nodes[first];
+
+        series.displacement += node->displacement;
+        series.offset -= node->start;
+        descend(&series, node->repeat, node->bytes);
+        first = node->first_child;
+        count = node->children;
+    }
+    series.displacement += (int64_t)series.offset;
+    return series;
+}

@@ -50,6 +50,17 @@ static inline bool smipc_shape_is_contiguous(const smipc_shape_t *shape)
     return shape->levels == 0 && shape->roots == 0;
 }
 
+/* The evenly spaced blocks among which a packed position lies. */
+typedef struct smipc_series {
+    int64_t displacement; /* of the byte at that position */
+    uint64_t offset;      /* of that byte in its block */
+    smipc_level_t block;
+    uint64_t bytes_left; /* in the series, from that byte on */
+} smipc_series_t;
+
+smipc_series_t smipc_shape_locate(const smipc_shape_t *shape, const smipc_node_t *nodes,
+                                  uint64_t position);
+
 /* Copy the packed bytes [position, position + length) out of or into host memory at `origin`. */
 void smipc_shape_pack(const smipc_shape_t *shape, const smipc_node_t *nodes, uintptr_t origin,
                       size_t position, size_t length, void *packed);

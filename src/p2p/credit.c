@@ -9,7 +9,7 @@ static void on_credit(const smipc_arrival_t *arrival)
     smipc_peer_t *peer = smipc_peer_of(arrival);
 
     peer->credit += smipc_control_value(arrival);
-    SMIPC_ASSERT(peer->credit <= smipc_settings.unexpected_limit);
+    SMIPC_ASSERT(!smipc_settings.has_hard_limit || peer->credit <= smipc_settings.unexpected_limit);
 }
 
 void smipc_credit_start(void)

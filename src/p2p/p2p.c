@@ -5,11 +5,13 @@
 #include "p2p/credit.h"
 #include "p2p/fragment.h"
 #include "p2p/pipeline.h"
+#include "p2p/protocols/staged.h"
 #include "p2p/protocols/table.h"
 #include "p2p/reassembly.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
+#include "p2p/stall.h"
 
 static smipc_endpoint_t *endpoint_of(smipc_name_t name)
 {
@@ -36,6 +38,7 @@ void smipc_p2p_start(void)
     smipc_reassembly_start();
     smipc_fragments_start();
     smipc_credit_start();
+    smipc_stall_start();
     smipc_sharing_start();
     smipc_protocols_start();
 }
@@ -45,6 +48,8 @@ int smipc_p2p_progress(void)
     int events = smipc_sharing_progress();
 
     events += smipc_rendezvous_progress();
+    smipc_stall_progress();
+    events += smipc_staged_progress();
     return events + smipc_pipeline_progress();
 }
 
@@ -65,6 +70,7 @@ void smipc_p2p_stop(void)
     smipc_pipeline_stop();
     smipc_fragments_stop();
     smipc_transfers_stop();
+    smipc_stall_stop();
     smipc_peers_stop();
     ucs_list_head_init(&smipc_completed_requests);
 }

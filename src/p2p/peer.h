@@ -19,6 +19,10 @@ typedef struct smipc_peer {
     size_t credit;   /* eager bytes that it will still take from us */
     size_t consumed; /* its eager bytes that we have received but not credited yet */
 
+    unsigned stalls_announced; /* to it and unanswered, counting up to 2 */
+    uint64_t stalled_for;      /* our time in MPI since we last took one of its messages */
+    size_t extra_credit;       /* that we have given it */
+
     smipc_chunk_t *next_slot; /* announced one RTS ahead, for it to prefetch */
 
     ucs_list_link_t pipeline; /* the sends that go to it in fragments */
@@ -26,8 +30,8 @@ typedef struct smipc_peer {
     size_t staged_bytes; /* these two: in fragments on their way to it */
     size_t bounced_bytes;
     bool refuses_bounce;
-    bool refuses_reads;                /* of fragments from this process's host memory */
-    bool receives_on_host;             /* so said its last CTS for a device message */
+    bool refuses_reads;    /* of fragments from this process's host memory */
+    bool wants_eager_data; /* for device messages: its last CTS named host memory, or is overdue */
     smipc_permission_t single_copy[2]; /* reading, writing */
 
     bool has_unfenced_revocations;

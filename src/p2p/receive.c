@@ -5,14 +5,30 @@
 #include "p2p/credit.h"
 #include "p2p/delivery.h"
 #include "p2p/rendezvous.h"
+#include "p2p/slot.h"
+#include "shm/segment.h"
 #include "util/tuning.h"
 
 /* An arrival that no receive was posted for, with its own copy of header and data. */
 struct smipc_message {
     smipc_unexpected_t match;
     smipc_arrival_t arrival;
+    struct fetch *fetch; /* NULL unless it is an RTS that has been answered without a receive */
     uint64_t storage[];
 };
+
+/* A receive of smipc's own, which turns an unexpected RTS into an eager message. */
+typedef struct fetch {
+    ucs_list_link_t link; /* until that has happened */
+    smipc_message_t *message;
+    smipc_request_t request;
+    bool is_taken;           /* meanwhile, the message has been matched ... */
+    smipc_request_t *wanter; /* ... by this held request, or discarded */
+    smipc_envelope_t envelope;
+    char data[];
+} fetch_t;
+
+static UCS_LIST_HEAD(fetches);
 
 uint8_t smipc_eager_type;
 uint8_t smipc_rts_type;
@@ -37,6 +53,7 @@ static void accept(smipc_request_t *request, const smipc_arrival_t *arrival, boo
     const size_t length = message_length(arrival);
 
     if (request != NULL) {
+        smipc_peer_of(arrival)->stalled_for = 0;
         request->match.source = envelope->source;
         request->match.tag = envelope->tag;
         if (request->status == SMIPC_OK && (envelope->header.flags & SMIPC_FAILED) != 0) {
@@ -50,11 +67,20 @@ static void accept(smipc_request_t *request, const smipc_arrival_t *arrival, boo
         smipc_rendezvous_accept(request, arrival, is_in_progress);
     } else if (request != NULL) {
         smipc_deliver_bytes(request, 0, request->received, arrival->data);
-        smipc_peer_count(smipc_peer_of(arrival), false, SMIPC_PATH_EAGER, request->received);
+        if ((envelope->header.flags & SMIPC_BUFFERABLE) == 0) { /* else its fetch has counted */
+            smipc_peer_count(smipc_peer_of(arrival), false, SMIPC_PATH_EAGER, request->received);
+        }
     }
     if ((envelope->header.flags & SMIPC_CHARGED) != 0) {
         smipc_credit_return(smipc_peer_of(arrival), length);
     }
+}
+
+static void count_unexpected(size_t length)
+{
+    unexpected_bytes += smipc_credit_cost(length);
+    smipc_counters.unexpected_bytes_peak =
+        smipc_max(smipc_counters.unexpected_bytes_peak, unexpected_bytes);
 }
 
 static void keep_unexpected(smipc_comm_t *comm, const smipc_arrival_t *arrival)
@@ -63,13 +89,12 @@ static void keep_unexpected(smipc_comm_t *comm, const smipc_arrival_t *arrival)
     smipc_message_t *message = smipc_allocate(sizeof(*message) + smipc_arrival_size(arrival));
 
     smipc_arrival_save(arrival, &message->arrival, message->storage);
+    message->fetch = NULL;
     message->match.source = envelope->source;
     message->match.tag = envelope->tag;
     smipc_match_keep(&comm->matcher, &message->match);
     if (is_eager(arrival)) {
-        unexpected_bytes += smipc_credit_cost(arrival->length);
-        smipc_counters.unexpected_bytes_peak =
-            smipc_max(smipc_counters.unexpected_bytes_peak, unexpected_bytes);
+        count_unexpected(arrival->length);
     }
 }
 
@@ -77,9 +102,106 @@ static void accept_unexpected(smipc_request_t *request, smipc_message_t *message
 {
     if (is_eager(&message->arrival)) {
         unexpected_bytes -= smipc_credit_cost(message->arrival.length);
+    } else if (message->fetch != NULL) {
+        message->fetch->is_taken = true;
+        message->fetch->wanter = request;
+        if (request != NULL) {
+            smipc_request_hold(request);
+        }
+        return;
     }
     accept(request, &message->arrival, false);
+    free(message->fetch);
     free(message);
+}
+
+/* A small device message has an RTS even if its data has followed. */
+static bool is_starved(const smipc_message_t *message)
+{
+    const smipc_rts_t *rts = (const smipc_rts_t *)message->arrival.header;
+
+    return message->fetch == NULL && (rts->envelope.header.flags & SMIPC_BUFFERABLE) != 0 &&
+           (rts->slot == 0 || smipc_slot_state(smipc_segment_at(rts->slot)) == SMIPC_SLOT_OPEN);
+}
+
+static void start_fetch(smipc_message_t *message)
+{
+    const size_t length = message_length(&message->arrival);
+    fetch_t *fetch = smipc_allocate(sizeof(*fetch) + length);
+
+    *fetch = (fetch_t){.message = message,
+                       .request.buffer = smipc_host_buffer(fetch->data, length),
+                       .envelope = *(const smipc_envelope_t *)message->arrival.header};
+    message->fetch = fetch;
+    ucs_list_add_tail(&fetches, &fetch->link);
+    smipc_request_init(&fetch->request); /* that hold stays, so it is never reported */
+    accept(&fetch->request, &message->arrival, false);
+}
+
+bool smipc_find_starved_sends(const smipc_peer_t *peer, bool should_fetch)
+{
+    smipc_unexpected_t *unexpected = NULL;
+    size_t cursor = 0;
+    bool is_found = false;
+
+    for (smipc_comm_t *comm; (comm = smipc_comm_next(&cursor)) != NULL;) {
+        ucs_list_for_each(unexpected, &comm->matcher.arrivals, by_arrival)
+        {
+            smipc_message_t *message = (smipc_message_t *)unexpected;
+
+            if (message->arrival.endpoint == &peer->endpoint && is_starved(message)) {
+                is_found = true;
+                if (should_fetch) {
+                    start_fetch(message);
+                }
+            }
+        }
+    }
+    return is_found;
+}
+
+static void finish_fetch(fetch_t *fetch)
+{
+    smipc_message_t *message = fetch->message;
+    smipc_request_t *wanter = fetch->wanter;
+    const uint8_t failure = fetch->request.status != SMIPC_OK ? SMIPC_FAILED : 0;
+
+    fetch->envelope.header =
+        (smipc_header_t){smipc_eager_type, SMIPC_BUFFERABLE | failure, sizeof(fetch->envelope)};
+    message->arrival = (smipc_arrival_t){message->arrival.endpoint, &fetch->envelope.header,
+                                         fetch->data, fetch->request.buffer.length, NULL};
+    count_unexpected(message->arrival.length);
+    if (fetch->is_taken) {
+        accept_unexpected(wanter, message);
+    }
+    if (wanter != NULL) {
+        smipc_request_release(wanter, SMIPC_OK);
+    }
+}
+
+bool smipc_finish_fetches(void)
+{
+    fetch_t *fetch = NULL;
+    fetch_t *next = NULL;
+
+    ucs_list_for_each_safe(fetch, next, &fetches, link)
+    {
+        if (fetch->request.holds == 1) {
+            ucs_list_del(&fetch->link);
+            finish_fetch(fetch);
+        }
+    }
+    return smipc_list_has_items(&fetches);
+}
+
+void smipc_drop_fetches(void)
+{
+    while (smipc_list_has_items(&fetches)) {
+        fetch_t *fetch = ucs_list_extract_head(&fetches, fetch_t, link);
+
+        free(fetch->message);
+        free(fetch);
+    }
 }
 
 static void match(const smipc_arrival_t *arrival)

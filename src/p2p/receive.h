@@ -26,4 +26,12 @@ bool smipc_p2p_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);
 /* Discards every message that nobody has received, which releases its sender. */
 void smipc_discard_unexpected(smipc_comm_t *comm);
 
+/* Has the peer sends that wait for their receives only for want of credit? Fetching takes their
+ * data in, to be received later. */
+bool smipc_find_starved_sends(const smipc_peer_t *peer, bool should_fetch);
+/* True while some are still under way. */
+bool smipc_finish_fetches(void);
+/* At the very end, when their messages have been discarded and their transfers are gone. */
+void smipc_drop_fetches(void);
+
 #endif

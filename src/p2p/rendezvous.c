@@ -60,6 +60,10 @@ void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,
     }
     rts.envelope.header.size =
         (uint16_t)(offsetof(smipc_rts_t, descriptor) + describe(transfer, &rts.descriptor));
+    if (!is_synchronous && transfer->protocol != NULL &&
+        transfer->protocol->kind == SMIPC_PROTOCOL_BUFFERED) {
+        rts.envelope.header.flags |= SMIPC_BUFFERABLE;
+    }
     if (transfer->protocol != NULL && transfer->protocol->send_rts != NULL) {
         transfer->protocol->send_rts(transfer, &rts.envelope.header);
     } else {
@@ -183,7 +187,7 @@ static void on_cts(const smipc_arrival_t *arrival)
     SMIPC_ASSERT(cts->descriptor.length <= transfer->length);
     transfer->has_cts = true;
     if ((transfer->flags & SMIPC_ON_DEVICE) != 0 && cts->descriptor.length != 0) {
-        transfer->peer->receives_on_host = (cts->descriptor.flags & SMIPC_ON_DEVICE) == 0;
+        transfer->peer->wants_eager_data = (cts->descriptor.flags & SMIPC_ON_DEVICE) == 0;
     }
     if (transfer->stage != SMIPC_TRANSFER_FINISHED) {
         memcpy(&transfer->theirs, &cts->descriptor, smipc_rndv_descriptor_size(&cts->descriptor));

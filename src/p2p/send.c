@@ -5,6 +5,7 @@
 #include "p2p/credit.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
+#include "p2p/stall.h"
 
 static smipc_envelope_t envelope_for(const smipc_destination_t *destination, uint8_t type,
                                      uint8_t flags)
@@ -59,8 +60,13 @@ void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destina
                             &(smipc_payload_t){buffer, 0, buffer->length, SMIPC_SEND_EAGER,
                                                smipc_request_payload_done, request});
     } else {
-        const smipc_envelope_t rts = envelope_for(destination, smipc_rts_type, 0);
+        const bool lacks_credit = !is_synchronous && is_within_eager_limit(peer, buffer);
+        const smipc_envelope_t rts =
+            envelope_for(destination, smipc_rts_type, lacks_credit ? SMIPC_BUFFERABLE : 0);
 
+        if (lacks_credit) {
+            smipc_stall_announce(peer);
+        }
         smipc_rendezvous_send(request, peer, &rts, is_synchronous);
     }
 }

@@ -8,8 +8,9 @@
 
 /* Header flags, beside SMIPC_FAILED. */
 enum {
-    SMIPC_CHARGED = 2,   /* counts against the sender's eager credit */
-    SMIPC_TRANSIENT = 4, /* the failure need not recur */
+    SMIPC_CHARGED = 2,    /* counts against the sender's eager credit */
+    SMIPC_TRANSIENT = 4,  /* the failure need not recur */
+    SMIPC_BUFFERABLE = 8, /* the RTS of a send that, given credit, would not wait for its receive */
 };
 
 typedef struct smipc_envelope {

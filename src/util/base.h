@@ -21,7 +21,7 @@ enum {
 typedef enum smipc_status {
     SMIPC_OK,
     SMIPC_TRUNCATED,
-    SMIPC_MIXED_MEMORY, /* one datatype covers both host and device memory */
+    SMIPC_BAD_BUFFER, /* freed, overrun, or of both host and device memory */
     SMIPC_GPU_FAILED,
     SMIPC_PEER_FAILED,
 } smipc_status_t;

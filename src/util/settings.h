@@ -2,8 +2,7 @@
 #ifndef SMIPC_UTIL_SETTINGS_H
 #define SMIPC_UTIL_SETTINGS_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "util/runtime.h"
 
 /* The bits of `lanes`. */
 enum {
@@ -19,10 +18,10 @@ enum {
     SMIPC_VERBOSE_CHOICES = 3
 };
 
-/* The values of `waiting_kernel`, beside 0. */
+/* The values of `waiting_kernel` and `whole_context`, beside 0. */
 enum {
-    SMIPC_WAIT_IF_ALONE = 1,
-    SMIPC_WAIT_ALWAYS = 2
+    SMIPC_IF_SINGLE_THREADED = 1,
+    SMIPC_ALWAYS = 2
 };
 
 typedef struct smipc_settings {
@@ -36,7 +35,9 @@ typedef struct smipc_settings {
     size_t ipc_cache_bytes;
     size_t ipc_min_uses;
     size_t waiting_kernel;
+    size_t whole_context;
     size_t verbose;
+    bool has_hard_limit; /* the user has set unexpected_limit */
     bool single_copy;
     bool ipc_cache;
     bool managed_on_cpu;
@@ -46,5 +47,10 @@ typedef struct smipc_settings {
 } smipc_settings_t;
 
 extern smipc_settings_t smipc_settings;
+
+static inline bool smipc_thread_level_allows(size_t setting)
+{
+    return setting >= (smipc_runtime.is_single_threaded ? SMIPC_IF_SINGLE_THREADED : SMIPC_ALWAYS);
+}
 
 #endif

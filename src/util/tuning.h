@@ -44,6 +44,8 @@
     X(ucx_close_timeout, TIME, 10 * S, S, HOUR,                                                    \
       "wait in MPI_Finalize for a connection to close; another job may be computing")              \
     /* Protocols */                                                                                \
+    X(stall_timeout, TIME, 500 * MS, MS, HOUR,                                                     \
+      "time in MPI without a message taken from a rank that is out of credit, before it gets more") \
     X(copy_budget, BYTES, MIB, KIB, GIB,                                                           \
       "host data copied in one progress call, after which the rings are served again")             \
     X(single_copy_piece_min, BYTES, 16 * KIB, 4 * KIB, GIB,                                        \
@@ -116,6 +118,8 @@
       "pinned memory through which DMA copies within a GPU")                                       \
     X(blocks_per_multiprocessor, COUNT, 8, 1, 64,                                                  \
       "largest grid of a kernel; eight blocks of 256 threads fill a multiprocessor")               \
+    X(early_launch_size, BYTES, 24 * MIB, 0, 1024 * GIB,                                           \
+      "a burst that holds this much is launched before its end; the copy outlasts a launch")       \
     X(kernel_wait_max, TIME, 10 * MS, 0, S,                                                        \
       "longest wait for the program's kernels before a copy; they may be waiting for the message") \
     X(kernel_start_timeout, TIME, 50 * US, 0, S,                                                   \
@@ -124,6 +128,13 @@
       "where DMA would take longer than that, the wait grows by this many times the difference")   \
     X(idle_check_timeout, TIME, 30 * US, 0, S,                                                     \
       "wait for an event to show an idle context, where the work can also be done later")          \
+    X(blocked_warning, TIME, 10 * S, MS, HOUR,                                                     \
+      "wait for kernels that smipc could not see, before it says so")                              \
+    X(slow_wait_warning, TIME, S, 0, HOUR,                                                         \
+      "all the waits for the default stream, before smipc says how to avoid them")                 \
+    X(module_retry_min, TIME, 10 * MS, 0, HOUR,                                                    \
+      "wait before kernels that did not load are tried again; it doubles each time")               \
+    X(module_retry_max, TIME, S, 0, HOUR, "the longest such wait, for a cause that can pass")      \
     X(health_check_interval, TIME, MS, 0, S,                                                       \
       "how often a batch in flight is checked for a fault, which never raises its flag")           \
     /* The waiting kernel */                                                                       \

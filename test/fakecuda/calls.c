@@ -28,6 +28,7 @@ static struct fake_function *functions[MAX_FUNCTIONS];
 static size_t function_count;
 static struct failure_rule rules[MAX_RULES];
 static size_t rule_count;
+static bool is_suspended;
 static bool spare_executable;
 static struct fake_range executable_code;
 
@@ -115,6 +116,13 @@ void fakecuda_fail(const char *text)
     pthread_mutex_unlock(&fake_lock);
 }
 
+void fakecuda_suspend_failures(bool suspend)
+{
+    pthread_mutex_lock(&fake_lock);
+    is_suspended = suspend;
+    pthread_mutex_unlock(&fake_lock);
+}
+
 /* The executable is the first object that the loader lists. */
 static int find_executable_code(struct dl_phdr_info *object, size_t size, void *unused)
 {
@@ -172,8 +180,8 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
     }
     fake_descriptors_reap();
     const bool from_library = (uintptr_t)caller - executable_code.address >= executable_code.size;
-    function->library_calls += from_library;
-    if (from_library || !spare_executable) {
+    function->library_calls += from_library && !is_suspended;
+    if (!is_suspended && (from_library || !spare_executable)) {
         const CUresult failure = injected_failure(function->name);
         if (failure != CUDA_SUCCESS) {
             return failure;
@@ -182,7 +190,9 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
     if (need != FAKE_NEED_NOTHING && fake_driver_state != CUDA_SUCCESS) {
         return fake_driver_state;
     }
-    return need == FAKE_NEED_CONTEXT ? fake_context_state(fake_context()) : CUDA_SUCCESS;
+    const CUresult result = fake_capture_check_call(function->name);
+    return result == CUDA_SUCCESS && need == FAKE_NEED_CONTEXT ? fake_context_state(fake_context())
+                                                               : result;
 }
 
 void fake_leave(const CUresult *entry)

@@ -100,10 +100,20 @@ CUresult cuInit(unsigned flags)
     return CUDA_SUCCESS;
 }
 
+int fake_driver_version(void)
+{
+    return (int)fake_setting("FAKECUDA_VERSION", CUDA_VERSION > 12050 ? CUDA_VERSION : 12050);
+}
+
+bool fake_has_wide_stream_operations(void)
+{
+    return fake_setting("FAKECUDA_WIDE_WRITES", 1) != 0;
+}
+
 CUresult cuDriverGetVersion(int *version)
 {
     FAKE_ENTER(FAKE_NEED_NOTHING);
-    *version = CUDA_VERSION;
+    *version = fake_driver_version();
     return CUDA_SUCCESS;
 }
 
@@ -142,9 +152,15 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice ordinal)
     return check_ordinal(ordinal);
 }
 
+/* As if the devices were MIG instances of one GPU. */
 #undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice ordinal);
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice ordinal)
-    __attribute__((alias("cuDeviceGetUuid_v2")));
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    memset(uuid->bytes, 0xfa, sizeof(uuid->bytes));
+    return check_ordinal(ordinal);
+}
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice ordinal)
 {
@@ -166,6 +182,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
         *value = 1024;
         break;
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
+        *value = fake_has_wide_stream_operations();
+        break;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
         *value = INT32_MAX;
         break;
@@ -173,7 +192,6 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-    case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:

@@ -62,6 +62,8 @@ uint64_t fake_setting(const char *name, uint64_t fallback);
 /* CUDA_SUCCESS between cuInit and the driver's exit handler. */
 extern CUresult fake_driver_state;
 
+int fake_driver_version(void);
+bool fake_has_wide_stream_operations(void);
 int fake_device_of(CUdevice ordinal);
 CUdevice fake_ordinal_of(int device);
 /* Why a device cannot map another's memory, or CUDA_SUCCESS. */
@@ -123,6 +125,12 @@ void fake_queue_wait_plain(struct fake_range range);
 void fake_queue_discard(CUcontext context);
 void fake_queue_require_unused(struct fake_range range);
 CUresult fake_stream_resolve(CUstream handle, CUstream *stream);
+
+/* capture.c, module.c. The first two invalidate a capture that forbids the call. */
+
+CUresult fake_capture_check_call(const char *name);
+CUresult fake_capture_check_legacy_stream(void);
+CUgraph fake_graph_create(void);
 
 /* context.c */
 

@@ -8,6 +8,9 @@
  *   FAKECUDA_PEER_LOSS    1 if copies between GPUs succeed and move nothing; 2 if kernels do (0).
  *   FAKECUDA_HIDDEN_IPC   0 if a hidden GPU's memory does not open, as between containers (1).
  *   FAKECUDA_MPS          1 to say that MPS is running (0).
+ *   FAKECUDA_VERSION      of the driver (as cuda.h, 12050 at least). Before that, no
+ *                         cuCtxRecordEvent.
+ *   FAKECUDA_WIDE_WRITES  0 for GPUs without 64-bit stream memory operations (1).
  *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
  *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
  *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).
@@ -22,6 +25,7 @@
 #ifndef SMIPC_FAKECUDA_H
 #define SMIPC_FAKECUDA_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -33,6 +37,9 @@ const char *fakecuda_called_function(size_t index);
 
 /* Replaces FAKECUDA_FAIL. Occurrences count from now. */
 void fakecuda_fail(const char *rules);
+
+/* While they are suspended no call fails, and none counts as the library's or as an occurrence. */
+void fakecuda_suspend_failures(bool suspend);
 
 /* The distinct IPC handles, and pointers into other processes' pools, that this one has open. */
 size_t fakecuda_open_handles(void);

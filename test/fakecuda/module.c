@@ -60,6 +60,9 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     if (magic == FATBIN_MAGIC ? (uintptr_t)image % 8 != 0 : strstr(image, ".entry") == NULL) {
         return CUDA_ERROR_INVALID_IMAGE;
     }
+    if (fake_memory_free(fake_context()->device) < FAKE_BLOCK_SIZE) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     fake_queue_wait_spinning(fake_context());
     *module = fake_allocate_handle(sizeof(**module));
     **module = (struct CUmod_st){.context = fake_context(), .context_id = fake_context()->id};
@@ -230,12 +233,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     return result;
 }
 
+CUgraph fake_graph_create(void)
+{
+    return fake_allocate(sizeof(struct CUgraph_st));
+}
+
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
     (void)flags;
-    *graph = fake_allocate(sizeof(**graph));
-    (*graph)->node = NULL;
+    *graph = fake_graph_create();
     return CUDA_SUCCESS;
 }
 
@@ -255,7 +262,6 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
 {
     FAKE_ENTER(FAKE_NEED_CONTEXT);
     (void)flags;
-    fake_queue_wait_spinning(fake_context());
     *executable = fake_allocate_handle(sizeof(**executable));
     (*executable)->node = duplicate(graph->node, fake_allocate_handle);
     return CUDA_SUCCESS;

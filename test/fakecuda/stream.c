@@ -49,7 +49,9 @@ CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
             return CUDA_ERROR_INVALID_CONTEXT;
         }
         *stream = &context->legacy_stream;
-        return fake_context_state(context);
+        const CUresult result =
+            handle != CU_STREAM_PER_THREAD ? fake_capture_check_legacy_stream() : CUDA_SUCCESS;
+        return result != CUDA_SUCCESS ? result : fake_context_state(context);
     }
     require_alive("a stream", handle->destroyed, handle->context, handle->context_id);
     *stream = handle;
@@ -58,6 +60,9 @@ CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
 
 static CUresult create_stream(CUstream *stream, unsigned flags)
 {
+    if (fake_memory_free(fake_context()->device) < FAKE_BLOCK_SIZE) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     *stream = fake_allocate_handle(sizeof(**stream));
     **stream = (struct CUstream_st){.context = fake_context(),
                                     .context_id = fake_context()->id,
@@ -119,16 +124,6 @@ CUresult cuStreamSynchronize(CUstream handle)
     return result != CUDA_SUCCESS ? result : synchronize(stream, UINT64_MAX);
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
-{
-    FAKE_ENTER(FAKE_NEED_INIT);
-    static _Thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-    const CUstreamCaptureMode previous = current;
-    current = *mode;
-    *mode = previous;
-    return CUDA_SUCCESS;
-}
-
 static CUresult run_write_value(struct fake_work *work)
 {
     void *const word = fake_cpu_view(work->uses[0].address);
@@ -164,6 +159,9 @@ static CUresult queue_value_operation(CUstream handle, CUdeviceptr address, size
         return result;
     }
     const struct fake_region *const region = fake_region_find(address);
+    if (size == sizeof(uint64_t) && !fake_has_wide_stream_operations()) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
     if (address % size != 0 || region == NULL || region->kind == FAKE_MANAGED ||
         address + size > fake_region_end(region) ||
         !fake_region_reachable(region, stream->context)) {
@@ -271,14 +269,22 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     return record_event(event, stream);
 }
 
-#if CUDA_VERSION >= 12050
-CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+typedef CUresult record_context_event_t(CUcontext context, CUevent event);
+
+static CUresult cuCtxRecordEvent_body(CUcontext context, CUevent event)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
     const CUresult result = fake_context_state(context);
     return result != CUDA_SUCCESS ? result : record_event(event, &context->joined_stream);
 }
-#endif
+
+/* The loader asks this when the symbol is looked up, so an older driver can be without it. */
+static record_context_event_t *find_record_context_event(void)
+{
+    return fake_driver_version() >= 12050 ? cuCtxRecordEvent_body : NULL;
+}
+
+__attribute__((ifunc("find_record_context_event"))) record_context_event_t cuCtxRecordEvent;
 
 CUresult cuEventQuery(CUevent event)
 {

@@ -41,6 +41,18 @@ check_PROGRAMS += test/gpu/waiting
 test_gpu_waiting_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_waiting_LDADD = $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/gpu/bad_buffers
+test_gpu_bad_buffers_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_bad_buffers_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/captures
+test_gpu_captures_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_captures_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/exhausted
+test_gpu_exhausted_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_exhausted_LDADD = $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/gpu/static_runtime
 test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_static_runtime_LDFLAGS = -L$(dir $(realpath $(NVCC)))../lib64

@@ -17,6 +17,7 @@ TWO_GPUS = {"FAKECUDA_DEVICES": 2}
 MPS = {"FAKECUDA_MPS": 1}
 # The fake's kernels are a thread's work, so they need far longer than a GPU's.
 PATIENT = {"pml_smipc_tuning": "waiter_timeout=2ms,waiter_linger=1ms,waiter_lifetime=5ms"}
+OLD_DRIVER = {"FAKECUDA_VERSION": 12040}
 STATS = {"pml_smipc_stats": 1}
 STICKY = [r"CUDA_ERROR_ILLEGAL_ADDRESS", r"earlier"]
 
@@ -197,6 +198,21 @@ ORDERING = [
     case("beside-kernel-sum", "ordering", "sums_beside_a_kernel"),
     case("beside-full-gpu-sum", "ordering", "sums_beside_a_kernel fill_gpu=1", "fake"),
     beside_kernel("kernel-on-default-stream", "default_stream=1"),
+    case("old-driver", "ordering", "blocking_streams_stay_apart", "fake", env=OLD_DRIVER),
+    case(
+        "beside-kernel-threads",
+        "ordering",
+        "a_kernel_runs_meanwhile threads=1",
+        mca={"pml_smipc_whole_context": 2},
+    ),
+    case(
+        "unseen-kernel-is-named",
+        "ordering",
+        "a_first_message_waits_for_an_unseen_kernel threads=1",
+        mca={"pml_smipc_tuning": "blocked_warning=5ms"},
+        expect=["waiting for the program's kernels.*pml_smipc_whole_context 2"],
+        reject=[],
+    ),
     beside_kernel("kernel-vmm", "memory=vmm"),
     beside_kernel("full-gpu", "fill_gpu=1"),
     beside_kernel("full-gpu-pool", "fill_gpu=1 memory=pool"),
@@ -218,6 +234,67 @@ CONTEXTS = [
         status=NONZERO,
         expect=STICKY,
         reject=CRASH,
+    ),
+]
+
+CAPTURES = [
+    *(case(f"capture-elsewhere-{n}", "captures", f"threads=1 first={n}") for n in range(4)),
+    case("capture-elsewhere-mps", "captures", "threads=1", "fake", env=MPS),
+    case("capture-elsewhere-old-driver", "captures", "threads=1", "fake", env=OLD_DRIVER),
+    case("capture-blocking-streams", "captures", "blocking=1", env=MPS),
+    case("capture-blocking-streams-old-driver", "captures", "blocking=1", "fake", env=OLD_DRIVER),
+    case("capture-any-stream", "captures", "", env=MPS, mca={"pml_smipc_whole_context": 0}),
+]
+
+
+def without_kernels(name: str, error: int, advice: str, words: str = "", **env: int) -> Case:
+    """Loading fails with this CUresult, and the one piece of advice fits it."""
+    return case(
+        f"no-kernels-{name}",
+        "exhausted",
+        f"every_layout_goes_without_kernels {words}",
+        "fake",
+        env={"FAKECUDA_FAIL": f"cuModuleLoadData:1+:{error}", **env},
+        expect=[f"smipc: .*{advice}"],
+        reject=[f"smipc: (?!.*{advice})"],
+    )
+
+
+RESOURCES = [
+    case(
+        "no-memory-left",
+        "exhausted",
+        "a_full_gpu_delivers",
+        "fake",
+        env={"FAKECUDA_MEMORY_MIB": 256},
+        reject=["Rebuild", "failed with"],
+    ),
+    without_kernels("for-now", 999, "until a later try", "passes=1"),
+    without_kernels("for-want-of-memory", 2, "until some is freed", "passes=1"),
+    without_kernels("for-this-gpu", 209, "--with-cuda-arch"),
+    without_kernels("for-this-driver", 200, r"CUDA 11\.8, is older", FAKECUDA_VERSION=11080),
+    case(
+        "narrow-stream-writes",
+        "crowded",
+        "",
+        "fake",
+        env={**MPS, "FAKECUDA_WIDE_WRITES": 0},
+    ),
+    case(
+        "refused-bounces-are-staged-within-the-limit",
+        "memory",
+        "staging_stays_within_its_limit",
+        "fake",
+        env={"FAKECUDA_FAIL": "cuIpcOpenMemHandle"},
+        reject=[],
+    ),
+    case("freed-buffer", "bad_buffers", "a_freed_buffer", expect=["Has it been freed"], reject=[]),
+    case(
+        "overrun",
+        "bad_buffers",
+        "a_count_that_overruns",
+        expect=["runs 1 bytes past the end of its allocation"],
+        reject=["both host and device"],
     ),
 ]
 
@@ -287,6 +364,7 @@ PATHS = [
 
 CASES = [
     *internal(*CACHES, *MEMORY, *SHARING, *WAITING, *ORDERING, *CONTEXTS),
+    *internal(*CAPTURES, *RESOURCES),
     *LIFETIME,
     *internal(*PATHS, *sweeps.CASES),
 ]

@@ -1,5 +1,6 @@
 /* A tour of the GPU paths for the fake driver to make calls fail in. Every receive must give the
- * right bytes or an error. Prints the calls that the library made. */
+ * right bytes or an error, and a second tour must go well. Prints the calls that the library made.
+ */
 #include "config.h"
 
 #include "gpu/common.h"
@@ -80,11 +81,8 @@ static void reduce(test_memory_t kind)
     test_buffer_free(&buffer);
 }
 
-int main(int argc, char **argv)
+static void tour_of_messages(void)
 {
-    test_init(argc, argv);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    test_cuda_context();
     for (gpu_layout_t layout = GPU_CONTIGUOUS; layout < GPU_LAYOUTS; layout++) {
         exchange(TEST_DEVICE, TEST_DEVICE, LARGE, layout);
         exchange(TEST_DEVICE, TEST_DEVICE, SMALL, layout);
@@ -98,9 +96,42 @@ int main(int argc, char **argv)
     exchange(TEST_POOL_FD, TEST_POOL_FD, LARGE, GPU_CONTIGUOUS);
     receive_on_a_full_gpu();
     send_to_self();
+}
+
+static void tour_of_collectives(void)
+{
     reduce(TEST_DEVICE);
     reduce(TEST_POOL);
     reduce(TEST_POOL_FD);
+}
+
+/* Once the failures are over, no transfer may fail, and IPC and the kernels are back. */
+static void fail_and_recover(void (*tour)(void), const char *name)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    tour();
+
+    const unsigned long long mapped =
+        test_counter_sum("import_hits") + test_counter_sum("import_misses");
+    const unsigned long long launched = test_counter_sum("kernel_launches");
+
+    FAKE(fakecuda_suspend_failures, true);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    gpu_barrier();
+    tour();
+    CHECK(test_counter_sum("import_hits") + test_counter_sum("import_misses") > mapped);
+    CHECK(test_counter_sum("kernel_launches") > launched);
+    printf("rank %d: %s recovered\n", test_rank, name);
+    FAKE(fakecuda_suspend_failures, false);
+}
+
+int main(int argc, char **argv)
+{
+    test_init(argc, argv);
+    CHECK_EQ(setvbuf(stdout, NULL, _IOLBF, 0), 0);
+    test_cuda_context();
+    fail_and_recover(tour_of_messages, "messages");
+    fail_and_recover(tour_of_collectives, "collectives");
     test_finalize();
     for (size_t i = 0; FAKE(fakecuda_called_function, i) != NULL; i++) {
         const char *name = FAKE(fakecuda_called_function, i);

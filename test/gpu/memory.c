@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include "gpu/common.h"
+#include "support/usage.h"
 
 enum {
     CHUNKS = 4
@@ -242,11 +243,25 @@ static void a_device_buffer_costs_one_query(void)
     test_buffer_free(&buffer);
 }
 
+/* For a job in which the bounce buffer's handle does not open. */
+static void staging_stays_within_its_limit(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_POOL, 96 * MIB, 0);
+    const unsigned long long refused = test_counter_sum("fallback_bounce");
+    const size_t before = test_usage().segment_bytes;
+
+    gpu_pass(&buffer, buffer.size, 0);
+    CHECK(test_counter_sum("fallback_bounce") > refused + 1);
+    CHECK(test_usage().segment_bytes - before < 32 * MIB);
+    test_buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         TEST(pool_and_vmm_stay_on_the_device),
         TEST(kinds_take_turns),
+        TEST(staging_stays_within_its_limit),
         TEST(vmm_chunks),
         TEST(vmm_on_the_host),
         TEST(managed_against_every_kind),

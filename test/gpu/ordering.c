@@ -335,6 +335,45 @@ static void a_send_follows_the_streams(void)
     }
 }
 
+/* Looking for running kernels must not make one of the program's streams wait for another. */
+static void blocking_streams_stay_apart(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    gpu_spinner_t spinner = gpu_spinner_create();
+    const uint64_t seed = gpu_prepare(&buffer, 0);
+    test_buffer_t word = test_buffer_alloc(TEST_PINNED, sizeof(uint32_t), 0);
+    CUstream other = NULL;
+
+    CU(cuStreamCreate, &spinner.stream, CU_STREAM_DEFAULT);
+    CU(cuStreamCreate, &other, CU_STREAM_DEFAULT);
+    gpu_spinner_start(&spinner, false);
+    MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CU(cuStreamWriteValue32, other, (uintptr_t)word.data, 1, 0);
+    CU(cuStreamSynchronize, other);
+    gpu_spinner_stop(&spinner);
+    test_buffer_free(&word);
+    test_buffer_expect(&buffer, seed, LARGE);
+    test_buffer_free(&buffer);
+}
+
+/* Where smipc may not ask about all streams, loading its kernels waits for this one. */
+static void a_first_message_waits_for_an_unseen_kernel(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    const uint64_t seed = gpu_prepare(&buffer, 0);
+    pthread_t thread;
+
+    gpu_spinner_start(&spinner, false);
+    CHECK_EQ(pthread_create(&thread, NULL, gpu_spinner_release_later, (void *)&spinner), 0);
+    MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    test_buffer_expect(&buffer, seed, LARGE);
+    test_buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -349,6 +388,8 @@ int main(int argc, char **argv)
         TEST(sums_beside_a_kernel),
         TEST(stale_mappings_beside_a_kernel),
         TEST(a_first_send_needs_no_progress),
+        TEST(blocking_streams_stay_apart),
+        TEST(a_first_message_waits_for_an_unseen_kernel),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

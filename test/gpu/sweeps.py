@@ -12,6 +12,10 @@ from runner import Case, Context, Failure, check
 TOUR = ["test/gpu/failures"]
 CALLED = r"^rank (\d+) called (\w+) (\d+) times"
 CRASH = [r"^FAIL:", r"fakecuda: process", r"Process received signal", r"exited on signal"]
+# The program could not go on in the right context.
+FATAL = {"cuCtxPopCurrent"}
+# Nor can a collective whose input cannot be read.
+INPUT_LOST = "could not stage its GPU data"
 # FAKECUDA_DELAY_US for each try. smipc makes some calls only while it waits for a slow copy.
 DELAYS = [None, None, 3000, 3000, 10000, 10000]
 
@@ -57,6 +61,10 @@ def inject(context: Context, name: str, count: int, way: Way) -> None:
         check(not crashed, f"{rule}: a crash or wrong bytes")
         if result.status != 0 or "a transfer failed" in said:
             check(name in said, f"{rule}: an error that does not name the call")
+        if name not in FATAL:
+            check(said.count("messages recovered") == 2, f"{rule}: messages did not recover")
+            recovered = said.count("collectives recovered") == 2
+            check(recovered or INPUT_LOST in said, f"{rule}: collectives did not recover")
         if "fakecuda: injecting" in said:
             return
         count = min(count, call_counts(result.output, way.rank).get(name, 1))
@@ -81,7 +89,7 @@ def sweep_case(name: str, *ways: Way, full: bool) -> Case:
     function = partial(sweep, ways)
     case = Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
     # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
-    mca = {"pml_smipc_managed_on_cpu": 0, "pml_smipc_tuning": "pool_min_uses=1"}
+    mca = {"pml_smipc_managed_on_cpu": 0, "pml_smipc_tuning": "pool_min_uses=1,module_retry_max=1ms"}
     return replace(case, env={"FAKECUDA_MPS": 1}, mca=mca)
 
 

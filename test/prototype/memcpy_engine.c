@@ -1,7 +1,7 @@
 /* An example copy engine: the driver's own copy, for a lone contiguous one within a GPU. */
 #include "config.h"
 
-#include "device/context.h"
+#include "device/idle.h"
 #include "device/copy_engine.h"
 #include "util/counters.h"
 #include "util/tuning.h"

@@ -116,6 +116,20 @@ def load_cases() -> Iterator[Case]:
     for case in (outstanding, starvation, limit):
         yield case
         yield over_ucx(case)
+    for at_once in (0, 1):
+        stall = Case(
+            f"all-send-first-{at_once}",
+            program("pressure", "all_send_first", f"at_once={at_once}"),
+            2,
+            mca={"pml_smipc_tuning": "stall_timeout=100ms"},
+            expect=["pml_smipc_unexpected_limit .* The job goes on"],
+            reject=[r"(?s)(The job goes on.*){3}"],
+        )
+        yield stall
+        yield replace(stall, name=f"self/{stall.name}", ranks=1)
+        yield replace(stall, name=f"ucx/{stall.name}", mca={**stall.mca, "pml_smipc_lanes": "ucx"})
+        yield on_memory(replace(stall, name=f"{stall.name}/device"), "device:device")
+    yield Case("stall-at-a-set-limit", function=faults.stalls_at_a_set_limit)
     yield on_memory(replace(outstanding, name="outstanding/device"), "device:device")
     # With no setting, so that Open MPI and smipc must see for themselves that cores are short.
     yield Case(

@@ -86,3 +86,14 @@ def descriptors_run_out(context: Context) -> None:
             check(limit < 30, "the job needs more than 30 descriptors")
             return
     raise Failure("the job never ran out of descriptors")
+
+
+def stalls_at_a_set_limit(context: Context) -> None:
+    """The job stays stuck, and says on what."""
+    mca = {"pml_smipc_unexpected_limit": "1m", "pml_smipc_tuning": "stall_timeout=20ms"}
+    job = context.start(program("pressure", "all_send_first"), 2, mca=mca)
+    deadline = time.monotonic() + context.case.timeout
+    while "pml_smipc_unexpected_limit (1048576 bytes)" not in job.output():
+        check(job.wait(0.1) is None, "the job ended without naming the limit")
+        check(time.monotonic() < deadline, "the job hangs without naming the limit")
+    check(job.wait(1) is None, "the job went past a limit that was set")

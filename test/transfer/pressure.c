@@ -164,6 +164,30 @@ static void test_unexpected_limit(void)
     CHECK_MSG(peak >= limit / 4 && peak <= limit + SLACK, "%llu unexpected bytes were held", peak);
 }
 
+/* Everyone sends far more than the default limit before anyone receives: in blocking calls, or with
+ * the option `at_once` in one wait. */
+static void test_all_send_first(void)
+{
+    batch_t batch = batch_create_uniform(4000, 20000);
+    MPI_Status status;
+
+    if (test_number_option("at_once", 0) != 0) {
+        batch_isend_all(&batch);
+        MPI_Waitall(batch.count, batch.sends, MPI_STATUSES_IGNORE);
+    } else {
+        for (int i = 0; i < batch.count; i++) {
+            MPI_Send(batch.out.at[i], batch.out.size[i], MPI_BYTE, right, i, batch.comm);
+        }
+    }
+    MPI_Probe(left, batch.count - 1, batch.comm, &status);
+    check_status(&status, left, batch.count - 1, batch.out.size[0]);
+    for (int i = 0; i < batch.count; i++) {
+        batch_irecv(&batch, i, left, MPI_ANY_TAG);
+    }
+    batch_wait(&batch);
+    batch_finish(&batch);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -174,6 +198,7 @@ int main(int argc, char **argv)
         {"outstanding", test_outstanding},
         {"no_starvation", test_no_starvation},
         {"unexpected_limit", test_unexpected_limit},
+        {"all_send_first", test_all_send_first},
     };
 
     return transfer_main(argc, argv, tests, TEST_COUNT(tests));

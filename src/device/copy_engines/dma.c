@@ -12,22 +12,26 @@
 
 #include <math.h>
 
-/* The engines can follow one forward stride. */
+static bool is_pitch(smipc_level_t block)
+{
+    return block.stride > (int64_t)block.unit && block.stride < INT32_MAX;
+}
+
+/* One call follows one forward stride. */
 static bool can_follow(const smipc_view_t *view)
 {
     const smipc_shape_t *shape = &view->shape;
 
     return view->spans_allocations == 0 && shape->roots == 0 &&
-           (shape->levels == 0 ||
-            (shape->levels == 1 && shape->level[0].stride > (int64_t)shape->level[0].unit &&
-             shape->level[0].stride < INT32_MAX));
+           (shape->levels == 0 || (shape->levels == 1 && is_pitch(shape->level[0])));
 }
 
 static bool needs_detour(const smipc_queue_t *queue, const smipc_gpu_copy_t *copy)
 {
     return queue->route == SMIPC_ROUTE_SAME_GPU ||
            (queue->route == SMIPC_ROUTE_OTHER_GPU &&
-            copy->from.shape.levels + copy->to.shape.levels != 0);
+            (!smipc_gpu_copy_is_contiguous(copy) ||
+             (copy->from.spans_allocations | copy->to.spans_allocations) != 0));
 }
 
 static double rows_in(const smipc_shape_t *shape, size_t length)
@@ -97,23 +101,53 @@ static bool copy_block(leg_t *leg, CUdeviceptr device, size_t length)
     return length % 2 == 0 || copy_rows(leg, device + length - 2, 1, 1, 2);
 }
 
+/* No driver call may cross from one allocation into the next. */
+static size_t within_allocation(CUdeviceptr address, size_t length)
+{
+    smipc_gpu_memory_t memory;
+
+    return smipc_memory_describe(address, &memory)
+               ? smipc_min(length, memory.base + memory.size - address)
+               : length;
+}
+
+static bool copy_series(leg_t *leg, const smipc_view_t *view, const smipc_node_t *nodes,
+                        size_t position, size_t length)
+{
+    while (length > 0) {
+        const smipc_series_t series = smipc_shape_locate(&view->shape, nodes, position);
+        const CUdeviceptr address = view->origin + (uint64_t)series.displacement;
+        const size_t width = series.block.unit;
+        const size_t rows = smipc_min(length, series.bytes_left) / width;
+        const bool has_rows = series.offset == 0 && rows > 1 && is_pitch(series.block) &&
+                              view->spans_allocations == 0;
+        size_t part = has_rows ? rows * width : smipc_min(length, width - series.offset);
+
+        if (view->spans_allocations != 0) {
+            part = within_allocation(address, part);
+        }
+        if (!(has_rows ? copy_rows(leg, address, width, (size_t)series.block.stride, rows)
+                       : copy_block(leg, address, part))) {
+            return false;
+        }
+        position += part;
+        length -= part;
+    }
+    return true;
+}
+
+/* A table may be a peer's, so the CPU has to fetch it. A node's children lie before it. */
 static bool copy_leg(leg_t leg, const smipc_view_t *view, size_t position, size_t length)
 {
-    position += view->position;
-    if (view->shape.levels == 0) {
-        return copy_block(&leg, view->origin + position, length);
-    }
+    const size_t size = (view->shape.first_root + view->shape.roots) * sizeof(smipc_node_t);
+    smipc_node_t *nodes = view->shape.roots != 0 ? smipc_allocate(size) : NULL;
+    const bool succeeded = (nodes == NULL || (SMIPC_CUDA(cuMemcpyAsync, (uintptr_t)nodes,
+                                                         view->nodes, size, leg.stream) &&
+                                              SMIPC_CUDA(cuStreamSynchronize, leg.stream))) &&
+                           copy_series(&leg, view, nodes, view->position + position, length);
 
-    const size_t width = view->shape.level[0].unit;
-    const size_t pitch = (size_t)view->shape.level[0].stride;
-    const size_t head = smipc_min(length, (width - position % width) % width);
-    const size_t rows = (length - head) / width;
-    const CUdeviceptr body = view->origin + (position + head) / width * pitch;
-
-    return copy_block(&leg, view->origin + position / width * pitch + position % width, head) &&
-           (rows < 2 ? copy_block(&leg, body, rows * width)
-                     : copy_rows(&leg, body, width, pitch, rows)) &&
-           copy_block(&leg, body + rows * pitch, (length - head) % width);
+    free(nodes);
+    return succeeded;
 }
 
 /* The stream runs in order, so one piece of host memory serves every copy. */
@@ -178,3 +212,14 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 }
 
 const smipc_copy_engine_t smipc_copy_engine_dma = {.name = "dma", .cost = cost, .submit = submit};
+
+/* Without kernels, as on a full GPU, any layout still goes at a call for each series of blocks. */
+static double last_resort(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
+{
+    (void)context;
+    (void)batch;
+    return isinf(to_beat) ? SMIPC_SECOND : INFINITY;
+}
+
+const smipc_copy_engine_t smipc_copy_engine_piecewise = {
+    .name = "piecewise", .cost = last_resort, .submit = submit};

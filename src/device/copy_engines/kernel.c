@@ -4,6 +4,7 @@
 #include "config.h"
 
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/copy_engine.h"
 #include "device/kernel_module.h"
 #include "device/kernel_stream.h"
@@ -21,18 +22,14 @@ enum {
 static bool has_dma_sized_copies(const smipc_batch_t *batch)
 {
     const smipc_gpu_copy_t *copy = NULL;
-    size_t bytes = 0;
-    size_t count = 0;
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
         if (!smipc_gpu_copy_is_contiguous(copy)) {
             return false;
         }
-        bytes += copy->length;
-        count++;
     }
-    return bytes >= count * smipc_tuning.dma_size_min;
+    return batch->bytes >= batch->count * smipc_tuning.dma_size_min;
 }
 
 /* Avoiding a switch pays until the detours have cost as much as switching there and back. */
@@ -74,7 +71,8 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
                                   : 0;
 
     if (isinf(to_beat)) {
-        return launch;
+        return smipc_kernels_load(context) && smipc_kernel_stream_open(batch->queue) ? launch
+                                                                                     : INFINITY;
     }
     if (to_beat <= launch ||
         (batch->queue->route != SMIPC_ROUTE_SAME_GPU &&
@@ -84,7 +82,8 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
         return INFINITY;
     }
     return smipc_kernels_load_to_save(context, (uint64_t)to_beat) &&
-                   (!checks_idle || smipc_gpu_can_launch(context, (uint64_t)to_beat))
+                   (!checks_idle || smipc_gpu_can_launch(context, (uint64_t)to_beat)) &&
+                   smipc_kernel_stream_open(batch->queue)
                ? launch
                : INFINITY;
 }
@@ -170,10 +169,6 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
     const smipc_signal_t silence = {.scope = signal.scope};
     const smipc_gpu_copy_t *copy = NULL;
 
-    if (!smipc_kernels_load(context)) {
-        return smipc_cuda_check(context->module_error,
-                                "cuModuleLoadData, cuModuleGetFunction or cuModuleGetGlobal");
-    }
     smipc_waiter_dismiss(batch->queue);
     lists.ranges.head = lists.shapes.head = (smipc_list_head_t){0};
     ucs_list_for_each(copy, &batch->copies, link)

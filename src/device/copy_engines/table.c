@@ -2,13 +2,14 @@
 
 #include "device/copy_engines/table.h"
 
-/* They are asked for their costs in this order. The kernel comes last: it can make any batch, and
- * what the others would take tells it how long to wait for the program's kernels. */
+/* They are asked for their costs in this order. What those before the kernel would take tells it
+ * how long to wait for the program's kernels. The last takes what no other can. */
 /* clang-format off */
 #define COPY_ENGINES(X) \
     X(dma) \
     X(waiter) \
-    X(kernel)
+    X(kernel) \
+    X(piecewise)
 /* clang-format on */
 
 #define DECLARE(name) extern const smipc_copy_engine_t smipc_copy_engine_##name;

@@ -38,7 +38,7 @@ static const number_t numbers[] = {
      "The same for host messages on the UCX lane"},
     {"unexpected_limit", &smipc_settings.unexpected_limit, 32 * MIB, 0, TIB,
      "Bytes of unreceived eager messages that a rank may have at another before its sends wait "
-     "for their receives"},
+     "for their receives. Unless it is set, it grows when the job would hang"},
     {"staging_size", &smipc_settings.staging_size, 4 * MIB, 4096, GIB,
      "Bytes that may be staged in host memory on their way to one peer"},
     {"bounce_size", &smipc_settings.bounce_size, GIB, 0, TIB,
@@ -51,10 +51,13 @@ static const number_t numbers[] = {
     {"ipc_min_uses", &smipc_settings.ipc_min_uses, 3, 1, GIB,
      "A device message within eager_limit goes through the host until its allocation has been "
      "used this often, which spares opening a handle"},
-    {"waiting_kernel", &smipc_settings.waiting_kernel, SMIPC_WAIT_IF_ALONE, 0, SMIPC_WAIT_ALWAYS,
-     "Whether a rank that waits in MPI launches its copy kernel ahead, under MPS or on a GPU of "
-     "its "
-     "own: 0 never, 1 under MPI_THREAD_SINGLE, 2 at any thread level"},
+    {"waiting_kernel", &smipc_settings.waiting_kernel, SMIPC_IF_SINGLE_THREADED, 0, SMIPC_ALWAYS,
+     "Whether a rank that waits in MPI launches its copy kernel ahead, under MPS or on its own "
+     "GPU: "
+     "0 never, 1 under MPI_THREAD_SINGLE, 2 always"},
+    {"whole_context", &smipc_settings.whole_context, SMIPC_IF_SINGLE_THREADED, 0, SMIPC_ALWAYS,
+     "Whether smipc makes the calls that cover all streams of a context. They spare waiting for "
+     "kernels, but end any graph capture: 0 never, 1 under MPI_THREAD_SINGLE, 2 always"},
     {"verbose", &smipc_settings.verbose, 0, 0, 100,
      "1 prints the CUDA failures that have a fallback, 2 also the path of every message, 3 also "
      "each choice of lane, protocol and copy engine"},
@@ -186,6 +189,16 @@ static bool is_misread(const char *name)
     return errno != 0 || end == text || strlen(end) > 1 || strspn(end, "kKmMgG") != strlen(end);
 }
 
+static bool is_set_by_user(const char *name)
+{
+    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+
+    smipc_require(mca_base_var_get_value(mca_base_var_find("ompi", "pml", "smipc", name), NULL,
+                                         &source, NULL) == OPAL_SUCCESS,
+                  "mca_base_var_get_value");
+    return source != MCA_BASE_VAR_SOURCE_DEFAULT;
+}
+
 bool mca_pml_smipc_check_parameters(void)
 {
     bool are_valid = lanes != NULL && parse_lanes(lanes);
@@ -208,5 +221,6 @@ bool mca_pml_smipc_check_parameters(void)
             are_valid = false;
         }
     }
+    smipc_settings.has_hard_limit = are_valid && is_set_by_user("unexpected_limit");
     return smipc_tuning_set(tuning != NULL ? tuning : "") && are_valid;
 }

@@ -75,7 +75,7 @@ int mca_pml_smipc_error_code(smipc_status_t status)
         return MPI_SUCCESS;
     case SMIPC_TRUNCATED:
         return MPI_ERR_TRUNCATE;
-    case SMIPC_MIXED_MEMORY:
+    case SMIPC_BAD_BUFFER:
         return MPI_ERR_BUFFER;
     case SMIPC_GPU_FAILED:
         return cuda_error_code();

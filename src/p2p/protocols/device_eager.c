@@ -6,6 +6,7 @@
 
 #include "device/submit.h"
 #include "p2p/credit.h"
+#include "p2p/stall.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
 #include "util/tuning.h"
@@ -60,6 +61,9 @@ static bool take_credit(smipc_transfer_t *transfer)
         state->has_credit = true;
         transfer->stage = SMIPC_TRANSFER_COMMITTED;
     }
+    if (!state->has_credit) {
+        smipc_stall_announce(transfer->peer);
+    }
     return state->has_credit;
 }
 
@@ -67,7 +71,7 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
 {
     const bool has_region = (descriptor->flags & SMIPC_HAS_REGION) != 0;
     const bool is_fresh = has_region && (descriptor->flags & SMIPC_EAGER_FOLLOWS) != 0;
-    const bool is_wanted = is_fresh || !has_region || transfer->peer->receives_on_host;
+    const bool is_wanted = is_fresh || !has_region || transfer->peer->wants_eager_data;
 
     descriptor->flags &= ~(uint32_t)SMIPC_EAGER_FOLLOWS;
     if (!applies(transfer)) {
@@ -157,6 +161,7 @@ static int gpu_progress(uint64_t now)
     while (smipc_list_has_items(&waiting) &&
            now >= state_of(transfer_at(waiting.next))->waiting_since +
                       smipc_tuning.device_eager_delay) {
+        transfer_at(waiting.next)->peer->wants_eager_data = true;
         events += step(transfer_at(waiting.next)) == SMIPC_STEP_TAKEN;
     }
     return events;

@@ -12,6 +12,16 @@ static uint8_t staged_type;  /* the data is in the segment */
 static uint8_t read_type;    /* it is for the receiver to read from the sender's host buffer */
 static uint8_t written_type; /* the sender has written it to the receiver's host buffer */
 
+/* What is left of a refused fragment. */
+typedef struct resend {
+    ucs_list_link_t link;
+    smipc_peer_t *peer;
+    smipc_request_t *request; /* held */
+    smipc_fragment_header_t rest;
+} resend_t;
+
+static UCS_LIST_HEAD(resends);
+
 static void send_filled(smipc_fragment_t *fragment, smipc_status_t status)
 {
     smipc_endpoint_t *endpoint = &fragment->peer->endpoint;
@@ -66,13 +76,53 @@ static void stage(smipc_peer_t *peer, smipc_request_t *request,
 
 void smipc_staged_resend(const smipc_fragment_t *refused)
 {
-    smipc_fragment_header_t piece = refused->header;
-    const size_t end = piece.position + piece.length;
+    resend_t *resend = smipc_allocate(sizeof(*resend));
 
-    for (; piece.position < end; piece.position += piece.length) {
-        piece.length = smipc_min(smipc_tuning.staged_fragment_max, end - piece.position);
-        stage(refused->peer, refused->request, &piece, 0);
+    *resend =
+        (resend_t){.peer = refused->peer, .request = refused->request, .rest = refused->header};
+    smipc_request_hold(resend->request);
+    ucs_list_add_tail(&resends, &resend->link);
+}
+
+static size_t largest_fragment(void)
+{
+    return smipc_min(smipc_tuning.staged_fragment_max, smipc_settings.staging_size);
+}
+
+static bool has_room(const smipc_peer_t *peer, size_t length)
+{
+    return peer->staged_bytes + length <= smipc_settings.staging_size;
+}
+
+static SMIPC_NOINLINE int resend_what_fits(void)
+{
+    resend_t *resend = NULL;
+    resend_t *next = NULL;
+    int events = 0;
+
+    ucs_list_for_each_safe(resend, next, &resends, link)
+    {
+        smipc_fragment_header_t piece = resend->rest;
+
+        piece.length = smipc_min(largest_fragment(), piece.length);
+        if (has_room(resend->peer, piece.length)) {
+            stage(resend->peer, resend->request, &piece, 0);
+            resend->rest.position += piece.length;
+            resend->rest.length -= piece.length;
+            events++;
+        }
+        if (resend->rest.length == 0) {
+            smipc_request_release(resend->request, SMIPC_OK);
+            ucs_list_del(&resend->link);
+            free(resend);
+        }
     }
+    return events;
+}
+
+int smipc_staged_progress(void)
+{
+    return smipc_list_has_items(&resends) ? resend_what_fits() : 0;
 }
 
 static void read_refused(const smipc_fragment_t *fragment, bool is_transient)
@@ -128,9 +178,8 @@ static bool applies(const smipc_transfer_t *transfer)
 static size_t fragment_size(const smipc_transfer_t *transfer)
 {
     const size_t least = smipc_tuning.staged_fragment_min;
-    const size_t size =
-        smipc_min(smipc_max(smipc_round_up(transfer->length / 4, least), least),
-                  smipc_min(smipc_tuning.staged_fragment_max, smipc_settings.staging_size));
+    const size_t size = smipc_min(smipc_max(smipc_round_up(transfer->length / 4, least), least),
+                                  largest_fragment());
 
     return smipc_peer_is_intra_node(transfer->peer)
                ? size
@@ -142,7 +191,7 @@ static ssize_t step(smipc_transfer_t *transfer)
     const smipc_fragment_header_t header =
         smipc_next_fragment(transfer, smipc_data_type, fragment_size(transfer));
 
-    if (transfer->peer->staged_bytes + header.length > smipc_settings.staging_size) {
+    if (!has_room(transfer->peer, header.length)) {
         return SMIPC_STEP_WAITING;
     }
     stage_with_both_cpus(transfer, &header);
@@ -206,6 +255,13 @@ static void start(void)
     written_type = smipc_am_register(on_fragment);
 }
 
+static void stop(void)
+{
+    while (smipc_list_has_items(&resends)) {
+        free(ucs_list_extract_head(&resends, resend_t, link));
+    }
+}
+
 const smipc_protocol_t smipc_protocol_staged = {
     .name = "staged",
     .kind = SMIPC_PROTOCOL_PIPELINED,
@@ -213,4 +269,5 @@ const smipc_protocol_t smipc_protocol_staged = {
     .applies = applies,
     .step = step,
     .start = start,
+    .stop = stop,
 };

@@ -7,5 +7,7 @@
 
 /* Stages the bytes of a fragment that was refused, whatever the window. */
 void smipc_staged_resend(const smipc_fragment_t *refused);
+/* Stages those as pml_smipc_staging_size leaves room. */
+int smipc_staged_progress(void);
 
 #endif

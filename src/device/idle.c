@@ -1,0 +1,135 @@
+#include "config.h"
+
+#include "device/idle.h"
+
+#include "device/state.h"
+#include "util/settings.h"
+#include "util/tuning.h"
+
+enum {
+    CONTEXT_SYNC_MEMOPS = 0x80 /* named by CUDA 12.1 and later */
+};
+
+uint64_t smipc_compute_epoch = 1;
+
+/* Of the legacy stream, this says whether any blocking stream is. Asking does no harm. */
+static bool is_capturing(CUstream stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUresult result = smipc_cuda.cuStreamIsCapturing(stream, &status);
+
+    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+           (smipc_cuda_try(result, "cuStreamIsCapturing") &&
+            status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+static bool may_cover_all_streams(void)
+{
+    return smipc_thread_level_allows(smipc_settings.whole_context) &&
+           !is_capturing(CU_STREAM_LEGACY);
+}
+
+/* Any use of the legacy stream itself would invalidate a capture on a blocking stream, and an event
+ * on it would make those streams wait for each other. */
+static CUresult follow_default_stream(smipc_gpu_context_t *context, const char **call)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    if (context->follower == NULL) {
+        CUstream created = NULL;
+
+        *call = "cuStreamCreate";
+        result = smipc_cuda.cuStreamCreate(&created, CU_STREAM_DEFAULT);
+        context->follower = result == CUDA_SUCCESS ? created : NULL;
+    }
+    if (result == CUDA_SUCCESS) {
+        *call = "cuEventRecord";
+        result = smipc_cuda.cuEventRecord(context->idle_event, context->follower);
+    }
+    return result;
+}
+
+static bool record_idle_event(smipc_gpu_context_t *context)
+{
+    const char *call = "cuCtxRecordEvent";
+    const CUresult result =
+        smipc_cuda.record_context_event != NULL && may_cover_all_streams()
+            ? smipc_cuda.record_context_event(context->handle, context->idle_event)
+            : follow_default_stream(context, &call);
+
+    context->idle_event_epoch = result == CUDA_SUCCESS ? smipc_compute_epoch : 0;
+    return smipc_cuda_try(result, call);
+}
+
+bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
+{
+    if (context->idle_epoch == smipc_compute_epoch) {
+        return true;
+    }
+    if (context->idle_event_epoch != smipc_compute_epoch && !record_idle_event(context)) {
+        return false;
+    }
+
+    /* Older drivers can only be asked about the streams that the legacy one waits for. */
+    const bool asks_legacy = smipc_cuda.record_context_event == NULL && may_cover_all_streams();
+    const uint64_t deadline = smipc_now() + timeout;
+    CUresult result = CUDA_SUCCESS;
+
+    do {
+        result = asks_legacy ? smipc_cuda.cuStreamQuery(CU_STREAM_LEGACY)
+                             : smipc_cuda.cuEventQuery(context->idle_event);
+    } while (result == CUDA_ERROR_NOT_READY && smipc_now() < deadline);
+    if (result == CUDA_SUCCESS) {
+        context->idle_epoch = smipc_compute_epoch;
+    }
+    return result == CUDA_SUCCESS;
+}
+
+/* Without a stream of its own, as on a full GPU, smipc has only the legacy one to wait for. */
+static bool await_default_stream(smipc_gpu_context_t *context)
+{
+    const char *call = NULL;
+    const CUresult result = follow_default_stream(context, &call);
+
+    context->idle_event_epoch = 0;
+    if (smipc_cuda_try(result, call)) {
+        return SMIPC_CUDA(cuStreamSynchronize, context->follower);
+    }
+    return SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+}
+
+static void warn_of_waits(uint64_t waited)
+{
+    static uint64_t total;
+
+    if (waited > smipc_tuning.idle_check_timeout && total <= smipc_tuning.slow_wait_warning &&
+        (total += waited) > smipc_tuning.slow_wait_warning) {
+        smipc_warn("default-stream-waits");
+    }
+}
+
+/* The context's flag takes effect only once all its kernels have ended. */
+bool smipc_context_order_plain_copies(smipc_gpu_context_t *context)
+{
+    const bool has_flag = smipc_cuda.set_context_flags != NULL;
+    const bool may_set_flag = has_flag && may_cover_all_streams();
+    unsigned flags = 0;
+
+    if (may_set_flag && smipc_context_is_idle(context, smipc_tuning.idle_check_timeout) &&
+        SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
+        SMIPC_CUDA_BLOCKING(context->orders_all_memory =
+                                SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS));
+    } else if (has_flag && SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
+        context->orders_all_memory = (flags & CONTEXT_SYNC_MEMOPS) != 0; /* as UCX has it */
+    }
+
+    const uint64_t start = smipc_now();
+    const bool is_ordered =
+        await_default_stream(context) && (is_capturing(CU_STREAM_PER_THREAD) ||
+                                          SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD));
+
+    if (has_flag && !smipc_thread_level_allows(smipc_settings.whole_context)) {
+        warn_of_waits(smipc_now() - start);
+    }
+    return is_ordered;
+}

@@ -1,0 +1,20 @@
+/* What the program has running in a context, which must be current. No call can see all of its
+ * streams and leave a graph capture intact, so pml_smipc_whole_context says which matters more. */
+#ifndef SMIPC_DEVICE_IDLE_H
+#define SMIPC_DEVICE_IDLE_H
+
+#include "device/memory.h"
+
+/* Counts the gaps between MPI calls that were long enough to launch a kernel in. Starts at 1. */
+extern uint64_t smipc_compute_epoch;
+
+/* Have the kernels that smipc may ask about ended, or do they within `timeout` nanoseconds? Loading
+ * a module, freeing memory and closing a mapping wait for them, and they might be waiting for us.
+ */
+bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout);
+
+/* Waits for any plain cudaMemcpy or cudaMemset that has returned early, and where it may, sees to
+ * it that none does again. False after an error has been reported. */
+bool smipc_context_order_plain_copies(smipc_gpu_context_t *context);
+
+#endif

@@ -1,0 +1,115 @@
+/* Stream capture, as far as it restricts other calls. Nothing can be queued into a capture. The
+ * rules were observed on driver 580. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <string.h>
+
+/* One at a time. */
+static struct {
+    CUstream stream;
+    CUstreamCaptureMode mode;
+    pthread_t thread;
+    bool is_invalid;
+} capture;
+
+static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+static const char *const always_forbidden[] = {"cuCtxRecordEvent", "cuCtxSetFlags",
+                                               "cuCtxSynchronize", NULL};
+static const char *const potentially_unsafe[] = {"cuEventQuery",
+                                                 "cuEventSynchronize",
+                                                 "cuGraphInstantiateWithFlags",
+                                                 "cuMemAlloc",
+                                                 "cuMemFree",
+                                                 "cuMemFreeHost",
+                                                 "cuMemHostAlloc",
+                                                 "cuMemHostRegister",
+                                                 "cuMemHostUnregister",
+                                                 "cuPointerSetAttribute",
+                                                 "cuStreamQuery",
+                                                 "cuStreamSynchronize",
+                                                 NULL};
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names != NULL && strcmp(*names, name) != 0) {
+        names++;
+    }
+    return *names != NULL;
+}
+
+static bool is_restricted(void)
+{
+    return thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+           (pthread_equal(capture.thread, pthread_self())
+                ? capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                : capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                      thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CUresult fake_capture_check_call(const char *name)
+{
+    if (capture.stream != NULL && (is_among(name, always_forbidden) ||
+                                   (is_restricted() && is_among(name, potentially_unsafe)))) {
+        capture.is_invalid = true;
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    }
+    return CUDA_SUCCESS;
+}
+
+static bool involves_legacy_stream(void)
+{
+    return capture.stream != NULL && capture.stream->blocking;
+}
+
+CUresult fake_capture_check_legacy_stream(void)
+{
+    capture.is_invalid |= involves_legacy_stream();
+    return involves_legacy_stream() ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    const CUstreamCaptureMode previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    if ((stream == NULL || stream == CU_STREAM_LEGACY) && involves_legacy_stream()) {
+        return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
+    *status = stream != NULL && stream == capture.stream ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                         : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    if (capture.stream != NULL) {
+        fake_abort("only one stream at a time can be captured");
+    }
+    capture.stream = stream;
+    capture.mode = mode;
+    capture.thread = pthread_self();
+    capture.is_invalid = false;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    if (stream != capture.stream) {
+        return CUDA_ERROR_ILLEGAL_STATE;
+    }
+    capture.stream = NULL;
+    *graph = capture.is_invalid ? NULL : fake_graph_create();
+    return capture.is_invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
