@@ -5,7 +5,9 @@
 #include "util/tuning.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,14 +16,38 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-typedef struct datagram {
+typedef struct packet {
     uint64_t secret[2];
     struct iovec text[2];
     struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(SMIPC_FD_LIMIT * sizeof(int))];
-} datagram_t;
+} packet_t;
+
+/* Not datagram sockets: those do not tell a sender who holds the other end. */
+static const int socket_type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 static int own_socket = -1;
+/* Holds a place for a connection, so that a process out of descriptors still gets the label. */
+static int spare = -1;
+
+static void close_if_open(int *descriptor)
+{
+    const int error = errno;
+
+    smipc_require(*descriptor < 0 || close(*descriptor) == 0, "close");
+    *descriptor = -1;
+    errno = error;
+}
+
+/* Who made the other end listen or connect, as this process's namespaces number users and PIDs. */
+static struct ucred peer_of(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    smipc_require(getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0, "getsockopt");
+    return peer;
+}
 
 static socklen_t address_of(const smipc_fd_address_t *fd_address, struct sockaddr_un *address)
 {
@@ -43,54 +69,77 @@ void smipc_fd_passing_open(smipc_fd_address_t *fd_address)
 
     const socklen_t length = address_of(fd_address, &address);
 
-    own_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    own_socket = socket(AF_UNIX, socket_type, 0);
     smipc_require(own_socket >= 0 || errno != EMFILE, "socket");
-    if (own_socket >= 0 && bind(own_socket, (const struct sockaddr *)&address, length) != 0) {
+    if (own_socket < 0 || bind(own_socket, (const struct sockaddr *)&address, length) != 0 ||
+        listen(own_socket, SOMAXCONN) != 0) {
         smipc_fd_passing_close();
+        return;
     }
+    spare = fcntl(own_socket, F_DUPFD_CLOEXEC, 0);
+    smipc_require(spare >= 0, "fcntl");
 }
 
 void smipc_fd_passing_close(void)
 {
-    if (own_socket >= 0) {
-        smipc_require(close(own_socket) == 0, "close");
-        own_socket = -1;
-    }
+    close_if_open(&spare);
+    close_if_open(&own_socket);
 }
 
-/* A socket that is connected to the socket, or -1. */
+/* Closing alone would leave the receiver waiting if another thread has forked meanwhile. */
+static void hang_up(int connection)
+{
+    const int error = errno;
+
+    smipc_require(shutdown(connection, SHUT_WR) == 0 || errno == ENOTCONN, "shutdown");
+    close_if_open(&connection);
+    errno = error;
+}
+
+/* A connection to the socket, or -1 with errno set: to EACCES if it is another user's. */
 static int connect_to(const smipc_fd_address_t *fd_address)
 {
     struct sockaddr_un address;
     const socklen_t length = address_of(fd_address, &address);
-    const int connection = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int connection = socket(AF_UNIX, socket_type, 0);
 
-    if (connection >= 0 && connect(connection, (const struct sockaddr *)&address, length) != 0) {
-        smipc_require(close(connection) == 0, "close");
-        return -1;
+    if (connection < 0 || connect(connection, (const struct sockaddr *)&address, length) != 0) {
+        close_if_open(&connection);
+    } else if (peer_of(connection).uid != geteuid()) {
+        close_if_open(&connection);
+        errno = EACCES;
     }
     return connection;
 }
 
-bool smipc_fd_passing_can_reach(const smipc_fd_address_t *fd_address)
+bool smipc_fd_passing_can_reach(const smipc_fd_address_t *fd_address, pid_t *owner)
 {
-    const int connection = own_socket >= 0 ? connect_to(fd_address) : -1;
+    *owner = 0;
+    if (own_socket < 0) {
+        return false;
+    }
 
-    smipc_require(own_socket < 0 || connection >= 0 || (errno != EMFILE && errno != ENFILE),
-                  "socket");
-    smipc_require(connection < 0 || close(connection) == 0, "close");
-    return connection >= 0;
+    const int connection = connect_to(fd_address);
+
+    if (connection < 0) {
+        smipc_require(errno != EMFILE && errno != ENFILE, "socket");
+        /* A full backlog. Two ranks could each wait for the other's; sending checks the user. */
+        return errno == EAGAIN;
+    }
+    *owner = peer_of(connection).pid;
+    hang_up(connection);
+    return true;
 }
 
-static void prepare(datagram_t *datagram, const smipc_fd_bundle_t *bundle)
+static void prepare(packet_t *packet, const smipc_fd_bundle_t *bundle)
 {
-    *datagram = (datagram_t){
-        .text = {{datagram->secret, sizeof(datagram->secret)},
+    *packet = (packet_t){
+        .text = {{packet->secret, sizeof(packet->secret)},
                  {(void *)&bundle->label, sizeof(bundle->label)}},
-        .header = {.msg_iov = datagram->text,
+        .header = {.msg_iov = packet->text,
                    .msg_iovlen = 2,
-                   .msg_control = datagram->control,
-                   .msg_controllen = sizeof(datagram->control)},
+                   .msg_control = packet->control,
+                   .msg_controllen = sizeof(packet->control)},
     };
 }
 
@@ -98,24 +147,22 @@ bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bund
 {
     const size_t size = bundle->count * sizeof(int);
     const int connection = connect_to(fd_address);
-    datagram_t datagram;
-    struct cmsghdr *control = (struct cmsghdr *)datagram.control;
+    packet_t packet;
+    struct cmsghdr *control = (struct cmsghdr *)packet.control;
 
     if (connection < 0) {
         return false;
     }
-    prepare(&datagram, bundle);
-    memcpy(datagram.secret, fd_address->secret, sizeof(datagram.secret));
-    datagram.header.msg_controllen = CMSG_SPACE(size);
+    prepare(&packet, bundle);
+    memcpy(packet.secret, fd_address->secret, sizeof(packet.secret));
+    packet.header.msg_controllen = CMSG_SPACE(size);
     *control = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(control), bundle->descriptor, size);
 
-    const bool is_sent = sendmsg(connection, &datagram.header, MSG_DONTWAIT) >= 0;
-    const int error = errno;
+    const bool is_sent = sendmsg(connection, &packet.header, MSG_NOSIGNAL) >= 0;
 
-    smipc_require(close(connection) == 0, "close");
-    errno = error;
+    hang_up(connection);
     return is_sent;
 }
 
@@ -139,45 +186,61 @@ void smipc_fd_bundle_close(smipc_fd_bundle_t *bundle)
     }
 }
 
-static bool receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle, int flags)
+/* False for a probe, which sends nothing, and for a packet without the secret. */
+static bool read_packet(int connection, const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle)
 {
-    for (;;) {
-        datagram_t datagram;
+    packet_t packet;
+    ssize_t size = 0;
 
-        prepare(&datagram, bundle);
-        if (recvmsg(own_socket, &datagram.header, MSG_CMSG_CLOEXEC | flags) < 0) {
-            if (errno == EAGAIN) {
-                return false;
-            }
-            smipc_require(errno == EINTR, "recvmsg");
-            continue;
-        }
-
-        const struct cmsghdr *control = CMSG_FIRSTHDR(&datagram.header);
-
-        bundle->count = 0;
-        if (control != NULL && control->cmsg_type == SCM_RIGHTS) {
-            bundle->count = (control->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-            memcpy(bundle->descriptor, CMSG_DATA(control), bundle->count * sizeof(int));
-        }
-        if (memcmp(datagram.secret, own->secret, sizeof(datagram.secret)) == 0) {
-            return true;
-        }
-        smipc_fd_bundle_close(bundle);
+    prepare(&packet, bundle);
+    while ((size = recvmsg(connection, &packet.header, MSG_CMSG_CLOEXEC)) < 0) {
+        smipc_require(errno == EINTR, "recvmsg");
     }
+
+    const struct cmsghdr *control = CMSG_FIRSTHDR(&packet.header);
+
+    bundle->count = 0;
+    if (control != NULL && control->cmsg_type == SCM_RIGHTS) {
+        bundle->count = (control->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(bundle->descriptor, CMSG_DATA(control), bundle->count * sizeof(int));
+    }
+    if ((size_t)size == sizeof(packet.secret) + sizeof(bundle->label) &&
+        memcmp(packet.secret, own->secret, sizeof(packet.secret)) == 0) {
+        return true;
+    }
+    smipc_fd_bundle_close(bundle);
+    return false;
 }
 
 bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle)
 {
-    return receive(own, bundle, MSG_DONTWAIT);
+    bool has_come = false;
+
+    close_if_open(&spare);
+    while (!has_come) {
+        int connection = accept4(own_socket, NULL, NULL, SOCK_CLOEXEC);
+
+        if (connection < 0 && errno == EAGAIN) {
+            break;
+        }
+        smipc_require(connection >= 0 || errno == EINTR || errno == ECONNABORTED, "accept4");
+        has_come = connection >= 0 && peer_of(connection).uid == geteuid() &&
+                   read_packet(connection, own, bundle);
+        close_if_open(&connection);
+    }
+    spare = fcntl(own_socket, F_DUPFD_CLOEXEC, 0); /* if that fails, the next call tries again */
+    return has_come;
 }
 
 int smipc_fd_receive(const smipc_fd_address_t *own)
 {
     smipc_fd_bundle_t bundle = {0};
-    const bool has_come = receive(own, &bundle, 0);
+    struct pollfd listener = {.fd = own_socket, .events = POLLIN};
 
+    while (!smipc_fd_try_receive(own, &bundle)) {
+        smipc_require(poll(&listener, 1, -1) >= 0 || errno == EINTR, "poll");
+    }
     errno = EMFILE; /* why the kernel drops a descriptor */
-    smipc_require(has_come && bundle.count == 1, "recvmsg");
+    smipc_require(bundle.count == 1, "recvmsg");
     return bundle.descriptor[0];
 }

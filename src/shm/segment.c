@@ -2,6 +2,7 @@
 
 #include "shm/segment.h"
 
+#include "shm/ptracer.h"
 #include "util/containers.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -105,14 +107,19 @@ static void create_and_share(const smipc_fd_address_t *fd_addresses, const bool 
 
 void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int self, bool *shares)
 {
+    pid_t *peers = smipc_allocate_zeroed((size_t)count * sizeof(*peers));
     bool leads = true;
 
     smipc_segment = (smipc_segment_t){NULL, count, self, choose_ring_capacity((size_t)count)};
     chunks = (smipc_pool_t){.block_size = SMIPC_EXTENT_SIZE, .grow = append_extent};
     for (int i = 0; i < count; i++) {
-        shares[i] = i == self || smipc_fd_passing_can_reach(&fd_addresses[i]);
+        shares[i] = i == self || smipc_fd_passing_can_reach(&fd_addresses[i], &peers[i]);
         leads = leads && !(shares[i] && i < self);
     }
+    if (smipc_settings.single_copy) {
+        smipc_ptracer_admit(peers, count); /* before this rank is ready, and a peer may try */
+    }
+    free(peers);
     if (leads) {
         create_and_share(fd_addresses, shares);
     } else {

@@ -6,14 +6,7 @@
 #include "shm/segment.h"
 
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/uio.h>
-
-void smipc_single_copy_allow(void)
-{
-    /* Fails without Yama, where it is not needed. smipc_single_copy_works has the last word. */
-    (void)prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
-}
 
 bool smipc_single_copy_works(int local_rank, bool write)
 {

@@ -4,9 +4,6 @@
 
 #include "util/base.h"
 
-/* Lets the user's other processes reach this one's memory where Yama would deny it. */
-void smipc_single_copy_allow(void);
-
 /* Finds out by trying. A PID from another namespace may name a stranger, so this reads first. */
 bool smipc_single_copy_works(int local_rank, bool write);
 

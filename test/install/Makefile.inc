@@ -1,3 +1,12 @@
+check_PROGRAMS += test/install/descriptors
+test_install_descriptors_CPPFLAGS = $(TEST_CPPFLAGS)
+test_install_descriptors_LDADD = src/libsmipc.la $(TEST_LDADD)
+
+check_LTLIBRARIES += test/install/ptracer_log.la
+test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
+test_install_ptracer_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_install_ptracer_log_la_LIBADD = -ldl
+
 EXTRA_DIST += \
     test/install/cases.py \
     test/install/common.py \
@@ -5,4 +14,5 @@ EXTRA_DIST += \
     test/install/launcher.py \
     test/install/mps.py \
     test/install/packages.py \
-    test/install/plugin.py
+    test/install/plugin.py \
+    test/install/users.py
