@@ -1,4 +1,4 @@
-/* The differences between Open MPI 4.1 and 5.0 that pml/smipc meets. */
+/* The differences between Open MPI 4.1 and 5.0 that pml/smipc meets, and the code it shares. */
 #ifndef SMIPC_MCA_COMPAT_H
 #define SMIPC_MCA_COMPAT_H
 
@@ -16,7 +16,10 @@
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/runtime/params.h"
 
+#include "p2p/comm.h"
+
 #include <stdbool.h>
+#include <stdio.h>
 
 #if OMPI_MAJOR_VERSION == 4
 
@@ -38,6 +41,18 @@
 static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 {
     return comm->c_contextid;
+}
+
+/* The value is empty if the key is not set. */
+static inline void smipc_info_read(opal_info_t *info, const char *key,
+                                   char value[OPAL_MAX_INFO_VAL])
+{
+    int is_set = 0;
+
+    if (opal_info_get(info, key, OPAL_MAX_INFO_VAL - 1, value, &is_set) != OPAL_SUCCESS ||
+        !is_set) {
+        value[0] = '\0';
+    }
 }
 
 static inline int smipc_need_attributes(void)
@@ -134,7 +149,21 @@ static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 
     digest = (digest ^ digest >> 32 ^ comm->c_contextid.cid_sub.u64) * golden_ratio;
     digest = (digest ^ digest >> 32) * golden_ratio;
-    return (uint32_t)(digest >> 32) | 1U << 31;
+    return (uint32_t)(digest >> 32) | SMIPC_CONTEXT_DIGEST;
+}
+
+/* The value is empty if the key is not set. */
+static inline void smipc_info_read(opal_info_t *info, const char *key,
+                                   char value[OPAL_MAX_INFO_VAL])
+{
+    opal_cstring_t *text = NULL;
+    int is_set = 0;
+
+    value[0] = '\0';
+    if (opal_info_get(info, key, &text, &is_set) == OPAL_SUCCESS && is_set) {
+        snprintf(value, OPAL_MAX_INFO_VAL, "%s", text->string);
+        OBJ_RELEASE(text);
+    }
 }
 
 #define smipc_need_attributes ompi_attr_get_ref

@@ -26,7 +26,10 @@ smipc_comm_t *smipc_comm_numbered(uint32_t context)
 void smipc_comm_attach(smipc_comm_t *comm, void *communicator, int size)
 {
     if (comm->communicator != NULL) {
-        smipc_fatal("context-collision");
+        if ((comm->context & SMIPC_CONTEXT_DIGEST) != 0) {
+            smipc_fatal("context-collision");
+        }
+        smipc_fatal("context-reused", (unsigned)comm->context);
     }
     comm->communicator = communicator;
     comm->size = size;

@@ -4,6 +4,9 @@
 
 #include "p2p/peer.h"
 
+/* Set in a context that is a digest of a longer id, and so can equal another by chance. */
+#define SMIPC_CONTEXT_DIGEST (UINT32_C(1) << 31)
+
 typedef struct smipc_comm {
     smipc_matcher_t matcher;
     smipc_peer_t **peers; /* by rank, looked up on first use */

@@ -15,6 +15,10 @@ check_PROGRAMS += test/coll/corners
 test_coll_corners_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_corners_LDADD = $(test_coll_collectives_LDADD) -lm
 
+check_PROGRAMS += test/coll/context_twice
+test_coll_context_twice_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+test_coll_context_twice_LDADD = $(TEST_LDADD)
+
 check_PROGRAMS += test/coll/buffer_calls
 test_coll_buffer_calls_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_buffer_calls_LDADD = $(test_coll_collectives_LDADD)
@@ -55,4 +59,4 @@ test/coll/fortran_calls: test/coll/fortran_calls.f90 test/coll/counted_calls.la
 endif
 
 CLEANFILES += test/coll/fortran_calls
-EXTRA_DIST += test/coll/cases.py test/coll/fortran_calls.f90
+EXTRA_DIST += test/coll/cases.py test/coll/fortran_calls.f90 test/coll/selection.py

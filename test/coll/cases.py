@@ -10,6 +10,8 @@ from functools import partial
 from runner import NONZERO, Case, Context, Skip, check
 from transfer.lanes import across_hosts
 
+from . import selection
+
 GPU = ["gpu"]
 PROFILER = "@BUILD@/test/coll/.libs/profiler.so"
 LIBRARY = "@BUILD@/test/coll/.libs/counted_calls.so"
@@ -174,4 +176,4 @@ def query_under_other_pml(context: Context) -> None:
     context.run(buffer_calls("query"), 1, mpirun_args=ob1, expect=[own[0] if own else ""])
 
 
-CASES = [*collective_cases(), *profiler_cases(), *preload_cases()]
+CASES = [*collective_cases(), *selection.cases(), *profiler_cases(), *preload_cases()]

@@ -8,6 +8,7 @@
 #include "coll/trial.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum {
     /* Elements on either side of the size from which blocks stay on the GPU. */
@@ -433,6 +434,53 @@ static void test_direct(void)
     }
 }
 
+/* The program's preference holds beneath smipc, and reads back as it was written. */
+static void test_preferences(void)
+{
+    static const char key[] = "ompi_comm_coll_preference";
+    static const char *const preferences[] = {NULL, "basic", "tuned,^sm", "^tuned"};
+    for (size_t i = 0; i < TEST_COUNT(preferences); i++) {
+        MPI_Info info = MPI_INFO_NULL;
+        MPI_Comm comm = MPI_COMM_NULL;
+        char value[MPI_MAX_INFO_VAL + 1] = "";
+        int is_set = false;
+        MPI_Info_create(&info);
+        if (NULL != preferences[i]) {
+            MPI_Info_set(info, key, preferences[i]);
+        }
+        MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &comm);
+        MPI_Info_free(&info);
+        for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+            const trial_t trial = plain_trial(&shared_random, comm, collective, BLOCKING, FEW);
+            trial_run(workspace, &trial);
+        }
+        MPI_Comm_get_info(comm, &info);
+        MPI_Info_get(info, key, MPI_MAX_INFO_VAL, value, &is_set);
+        CHECK_EQ(is_set, NULL != preferences[i]);
+        CHECK_MSG(!is_set || 0 == strcmp(value, preferences[i]), "the preference is %s", value);
+        MPI_Info_free(&info);
+        MPI_Comm_free(&comm);
+    }
+}
+
+/* han finds out in a communicator's first collective whether it can serve, whichever that is. */
+static void test_first_calls(void)
+{
+    for (collective_t first = 0; first <= COLLECTIVES; first++) {
+        MPI_Comm comm = MPI_COMM_NULL;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        if (COLLECTIVES == first) {
+            MPI_Barrier(comm);
+        }
+        for (int i = 0; i < 2; i++) {
+            const trial_t trial =
+                plain_trial(&shared_random, comm, first % COLLECTIVES, BLOCKING, i ? MANY : FEW);
+            trial_run(workspace, &trial);
+        }
+        MPI_Comm_free(&comm);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -450,6 +498,8 @@ int main(int argc, char **argv)
         {"threads", test_threads},
         {"large_blocks_stay_on_gpu", test_large_blocks_stay_on_gpu},
         {"direct", test_direct},
+        {"preferences", test_preferences},
+        {"first_calls", test_first_calls},
     };
     test_set_arguments(argc, argv);
     memory = test_memory_from_name(test_option("memory", "device"));

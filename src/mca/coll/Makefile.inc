@@ -16,8 +16,11 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/direct.c \
     src/mca/coll/entry.c \
     src/mca/coll/exchange.c \
+    src/mca/coll/han.c \
     src/mca/coll/rewrite.c \
-    src/mca/coll/run.c
+    src/mca/coll/run.c \
+    src/mca/coll_preference.h \
+    src/mca/misread.h
 src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_coll_smipc_la_LDFLAGS = $(component_link_flags)

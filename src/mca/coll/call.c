@@ -81,17 +81,39 @@ bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
         return beneath->coll_##name##_init(SIGNATURE, comm, call->info, request,                   \
                                            beneath->coll_##name##_init_module);
 
+static int run_blocking(const struct smipc_coll_call *call,
+                        const mca_coll_base_comm_coll_t *beneath)
+{
+    ompi_communicator_t *comm = call->module->comm;
+    switch (call->kind) {
+        SMIPC_COLLECTIVES(RUN_BLOCKING)
+    case SMIPC_COLL_REDUCE_LOCAL:
+        break;
+    }
+    return MPI_ERR_INTERN;
+}
+
+int smipc_coll_barrier_beneath(struct smipc_coll_module *module)
+{
+    const mca_coll_base_comm_coll_t *beneath = smipc_coll_step_aside(module);
+    const int error = beneath->coll_barrier(module->comm, beneath->coll_barrier_module);
+    smipc_coll_step_back(module);
+    return error;
+}
+
 int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request)
 {
     const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
     ompi_communicator_t *comm = call->module->comm;
+    if (SMIPC_COLL_REDUCE_LOCAL == call->kind) {
+        return beneath->coll_reduce_local(REDUCTION, beneath->coll_reduce_local_module);
+    }
     if (SMIPC_COLL_BLOCKING == call->form) {
-        switch (call->kind) {
-            SMIPC_COLLECTIVES(RUN_BLOCKING)
-        case SMIPC_COLL_REDUCE_LOCAL:
-            return beneath->coll_reduce_local(REDUCTION, beneath->coll_reduce_local_module);
-        }
-    } else if (SMIPC_COLL_NONBLOCKING == call->form) {
+        const int error = run_blocking(call, smipc_coll_step_aside(call->module));
+        smipc_coll_step_back(call->module);
+        return error;
+    }
+    if (SMIPC_COLL_NONBLOCKING == call->form) {
         switch (call->kind) {
             SMIPC_COLLECTIVES(RUN_NONBLOCKING)
         case SMIPC_COLL_REDUCE_LOCAL:

@@ -48,6 +48,7 @@ struct smipc_coll_module {
     mca_coll_base_module_t super;
     ompi_communicator_t *comm;
     mca_coll_base_comm_coll_t beneath;
+    mca_coll_base_module_t *han; /* NULL unless coll/han lies beneath */
     /* An intracommunicator of one job's ranks on one node. The same on all of its ranks. */
     bool within_node;
     bool has_tried_team;
@@ -97,8 +98,16 @@ struct smipc_mpi_buffer smipc_coll_block_of(const struct smipc_coll_buffer *buff
 size_t smipc_coll_size(const struct smipc_coll_buffer *buffer);
 bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer);
 int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request);
+int smipc_coll_barrier_beneath(struct smipc_coll_module *module);
 /* The name of the component that smipc_coll_run_beneath() would call. */
 const char *smipc_coll_component_beneath(const struct smipc_coll_call *call);
+
+/* han.c. Attach once `beneath` is set. */
+void smipc_coll_han_attach(struct smipc_coll_module *module);
+void smipc_coll_han_detach(struct smipc_coll_module *module);
+/* These two go around every blocking call beneath. The first returns the table to call through. */
+const mca_coll_base_comm_coll_t *smipc_coll_step_aside(struct smipc_coll_module *module);
+void smipc_coll_step_back(struct smipc_coll_module *module);
 
 /* run.c */
 int smipc_coll_run_blocking(struct smipc_coll_call *call);
@@ -116,6 +125,8 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
 
 /* exchange.c: whether a blocking call is an exchange, which every rank decides alike. */
 bool smipc_coll_is_exchange(const struct smipc_coll_call *call);
+/* Whether it would be one, were it large and within a node. */
+bool smipc_coll_has_exchange_form(const struct smipc_coll_call *call);
 int smipc_coll_exchange(const struct smipc_coll_call *call);
 
 #endif

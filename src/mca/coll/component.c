@@ -5,15 +5,18 @@
 #include "mca/coll/version.h"
 
 #include "engine/collectives.h"
+#include "mca/coll_preference.h"
+#include "mca/misread.h"
 
 #include "ompi/group/group.h"
 
 enum {
-    HIGHEST_PRIORITY = 100,
     DEFAULT_LARGE_SIZE = 64 * 1024
 };
 
 static int priority;
+static bool is_priority_valid;
+static bool is_large_size_valid;
 
 typedef struct smipc_coll_module smipc_coll_module_t;
 
@@ -21,6 +24,7 @@ static void construct_module(smipc_coll_module_t *module)
 {
     module->has_tried_team = false;
     module->team = NULL;
+    module->han = NULL;
 }
 
 static void destruct_module(smipc_coll_module_t *module)
@@ -28,6 +32,7 @@ static void destruct_module(smipc_coll_module_t *module)
     if (NULL != module->team) {
         smipc_team_leave(module->team);
     }
+    smipc_coll_han_detach(module);
 }
 
 static OBJ_CLASS_INSTANCE(smipc_coll_module_t, mca_coll_base_module_t, construct_module,
@@ -54,16 +59,32 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     module->comm = comm;
     module->beneath = *comm->c_coll;
     module->within_node = is_within_node(comm);
+    smipc_coll_han_attach(module);
     smipc_coll_install(module);
     return OMPI_SUCCESS;
 }
 
+/* Not at registration, which jobs without pml/smipc go through too. And by ending the job: a
+ * component that merely failed would leave GPU buffers to the others. */
+static void check_parameters(void)
+{
+    if (!is_priority_valid) {
+        smipc_fatal("bad-coll-priority");
+    }
+    if (!is_large_size_valid) {
+        smipc_fatal("bad-coll-large-size");
+    }
+}
+
 static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *module_priority)
 {
-    (void)comm;
-    struct smipc_coll_module *module = smipc_is_active() ? OBJ_NEW(smipc_coll_module_t) : NULL;
-    if (NULL == module) {
+    if (!smipc_is_active()) {
         return NULL;
+    }
+    check_parameters();
+    struct smipc_coll_module *module = OBJ_NEW(smipc_coll_module_t);
+    if (NULL == module || OMPI_SUCCESS != smipc_coll_preference_pop(comm)) {
+        smipc_fatal("out-of-memory", sizeof(*module));
     }
     module->super.coll_module_enable = enable_module;
     *module_priority = priority;
@@ -88,23 +109,31 @@ OMPI_DECLSPEC const mca_coll_base_component_t mca_coll_smipc_component = {
     .collm_comm_query = query_communicator,
 };
 
+/* False if the value that was given is not a number of that type. */
+static bool register_number(const char *name, const char *help, mca_base_var_type_t type,
+                            mca_base_var_info_lvl_t level, void *value)
+{
+    return mca_base_component_var_register(&mca_coll_smipc_component.collm_version, name, help,
+                                           type, NULL, 0, 0, level, MCA_BASE_VAR_SCOPE_ALL_EQ,
+                                           value) >= 0 &&
+           !smipc_parameter_is_misread("coll", name);
+}
+
 static int register_parameters(void)
 {
-    const mca_base_component_t *component = &mca_coll_smipc_component.collm_version;
-    priority = HIGHEST_PRIORITY;
-    int index = mca_base_component_var_register(
-        component, "priority",
-        "Priority under pml/smipc. Components with a higher one are handed GPU buffers as they are",
-        MCA_BASE_VAR_TYPE_INT, NULL, 0, 0, OPAL_INFO_LVL_9, MCA_BASE_VAR_SCOPE_ALL_EQ, &priority);
-    if (index < 0) {
-        return index;
-    }
+    priority = SMIPC_COLL_TOP_PRIORITY;
+    is_priority_valid =
+        register_number("priority",
+                        "Priority under pml/smipc. At 100 it lies above every other component. "
+                        "Below that, those with a higher one are handed GPU buffers as they are",
+                        MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_9, &priority);
     smipc_coll_large_size = DEFAULT_LARGE_SIZE;
-    index = mca_base_component_var_register(
-        component, "large_size",
+    is_large_size_valid = register_number(
+        "large_size",
         "Bytes from which collectives that only move data send GPU buffers as they are, instead of "
         "staging them in host memory. Must be the same on all ranks",
-        MCA_BASE_VAR_TYPE_SIZE_T, NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_ALL_EQ,
-        &smipc_coll_large_size);
-    return index < 0 ? index : OMPI_SUCCESS;
+        MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_5, &smipc_coll_large_size);
+    /* A negative one wraps around. */
+    is_large_size_valid = is_large_size_valid && smipc_coll_large_size <= PTRDIFF_MAX;
+    return OMPI_SUCCESS;
 }

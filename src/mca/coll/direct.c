@@ -18,25 +18,37 @@ static bool has_direct_form(enum smipc_coll_kind kind)
            SMIPC_COLL_REDUCE_SCATTER_BLOCK == kind;
 }
 
-/* Every rank comes here in the same call: the communicator's first that has a direct form. */
+/* Every rank comes here in the same call: the communicator's first that has a direct form or can
+ * be an exchange. Ranks that differed in the large size would hang in the latter. */
 static int form_team(struct smipc_coll_module *module)
 {
     smipc_comm_t *comm = (smipc_comm_t *)module->comm->c_pml_comm;
     const int rank = ompi_comm_rank(module->comm);
 
     module->has_tried_team = true;
-    if (!module->within_node || !smipc_team_is_possible(comm)) {
+    if (!module->within_node) {
         return MPI_SUCCESS;
     }
 
-    uint64_t control = 0 == rank ? smipc_team_create_control(comm) : 0;
-    const int error = module->beneath.coll_bcast(&control, 1, MPI_UINT64_T, 0, module->comm,
+    const bool is_possible = smipc_team_is_possible(comm);
+    struct {
+        uint64_t control;
+        size_t large_size;
+    } first = {is_possible && 0 == rank ? smipc_team_create_control(comm) : 0,
+               smipc_coll_large_size};
+    const int error = module->beneath.coll_bcast(&first, sizeof(first), MPI_BYTE, 0, module->comm,
                                                  module->beneath.coll_bcast_module);
 
-    if (MPI_SUCCESS == error) {
-        module->team = smipc_team_join(comm, rank, control);
+    if (MPI_SUCCESS != error) {
+        return error;
     }
-    return error;
+    if (first.large_size != smipc_coll_large_size) {
+        smipc_fatal("different-large-size", smipc_coll_large_size, first.large_size);
+    }
+    if (is_possible) {
+        module->team = smipc_team_join(comm, rank, first.control);
+    }
+    return MPI_SUCCESS;
 }
 
 static bool find_operator(const ompi_op_t *op, smipc_operator_t *found)
@@ -203,7 +215,7 @@ int smipc_coll_barrier(struct smipc_coll_module *module)
     }
     smipc_release_freed_memory((smipc_comm_t *)module->comm->c_pml_comm);
     if (NULL == module->team) {
-        return module->beneath.coll_barrier(module->comm, module->beneath.coll_barrier_module);
+        return smipc_coll_barrier_beneath(module);
     }
     smipc_team_barrier(module->team);
     return MPI_SUCCESS;
@@ -215,13 +227,13 @@ bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device
     smipc_collective_t collective;
     smipc_status_t status = SMIPC_OK;
 
-    if (!has_direct_form(call->kind)) {
+    if (!has_direct_form(call->kind) && !smipc_coll_has_exchange_form(call)) {
         return false;
     }
     if (!module->has_tried_team && MPI_SUCCESS != (*error = form_team(module))) {
         return true;
     }
-    if (NULL == module->team) {
+    if (NULL == module->team || !has_direct_form(call->kind)) {
         return false;
     }
     collective.is_reduction = NULL != call->op;

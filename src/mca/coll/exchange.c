@@ -17,12 +17,17 @@ static size_t average_block_size(const struct smipc_coll_call *call)
                                   : smipc_coll_size(buffer) / (size_t)buffer->blocks;
 }
 
+bool smipc_coll_has_exchange_form(const struct smipc_coll_call *call)
+{
+    return SMIPC_COLL_GATHER == call->kind || SMIPC_COLL_SCATTER == call->kind ||
+           SMIPC_COLL_ALLGATHER == call->kind || SMIPC_COLL_ALLGATHERV == call->kind ||
+           (SMIPC_COLL_ALLTOALL == call->kind && !call->in_place);
+}
+
 bool smipc_coll_is_exchange(const struct smipc_coll_call *call)
 {
-    const bool suits = SMIPC_COLL_GATHER == call->kind || SMIPC_COLL_SCATTER == call->kind ||
-                       SMIPC_COLL_ALLGATHER == call->kind || SMIPC_COLL_ALLGATHERV == call->kind ||
-                       (SMIPC_COLL_ALLTOALL == call->kind && !call->in_place);
-    return suits && call->module->within_node && average_block_size(call) >= smipc_coll_large_size;
+    return smipc_coll_has_exchange_form(call) && call->module->within_node &&
+           average_block_size(call) >= smipc_coll_large_size;
 }
 
 static struct smipc_mpi_buffer incoming(const struct smipc_coll_call *call, int peer)

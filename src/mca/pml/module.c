@@ -3,6 +3,8 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/coll_preference.h"
+
 #include "ompi/message/message.h"
 #include "opal/runtime/opal_progress.h"
 
@@ -16,6 +18,11 @@ static int enable(bool is_enabled)
 
 static int add_comm(ompi_communicator_t *comm)
 {
+    const int result = smipc_coll_preference_push(comm);
+
+    if (result != OMPI_SUCCESS) {
+        return result;
+    }
     comm->c_pml_comm = (struct mca_pml_comm_t *)smipc_comm_open(
         smipc_context_of(comm), comm, ompi_group_size(comm->c_remote_group));
     return OMPI_SUCCESS;
