@@ -1,3 +1,10 @@
+# smipc-exec and smipc-run share the two files that they source.
+bin_SCRIPTS += smipc-exec
+agent_DATA += smipc-run-select
+CLEANFILES += smipc-exec smipc-run-select
+EXTRA_DIST += src/tools/smipc-exec.in src/tools/smipc-run-select.in
+dist_man1_MANS += src/tools/smipc-exec.1
+
 tools_common_sources = src/tools/common/json.c src/tools/common/json.h
 if HAVE_CUDA
 tools_common_sources += src/device/libcuda.c src/device/libcuda.h

@@ -13,6 +13,8 @@ EXTRA_DIST += \
     test/install/configure.py \
     test/install/launcher.py \
     test/install/mps.py \
+    test/install/one-node-slurm \
     test/install/packages.py \
     test/install/plugin.py \
+    test/install/smipc_exec.py \
     test/install/users.py

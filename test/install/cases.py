@@ -4,7 +4,7 @@ import os
 
 from runner import Case
 
-from . import configure, launcher, mps, packages, plugin, users
+from . import configure, launcher, mps, packages, plugin, smipc_exec, users
 
 # The cases that configure smipc anew are slow. This variable asks for them without --full.
 SLOW = not os.environ.get("SMIPC_TEST_PACKAGES")
@@ -13,6 +13,8 @@ CASES = [
     *(Case(f"smipc-run/{test.__name__}", function=test) for test in launcher.TESTS),
     *(Case(f"smipc-run/mps/{test.__name__}", function=test) for test in mps.TESTS),
     Case("smipc-run/mps/real_daemon", function=mps.real_daemon, needs=["real"]),
+    *(Case(f"smipc-exec/{test.__name__}", function=test) for test in smipc_exec.TESTS),
+    Case("smipc-exec/slurm", function=smipc_exec.under_slurm, full=True),
     *users.cases(),
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
     Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),

@@ -53,10 +53,10 @@ def copy_tree(context: Context, name: str) -> Path:
     return context.tmp / name / "bin/smipc-run"
 
 
-def transfer(context: Context) -> list[Word]:
+def transfer(context: Context, *wrapper: Word) -> list[Word]:
     """mpirun's arguments for a short job that verifies its messages."""
     program = context.build / "test/transfer/sizes"
-    return [*MPIRUN_OPTIONS, "-n", 2, program, "posted", "max=65536"]
+    return [*MPIRUN_OPTIONS, "-n", 2, *wrapper, program, "posted", "max=65536"]
 
 
 def transfer_by_smipc(context: Context, launcher: list[Word], env: Settings) -> Result:

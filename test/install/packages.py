@@ -40,7 +40,7 @@ def install_and_remove(context: Context, source: Path, options: list[str], gpu: 
     build.mkdir()
     context.run([source / "configure", "-q", f"--prefix={prefix}", *options], cwd=build, env=FAST)
     context.run([*MAKE, "install"], cwd=build, env=FAST)
-    for tool in ("smipc-run", "smipc-info", "smipc-bench"):
+    for tool in ("smipc-run", "smipc-exec", "smipc-info", "smipc-bench"):
         check((prefix / "bin" / tool).exists(), f"{tool} was not installed")
         check((prefix / f"share/man/man1/{tool}.1").exists(), f"{tool} has no man page")
 
@@ -95,6 +95,8 @@ done
 dpkg --install smipc_*.deb
 {suite}
 smipc-info
+dpkg --listfiles smipc | grep smipc-exec.1
+mpirun {exec_transfer} 2>&1 | grep "eager_messages [1-9]"
 mpirun --mca pml smipc {transfer}
 ! mpirun --mca pml smipc --mca pml_smipc_lanes none-such {transfer} || exit 1
 echo "not asked for: $(mpirun {transfer} 2>&1 | grep -c smipc:) lines"
@@ -117,6 +119,7 @@ def debian(context: Context) -> None:
     script = DEB_SCRIPT.format(
         suite=shlex.join(map(str, suite(context, Path("/usr/bin/smipc-run")))),
         transfer=shlex.join(map(str, transfer(context))),
+        exec_transfer=shlex.join(map(str, transfer(context, "smipc-exec"))),
     )
     result = context.run(
         ["unshare", "--mount", "sh", "-exc", script],
