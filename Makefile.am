@@ -49,10 +49,9 @@ include test/sanitized/Makefile.inc
 include test/tools/Makefile.inc
 include test/install/Makefile.inc
 
-smipc-run smipc-run-rank: %: src/tools/%.in Makefile
+smipc-exec smipc-run smipc-run-rank smipc-run-select: %: src/tools/%.in Makefile
 	$(AM_V_GEN)sed -e 's|@MPIRUN[@]|$(MPIRUN)|' -e 's|@OMPI_INFO[@]|$(OMPI_INFO)|' \
 	    -e 's|@AGENT_VARIABLE[@]|$(AGENT_VARIABLE)|' \
-	    -e 's|@BIN_TO_COMPONENTS[@]|$(call from_bindir,$(componentdir))|' \
 	    -e 's|@BIN_TO_LIBRARIES[@]|$(call from_bindir,$(pkglibdir))|' \
 	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
 	    $< > $@.tmp

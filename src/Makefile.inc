@@ -14,6 +14,7 @@ engine_sources = \
     src/layout/pack.c \
     src/layout/shape.h \
     src/shm/fd_passing.c src/shm/fd_passing.h \
+    src/shm/ptracer.c src/shm/ptracer.h \
     src/shm/ring.h \
     src/shm/segment.c src/shm/segment.h \
     src/shm/single_copy.c src/shm/single_copy.h \

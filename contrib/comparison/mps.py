@@ -34,4 +34,4 @@ def daemon(logs: Path) -> Iterator[dict[str, str]]:
                 raise OSError(f"the MPS daemon did not start: see {logs}")
             yield environment
         finally:
-            ask(environment, "quit")
+            ask(environment, "quit -t 5")  # or it would wait for ever for a client that hangs

@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ RELAUNCHES = 2  # after a crash or a hang, for the points that follow it
 GRACE_SECONDS = 5
 WATCH_SECONDS = 0.25
 OWN_GPU = Path(__file__).absolute().with_name("own-gpu")
+MARK = "SMIPC_COMPARE_LAUNCH"
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
@@ -42,10 +45,21 @@ def watch(job: subprocess.Popen[bytes], report: Path, timeout: float, stall: flo
             return "hung"
 
 
+def kill_strays(mark: str) -> None:
+    """A launcher that fails can leave ranks behind, in sessions of their own. They would go on
+    spinning on the cores of the next launch, and keep the MPS daemon from quitting."""
+    for environ in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if f"{MARK}={mark}".encode() in environ.read_bytes().split(b"\0"):
+                os.kill(int(environ.parent.name), signal.SIGKILL)
+
+
 def run_job(launch: Launch, log: Path, report: Path, timeout: float, stall: float) -> int | str:
     """Returns the exit status, or why the job was ended."""
+    mark = uuid.uuid4().hex
+    environment = {**os.environ, **AS_ROOT, **launch.environment, MARK: mark}
     with log.open("w") as stream:
-        job = subprocess.Popen(launch.command, env={**os.environ, **AS_ROOT, **launch.environment},
+        job = subprocess.Popen(launch.command, env=environment,
                                stdin=subprocess.DEVNULL, stdout=stream, stderr=stream,
                                start_new_session=True)
     try:
@@ -58,6 +72,7 @@ def run_job(launch: Launch, log: Path, report: Path, timeout: float, stall: floa
             except subprocess.TimeoutExpired:
                 os.killpg(job.pid, signal.SIGKILL)
                 job.wait()
+        kill_strays(mark)
 
 
 def placement(ranks: int, hydra: bool = False) -> list[str]:

@@ -77,6 +77,16 @@ static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
     return context;
 }
 
+static smipc_gpu_context_t *find(unsigned long long id)
+{
+    smipc_gpu_context_t *known = smipc_gpu_contexts;
+
+    while (known != NULL && (known->id != id || known->is_gone)) {
+        known = known->next;
+    }
+    return known;
+}
+
 static smipc_gpu_context_t *find_or_create(CUcontext handle)
 {
     unsigned long long id = 0;
@@ -99,8 +109,19 @@ static smipc_gpu_context_t *context_on_device(int ordinal)
     CUcontext handle = NULL;
     CUdevice wanted = 0;
     CUdevice current = 0;
+    unsigned long long id = 0;
 
-    if (!SMIPC_CUDA(cuDeviceGet, &wanted, ordinal) || !SMIPC_CUDA(cuCtxGetCurrent, &handle)) {
+    if (!SMIPC_CUDA(cuDeviceGet, &wanted, ordinal)) {
+        return NULL;
+    }
+
+    smipc_gpu_context_t *context =
+        smipc_cuda.cuCtxGetId(NULL, &id) == CUDA_SUCCESS ? find(id) : NULL;
+
+    if (context != NULL && context->device == wanted) {
+        return context;
+    }
+    if (!SMIPC_CUDA(cuCtxGetCurrent, &handle)) {
         return NULL;
     }
     if (handle != NULL && SMIPC_CUDA_TRY(cuCtxGetDevice, &current) && current == wanted) {
@@ -114,9 +135,7 @@ static smipc_gpu_context_t *context_on_device(int ordinal)
     if (!SMIPC_CUDA(cuDevicePrimaryCtxRetain, &handle, wanted)) {
         return NULL;
     }
-
-    smipc_gpu_context_t *context = find_or_create(handle);
-
+    context = find_or_create(handle);
     if (context != NULL) {
         context->is_retained = true;
     } else {
@@ -128,11 +147,10 @@ static smipc_gpu_context_t *context_on_device(int ordinal)
 smipc_gpu_context_t *smipc_context_for(const smipc_gpu_memory_t *memory)
 {
     /* An allocation dies with its context, so there is no need to ask the driver. */
-    for (smipc_gpu_context_t *known = smipc_gpu_contexts;
-         memory->cu_context != NULL && known != NULL; known = known->next) {
-        if (known->id == memory->context_id && !known->is_gone) {
-            return known;
-        }
+    smipc_gpu_context_t *known = memory->cu_context != NULL ? find(memory->context_id) : NULL;
+
+    if (known != NULL) {
+        return known;
     }
     return memory->cu_context != NULL ? find_or_create(memory->cu_context)
                                       : context_on_device(memory->device);
@@ -181,6 +199,7 @@ static void destroy(smipc_gpu_context_t *context)
     }
     smipc_owner_leave(context);
     smipc_pool_put(context->proof_record);
+    smipc_pool_put(context->follower_word);
     smipc_map_clear(&context->peer_gpus, NULL);
     free(context->garbage);
     free(context);

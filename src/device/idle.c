@@ -2,6 +2,7 @@
 
 #include "device/idle.h"
 
+#include "device/context.h"
 #include "device/state.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -29,36 +30,41 @@ static bool may_cover_all_streams(void)
            !is_capturing(CU_STREAM_LEGACY);
 }
 
-/* Any use of the legacy stream itself would invalidate a capture on a blocking stream, and an event
- * on it would make those streams wait for each other. */
-static CUresult follow_default_stream(smipc_gpu_context_t *context, const char **call)
+static bool open_follower(smipc_gpu_context_t *context)
 {
-    CUresult result = CUDA_SUCCESS;
+    CUstream created = NULL;
 
-    if (context->follower == NULL) {
-        CUstream created = NULL;
+    if (context->follower_word == NULL) {
+        context->follower_word = smipc_segment_get_chunk(sizeof(uint32_t));
+    }
+    if (context->follower == NULL && SMIPC_CUDA_TRY(cuStreamCreate, &created, CU_STREAM_DEFAULT)) {
+        context->follower = created;
+    }
+    return context->follower != NULL;
+}
 
-        *call = "cuStreamCreate";
-        result = smipc_cuda.cuStreamCreate(&created, CU_STREAM_DEFAULT);
-        context->follower = result == CUDA_SUCCESS ? created : NULL;
-    }
-    if (result == CUDA_SUCCESS) {
-        *call = "cuEventRecord";
-        result = smipc_cuda.cuEventRecord(context->idle_event, context->follower);
-    }
-    return result;
+/* Any use of the legacy stream itself would invalidate a capture on a blocking stream, and an event
+ * on it would make those streams wait for each other. An event alone on the follower is no work to
+ * the driver, and follows nothing. */
+static bool follow_default_stream(smipc_gpu_context_t *context)
+{
+    const CUdeviceptr word =
+        open_follower(context) ? smipc_context_reach(context, context->follower_word->address) : 0;
+
+    return word != 0 && SMIPC_CUDA_TRY(cuStreamWriteValue32, context->follower, word, 0,
+                                       CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
 static bool record_idle_event(smipc_gpu_context_t *context)
 {
-    const char *call = "cuCtxRecordEvent";
-    const CUresult result =
+    const bool is_recorded =
         smipc_cuda.record_context_event != NULL && may_cover_all_streams()
-            ? smipc_cuda.record_context_event(context->handle, context->idle_event)
-            : follow_default_stream(context, &call);
+            ? SMIPC_CUDA_TRY(record_context_event, context->handle, context->idle_event)
+            : follow_default_stream(context) &&
+                  SMIPC_CUDA_TRY(cuEventRecord, context->idle_event, context->follower);
 
-    context->idle_event_epoch = result == CUDA_SUCCESS ? smipc_compute_epoch : 0;
-    return smipc_cuda_try(result, call);
+    context->idle_event_epoch = is_recorded ? smipc_compute_epoch : 0;
+    return is_recorded;
 }
 
 bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
@@ -85,17 +91,22 @@ bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
     return result == CUDA_SUCCESS;
 }
 
-/* Without a stream of its own, as on a full GPU, smipc has only the legacy one to wait for. */
+/* The legacy stream is the quicker to wait for, and on a full GPU the only one. */
 static bool await_default_stream(smipc_gpu_context_t *context)
 {
-    const char *call = NULL;
-    const CUresult result = follow_default_stream(context, &call);
+    const bool uses_follower = !may_cover_all_streams() && follow_default_stream(context);
 
-    context->idle_event_epoch = 0;
-    if (smipc_cuda_try(result, call)) {
-        return SMIPC_CUDA(cuStreamSynchronize, context->follower);
-    }
-    return SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+    return SMIPC_CUDA(cuStreamSynchronize, uses_follower ? context->follower : CU_STREAM_LEGACY);
+}
+
+/* If there is no memory to create this thread's stream, nothing is pending on it. */
+static bool await_per_thread_stream(void)
+{
+    const CUresult result = is_capturing(CU_STREAM_PER_THREAD)
+                                ? CUDA_SUCCESS
+                                : smipc_cuda.cuStreamSynchronize(CU_STREAM_PER_THREAD);
+
+    return result == CUDA_ERROR_OUT_OF_MEMORY || smipc_cuda_check(result, "cuStreamSynchronize");
 }
 
 static void warn_of_waits(uint64_t waited)
@@ -124,9 +135,7 @@ bool smipc_context_order_plain_copies(smipc_gpu_context_t *context)
     }
 
     const uint64_t start = smipc_now();
-    const bool is_ordered =
-        await_default_stream(context) && (is_capturing(CU_STREAM_PER_THREAD) ||
-                                          SMIPC_CUDA(cuStreamSynchronize, CU_STREAM_PER_THREAD));
+    const bool is_ordered = await_default_stream(context) && await_per_thread_stream();
 
     if (has_flag && !smipc_thread_level_allows(smipc_settings.whole_context)) {
         warn_of_waits(smipc_now() - start);

@@ -106,6 +106,7 @@ struct smipc_gpu_context {
     double detour_debt; /* nanoseconds spent avoiding a switch since the owner last changed */
 
     CUstream follower; /* a blocking stream, which therefore follows the default one; or NULL */
+    smipc_chunk_t *follower_word;
     CUevent idle_event;
     uint64_t idle_event_epoch; /* the compute epoch in which it was recorded; 0 if never */
     uint64_t idle_epoch;       /* the last one known to have no work running */

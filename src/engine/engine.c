@@ -10,7 +10,6 @@
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
 #include "shm/segment.h"
-#include "shm/single_copy.h"
 
 void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *callbacks,
                  smipc_peer_info_t *info)
@@ -28,9 +27,6 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
         memset(&info->cpus, 0xff, sizeof(info->cpus)); /* the node has more than the set holds */
     }
     smipc_fd_passing_open(&info->fd_address);
-    if (smipc_settings.single_copy) {
-        smipc_single_copy_allow();
-    }
     smipc_gpu_start(&smipc_sharing_callbacks);
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();

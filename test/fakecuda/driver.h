@@ -177,6 +177,12 @@ void fake_segment_unmap(uint64_t at, size_t size);
 size_t fake_memory_total(void);
 size_t fake_memory_free(int device);
 
+/* Streams and modules need some memory too. */
+static inline bool fake_gpu_is_full(void)
+{
+    return fake_memory_free(fake_context()->device) < FAKE_BLOCK_SIZE;
+}
+
 /* region.c */
 
 enum fake_kind {

@@ -60,7 +60,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     if (magic == FATBIN_MAGIC ? (uintptr_t)image % 8 != 0 : strstr(image, ".entry") == NULL) {
         return CUDA_ERROR_INVALID_IMAGE;
     }
-    if (fake_memory_free(fake_context()->device) < FAKE_BLOCK_SIZE) {
+    if (fake_gpu_is_full()) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     fake_queue_wait_spinning(fake_context());

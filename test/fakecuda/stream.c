@@ -60,7 +60,7 @@ CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
 
 static CUresult create_stream(CUstream *stream, unsigned flags)
 {
-    if (fake_memory_free(fake_context()->device) < FAKE_BLOCK_SIZE) {
+    if (fake_gpu_is_full()) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *stream = fake_allocate_handle(sizeof(**stream));
@@ -121,7 +121,11 @@ CUresult cuStreamSynchronize(CUstream handle)
     FAKE_ENTER(FAKE_NEED_INIT);
     CUstream stream = NULL;
     const CUresult result = fake_stream_resolve(handle, &stream);
-    return result != CUDA_SUCCESS ? result : synchronize(stream, UINT64_MAX);
+    if (result != CUDA_SUCCESS || (stream->blocking && stream->head == NULL)) {
+        return result;
+    }
+    return handle == CU_STREAM_PER_THREAD && fake_gpu_is_full() ? CUDA_ERROR_OUT_OF_MEMORY
+                                                                : synchronize(stream, UINT64_MAX);
 }
 
 static CUresult run_write_value(struct fake_work *work)
@@ -255,6 +259,12 @@ static CUresult record_event(CUevent event, CUstream handle)
     }
     if (stream->context != event->context) {
         return CUDA_ERROR_INVALID_HANDLE;
+    }
+    /* On a blocking stream with no work, it does not even wait for the legacy one. */
+    if (stream->blocking && stream->head == NULL && !event->timed) {
+        event->stream = stream;
+        event->sequence = 0;
+        return CUDA_SUCCESS;
     }
     struct event_record *const record = fake_allocate(sizeof(*record));
     *record = (struct event_record){.work.run = run_event_record, .event = event};

@@ -48,7 +48,7 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
             env["OMPI_MCA_pml_smipc_tuning"] = "free_list_length=0"
-            # On han's communicators adapt lies above coll/smipc, and never releases that module.
+            # adapt never releases the module beneath it.
             env["OMPI_MCA_coll"] = "^adapt"
         if sanitizer == "thread":
             # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.

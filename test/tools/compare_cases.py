@@ -8,6 +8,7 @@ import re
 import shlex
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ from .bench_cases import expect
 
 # Stands in for mpirun and smipc-run. It reports 100 for each point, and dies or hangs at one.
 LAUNCHER = """
-import json, os, sys, time
+import json, os, subprocess, sys, time
 words = sys.argv[1:]
 at = words.index("--output")
 pml = words[words.index("pml") + 1] if "pml" in words else "smipc"
@@ -28,6 +29,8 @@ with open(words[at + 1], "w") as report:
     for index, point in enumerate(words[at + 2:]):
         report.flush()
         if os.environ.get("CRASH_AT") in (pml, f"{pml} {point}"):
+            stray = subprocess.Popen(["sleep", "600"], start_new_session=True)
+            print(stray.pid, file=open("strays", "a"), flush=True)
             os._exit(139)
         if f"{pml} {point}" == os.environ.get("HANG_AT"):
             open("hanging", "w").close()
@@ -138,6 +141,9 @@ def failing_peers(context: Context) -> None:
 
     context.run([*command, "--transports", "ucx", "--only", "latency"], env={"CRASH_AT": "ucx"})
     expect([row["pml/ucx"] for row in table(context).values()], ["crashed"] * 3 + ["not run"] * 7)
+    for pid in (context.tmp / "strays").read_text().split():
+        with suppress(FileNotFoundError):
+            check(not Path(f"/proc/{pid}/cmdline").read_bytes(), "a crashed peer's rank lives on")
 
 
 def hanging_peer(context: Context) -> None:
@@ -199,7 +205,7 @@ def mps_daemon(context: Context) -> None:
     command = compare(context, "--prefix", prefix, "--only=mixed", "--mps", "--transports=ucx")
     requests = context.tmp / "mps-requests"
     context.run(command, env={"PATH": prefix / "bin"})
-    expect(requests.read_text().split(), ["-d", "get_server_list", "quit"])
+    expect(requests.read_text().split(), ["-d", "get_server_list", "quit", "-t", "5"])
     expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
            [False, True, True])
 
@@ -211,7 +217,7 @@ def mps_daemon(context: Context) -> None:
         check(process.wait(0.05) is None, "compare ended before it was interrupted")
     os.kill(int((context.tmp / "pid").read_text()), signal.SIGTERM)
     context.finish(process).require(128 + signal.SIGTERM)
-    expect(requests.read_text().split(), ["-d", "quit"])
+    expect(requests.read_text().split(), ["-d", "quit", "-t", "5"])
     expect(len(launches(context)[-1]["results"]), 1)
     expect(table(context)["Device latency, MPS", "8 B"]["pml/ucx"], "100 µs")
 

@@ -3,12 +3,12 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/misread.h"
 #include "util/counters.h"
 #include "util/settings.h"
 
 #include "opal/mca/base/mca_base_pvar.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 #define MIB ((size_t)SMIPC_MIB)
@@ -171,34 +171,6 @@ static bool parse_lanes(const char *list)
     return true;
 }
 
-/* Open MPI reads "lots" as 0 and "8 KB" as 8. It keeps no text but the environment's. */
-static bool is_misread(const char *name)
-{
-    char variable[64];
-    char *end = NULL;
-
-    snprintf(variable, sizeof(variable), "OMPI_MCA_pml_smipc_%s", name);
-
-    const char *text = getenv(variable);
-
-    if (text == NULL) {
-        return false;
-    }
-    errno = 0;
-    (void)strtoull(text, &end, 0);
-    return errno != 0 || end == text || strlen(end) > 1 || strspn(end, "kKmMgG") != strlen(end);
-}
-
-static bool is_set_by_user(const char *name)
-{
-    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
-
-    smipc_require(mca_base_var_get_value(mca_base_var_find("ompi", "pml", "smipc", name), NULL,
-                                         &source, NULL) == OPAL_SUCCESS,
-                  "mca_base_var_get_value");
-    return source != MCA_BASE_VAR_SOURCE_DEFAULT;
-}
-
 bool mca_pml_smipc_check_parameters(void)
 {
     bool are_valid = lanes != NULL && parse_lanes(lanes);
@@ -209,8 +181,8 @@ bool mca_pml_smipc_check_parameters(void)
     for (size_t i = 0; i < NUMBER_COUNT; i++) {
         const number_t *number = &numbers[i];
 
-        if (is_unreadable[i] || is_misread(number->name) || *number->value < number->least ||
-            *number->value > number->most) {
+        if (is_unreadable[i] || smipc_parameter_is_misread("pml", number->name) ||
+            *number->value < number->least || *number->value > number->most) {
             smipc_warn("bad-number", number->name, number->least, number->most);
             are_valid = false;
         }
@@ -221,6 +193,6 @@ bool mca_pml_smipc_check_parameters(void)
             are_valid = false;
         }
     }
-    smipc_settings.has_hard_limit = are_valid && is_set_by_user("unexpected_limit");
+    smipc_settings.has_hard_limit = smipc_parameter_text("pml", "unexpected_limit") != NULL;
     return smipc_tuning_set(tuning != NULL ? tuning : "") && are_valid;
 }
