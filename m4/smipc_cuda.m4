@@ -42,7 +42,11 @@ AC_MSG_RESULT([$smipc_cuda_version])
 AS_CASE([$smipc_cuda_version], [1[[2-9]].*], [
     smipc_have_cuda=1
     smipc_nvcc_file=`readlink -f "$NVCC"`
-    SMIPC_ADD_INCLUDE([CUDA_CPPFLAGS], [${smipc_nvcc_file%/bin/nvcc}/include])
+    dnl conda keeps the headers under targets/ alone, and only nvcc knows which.
+    smipc_cuda_include=`"$smipc_nvcc_file" --dryrun -x cu -E /dev/null 2>&1 |
+        sed -n 's/.* INCLUDES="-I//p' | sed 's/".*//'`
+    AC_SUBST([CUDA_INCLUDE], [${smipc_cuda_include:-${smipc_nvcc_file%/bin/nvcc}/include}])
+    SMIPC_ADD_INCLUDE([CUDA_CPPFLAGS], [$CUDA_INCLUDE])
     smipc_saved_cppflags=$CPPFLAGS
     CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
     for smipc_header in cuda.h nvtx3/nvToolsExt.h; do

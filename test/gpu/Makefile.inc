@@ -55,7 +55,7 @@ test_gpu_exhausted_LDADD = $(GPU_TEST_LDADD)
 
 check_PROGRAMS += test/gpu/static_runtime
 test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
-test_gpu_static_runtime_LDFLAGS = -L$(dir $(realpath $(NVCC)))../lib64
+test_gpu_static_runtime_LDFLAGS = -L$(CUDA_INCLUDE)/../lib -L$(CUDA_INCLUDE)/../lib64
 test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
 

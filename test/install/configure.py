@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from runner import NONZERO, Context, Skip
+from runner import NONZERO, Context, Skip, check
 
 from .common import dependency_options, make_variable, write_script
 
@@ -49,6 +49,19 @@ def unsupported_versions(context: Context) -> None:
         configure(context, ["--with-cuda-arch=90,13"], NONZERO, "does not know 13")
 
 
+def headers_apart_from_nvcc(context: Context) -> None:
+    """As in a conda environment. Another toolkit's cuda.h must not take their place."""
+    if not context.setup.cuda:
+        raise Skip("this build has no CUDA")
+    nvcc = make_variable(context, "NVCC")
+    include = make_variable(context, "CUDA_INCLUDE")
+    if include == "/usr/include":
+        raise Skip("this toolkit's headers are among the system's")
+    write_script(context.tmp / "cuda/bin/nvcc", f'exec {nvcc} "$@"')
+    configure(context, [f"--with-cuda={context.tmp}/cuda"], 0)
+    check(f"-isystem {include}" in (context.tmp / "Makefile").read_text(), f"{include} is not used")
+
+
 def no_internal_headers(context: Context) -> None:
     include = re.search(r"-isystem (\S+/openmpi) ", make_variable(context, "OMPI_CPPFLAGS"))
     if include is None:
@@ -71,4 +84,4 @@ def no_internal_headers(context: Context) -> None:
     configure(context, [*bare, source], NONZERO, "belong to another version")
 
 
-TESTS = [missing_packages, unsupported_versions, no_internal_headers]
+TESTS = [missing_packages, unsupported_versions, headers_apart_from_nvcc, no_internal_headers]
