@@ -79,7 +79,9 @@ static bool export_from_pool(const smipc_part_t *part, smipc_fd_bundle_t *bundle
 smipc_answer_t smipc_shareable_send(const smipc_allocation_t *allocation, const smipc_part_t *parts,
                                     size_t count, int local_rank)
 {
-    smipc_fd_bundle_t bundle = {.label = {(uint64_t)smipc_segment.self, allocation->id, count}};
+    smipc_fd_bundle_t bundle = {.label = {.sender = (uint64_t)smipc_segment.self,
+                                          .subject = allocation->id,
+                                          .count = count}};
     smipc_answer_t answer = SMIPC_ANSWER_NEVER;
 
     while (bundle.count < count && (allocation->sharing == SMIPC_SHARED_BY_POOL

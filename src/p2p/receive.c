@@ -196,12 +196,15 @@ bool smipc_finish_fetches(void)
 
 void smipc_drop_fetches(void)
 {
-    while (smipc_list_has_items(&fetches)) {
-        fetch_t *fetch = ucs_list_extract_head(&fetches, fetch_t, link);
+    fetch_t *fetch = NULL;
+    fetch_t *next = NULL;
 
+    ucs_list_for_each_safe(fetch, next, &fetches, link)
+    {
         free(fetch->message);
         free(fetch);
     }
+    ucs_list_head_init(&fetches);
 }
 
 static void match(const smipc_arrival_t *arrival)

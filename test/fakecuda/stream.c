@@ -289,7 +289,7 @@ static CUresult cuCtxRecordEvent_body(CUcontext context, CUevent event)
 }
 
 /* The loader asks this when the symbol is looked up, so an older driver can be without it. */
-static record_context_event_t *find_record_context_event(void)
+__attribute__((used)) static record_context_event_t *find_record_context_event(void)
 {
     return fake_driver_version() >= 12050 ? cuCtxRecordEvent_body : NULL;
 }

@@ -218,7 +218,7 @@ static double last_resort(smipc_gpu_context_t *context, const smipc_batch_t *bat
 {
     (void)context;
     (void)batch;
-    return isinf(to_beat) ? SMIPC_SECOND : INFINITY;
+    return isinf(to_beat) ? (double)SMIPC_SECOND : INFINITY;
 }
 
 const smipc_copy_engine_t smipc_copy_engine_piecewise = {

@@ -257,9 +257,14 @@ static void start(void)
 
 static void stop(void)
 {
-    while (smipc_list_has_items(&resends)) {
-        free(ucs_list_extract_head(&resends, resend_t, link));
+    resend_t *resend = NULL;
+    resend_t *next = NULL;
+
+    ucs_list_for_each_safe(resend, next, &resends, link)
+    {
+        free(resend);
     }
+    ucs_list_head_init(&resends);
 }
 
 const smipc_protocol_t smipc_protocol_staged = {
