@@ -6,7 +6,6 @@
 #include "device/device.h"
 #include "engine/progress.h"
 #include "lane/table.h"
-#include "lane/ucx.h"
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
 #include "shm/segment.h"
@@ -88,20 +87,20 @@ int smipc_join_node(const smipc_peer_info_t *infos, int count)
     return unreachable;
 }
 
-void *smipc_start_ucx(bool whole_job, size_t *address_size)
+void smipc_start_ucx(const smipc_ucx_job_t *job)
 {
-    void *address = smipc_ucx_open(address_size);
-
+    smipc_ucx_open(job);
     smipc_lock();
-    smipc_ucx_enable(whole_job);
+    smipc_ucx_enable(job);
     smipc_unlock();
-    return address;
 }
 
 void smipc_disconnect(void)
 {
     smipc_lock();
     smipc_p2p_drain();
+    smipc_unlock(); /* which makes the connections that the drain has needed */
+    smipc_lock();
     smipc_lanes_disconnect();
     smipc_unlock();
 }

@@ -3,6 +3,7 @@
 #define SMIPC_ENGINE_ENGINE_H
 
 #include "engine/lock.h"
+#include "lane/ucx.h"
 #include "shm/fd_passing.h"
 #include "util/build.h"
 #include "util/tuning.h"
@@ -26,9 +27,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
 /* Collective over the node's ranks, which pass their infos in the same order. Returns how many of
  * them are out of shared memory's reach. */
 int smipc_join_node(const smipc_peer_info_t *infos, int count);
-/* `whole_job`: all ranks of this job start it, and outlive each other's smipc_disconnect. Returns
- * this process's address, for the caller to free. */
-void *smipc_start_ucx(bool whole_job, size_t *address_size);
+void smipc_start_ucx(const smipc_ucx_job_t *job);
 /* Delivers what is still on its way to other nodes, and closes the connections. */
 void smipc_disconnect(void);
 void smipc_stop(void);

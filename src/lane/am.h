@@ -39,6 +39,16 @@ uint8_t smipc_am_register(smipc_am_handler_t handler);
 void smipc_am_dispatch(const smipc_arrival_t *arrival);
 void smipc_am_unregister_all(void);
 
+/* Without a call, for a short header. */
+static inline void smipc_header_copy(void *to, const void *header, size_t size)
+{
+    if (size == SMIPC_SHORT_HEADER) {
+        __builtin_memcpy(to, header, SMIPC_SHORT_HEADER);
+    } else {
+        __builtin_memcpy(to, header, size);
+    }
+}
+
 /* Makes a copy that outlasts the handler's call, with header and data in `storage` of this size. */
 void smipc_arrival_save(const smipc_arrival_t *arrival, smipc_arrival_t *copy, void *storage);
 

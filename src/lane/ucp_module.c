@@ -2,9 +2,16 @@
 
 #include "lane/ucp_module.h"
 
+#include <string.h>
 #include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
 #include <ucs/config/global_opts.h>
+
+/* libucm exports these to its own CUDA hooks, and installs no header for them. Its public calls can
+ * raise no event for device memory. */
+void ucm_event_enter(void);
+void ucm_event_dispatch(ucm_event_type_t event_type, ucm_event_t *event);
+void ucm_event_leave(void);
 
 enum {
     MESSAGE_ID = 0
@@ -13,7 +20,7 @@ enum {
 static smipc_ucp_callbacks_t callbacks;
 static ucp_context_h context;
 static ucp_worker_h worker;
-static ucp_address_t *address;
+static smipc_ucp_worker_info_t own;
 
 static const char *error_text(ucs_status_t status)
 {
@@ -30,32 +37,54 @@ static ucs_status_t on_message(void *unused, const void *header, size_t header_s
     return is_rndv ? UCS_INPROGRESS : UCS_OK;
 }
 
-static ucs_status_t create_context(bool *supports_cuda)
+static ucs_status_t create_context(const smipc_ucp_options_t *options)
 {
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                 .features = UCP_FEATURE_AM};
+    const ucp_params_t params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+        .features = UCP_FEATURE_AM,
+        .estimated_num_eps = options->job_size,
+        .estimated_num_ppn = options->ranks_on_node,
+    };
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     /* UCX's cache takes for host memory whatever its hooks did not see allocated, and it ignores a
      * memory type that says otherwise. Without the cache it asks the driver. */
     ucs_status_t status = ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
 
+    if (options->is_told_of_unmapping) {
+        ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
+        if (ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) != UCS_OK) {
+            ucm_unset_external_event(UCM_EVENT_VM_UNMAPPED); /* as under Valgrind */
+        }
+    }
     if (status == UCS_OK) {
         status = ucp_init(&params, NULL, &context);
     }
-
     if (status == UCS_OK) {
         status = ucp_context_query(context, &attributes);
     }
-    *supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+    own.supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
     return status;
 }
 
-static const char *start(const smipc_ucp_callbacks_t *given, bool is_threaded,
+static ucs_status_t get_address(uint32_t flags, smipc_ucp_address_t *address)
+{
+    ucp_worker_attr_t attributes = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = flags,
+    };
+    const ucs_status_t status = ucp_worker_query(worker, &attributes);
+
+    *address = (smipc_ucp_address_t){attributes.address, attributes.address_length};
+    return status;
+}
+
+static const char *start(const smipc_ucp_callbacks_t *given, const smipc_ucp_options_t *options,
                          smipc_ucp_worker_info_t *info)
 {
     const ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-        .thread_mode = is_threaded ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE,
+        .thread_mode = options->is_threaded ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE,
     };
     const ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -64,7 +93,7 @@ static const char *start(const smipc_ucp_callbacks_t *given, bool is_threaded,
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = on_message,
     };
-    ucs_status_t status = create_context(&info->supports_cuda);
+    ucs_status_t status = create_context(options);
 
     callbacks = *given;
     if (status == UCS_OK) {
@@ -74,15 +103,19 @@ static const char *start(const smipc_ucp_callbacks_t *given, bool is_threaded,
         status = ucp_worker_set_am_recv_handler(worker, &handler);
     }
     if (status == UCS_OK) {
-        status = ucp_worker_get_address(worker, &address, &info->address_size);
+        status = get_address(0, &own.whole);
     }
-    info->address = address;
+    if (status == UCS_OK) {
+        status = get_address(UCP_WORKER_ADDRESS_FLAG_NET_ONLY, &own.network);
+    }
+    *info = own;
     return error_text(status);
 }
 
 static void stop(void)
 {
-    ucp_worker_release_address(worker, address);
+    ucp_worker_release_address(worker, own.whole.bytes);
+    ucp_worker_release_address(worker, own.network.bytes);
     ucp_worker_destroy(worker);
     ucp_cleanup(context);
 }
@@ -213,7 +246,33 @@ static void drop(void *rndv_data)
     ucp_am_data_release(worker, rndv_data);
 }
 
+/* Some of UCX's caches listen for either event, and gdr_copy's only for the second. */
+static void forget_device(void *base, size_t size)
+{
+    ucm_event_t event;
+
+    memset(&event, 0, sizeof(event)); /* a later UCX has more fields */
+    event.mem_type.address = base;
+    event.mem_type.size = size;
+    event.mem_type.mem_type = UCS_MEMORY_TYPE_CUDA;
+    ucm_vm_munmap(base, size);
+    ucm_event_enter();
+    ucm_event_dispatch(UCM_EVENT_MEM_TYPE_FREE, &event);
+    ucm_event_leave();
+}
+
 const smipc_ucp_module_t smipc_ucp_module = {
-    start,    stop,         progress, connect_to,    close_endpoint, is_pending, ucp_request_free,
-    try_send, send_message, fetch,    ucm_vm_munmap, drop,
+    .start = start,
+    .stop = stop,
+    .progress = progress,
+    .connect = connect_to,
+    .close = close_endpoint,
+    .is_pending = is_pending,
+    .release = ucp_request_free,
+    .try_send = try_send,
+    .send = send_message,
+    .fetch = fetch,
+    .unmapped = ucm_vm_munmap,
+    .forget_device = forget_device,
+    .drop = drop,
 };

@@ -22,14 +22,26 @@ typedef struct smipc_ucp_callbacks {
     void (*lost)(void *owner, const char *error);
 } smipc_ucp_callbacks_t;
 
+typedef struct smipc_ucp_options {
+    size_t job_size; /* UCX chooses transports and shares out bandwidth by these two */
+    size_t ranks_on_node;
+    bool is_threaded;
+    bool is_told_of_unmapping; /* by `unmapped`, so that UCX needs no hooks of its own for it */
+} smipc_ucp_options_t;
+
+typedef struct smipc_ucp_address {
+    void *bytes;
+    size_t size;
+} smipc_ucp_address_t;
+
 typedef struct smipc_ucp_worker_info {
-    const void *address;
-    size_t address_size;
+    smipc_ucp_address_t whole;
+    smipc_ucp_address_t network; /* without the transports that stay within a node */
     bool supports_cuda;
 } smipc_ucp_worker_info_t;
 
 typedef struct smipc_ucp_module {
-    const char *(*start)(const smipc_ucp_callbacks_t *callbacks, bool is_threaded,
+    const char *(*start)(const smipc_ucp_callbacks_t *callbacks, const smipc_ucp_options_t *options,
                          smipc_ucp_worker_info_t *info);
     void (*stop)(void);
     unsigned (*progress)(void);
@@ -47,8 +59,10 @@ typedef struct smipc_ucp_module {
     void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
                  size_t length, bool on_device, smipc_ucp_protocol_t protocol, void *operation);
     void (*fetch)(void *rndv_data, void *data, size_t length, bool on_device, void *operation);
-    /* Drops whatever UCX has registered in a range of addresses. */
-    void (*forget)(void *base, size_t size);
+    /* Each drops whatever UCX has registered in a range of addresses: of the host, at any time and
+     * from any thread; or of a GPU. */
+    void (*unmapped)(void *base, size_t size);
+    void (*forget_device)(void *base, size_t size);
     /* Not from within `arrived`. */
     void (*drop)(void *rndv_data);
 } smipc_ucp_module_t;

@@ -2,13 +2,31 @@
 #ifndef SMIPC_LANE_UCX_H
 #define SMIPC_LANE_UCX_H
 
-#include "util/base.h"
+#include "lane/lane.h"
 
-/* Loads UCX and creates the worker. Needs no lock. Returns this process's address, for the caller
- * to free. */
-void *smipc_ucx_open(size_t *address_size);
-/* Puts the opened lane to use. `whole_job`: all ranks of this job do, and outlive each other's
- * disconnection. */
-void smipc_ucx_enable(bool whole_job);
+typedef struct smipc_ucx_job {
+    size_t size;
+    size_t ranks_on_node;
+    bool is_whole; /* all its ranks use the lane, and outlive each other's disconnection */
+    bool is_told_of_unmapping; /* smipc_ucx_note_unmapped hears of all memory that is given back */
+} smipc_ucx_job_t;
+
+/* These three need no lock. */
+
+/* Loads UCX and creates the worker. */
+void smipc_ucx_open(const smipc_ucx_job_t *job);
+/* This process's address, for the caller to free. Processes of this node then use UCX's shared
+ * memory only if `serves_own_node`, which makes it longer. */
+void *smipc_ucx_address(bool serves_own_node, size_t *size);
+/* At any time, even from within malloc. */
+void smipc_ucx_note_unmapped(void *base, size_t size);
+
+/* Puts the opened lane to use. */
+void smipc_ucx_enable(const smipc_ucx_job_t *job);
+
+/* With threads, the lane looks up no address under the lock. Whoever drops the lock takes each
+ * endpoint that needs one, until NULL, and brings its address, which the lane frees. */
+smipc_endpoint_t *smipc_ucx_take_sought(void);
+void smipc_ucx_connect(smipc_endpoint_t *endpoint, void *address);
 
 #endif

@@ -10,6 +10,11 @@ check_LTLIBRARIES += test/transfer/sandbox.la
 test_transfer_sandbox_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 test_transfer_sandbox_la_LIBADD = -ldl
 
+check_LTLIBRARIES += test/transfer/unordered.la
+test_transfer_unordered_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
+test_transfer_unordered_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_transfer_unordered_la_LIBADD = -ldl
+
 check_PROGRAMS += test/transfer/communicators
 test_transfer_communicators_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_communicators_LDADD = $(TRANSFER_LDADD)
@@ -29,6 +34,11 @@ test_transfer_endings_LDADD = $(TRANSFER_LDADD)
 check_PROGRAMS += test/transfer/huge
 test_transfer_huge_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_huge_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/lookups
+test_transfer_lookups_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_lookups_LDADD = $(TRANSFER_LDADD)
+test_transfer_lookups_LDFLAGS = -export-dynamic
 
 check_PROGRAMS += test/transfer/matching
 test_transfer_matching_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -58,6 +68,10 @@ check_PROGRAMS += test/transfer/sizes
 test_transfer_sizes_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_sizes_LDADD = $(TRANSFER_LDADD)
 
+check_PROGRAMS += test/transfer/small_sends
+test_transfer_small_sends_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_small_sends_LDADD = $(TRANSFER_LDADD)
+
 check_PROGRAMS += test/transfer/threads
 test_transfer_threads_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_threads_LDADD = $(TRANSFER_LDADD)
@@ -65,6 +79,11 @@ test_transfer_threads_LDADD = $(TRANSFER_LDADD)
 check_PROGRAMS += test/transfer/truncation
 test_transfer_truncation_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_truncation_LDADD = $(TRANSFER_LDADD)
+
+check_PROGRAMS += test/transfer/ucx_memory
+test_transfer_ucx_memory_CPPFLAGS = $(TEST_CPPFLAGS) $(UCX_CPPFLAGS)
+test_transfer_ucx_memory_LDADD = $(TRANSFER_LDADD)
+test_transfer_ucx_memory_LDFLAGS = -export-dynamic
 
 check_PROGRAMS += test/transfer/waits
 test_transfer_waits_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -78,4 +97,4 @@ test/transfer/fortran: test/transfer/fortran.f90
 endif
 
 EXTRA_DIST += test/transfer/cases.py test/transfer/faults.py test/transfer/fortran.f90 \
-    test/transfer/lanes.py test/transfer/two-hosts
+    test/transfer/lanes.py test/transfer/two-hosts test/transfer/ucx.py

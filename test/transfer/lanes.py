@@ -11,6 +11,7 @@ STATS = {"pml_smipc_stats": 1}
 UCX = {"pml_smipc_lanes": "ucx"}
 SANDBOX = "@BUILD@/test/transfer/.libs/sandbox.so"
 DEVICE = "device:device,host:device,device:host"
+EVEN = "hosta:2,hostb:2"
 LOCAL_PATHS = ["eager", "single_copy", "pipeline", "ipc", "bounce", "staged"]
 
 
@@ -63,14 +64,14 @@ def over_ucx(case: Case) -> Case:
     return counted(case, ["ucx"], LOCAL_PATHS) if case.command and case.status == 0 else case
 
 
-def run_on_two_hosts(context: Context, command: Sequence[str]) -> Result:
-    """Two ranks on each. UCX is kept to TCP, or it would find that the hosts share a kernel."""
+def run_on_two_hosts(context: Context, command: Sequence[str], hosts: str = EVEN) -> Result:
+    """Four ranks. The hosts share a kernel and an IPC namespace, as containers may."""
     script = "@SOURCE@/test/transfer/two-hosts"
     probe = context.run([script, "true"], status=None)
     if probe.status != 0:
         raise Skip(f"network namespaces cannot be made: {probe.output.strip()}")
-    mpirun = [*context.launcher(4), "--host", "hosta:2,hostb:2"]
-    job = context.start([script, *mpirun, *context.words(command)], env={"UCX_TLS": "tcp,self"})
+    mpirun = [*context.launcher(4), "--host", hosts]
+    job = context.start([script, *mpirun, *context.words(command)])
     return context.finish(job)
 
 
@@ -80,9 +81,11 @@ def check_both_lanes(result: Result) -> None:
             check(result.counter(f"{path}_messages", rank) > 0, f"rank {rank} did not use {path}")
 
 
-def across_hosts(case: Case, judge: Callable[[Result], None] = check_both_lanes) -> Case:
+def across_hosts(
+    case: Case, judge: Callable[[Result], None] = check_both_lanes, hosts: str = EVEN
+) -> Case:
     def run(context: Context) -> None:
-        result = run_on_two_hosts(context, [str(word) for word in case.command])
+        result = run_on_two_hosts(context, [str(word) for word in case.command], hosts)
         judge(result.require(case.status, case.expect, case.reject))
 
     return replace(

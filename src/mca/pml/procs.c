@@ -10,6 +10,8 @@
 #include "util/settings.h"
 
 #include "ompi/mca/pml/base/base.h"
+#include "opal/mca/memory/base/base.h"
+#include "opal/memoryhooks/memory.h"
 #include "opal/runtime/opal_progress.h"
 
 #include <inttypes.h>
@@ -26,9 +28,8 @@ static char address_key[] = "smipc.ucx";
 
 static struct {
     smipc_peer_info_t info;
-    void *ucx_address;
-    size_t ucx_address_size;
     bool job_uses_ucx;
+    bool has_started_ucx;
     bool has_joined_node;
     bool has_published;
 } self;
@@ -108,6 +109,52 @@ static bool check(int result, const char *step)
     return result == OPAL_SUCCESS;
 }
 
+static void on_unmapped(void *base, size_t size, void *unused, bool is_in_allocator)
+{
+    (void)unused;
+    (void)is_in_allocator;
+    smipc_ucx_note_unmapped(base, size);
+}
+
+/* Open MPI's hooks and UCX's patch the same functions, and the later puts the earlier out of
+ * action. Any component may install Open MPI's at any time, so they serve both. They stay after
+ * MPI_Finalize, for the sake of UCX's other users. False if Open MPI has none. */
+static bool forward_unmapping(void)
+{
+    const int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
+
+    if (mca_base_framework_open(&opal_memory_base_framework, MCA_BASE_OPEN_DEFAULT) !=
+            OPAL_SUCCESS ||
+        (opal_mem_hooks_support_level() & needed) != needed) {
+        return false;
+    }
+
+    const int result = opal_mem_hooks_register_release(on_unmapped, NULL);
+
+    return result == OPAL_SUCCESS || result == OPAL_EXISTS;
+}
+
+static void start_ucx(void)
+{
+    smipc_start_ucx(&(smipc_ucx_job_t){
+        .size = ompi_process_info.num_procs,
+        .ranks_on_node = (size_t)ompi_process_info.num_local_peers + 1,
+        .is_whole = self.job_uses_ucx,
+        .is_told_of_unmapping = forward_unmapping(),
+    });
+    self.has_started_ucx = true;
+}
+
+static bool put_ucx_address(void)
+{
+    size_t size = 0;
+    void *address = smipc_ucx_address((smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0, &size);
+    const int result = put(SMIPC_SCOPE_JOB, address_key, address, size);
+
+    free(address);
+    return check(result, "pass on a UCX address");
+}
+
 static void drive_progress(void)
 {
     opal_progress();
@@ -128,9 +175,8 @@ bool mca_pml_smipc_start(bool is_threaded)
                         (job_size > 1 && (smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0);
     if (self.job_uses_ucx) {
         require_ucx_lane("the job spans several nodes");
-        self.ucx_address = smipc_start_ucx(true, &self.ucx_address_size);
-        if (!check(put(SMIPC_SCOPE_JOB, address_key, self.ucx_address, self.ucx_address_size),
-                   "pass on a UCX address")) {
+        start_ucx();
+        if (!put_ucx_address()) {
             return false;
         }
     }
@@ -145,13 +191,17 @@ static bool publish_ucx_address(const char *reason)
 
     require_ucx_lane(reason);
     opal_mutex_lock(&lock);
-    if (self.ucx_address == NULL) {
-        self.ucx_address = smipc_start_ucx(false, &self.ucx_address_size);
+    if (!self.has_started_ucx) {
+        start_ucx();
     }
-    self.has_published =
-        self.has_published || check(smipc_publish(published_key(self.info.name, key),
-                                                  self.ucx_address, self.ucx_address_size),
-                                    "publish a UCX address");
+    if (!self.has_published) {
+        size_t size = 0;
+        void *address = smipc_ucx_address(true, &size);
+
+        self.has_published = check(smipc_publish(published_key(self.info.name, key), address, size),
+                                   "publish a UCX address");
+        free(address);
+    }
     opal_mutex_unlock(&lock);
     return self.has_published;
 }
@@ -257,7 +307,5 @@ int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count)
     self.has_joined_node = false;
     smipc_disconnect();
     mca_pml_smipc_datatypes_stop();
-    free(self.ucx_address);
-    self.ucx_address = NULL;
     return self.job_uses_ucx ? wait_for_whole_job() : OMPI_SUCCESS;
 }

@@ -1,0 +1,46 @@
+/* The header of a UCP active message. UCP promises no order, so every message is numbered.
+ *
+ * Most short headers differ from the one before only in their last word, such as a tag. They travel
+ * abridged. That keeps 16 bytes of data within one cache line of UCX's shared-memory queue, as
+ * under pml/ucx, and InfiniBand's packets small. The size tells the two forms apart. */
+#ifndef SMIPC_LANE_UCX_WIRE_H
+#define SMIPC_LANE_UCX_WIRE_H
+
+#include "lane/am.h"
+#include "util/runtime.h"
+
+/* A header of SMIPC_SHORT_HEADER bytes. */
+typedef union smipc_ucx_short {
+    smipc_header_t header;
+    struct {
+        uint32_t stem[3];
+        uint32_t last_word;
+    };
+    uint64_t alignment;
+} smipc_ucx_short_t;
+
+typedef struct __attribute__((packed)) smipc_ucx_prefix {
+    smipc_name_t sender;
+    uint32_t sequence;
+} smipc_ucx_prefix_t;
+
+/* Only within a job. The stem is that of the latest short header in the sequence. */
+typedef struct smipc_ucx_abridged {
+    uint32_t sender_rank;
+    uint32_t sequence;
+    uint32_t last_word;
+} smipc_ucx_abridged_t;
+
+typedef union smipc_ucx_wire {
+    struct {
+        smipc_ucx_prefix_t prefix;
+        char header[SMIPC_LARGEST_HEADER];
+    };
+    smipc_ucx_abridged_t abridged;
+} smipc_ucx_wire_t;
+
+_Static_assert(sizeof(smipc_ucx_short_t) == SMIPC_SHORT_HEADER, "it is copied whole");
+_Static_assert(sizeof(smipc_ucx_abridged_t) <= sizeof(smipc_ucx_prefix_t),
+               "a whole header is longer");
+
+#endif

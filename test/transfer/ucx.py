@@ -1,0 +1,61 @@
+"""What only the UCX lane has: addresses, UCX's caches, and an order of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runner import Case, Result, check, internal
+
+from .lanes import DEVICE, SUITE, UCX, across_hosts, on_memory, over_ucx, program
+
+UNORDERED = "@BUILD@/test/transfer/.libs/unordered.so"
+
+
+def check_only_ucx(result: Result) -> None:
+    check(result.counter("ucx_messages") > 0, "no rank used UCX")
+    check(result.counter("eager_messages") == 0, "a rank used the shm lane")
+
+
+def address_cases() -> Iterator[Case]:
+    matching = Case("matching", SUITE["matching"].command)
+    # In these two the addresses hold UCX's shared memory too, for the processes that it reaches.
+    yield across_hosts(replace(matching, name="ucx-alone", mca=UCX), check_only_ucx)
+    yield across_hosts(Case("spawn", program("dynamic", "spawn")))
+    yield over_ucx(Case("slow-lookup", program("lookups", "threads=1"), 2, timeout=30))
+
+
+def memory_cases() -> Iterator[Case]:
+    told = Case("told", program("ucx_memory", "size_of_job", "unmapping"), 3)
+    yield over_ucx(told)
+    yield across_hosts(replace(told, command=[*told.command, "on_node=2"]), lambda result: None)
+    no_hooks = Case("own-hooks", program("ucx_memory", "unmapping"), 2, mca={"memory": "^patcher"})
+    yield over_ucx(no_hooks)
+    cuda_aware = Case("cuda-aware", program("ucx_memory", "device_rendezvous"), 2, needs=["gpu"])
+    yield from internal(over_ucx(cuda_aware))
+
+
+def order_cases() -> Iterator[Case]:
+    for name in ("sizes", "matching", "communicators", "truncation"):
+        part = SUITE[name]
+        case = Case(
+            f"unordered/{name}",
+            part.command,
+            part.ranks,
+            env={"LD_PRELOAD": UNORDERED},
+            expect=["overtook another: [1-9]"],
+        )
+        yield over_ucx(case)
+    for name, test, memory, needs in (
+        ("batched", "batched", "device:host", []),
+        ("in-order", "in_order", DEVICE, []),
+        ("failed-copy", "failed_copy", "device:host", ["fake"]),
+        ("let-go", "let_go", "device:device", []),
+    ):
+        mca = {"pml_smipc_waiting_kernel": 0} if name == "batched" else {}
+        case = Case(f"small-sends/{name}", program("small_sends", test), 2, mca=mca, needs=needs)
+        yield over_ucx(on_memory(case, memory))
+
+
+def cases() -> list[Case]:
+    return [*address_cases(), *memory_cases(), *internal(*order_cases())]

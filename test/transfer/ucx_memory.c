@@ -1,0 +1,240 @@
+/* What UCX is told of the job and of memory, as InfiniBand and GPUDirect RDMA would need it. The
+ * program stands between the lane and UCP, and for device_rendezvous plays a CUDA-aware UCX. */
+#include "config.h"
+
+#include "support/job.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucm/api/ucm.h>
+#include <ucp/api/ucp.h>
+
+/* The lane loads UCX, and not for all to see. */
+#define UCX(function)                                                                              \
+    ((__typeof__(&(function)))dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), #function))
+
+enum {
+    MIB = 1024 * 1024,
+    BEYOND_THE_HEAP = 64 * MIB /* malloc maps so much by itself, and free unmaps it */
+};
+
+static ucp_params_t given;
+static volatile uintptr_t watched;
+static volatile int events_seen;
+
+ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
+                              const ucp_params_t *params, const ucp_config_t *config,
+                              ucp_context_h *context_p)
+{
+    given = *params;
+    return UCX(ucp_init_version)(api_major_version, api_minor_version, params, config, context_p);
+}
+
+static void test_size_of_job(void)
+{
+    CHECK((given.field_mask & UCP_PARAM_FIELD_ESTIMATED_NUM_EPS) != 0);
+    CHECK((given.field_mask & UCP_PARAM_FIELD_ESTIMATED_NUM_PPN) != 0);
+    CHECK_EQ(given.estimated_num_eps, test_ranks);
+    CHECK_EQ(given.estimated_num_ppn, test_number_option("on_node", (unsigned)test_ranks));
+}
+
+static void on_event(ucm_event_type_t type, ucm_event_t *event, void *unused)
+{
+    const bool is_device = type == UCM_EVENT_MEM_TYPE_FREE;
+    const void *base = is_device ? event->mem_type.address : event->vm_unmapped.address;
+
+    (void)unused;
+    if (watched - (uintptr_t)base < (is_device ? event->mem_type.size : event->vm_unmapped.size)) {
+        events_seen |= (int)type;
+    }
+}
+
+static void watch(const void *address)
+{
+    watched = (uintptr_t)address;
+    events_seen = 0;
+}
+
+static void check_unmapping(void)
+{
+    void *mapped = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *allocated = test_calloc(BEYOND_THE_HEAP, 1);
+
+    CHECK(mapped != MAP_FAILED);
+    watch(mapped);
+    CHECK_EQ(munmap(mapped, MIB), 0);
+    CHECK_EQ(events_seen, UCM_EVENT_VM_UNMAPPED);
+    watch(allocated);
+    free(allocated);
+    CHECK_EQ(events_seen, UCM_EVENT_VM_UNMAPPED);
+}
+
+/* It listens as a registration cache does, and opens Open MPI's hooks as coll/hcoll does. */
+static void test_unmapping(void)
+{
+    int (*open_framework)(void *, int) = dlsym(RTLD_DEFAULT, "mca_base_framework_open");
+    void *hooks = dlsym(RTLD_DEFAULT, "opal_memory_base_framework");
+
+    CHECK(open_framework != NULL && hooks != NULL);
+    CHECK_EQ(UCX(ucm_set_event_handler)(UCM_EVENT_VM_UNMAPPED, 0, on_event, NULL), UCS_OK);
+    check_unmapping();
+    CHECK_EQ(open_framework(hooks, 0), 0);
+    check_unmapping();
+    UCX(ucm_unset_event_handler)(UCM_EVENT_VM_UNMAPPED, on_event, NULL);
+}
+
+#if SMIPC_HAVE_CUDA
+
+/* The one device operation in flight, which goes through host memory. */
+static struct {
+    ucp_request_param_t params;
+    CUdeviceptr device;
+    void *host; /* NULL if there is none */
+    size_t length;
+} staged;
+static CUcontext context;
+static unsigned steps_in_context;
+
+ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr)
+{
+    const ucs_status_t status = UCX(ucp_context_query)(context_p, attr);
+
+    attr->memory_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    return status;
+}
+
+static CUcontext current_context(void)
+{
+    CUcontext current = NULL;
+
+    CU(cuCtxGetCurrent, &current);
+    return current;
+}
+
+static bool is_left_to_examine(const ucp_request_param_t *params)
+{
+    return (params->op_attr_mask & UCP_OP_ATTR_FIELD_MEMORY_TYPE) == 0;
+}
+
+static void stage(const void *device, size_t length, const ucp_request_param_t *params)
+{
+    CHECK(staged.host == NULL);
+    CHECK(current_context() == context);
+    staged.params = *params;
+    staged.device = (uintptr_t)device;
+    staged.host = test_calloc(length, 1);
+    staged.length = length;
+}
+
+static void unstage(void)
+{
+    free(staged.host);
+    staged.host = NULL;
+}
+
+static void on_sent(void *request, ucs_status_t status, void *operation)
+{
+    unstage();
+    staged.params.cb.send(request, status, operation);
+}
+
+static void on_fetched(void *request, ucs_status_t status, size_t length, void *operation)
+{
+    CU(cuMemcpyHtoD, staged.device, staged.host, staged.length);
+    CU(cuStreamSynchronize, NULL);
+    unstage();
+    staged.params.cb.recv_am(request, status, length, operation);
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    ucp_request_param_t params = *param;
+
+    if (is_left_to_examine(param)) {
+        stage(buffer, count, param);
+        CU(cuMemcpyDtoH, staged.host, staged.device, count);
+        buffer = staged.host;
+        params.cb.send = on_sent;
+    }
+    return UCX(ucp_am_send_nbx)(ep, id, header, header_length, buffer, count, &params);
+}
+
+ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void *buffer,
+                                      size_t count, const ucp_request_param_t *param)
+{
+    ucp_request_param_t params = *param;
+
+    if (is_left_to_examine(param)) {
+        stage(buffer, count, param);
+        buffer = staged.host;
+        params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+        params.cb.recv_am = on_fetched;
+    }
+    return UCX(ucp_am_recv_data_nbx)(worker, data_desc, buffer, count, &params);
+}
+
+unsigned ucp_worker_progress(ucp_worker_h worker)
+{
+    if (staged.host != NULL) {
+        CHECK_MSG(current_context() == context, "UCX has device work, but not its context");
+        steps_in_context++;
+    }
+    return UCX(ucp_worker_progress)(worker);
+}
+
+/* From a thread with no context, as a program's communication thread may be. */
+static void transfer_without_context(const test_buffer_t *buffer, uint64_t seed)
+{
+    test_buffer_fill(buffer, seed, test_rank == 0 ? buffer->size : 0);
+    CU(cuCtxSetCurrent, NULL);
+    if (test_rank == 0) {
+        MPI_Send(buffer->data, (int)buffer->size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    } else {
+        MPI_Recv(buffer->data, (int)buffer->size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    }
+    CHECK(current_context() == NULL);
+    CU(cuCtxSetCurrent, context);
+    test_buffer_expect(buffer, seed, buffer->size);
+}
+
+/* Every cache drops the range of a new allocation, and keeps that of a known one. */
+static void test_device_rendezvous(void)
+{
+    const int both = UCM_EVENT_VM_UNMAPPED | UCM_EVENT_MEM_TYPE_FREE;
+
+    CHECK_EQ(test_ranks, 2);
+    context = test_cuda_context();
+    CHECK_EQ(UCX(ucm_set_event_handler)(both | UCM_EVENT_FLAG_NO_INSTALL, 0, on_event, NULL),
+             UCS_OK);
+    for (uint64_t round = 0; round < 3; round++) {
+        test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
+
+        watch(buffer.data + buffer.size - 1);
+        transfer_without_context(&buffer, 2 * round);
+        CHECK_EQ(events_seen, both);
+        watch(buffer.data);
+        transfer_without_context(&buffer, 2 * round + 1);
+        CHECK_EQ(events_seen, 0);
+        test_buffer_free(&buffer);
+    }
+    UCX(ucm_unset_event_handler)(both, on_event, NULL);
+    CHECK(test_rank != 0 || steps_in_context > 0);
+}
+
+#endif
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        {"size_of_job", test_size_of_job},
+        {"unmapping", test_unmapping},
+#if SMIPC_HAVE_CUDA
+        {"device_rendezvous", test_device_rendezvous},
+#endif
+    };
+
+    return test_main(argc, argv, tests, TEST_COUNT(tests));
+}
