@@ -10,6 +10,7 @@ from runner import Case, Result, check, internal
 from .lanes import DEVICE, SUITE, UCX, across_hosts, on_memory, over_ucx, program
 
 UNORDERED = "@BUILD@/test/transfer/.libs/unordered.so"
+UNEVEN = "hosta:1,hostb:3"
 
 
 def check_only_ucx(result: Result) -> None:
@@ -17,11 +18,20 @@ def check_only_ucx(result: Result) -> None:
     check(result.counter("eager_messages") == 0, "a rank used the shm lane")
 
 
+def check_last_host_shares(result: Result) -> None:
+    for rank in (1, 2, 3):
+        check(result.counter("eager_messages", rank) > 0, f"rank {rank} did not use the shm lane")
+
+
 def address_cases() -> Iterator[Case]:
     matching = Case("matching", SUITE["matching"].command)
     # In these two the addresses hold UCX's shared memory too, for the processes that it reaches.
     yield across_hosts(replace(matching, name="ucx-alone", mca=UCX), check_only_ucx)
     yield across_hosts(Case("spawn", program("dynamic", "spawn")))
+    # Open MPI 4.1 then takes the last host's ranks for those of every host.
+    hashed = replace(matching, name="pmix-hash", env={"PMIX_MCA_gds": "hash"})
+    yield across_hosts(hashed)
+    yield across_hosts(replace(hashed, name="pmix-hash/uneven"), check_last_host_shares, UNEVEN)
     yield over_ucx(Case("slow-lookup", program("lookups", "threads=1"), 2, timeout=30))
 
 

@@ -229,21 +229,66 @@ static int compare_names(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static bool join_node(ompi_proc_t *const *procs, size_t count)
+/* NULL if the launcher has not said. The caller frees it. */
+static char *host_name_of(opal_process_name_t *process)
 {
-    smipc_peer_info_t *infos = smipc_allocate((count + 1) * sizeof(*infos));
-    size_t local_size = 1;
-    bool succeeded = true;
+    char *name = NULL;
+    int result = OPAL_SUCCESS;
 
-    infos[0] = self.info;
-    for (size_t i = 0; i < count && succeeded; i++) {
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(result, SMIPC_HOST_NAME_KEY, process, &name, SMIPC_STRING_TYPE);
+    return result == OPAL_SUCCESS ? name : NULL;
+}
+
+/* Fills in the other ranks that the launcher has placed on this rank's host. Returns how many. */
+static size_t find_by_host_name(smipc_name_t *neighbours)
+{
+    opal_process_name_t process = unpack_name(self.info.name);
+    char *own = host_name_of(&process);
+    size_t found = 0;
+
+    for (process.vpid = 0; own != NULL && process.vpid < ompi_process_info.num_procs;
+         process.vpid++) {
+        char *host = host_name_of(&process);
+
+        if (host != NULL && strcmp(host, own) == 0 && pack_name(process) != self.info.name) {
+            neighbours[found++] = pack_name(process);
+        }
+        free(host);
+    }
+    free(own);
+    return found;
+}
+
+/* The same by what Open MPI knows. With PMIX_MCA_gds=hash, Open MPI 4.1 gives every node the last
+ * node's ranks. They do not include this one, and so are one too many. */
+static size_t find_neighbours(ompi_proc_t *const *procs, size_t count, smipc_name_t *neighbours)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < count; i++) {
         const smipc_name_t name = pack_name(procs[i]->super.proc_name);
 
         if (name != self.info.name && smipc_is_in_own_job(name) &&
             OPAL_PROC_ON_LOCAL_NODE(procs[i]->super.proc_flags)) {
-            succeeded = fetch_peer_info(name, &infos[local_size++]);
+            neighbours[found++] = name;
         }
     }
+    return found > (size_t)ompi_process_info.num_local_peers ? find_by_host_name(neighbours)
+                                                             : found;
+}
+
+static bool join_node(ompi_proc_t *const *procs, size_t count)
+{
+    smipc_name_t *neighbours = smipc_allocate(ompi_process_info.num_procs * sizeof(*neighbours));
+    const size_t local_size = 1 + find_neighbours(procs, count, neighbours);
+    smipc_peer_info_t *infos = smipc_allocate_zeroed(local_size * sizeof(*infos));
+    bool succeeded = true;
+
+    infos[0] = self.info;
+    for (size_t i = 1; i < local_size && succeeded; i++) {
+        succeeded = fetch_peer_info(neighbours[i - 1], &infos[i]);
+    }
+    free(neighbours);
     qsort(infos, local_size, sizeof(*infos), compare_names);
     if (succeeded && smipc_join_node(infos, (int)local_size) != 0 && !self.job_uses_ucx) {
         succeeded = publish_ucx_address("ranks of this node cannot share memory");
