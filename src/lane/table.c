@@ -45,6 +45,7 @@ void smipc_lanes_connect(smipc_endpoint_t *endpoint, smipc_name_t name, int loca
         i++;
     }
     endpoint->lane = lanes[i];
+    endpoint->immediate_limit = endpoint->eager_limit;
     SMIPC_ASSERT(endpoint->fragment_limit >= 512);
     SMIPC_ASSERT(!endpoint->lane->is_intra_node || local_rank != SMIPC_NOT_LOCAL);
     if (smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES) {

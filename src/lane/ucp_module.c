@@ -180,11 +180,12 @@ static void declare_memory(ucp_request_param_t *params, bool on_device)
 }
 
 /* UCX makes no callback for what it finishes, or fails, at once. */
-static void report_if_finished(ucs_status_ptr_t request, void *operation)
+static bool report_if_finished(ucs_status_ptr_t request, void *operation)
 {
     if (!UCS_PTR_IS_PTR(request)) {
         callbacks.done(operation, error_text(UCS_PTR_STATUS(request)));
     }
+    return !UCS_PTR_IS_PTR(request);
 }
 
 static void *close_endpoint(void *endpoint, bool force)
@@ -202,7 +203,7 @@ static bool is_pending(void *request)
     return ucp_request_check_status(request) == UCS_INPROGRESS;
 }
 
-static void send_message(void *endpoint, const void *header, size_t header_size, const void *data,
+static bool send_message(void *endpoint, const void *header, size_t header_size, const void *data,
                          size_t length, bool on_device, smipc_ucp_protocol_t protocol,
                          void *operation)
 {
@@ -214,7 +215,7 @@ static void send_message(void *endpoint, const void *header, size_t header_size,
     ucp_request_param_t params = parameters(operation, flags[protocol]);
 
     declare_memory(&params, on_device);
-    report_if_finished(
+    return report_if_finished(
         ucp_am_send_nbx(endpoint, MESSAGE_ID, header, header_size, data, length, &params),
         operation);
 }

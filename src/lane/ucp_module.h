@@ -55,8 +55,8 @@ typedef struct smipc_ucp_module {
     /* Sends host data only if that can be finished at once. */
     bool (*try_send)(void *endpoint, const void *header, size_t header_size, const void *data,
                      size_t length);
-    /* Header and data must stay until `done`. */
-    void (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
+    /* Header and data must stay until `done`. Returns whether that has been called already. */
+    bool (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
                  size_t length, bool on_device, smipc_ucp_protocol_t protocol, void *operation);
     void (*fetch)(void *rndv_data, void *data, size_t length, bool on_device, void *operation);
     /* Each drops whatever UCX has registered in a range of addresses: of the host, at any time and

@@ -19,6 +19,7 @@ typedef struct smipc_ucx_connection {
     /* ucx_send.c's */
     uint32_t next_to_send;
     smipc_ucx_short_t last_sent; /* all zero if the next short header must go whole */
+    size_t refused_length;       /* of the latest message that UCX would not send at once */
     ucs_list_link_t waiting;     /* operations that have their numbers, oldest first */
 
     /* ucx_receive.c's */

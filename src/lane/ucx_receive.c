@@ -9,6 +9,10 @@
 
 typedef smipc_ucx_connection_t connection_t;
 
+enum {
+    PREFETCHED_MAX = 1024
+};
+
 typedef struct deferred {
     smipc_arrival_t arrival;
     bool is_abridged; /* of its header, only the size and the last word are known yet */
@@ -122,11 +126,28 @@ static SMIPC_NOINLINE void receive_whole(const void *wire, size_t wire_size, voi
     }
 }
 
+/* UCP puts the header behind the data, and another core or a NIC has written both. So the data's
+ * cache misses would start only after the header's. */
+static void prefetch(const char *data, size_t length)
+{
+    for (size_t at = 0; at < smipc_min(length, PREFETCHED_MAX); at += SMIPC_CACHE_LINE) {
+        __builtin_prefetch(data + at + SMIPC_CACHE_LINE);
+    }
+}
+
 void smipc_ucx_receive(const void *wire, size_t wire_size, void *data, size_t length, bool is_rndv)
 {
     smipc_ucx_abridged_t abridged;
 
-    if (wire_size != sizeof(abridged)) {
+    if (wire_size != 0 && !is_rndv) {
+        prefetch(data, length);
+    }
+    if (wire_size == 0) {
+        SMIPC_ASSERT(!is_rndv && length >= sizeof(abridged));
+        wire = data;
+        data = (char *)data + sizeof(abridged);
+        length -= sizeof(abridged);
+    } else if (wire_size != sizeof(abridged)) {
         receive_whole(wire, wire_size, data, length, is_rndv);
         return;
     }

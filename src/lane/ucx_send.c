@@ -12,6 +12,10 @@
 
 typedef smipc_ucx_connection_t connection_t;
 
+enum {
+    SURELY_SHORT = 64 /* bytes that any transport takes at once, if it has room */
+};
+
 typedef struct operation {
     ucs_list_link_t link;        /* among its connection's waiting */
     ucs_list_link_t device_link; /* among the unpacked or the entrusted; else a ring of one */
@@ -103,19 +107,29 @@ static size_t compose_whole(smipc_ucx_wire_t *wire, const connection_t *connecti
     return sizeof(wire->prefix) + header->size;
 }
 
+static inline bool has_last_stem(const connection_t *connection, const smipc_header_t *header)
+{
+    return header->size == SMIPC_SHORT_HEADER &&
+           memcmp(header, connection->last_sent.stem, sizeof(connection->last_sent.stem)) == 0;
+}
+
+static inline smipc_ucx_abridged_t abridge(const connection_t *connection,
+                                           const smipc_header_t *header)
+{
+    smipc_ucx_abridged_t abridged = {(uint32_t)smipc_runtime.self, connection->next_to_send, 0};
+
+    memcpy(&abridged.last_word, (const char *)header + offsetof(smipc_ucx_short_t, last_word),
+           sizeof(abridged.last_word));
+    return abridged;
+}
+
 static inline size_t compose(smipc_ucx_wire_t *wire, const connection_t *connection,
                              const smipc_header_t *header)
 {
-    const size_t stem_size = sizeof(connection->last_sent.stem);
-
-    if (header->size != SMIPC_SHORT_HEADER ||
-        memcmp(header, connection->last_sent.stem, stem_size) != 0) {
+    if (!has_last_stem(connection, header)) {
         return compose_whole(wire, connection, header);
     }
-    wire->abridged.sender_rank = (uint32_t)smipc_runtime.self;
-    wire->abridged.sequence = connection->next_to_send;
-    memcpy(&wire->abridged.last_word, (const char *)header + stem_size,
-           sizeof(wire->abridged.last_word));
+    wire->abridged = abridge(connection, header);
     return sizeof(wire->abridged);
 }
 
@@ -128,23 +142,78 @@ static void commit(connection_t *connection, const smipc_header_t *header)
     }
 }
 
-bool smipc_ucx_try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
-                        const smipc_buffer_t *buffer, size_t position, size_t length)
+/* Without a call. */
+static void copy_tiny(char *to, const char *from, size_t length)
 {
-    connection_t *connection = endpoint->state;
+    if (length >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
+    } else if (length != 0) {
+        to[0] = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    }
+}
+
+static bool try_send_joined(connection_t *connection, const smipc_header_t *header,
+                            const void *data, size_t length)
+{
+    char joined[sizeof(smipc_ucx_abridged_t) + SMIPC_UCX_JOINED_MAX];
+    const smipc_ucx_abridged_t abridged = abridge(connection, header);
+
+    memcpy(joined, &abridged, sizeof(abridged));
+    copy_tiny(joined + sizeof(abridged), data, length);
+    if (!smipc_ucp->try_send(connection->ep, NULL, 0, joined, sizeof(abridged) + length)) {
+        return false;
+    }
+    connection->next_to_send++;
+    return true;
+}
+
+static SMIPC_NOINLINE bool try_send_apart(connection_t *connection, const smipc_header_t *header,
+                                          const void *data, size_t length)
+{
     smipc_ucx_wire_t wire;
 
-    if (connection == NULL || connection->ep == NULL || connection->error != NULL ||
-        smipc_list_has_items(&connection->waiting) || !is_plain(buffer) ||
-        !smipc_ucp->try_send(connection->ep, &wire, compose(&wire, connection, header),
-                             address_of(buffer, position), length)) {
+    if (!smipc_ucp->try_send(connection->ep, &wire, compose(&wire, connection, header), data,
+                             length)) {
+        connection->refused_length = length;
         return false;
     }
     commit(connection, header);
     return true;
 }
 
-static void post(operation_t *operation)
+bool smipc_ucx_try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                        const smipc_buffer_t *buffer, size_t position, size_t length)
+{
+    connection_t *connection = endpoint->state;
+
+    if (connection == NULL || connection->ep == NULL || connection->error != NULL ||
+        smipc_list_has_items(&connection->waiting) || !is_plain(buffer)) {
+        return false;
+    }
+    return length <= SMIPC_UCX_JOINED_MAX && has_last_stem(connection, header)
+               ? try_send_joined(connection, header, address_of(buffer, position), length)
+               : try_send_apart(connection, header, address_of(buffer, position), length);
+}
+
+/* UCX does not say how much it can send at once. But if it has refused a message and then sent it
+ * the long way without delay, it was not for lack of room. */
+static void learn_limit(connection_t *connection, size_t length, bool was_sent_at_once)
+{
+    if (was_sent_at_once && length == connection->refused_length && length > SURELY_SHORT) {
+        connection->endpoint->immediate_limit =
+            smipc_min(connection->endpoint->immediate_limit, length - 1);
+    }
+    connection->refused_length = 0;
+}
+
+/* Returns whether it is over. */
+static bool post(operation_t *operation)
 {
     static const smipc_ucp_protocol_t protocols[] = {
         [SMIPC_SEND_EAGER] = SMIPC_UCP_EAGER,
@@ -157,20 +226,22 @@ static void post(operation_t *operation)
 
     if (connection->ep == NULL || connection->error != NULL) {
         conclude(operation, SMIPC_PEER_FAILED);
-        return;
+        return true;
     }
 
     const bool is_packed = operation->packed != NULL;
     const bool on_device = !is_packed && buffer != NULL && buffer->on_device;
     const bool has_context = on_device && entrust(operation, &buffer->memory);
+    const bool is_over =
+        smipc_ucp->send(connection->ep, &operation->wire, operation->wire_size,
+                        is_packed ? smipc_segment_at(operation->packed->address)
+                                  : address_of(buffer, payload->position),
+                        payload->length, on_device, protocols[payload->mode], operation);
 
-    smipc_ucp->send(connection->ep, &operation->wire, operation->wire_size,
-                    is_packed ? smipc_segment_at(operation->packed->address)
-                              : address_of(buffer, payload->position),
-                    payload->length, on_device, protocols[payload->mode], operation);
     if (has_context) {
         smipc_gpu_pop_context();
     }
+    return is_over;
 }
 
 /* None overtakes another. Its request could complete, and its owner leave MPI, while the receiver
@@ -247,7 +318,7 @@ void smipc_ucx_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
     }
     if (connection->ep != NULL && !operation->is_packing &&
         !smipc_list_has_items(&connection->waiting)) {
-        post(operation);
+        learn_limit(connection, payload->length, post(operation));
     } else {
         ucs_list_add_tail(&connection->waiting, &operation->link);
         smipc_ucx_send_waiting(connection);

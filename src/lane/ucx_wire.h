@@ -9,6 +9,12 @@
 #include "lane/am.h"
 #include "util/runtime.h"
 
+/* Up to so much data may follow an abridged header in UCP's data, with no header of UCP's. That
+ * spares UCX one of its three copies. */
+enum {
+    SMIPC_UCX_JOINED_MAX = 16
+};
+
 /* A header of SMIPC_SHORT_HEADER bytes. */
 typedef union smipc_ucx_short {
     smipc_header_t header;

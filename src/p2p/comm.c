@@ -3,14 +3,11 @@
 #include "p2p/comm.h"
 
 static smipc_map_t by_context;
-static smipc_comm_t *last_used;
 
-smipc_comm_t *smipc_comm_numbered(uint32_t context)
+smipc_comm_t *smipc_comm_last_used;
+
+smipc_comm_t *smipc_comm_look_up(uint32_t context)
 {
-    if (last_used != NULL && last_used->context == context) {
-        return last_used;
-    }
-
     smipc_comm_t *comm = smipc_map_find(&by_context, context);
 
     if (comm == NULL) {
@@ -19,7 +16,7 @@ smipc_comm_t *smipc_comm_numbered(uint32_t context)
         smipc_matcher_init(&comm->matcher);
         *smipc_map_insert(&by_context, context) = comm;
     }
-    last_used = comm;
+    smipc_comm_last_used = comm;
     return comm;
 }
 
@@ -41,7 +38,7 @@ static void destroy(void *value)
     smipc_comm_t *comm = value;
 
     SMIPC_ASSERT(!smipc_list_has_items(&comm->matcher.arrivals));
-    last_used = NULL;
+    smipc_comm_last_used = NULL;
     smipc_matcher_destroy(&comm->matcher);
     free(comm->peers);
     free(comm);
@@ -65,6 +62,12 @@ bool smipc_comm_includes(const smipc_comm_t *comm, smipc_name_t name)
         }
     }
     return false;
+}
+
+smipc_peer_t *smipc_comm_look_up_peer(smipc_comm_t *comm, int rank)
+{
+    comm->peers[rank] = smipc_peer_named(smipc_runtime.name_of_rank(comm->communicator, rank));
+    return comm->peers[rank];
 }
 
 void smipc_comms_stop(void)

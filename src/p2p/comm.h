@@ -15,7 +15,12 @@ typedef struct smipc_comm {
     uint32_t context;
 } smipc_comm_t;
 
-smipc_comm_t *smipc_comm_numbered(uint32_t context) __attribute__((returns_nonnull));
+/* For the two inline functions below. */
+extern smipc_comm_t *smipc_comm_last_used;
+smipc_comm_t *smipc_comm_look_up(uint32_t context) __attribute__((returns_nonnull));
+smipc_peer_t *smipc_comm_look_up_peer(smipc_comm_t *comm, int rank)
+    __attribute__((returns_nonnull, cold));
+
 /* Opens it. */
 void smipc_comm_attach(smipc_comm_t *comm, void *communicator, int size);
 /* It must hold no unexpected message. */
@@ -25,12 +30,16 @@ smipc_comm_t *smipc_comm_next(size_t *cursor);
 bool smipc_comm_includes(const smipc_comm_t *comm, smipc_name_t name);
 void smipc_comms_stop(void);
 
+static inline smipc_comm_t *smipc_comm_numbered(uint32_t context)
+{
+    smipc_comm_t *last = smipc_comm_last_used;
+
+    return last != NULL && last->context == context ? last : smipc_comm_look_up(context);
+}
+
 static inline smipc_peer_t *smipc_comm_peer(smipc_comm_t *comm, int rank)
 {
-    if (comm->peers[rank] == NULL) {
-        comm->peers[rank] = smipc_peer_named(smipc_runtime.name_of_rank(comm->communicator, rank));
-    }
-    return comm->peers[rank];
+    return comm->peers[rank] != NULL ? comm->peers[rank] : smipc_comm_look_up_peer(comm, rank);
 }
 
 #endif

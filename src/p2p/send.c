@@ -27,7 +27,8 @@ bool smipc_p2p_try_send(const smipc_destination_t *destination, const smipc_buff
     const smipc_envelope_t envelope = envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
     smipc_peer_t *peer = smipc_comm_peer(destination->comm, destination->rank);
 
-    if (buffer->status != SMIPC_OK || buffer->on_device || !is_within_eager_limit(peer, buffer) ||
+    if (buffer->status != SMIPC_OK || buffer->on_device ||
+        buffer->length > peer->endpoint.immediate_limit ||
         !smipc_credit_take(peer, buffer->length)) {
         return false;
     }
