@@ -26,7 +26,8 @@ def check_last_host_shares(result: Result) -> None:
 def address_cases() -> Iterator[Case]:
     matching = Case("matching", SUITE["matching"].command)
     # In these two the addresses hold UCX's shared memory too, for the processes that it reaches.
-    yield across_hosts(replace(matching, name="ucx-alone", mca=UCX), check_only_ucx)
+    alone = Case("ucx-alone", SUITE["modes"].command, mca=UCX)
+    yield across_hosts(alone, check_only_ucx, UNEVEN)
     yield across_hosts(Case("spawn", program("dynamic", "spawn")))
     # Open MPI 4.1 then takes the last host's ranks for those of every host.
     hashed = replace(matching, name="pmix-hash", env={"PMIX_MCA_gds": "hash"})
