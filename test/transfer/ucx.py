@@ -28,7 +28,8 @@ def address_cases() -> Iterator[Case]:
     # In these two the addresses hold UCX's shared memory too, for the processes that it reaches.
     alone = Case("ucx-alone", SUITE["modes"].command, mca=UCX)
     yield across_hosts(alone, check_only_ucx, UNEVEN)
-    yield across_hosts(Case("spawn", program("dynamic", "spawn")))
+    # Open MPI 5's launcher often hangs in a spawn across hosts, under ob1 too.
+    yield across_hosts(Case("spawn", program("dynamic", "spawn"), needs=["ompi4"]))
     # Open MPI 4.1 then takes the last host's ranks for those of every host.
     hashed = replace(matching, name="pmix-hash", env={"PMIX_MCA_gds": "hash"})
     yield across_hosts(hashed)
