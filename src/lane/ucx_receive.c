@@ -130,8 +130,10 @@ static SMIPC_NOINLINE void receive_whole(const void *wire, size_t wire_size, voi
  * cache misses would start only after the header's. */
 static void prefetch(const char *data, size_t length)
 {
-    for (size_t at = 0; at < smipc_min(length, PREFETCHED_MAX); at += SMIPC_CACHE_LINE) {
-        __builtin_prefetch(data + at + SMIPC_CACHE_LINE);
+    const size_t end = smipc_min(length, PREFETCHED_MAX);
+
+    for (size_t at = SMIPC_CACHE_LINE; at < end; at += SMIPC_CACHE_LINE) {
+        __builtin_prefetch(data + at);
     }
 }
 
