@@ -32,6 +32,11 @@ engine_sources = \
     src/lane/table.h \
     src/lane/ucp_module.h \
     src/lane/ucx.c src/lane/ucx.h \
+    src/lane/ucx_address.c src/lane/ucx_address.h \
+    src/lane/ucx_connection.c src/lane/ucx_connection.h \
+    src/lane/ucx_receive.c src/lane/ucx_receive.h \
+    src/lane/ucx_send.c src/lane/ucx_send.h \
+    src/lane/ucx_wire.h \
     src/p2p/comm.c src/p2p/comm.h \
     src/p2p/credit.c src/p2p/credit.h \
     src/p2p/delivery.c src/p2p/delivery.h \

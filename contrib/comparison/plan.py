@@ -85,7 +85,7 @@ def host_collective(test: str) -> Work:
 
 def ucx_lane(test: str, bound: float) -> Work:
     return Work("ucx-lane", f"Host {test}, UCX lane", test, "host", (8, 64 * K, 4 * M),
-                (Target(bound),), subject="smipc-ucx", peers=("stock-ucx",))
+                (Target(bound, largest=8), Target(0.95)), subject="smipc-ucx", peers=("stock-ucx",))
 
 
 def under_mps(work: Work) -> Work:
@@ -167,8 +167,8 @@ WORKS = (
     host_collective("alltoall"),
     Work("startup", "MPI_Init + MPI_Finalize, 16 ranks", "startup", "host", (0,),
          (Target(LEVEL),), ranks=16, peers=("stock",)),
-    ucx_lane("latency", 1 / 1.15),
-    ucx_lane("bandwidth", 0.85),
+    ucx_lane("latency", 0.95),
+    ucx_lane("bandwidth", 0.9),
     Work("threads", "Host latency, MPI_THREAD_MULTIPLE", "latency", "host", (8,), (Target(LEVEL),),
          setting="multiple"),
     Work("threads", "MPI_Test beside a busy thread", "poll", "host", (8,), (Target(LEVEL),),

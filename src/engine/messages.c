@@ -9,6 +9,8 @@
 #include "device/view.h"
 #include "device/waiter.h"
 #include "engine/lock.h"
+#include "engine/progress.h"
+#include "util/tuning.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
 {
@@ -79,6 +81,24 @@ void smipc_receive(smipc_request_t *request, smipc_comm_t *comm)
     }
     smipc_p2p_receive(request, comm);
     end_request(request);
+}
+
+void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
+{
+    SMIPC_ASSERT(!smipc_runtime.is_threaded && !request->buffer.on_device);
+    smipc_request_init(request);
+    smipc_p2p_receive(request, comm);
+    smipc_unlock();
+    smipc_wait_begin();
+    for (uint64_t spins = 0; request->holds > 1;) {
+        if (spins++ < smipc_tuning.own_progress_spins) {
+            smipc_progress();
+        } else {
+            spins = 0;
+            smipc_mpi_callbacks.progress();
+        }
+    }
+    smipc_wait_end(0);
 }
 
 void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message)

@@ -37,6 +37,8 @@
 #define SMIPC_PML_FLAGS 0
 #define SMIPC_SCOPE_NODE OPAL_PMIX_LOCAL
 #define SMIPC_SCOPE_JOB OPAL_PMIX_GLOBAL
+#define SMIPC_HOST_NAME_KEY OPAL_PMIX_HOSTNAME
+#define SMIPC_STRING_TYPE OPAL_STRING
 
 static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 {
@@ -132,6 +134,8 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 #define SMIPC_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define SMIPC_SCOPE_NODE PMIX_LOCAL
 #define SMIPC_SCOPE_JOB PMIX_GLOBAL
+#define SMIPC_HOST_NAME_KEY PMIX_HOSTNAME
+#define SMIPC_STRING_TYPE PMIX_STRING
 
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
 

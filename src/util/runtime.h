@@ -11,7 +11,7 @@ typedef struct smipc_runtime {
     smipc_name_t self;
     bool is_threaded;
     smipc_name_t (*name_of_rank)(void *communicator, int rank);
-    /* What smipc_start_ucx returned in that process, for the caller to free. */
+    /* That process's smipc_ucx_address, for the caller to free. May block. */
     void *(*find_ucx_address)(smipc_name_t name);
     bool is_single_threaded; /* the program has promised to run no other thread at all */
 } smipc_runtime_t;

@@ -13,6 +13,8 @@
     /* Progress */                                                                                 \
     X(spins_before_yield, COUNT, 8192, 1, GIB,                                                     \
       "idle progress calls before a blocking call yields the CPU, which another job may share")    \
+    X(own_progress_spins, COUNT, 32, 0, KIB,                                                       \
+      "progress calls in MPI_Recv that skip Open MPI's other components, which delay a message")   \
     X(free_list_length, COUNT, 512, 0, MIB,                                                        \
       "spare objects kept of each kind, since transfers are too large for malloc's fast bins")     \
     /* The shm lane */                                                                             \

@@ -71,7 +71,7 @@ def over_han(ranks: tuple[int, int], own: list[str], context: Context) -> None:
     memory = "host" if context.gpu == "none" else "device"
     command = context.words([COLLECTIVES, "first_calls", "plain", f"memory={memory}"])
     mca = {**VERBOSE, **WHOLE_HAN, "coll_han_priority": 100}
-    result = context.run([script, *mpirun, *command], mca=mca, env={"UCX_TLS": "tcp,self"})
+    result = context.run([script, *mpirun, *command], mca=mca)
     check_beneath(result.output, "han", *own)
 
 

@@ -43,7 +43,7 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         # Newer runtimes crash where process_vm_readv fails, as it does when UCX probes with it.
         env["UCX_TLS"] = "^cma"
         # PMIx can map its store at an address that the sanitizer keeps for itself. Across hosts
-        # smipc needs that store: see docs/limits.md.
+        # Open MPI 4.1 needs that store to know which ranks share one.
         env["PMIX_MCA_gds"] = None if "two-hosts" in case.name else "hash"
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
@@ -51,8 +51,10 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
             # adapt never releases the module beneath it.
             env["OMPI_MCA_coll"] = "^adapt"
         if sanitizer == "thread":
-            # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
+            # By default UCX patches the code of mmap, which here is TSan's own, and crashes it. So
+            # would the hooks of Open MPI's that the UCX lane opens.
             env["UCX_MEM_EVENTS"] = "no"
+            env["OMPI_MCA_memory"] = "^patcher"
     return replace(
         case,
         name=f"{prefix}/{case.name}",

@@ -88,11 +88,34 @@ static int irecv(void *address, size_t count, ompi_datatype_t *type, int rank, i
     return OMPI_SUCCESS;
 }
 
+/* Without threads, nothing else needs an Open MPI request for it. */
+static int receive_in_place(smipc_request_t *core, int rank, int tag, ompi_communicator_t *comm,
+                            ompi_status_public_t *status)
+{
+    core->match.source = rank;
+    core->match.tag = tag;
+    smipc_receive_and_wait(core, mca_pml_smipc_comm(comm));
+    if (status != MPI_STATUS_IGNORE) {
+        status->MPI_SOURCE = core->match.source;
+        status->MPI_TAG = core->match.tag;
+        status->_ucount = core->received;
+        status->_cancelled = 0;
+    }
+    return core->status == SMIPC_OK ? MPI_SUCCESS : mca_pml_smipc_error_code(core->status);
+}
+
 static int blocking_recv(void *address, size_t count, ompi_datatype_t *type, int rank, int tag,
                          ompi_communicator_t *comm, ompi_status_public_t *status)
 {
     ompi_request_t *request = NULL;
+    smipc_request_t core;
 
+    if (!smipc_runtime.is_threaded) {
+        mca_pml_smipc_describe(&core.buffer, address, count, type);
+        if (!core.buffer.on_device) {
+            return receive_in_place(&core, rank, tag, comm, status);
+        }
+    }
     irecv(address, count, type, rank, tag, comm, &request);
     return wait_and_free(request, status);
 }
