@@ -24,6 +24,7 @@ static inline bool smipc_credit_take(smipc_peer_t *peer, size_t length)
 static inline void smipc_credit_refund(smipc_peer_t *peer, size_t length)
 {
     peer->credit += smipc_credit_cost(length);
+    SMIPC_ASSERT(!smipc_settings.has_hard_limit || peer->credit <= smipc_settings.unexpected_limit);
 }
 
 void smipc_credit_send(smipc_peer_t *peer);

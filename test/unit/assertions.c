@@ -98,6 +98,7 @@ static void put_chunk_twice(void)
 
 static void refund_credit_never_taken(void)
 {
+    smipc_settings.has_hard_limit = true;
     smipc_credit_refund(&(smipc_peer_t){.credit = smipc_settings.unexpected_limit}, 1);
 }
 

@@ -107,17 +107,13 @@ static int receive_in_place(smipc_request_t *core, int rank, int tag, ompi_commu
 static int blocking_recv(void *address, size_t count, ompi_datatype_t *type, int rank, int tag,
                          ompi_communicator_t *comm, ompi_status_public_t *status)
 {
-    ompi_request_t *request = NULL;
+    const call_t call = {address, count, type, rank, tag, .comm = comm};
     smipc_request_t core;
 
-    if (!smipc_runtime.is_threaded) {
-        mca_pml_smipc_describe(&core.buffer, address, count, type);
-        if (!core.buffer.on_device) {
-            return receive_in_place(&core, rank, tag, comm, status);
-        }
-    }
-    irecv(address, count, type, rank, tag, comm, &request);
-    return wait_and_free(request, status);
+    mca_pml_smipc_describe(&core.buffer, address, count, type);
+    return smipc_runtime.is_threaded || core.buffer.on_device
+               ? wait_and_free(mca_pml_smipc_post_described(&call, &core.buffer), status)
+               : receive_in_place(&core, rank, tag, comm, status);
 }
 
 static int imrecv(void *address, size_t count, ompi_datatype_t *type, ompi_message_t **message,

@@ -76,6 +76,9 @@ int mca_pml_smipc_post_send(const mca_pml_smipc_call_t *call, ompi_request_t **r
 /* For a matched probe's message, or NULL. */
 ompi_request_t *mca_pml_smipc_post_receive(const mca_pml_smipc_call_t *call,
                                            smipc_message_t *message);
+/* The same for a buffer that mca_pml_smipc_describe has been called for. */
+ompi_request_t *mca_pml_smipc_post_described(const mca_pml_smipc_call_t *call,
+                                             const smipc_buffer_t *buffer);
 ompi_request_t *mca_pml_smipc_create_persistent(const mca_pml_smipc_call_t *call);
 int mca_pml_smipc_start_persistent(size_t count, ompi_request_t **requests);
 

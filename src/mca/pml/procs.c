@@ -273,8 +273,16 @@ static size_t find_neighbours(ompi_proc_t *const *procs, size_t count, smipc_nam
             neighbours[found++] = name;
         }
     }
-    return found > (size_t)ompi_process_info.num_local_peers ? find_by_host_name(neighbours)
-                                                             : found;
+    if (found <= (size_t)ompi_process_info.num_local_peers) {
+        return found;
+    }
+    /* Or the two nodes would choose different algorithms for one collective. */
+    for (size_t i = 0; i < count; i++) {
+        if (pack_name(procs[i]->super.proc_name) != self.info.name) {
+            procs[i]->super.proc_flags = OPAL_PROC_NON_LOCAL;
+        }
+    }
+    return find_by_host_name(neighbours);
 }
 
 static bool join_node(ompi_proc_t *const *procs, size_t count)

@@ -171,12 +171,11 @@ void mca_pml_smipc_complete(smipc_request_t *core)
            core->status == SMIPC_OK ? MPI_SUCCESS : mca_pml_smipc_error_code(core->status));
 }
 
-static void start_receive(request_t *request, smipc_message_t *message)
+static void start_described(request_t *request, smipc_message_t *message)
 {
     const mca_pml_smipc_call_t *call = &request->call;
 
     activate(request);
-    mca_pml_smipc_describe(&request->core.buffer, call->address, call->count, call->type);
     request->core.match.source = call->rank;
     request->core.match.tag = call->tag;
     if (message != NULL) {
@@ -184,6 +183,24 @@ static void start_receive(request_t *request, smipc_message_t *message)
     } else {
         smipc_receive(&request->core, mca_pml_smipc_comm(call->comm));
     }
+}
+
+static void start_receive(request_t *request, smipc_message_t *message)
+{
+    const mca_pml_smipc_call_t *call = &request->call;
+
+    mca_pml_smipc_describe(&request->core.buffer, call->address, call->count, call->type);
+    start_described(request, message);
+}
+
+ompi_request_t *mca_pml_smipc_post_described(const mca_pml_smipc_call_t *call,
+                                             const smipc_buffer_t *buffer)
+{
+    request_t *request = create(call, false);
+
+    request->core.buffer = *buffer;
+    start_described(request, NULL);
+    return &request->super;
 }
 
 ompi_request_t *mca_pml_smipc_post_receive(const mca_pml_smipc_call_t *call,
