@@ -16,6 +16,7 @@ bool smipc_cuda_is_loaded;
 static pthread_mutex_t error_lock = PTHREAD_MUTEX_INITIALIZER;
 static char last_error[128];
 static timer_t warning_timer;
+static bool has_warning_timer;
 
 static void load(void)
 {
@@ -73,13 +74,15 @@ void smipc_cuda_arm_warning(void)
     const struct itimerspec once = {
         .it_value = {(time_t)(delay / SMIPC_SECOND), (long)(delay % SMIPC_SECOND)}};
 
-    smipc_require(timer_create(CLOCK_MONOTONIC, &event, &warning_timer) == 0, "timer_create");
-    smipc_require(timer_settime(warning_timer, 0, &once, NULL) == 0, "timer_settime");
+    /* A process at its limit of threads or signals does without the warning. */
+    has_warning_timer = timer_create(CLOCK_MONOTONIC, &event, &warning_timer) == 0;
+    smipc_require(!has_warning_timer || timer_settime(warning_timer, 0, &once, NULL) == 0,
+                  "timer_settime");
 }
 
 void smipc_cuda_disarm_warning(void)
 {
-    smipc_require(timer_delete(warning_timer) == 0, "timer_delete");
+    smipc_require(!has_warning_timer || timer_delete(warning_timer) == 0, "timer_delete");
 }
 
 const char *smipc_cuda_last_error(void)
