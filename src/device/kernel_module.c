@@ -69,7 +69,7 @@ static bool is_load_due(const smipc_gpu_context_t *context)
     return context->module == NULL && smipc_now() >= context->retry_load_at;
 }
 
-bool smipc_kernels_load(smipc_gpu_context_t *context)
+static bool load_if_due(smipc_gpu_context_t *context)
 {
     CUresult result = CUDA_SUCCESS;
 
@@ -103,7 +103,7 @@ bool smipc_kernels_load_to_save(smipc_gpu_context_t *context, uint64_t detour)
         timeout = context->unloaded_debt;
         context->next_load_wait = 2 * timeout;
     }
-    return smipc_context_is_idle(context, timeout) && smipc_kernels_load(context);
+    return smipc_context_is_idle(context, timeout) && load_if_due(context);
 }
 
 bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout)
@@ -114,8 +114,7 @@ bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout)
 
     const bool can_launch =
         smipc_context_is_idle(context, smipc_min(timeout, smipc_tuning.kernel_wait_max)) &&
-        smipc_kernels_load(context) &&
-        smipc_kernel_stream_open(&context->queues[SMIPC_ROUTE_SAME_GPU]);
+        load_if_due(context) && smipc_kernel_stream_open(&context->queues[SMIPC_ROUTE_SAME_GPU]);
 
     smipc_gpu_pop_context();
     return can_launch;

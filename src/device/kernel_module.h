@@ -1,12 +1,10 @@
-/* Loads the embedded kernels into a context. */
+/* Loads the embedded kernels into a context, once that is idle. After a failure that can pass, it
+ * tries again now and then. */
 #ifndef SMIPC_DEVICE_KERNEL_MODULE_H
 #define SMIPC_DEVICE_KERNEL_MODULE_H
 
 #include "device/memory.h"
 
-/* Waits for the program's kernels the first time. After a failure that can pass it tries again now
- * and then. The context must be current. */
-bool smipc_kernels_load(smipc_gpu_context_t *context);
 /* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
 void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);
 /* For a copy that would otherwise take `detour` nanoseconds. A program that always has a kernel

@@ -175,7 +175,9 @@ WAITING = [
         env=MPS,
         mca={**PATIENT, "pml_smipc_waiting_kernel": 2},
     ),
-    case("waiter-off", "waiting", f"{SERVES} allowed=0", env=MPS, mca={"pml_smipc_waiting_kernel": 0}),
+    case(
+        "waiter-off", "waiting", f"{SERVES} allowed=0", env=MPS, mca={"pml_smipc_waiting_kernel": 0}
+    ),
 ]
 
 ORDERING = [
@@ -196,12 +198,17 @@ ORDERING = [
         env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
         mca={"pml_smipc_tuning": "slow_wait_warning=3600s"},
     ),
-    case("stream-aware", "ordering", "a_send_follows_the_streams", mca={"pml_smipc_stream_aware": 1}),
+    case(
+        "stream-aware", "ordering", "a_send_follows_the_streams", mca={"pml_smipc_stream_aware": 1}
+    ),
     case("absent-senders", "ordering", "senders_compute_outside_mpi", ranks=3),
     case("absent-sender", "ordering", "senders_compute_outside_mpi", "fake"),
     beside_kernel("kernel", ""),
     case("beside-kernel-stale", "ordering", "stale_mappings_beside_a_kernel"),
     case("beside-kernel-irregular", "ordering", "first_irregular_layout_beside_a_kernel"),
+    case(
+        "beside-kernel-irregular-cold", "ordering", "first_irregular_layout_beside_a_kernel cold=1"
+    ),
     case("beside-kernel-sum", "ordering", "sums_beside_a_kernel"),
     case("beside-full-gpu-sum", "ordering", "sums_beside_a_kernel fill_gpu=1", "fake"),
     beside_kernel("kernel-on-default-stream", "default_stream=1"),

@@ -247,13 +247,16 @@ static void a_kernel_runs_meanwhile(void)
     }
 }
 
-/* Loading a module waits for the context's kernels, and the earlier messages needed none. */
+/* Loading a module waits for the context's kernels, and the earlier messages needed none. With the
+ * option `cold` there are no earlier ones, so the context has never been seen idle. */
 static void first_irregular_layout_beside_a_kernel(void)
 {
     const gpu_spinner_t spinner = gpu_spinner_create();
     test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
 
-    gpu_round_trip(TEST_DEVICE, SMALL);
+    if (test_number_option("cold", 0) == 0) {
+        gpu_round_trip(TEST_DEVICE, SMALL);
+    }
     transfer_beside_kernel(&spinner, false, &buffer, GPU_INDEXED, 0);
     test_buffer_free(&buffer);
 }

@@ -11,8 +11,9 @@ SLOW = not os.environ.get("SMIPC_TEST_PACKAGES")
 
 CASES = [
     *(Case(f"smipc-run/{test.__name__}", function=test) for test in launcher.TESTS),
-    *(Case(f"smipc-run/mps/{test.__name__}", function=test) for test in mps.TESTS),
-    Case("smipc-run/mps/real_daemon", function=mps.real_daemon, needs=["real"]),
+    # real_daemon knows its server by name, and the others' mocks have that name too.
+    *(Case(f"smipc-run/mps/{test.__name__}", function=test, lock="mps") for test in mps.TESTS),
+    Case("smipc-run/mps/real_daemon", function=mps.real_daemon, needs=["real"], lock="mps"),
     *(Case(f"smipc-exec/{test.__name__}", function=test) for test in smipc_exec.TESTS),
     Case("smipc-exec/slurm", function=smipc_exec.under_slurm, full=True),
     *users.cases(),

@@ -70,9 +70,12 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
                                   ? (double)smipc_tuning.idle_check_cost
                                   : 0;
 
+    /* Loading waits for the program's kernels, which may be waiting for this very message. */
     if (isinf(to_beat)) {
-        return smipc_kernels_load(context) && smipc_kernel_stream_open(batch->queue) ? launch
-                                                                                     : INFINITY;
+        return smipc_kernels_load_to_save(context, smipc_tuning.kernel_wait_max) &&
+                       smipc_kernel_stream_open(batch->queue)
+                   ? launch
+                   : INFINITY;
     }
     if (to_beat <= launch ||
         (batch->queue->route != SMIPC_ROUTE_SAME_GPU &&
