@@ -12,7 +12,7 @@ typedef struct smipc_copy_engine {
      */
     double (*cost)(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat);
     /* Starts the copies, and has the GPU raise the batch's flag once every byte has landed. Must
-     * not wait for the GPU. False after an error has been reported, and then the flag must not be
+     * not wait for kernels. False after an error has been reported, and then the flag must not be
      * raised while a byte is missing. */
     bool (*submit)(smipc_gpu_context_t *context, smipc_batch_t *batch);
     /* NULL unless it needs the compute units, which the program's kernels may fill. Takes back an

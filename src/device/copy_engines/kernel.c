@@ -4,8 +4,8 @@
 #include "config.h"
 
 #include "device/context.h"
-#include "device/idle.h"
 #include "device/copy_engine.h"
+#include "device/idle.h"
 #include "device/kernel_module.h"
 #include "device/kernel_stream.h"
 #include "device/owner.h"

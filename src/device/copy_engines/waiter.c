@@ -1,4 +1,4 @@
-/* Small contiguous copies by a kernel that has been launched already. See device/waiter.h. */
+/* Small copies by a kernel that has been launched already. See device/waiter.h. */
 #include "config.h"
 
 #include "device/copy_engine.h"
