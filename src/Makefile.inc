@@ -20,6 +20,7 @@ engine_sources = \
     src/shm/single_copy.c src/shm/single_copy.h \
     src/device/buffer.c src/device/buffer.h \
     src/device/copy.h \
+    src/device/float16.h \
     src/device/import_cache.c src/device/import_cache.h \
     src/device/kernel_args.h \
     src/device/operators.h \
