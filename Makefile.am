@@ -42,6 +42,7 @@ include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
 include test/layers/Makefile.inc
+include test/progress/Makefile.inc
 include test/prototype/Makefile.inc
 include test/tuning/Makefile.inc
 include test/soak/Makefile.inc

@@ -1,5 +1,6 @@
 engine_sources = \
     src/util/assert.h \
+    src/util/background.c src/util/background.h \
     src/util/base.c src/util/base.h \
     src/util/build.c src/util/build.h \
     src/util/containers.h \
@@ -74,6 +75,7 @@ engine_sources = \
     src/engine/lock.c src/engine/lock.h \
     src/engine/messages.c src/engine/messages.h \
     src/engine/progress.c src/engine/progress.h \
+    src/engine/progress_thread.c src/engine/progress_thread.h \
     src/mca/services.c src/mca/services.h
 cuda_sources = \
     src/device/bind.c src/device/bind.h \

@@ -11,11 +11,12 @@
 #include "util/settings.h"
 #include "util/tuning.h"
 
-/* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. */
+/* cudaMemcpy and cudaMemset may return before the bytes have landed, unless told otherwise. What
+ * the program does after its call is no concern of the progress thread's. */
 static bool needs_ordering(const smipc_gpu_memory_t *memory)
 {
-    return smipc_settings.stream_aware ||
-           !(memory->is_ordered || memory->context->orders_all_memory);
+    return !smipc_is_in_background && (smipc_settings.stream_aware ||
+                                       !(memory->is_ordered || memory->context->orders_all_memory));
 }
 
 /* The attribute serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the

@@ -10,6 +10,7 @@
 #include "device/import.h"
 #include "device/owner.h"
 #include "device/queue.h"
+#include "util/background.h"
 #include "util/tuning.h"
 
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks)
@@ -70,6 +71,10 @@ int smipc_gpu_progress(uint64_t now)
     static uint64_t next_close;
     int events = smipc_queues_progress(now);
 
+    /* Giving memory back needs an idle context, and one that the program is not resetting. */
+    if (smipc_is_in_background) {
+        return events;
+    }
     if (now >= next_reclaim) {
         next_reclaim = now + smipc_tuning.reclaim_interval;
         free_in_all_contexts(now);

@@ -4,6 +4,7 @@
 
 #include "device/context.h"
 #include "device/state.h"
+#include "util/background.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -69,6 +70,9 @@ static bool record_idle_event(smipc_gpu_context_t *context)
 
 bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
 {
+    if (smipc_is_in_background) {
+        return false;
+    }
     if (context->idle_epoch == smipc_compute_epoch) {
         return true;
     }

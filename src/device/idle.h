@@ -10,7 +10,7 @@ extern uint64_t smipc_compute_epoch;
 
 /* Have the kernels that smipc may ask about ended, or do they within `timeout` nanoseconds? Loading
  * a module, freeing memory and closing a mapping wait for them, and they might be waiting for us.
- */
+ * Never in the progress thread, since the program may launch one at any moment. */
 bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout);
 
 /* Waits for any plain cudaMemcpy or cudaMemset that has returned early, and where it may, sees to

@@ -55,8 +55,9 @@ static bool trim(smipc_gpu_context_t *context, size_t incoming)
     if (!smipc_gpu_push_context(context)) {
         return false;
     }
-    while (victim != NULL && (!is_by_handle(victim) || !smipc_settings.ipc_cache ||
-                              smipc_context_is_idle(context, smipc_tuning.unmap_timeout))) {
+    while (victim != NULL &&
+           (!is_by_handle(victim) || (!smipc_settings.ipc_cache && !smipc_is_in_background) ||
+            smipc_context_is_idle(context, smipc_tuning.unmap_timeout))) {
         ++*(victim->is_stale ? &smipc_counters.import_revocations
                              : &smipc_counters.import_evictions);
         remove_import(context, victim, true);

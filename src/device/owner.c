@@ -5,13 +5,15 @@
 #include "device/context.h"
 #include "device/idle.h"
 #include "device/state.h"
+#include "util/background.h"
 #include "util/tuning.h"
 
 enum {
     MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
 };
 
-static uint64_t last_in_mpi;
+static uint64_t last_look;   /* at the clock, by any thread */
+static uint64_t last_in_mpi; /* of the program: the progress thread does not count */
 static uint64_t last_heartbeat;
 
 static smipc_local_rank_t *local_rank_at(int local_rank)
@@ -121,11 +123,15 @@ bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds)
     return local_rank != smipc_segment.self &&
            atomic_load_explicit(&local_rank_at(local_rank)->last_in_mpi, memory_order_relaxed) +
                    nanoseconds <
-               last_in_mpi;
+               last_look;
 }
 
 static void note_presence(uint64_t now)
 {
+    last_look = now;
+    if (smipc_is_in_background) {
+        return;
+    }
     last_in_mpi = now;
     if (now - last_heartbeat > smipc_tuning.heartbeat) {
         last_heartbeat = now;
@@ -137,11 +143,12 @@ static void note_presence(uint64_t now)
 uint64_t smipc_gpu_enter(void)
 {
     const uint64_t now = smipc_now();
+    const uint64_t gap = smipc_is_in_background ? 0 : now - last_in_mpi;
 
-    if (now - last_in_mpi > smipc_tuning.launch_time) {
+    if (gap > smipc_tuning.launch_time) {
         smipc_compute_epoch++;
     }
-    if (now - last_in_mpi > smipc_tuning.owner_time) {
+    if (gap > smipc_tuning.owner_time) {
         for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
             smipc_owner_take(each);
             each->pushes_in_a_row = 0;
@@ -153,6 +160,9 @@ uint64_t smipc_gpu_enter(void)
 
 void smipc_gpu_stay(void)
 {
+    if (smipc_is_in_background) {
+        return;
+    }
     last_heartbeat = 0;
     atomic_store_explicit(&local_rank_at(smipc_segment.self)->last_in_mpi,
                           last_in_mpi + smipc_tuning.stay_time, memory_order_relaxed);
@@ -160,7 +170,7 @@ void smipc_gpu_stay(void)
 
 uint64_t smipc_gpu_clock(void)
 {
-    return last_in_mpi;
+    return last_look;
 }
 
 void smipc_gpu_leave(void)

@@ -5,16 +5,19 @@
 #include "coll/direct.h"
 #include "device/device.h"
 #include "engine/progress.h"
+#include "engine/progress_thread.h"
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
 #include "shm/segment.h"
+#include "util/background.h"
 
 void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *callbacks,
                  smipc_peer_info_t *info)
 {
     smipc_runtime = *runtime;
     smipc_mpi_callbacks = *callbacks;
+    smipc_is_locking = runtime->is_threaded;
     *info = (smipc_peer_info_t){
         .build = smipc_build,
         .name = runtime->self,
@@ -84,6 +87,9 @@ int smipc_join_node(const smipc_peer_info_t *infos, int count)
         join_segment(&infos[self], 1, 0); /* for staging, and for messages to this process */
     }
     smipc_activate(count > CPU_COUNT(&cpus));
+    if (smipc_settings.progress_thread) {
+        smipc_progress_thread_start();
+    }
     return unreachable;
 }
 
@@ -97,6 +103,7 @@ void smipc_start_ucx(const smipc_ucx_job_t *job)
 
 void smipc_disconnect(void)
 {
+    smipc_progress_thread_stop();
     smipc_lock();
     smipc_p2p_drain();
     smipc_unlock(); /* which makes the connections that the drain has needed */
@@ -107,6 +114,7 @@ void smipc_disconnect(void)
 
 void smipc_stop(void)
 {
+    smipc_progress_thread_stop();
     if (smipc_is_active() && smipc_settings.stats) {
         smipc_counters_print((unsigned)smipc_runtime.self);
     }
@@ -116,5 +124,6 @@ void smipc_stop(void)
     smipc_gpu_stop();
     smipc_direct_stop();
     smipc_p2p_stop();
+    smipc_background_stop();
     smipc_segment_leave();
 }

@@ -3,19 +3,28 @@
 #include "engine/lock.h"
 
 #include "lane/ucx.h"
+#include "util/background.h"
 
 smipc_mpi_callbacks_t smipc_mpi_callbacks;
 
 pthread_mutex_t smipc_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+bool smipc_is_locking;
+
+static _Atomic bool is_held_in_background;
+
+static void unlock(void)
+{
+    if (smipc_is_locking) {
+        smipc_require(pthread_mutex_unlock(&smipc_mutex) == 0, "pthread_mutex_unlock");
+    }
+}
 
 static void unlock_and_report(void)
 {
     ucs_list_link_t completed;
 
     smipc_list_take_all(&completed, &smipc_completed_requests);
-    if (smipc_runtime.is_threaded) {
-        smipc_require(pthread_mutex_unlock(&smipc_mutex) == 0, "pthread_mutex_unlock");
-    }
+    unlock();
     while (smipc_list_has_items(&completed)) {
         smipc_mpi_callbacks.complete(
             ucs_list_extract_head(&completed, smipc_request_t, match.link));
@@ -23,16 +32,66 @@ static void unlock_and_report(void)
 }
 
 /* The launcher may take long to find an address, so other threads go on meanwhile. */
-void smipc_unlock_and_report(void)
+static inline void connect_sought(void (*drop_lock)(void), void (*take_lock)(void))
 {
     for (smipc_endpoint_t *sought;
          smipc_runtime.is_threaded && (sought = smipc_ucx_take_sought()) != NULL;) {
-        unlock_and_report();
+        drop_lock();
 
         void *address = smipc_runtime.find_ucx_address(sought->name);
 
-        smipc_lock();
+        take_lock();
         smipc_ucx_connect(sought, address);
     }
+}
+
+void smipc_unlock_and_report(void)
+{
+    connect_sought(unlock_and_report, smipc_lock);
     unlock_and_report();
+}
+
+/* The progress thread may share the caller's core, and could not finish while the caller spins. */
+bool smipc_lock_after_background(void)
+{
+    const bool should_wait = atomic_load_explicit(&is_held_in_background, memory_order_relaxed);
+
+    if (should_wait) {
+        smipc_lock();
+    }
+    return should_wait;
+}
+
+static void mark_background(bool is_in_background)
+{
+    smipc_is_in_background = is_in_background;
+    atomic_store_explicit(&is_held_in_background, is_in_background, memory_order_relaxed);
+}
+
+static void lock_in_background(void)
+{
+    smipc_lock();
+    mark_background(true);
+}
+
+static void unlock_in_background(void)
+{
+    mark_background(false);
+    unlock();
+}
+
+bool smipc_background_try_lock(void)
+{
+    const bool is_taken = pthread_mutex_trylock(&smipc_mutex) == 0;
+
+    if (is_taken) {
+        mark_background(true);
+    }
+    return is_taken;
+}
+
+void smipc_background_unlock(void)
+{
+    connect_sought(unlock_in_background, lock_in_background);
+    unlock_in_background();
 }

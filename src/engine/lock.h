@@ -6,6 +6,7 @@
 #include "util/runtime.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* What the engine calls in the MPI library, always without the lock. */
 typedef struct smipc_mpi_callbacks {
@@ -15,18 +16,23 @@ typedef struct smipc_mpi_callbacks {
 
 extern smipc_mpi_callbacks_t smipc_mpi_callbacks;
 extern pthread_mutex_t smipc_mutex;
+/* Under MPI_THREAD_MULTIPLE, and once the progress thread has been started. */
+extern bool smipc_is_locking;
 
 static inline void smipc_lock(void)
 {
-    if (smipc_runtime.is_threaded) {
+    if (smipc_is_locking) {
         smipc_require(pthread_mutex_lock(&smipc_mutex) == 0, "pthread_mutex_lock");
     }
 }
 
-/* False if another thread holds the lock. */
+bool smipc_lock_after_background(void);
+
+/* False if another of the program's threads holds the lock. */
 static inline bool smipc_try_lock(void)
 {
-    return !smipc_runtime.is_threaded || pthread_mutex_trylock(&smipc_mutex) == 0;
+    return !smipc_is_locking || pthread_mutex_trylock(&smipc_mutex) == 0 ||
+           smipc_lock_after_background();
 }
 
 void smipc_unlock_and_report(void);
@@ -34,9 +40,14 @@ void smipc_unlock_and_report(void);
 /* Also reports the requests that have completed. */
 static inline void smipc_unlock(void)
 {
-    if (smipc_runtime.is_threaded || smipc_list_has_items(&smipc_completed_requests)) {
+    if (smipc_is_locking || smipc_list_has_items(&smipc_completed_requests)) {
         smipc_unlock_and_report();
     }
 }
+
+/* The progress thread's pair. Completing a request is not safe there below MPI_THREAD_MULTIPLE, so
+ * those that have ended stay listed. */
+bool smipc_background_try_lock(void);
+void smipc_background_unlock(void);
 
 #endif

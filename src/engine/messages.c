@@ -43,6 +43,7 @@ static void lock_and_bind(smipc_buffer_t *buffer)
 static void begin_request(smipc_request_t *request)
 {
     lock_and_bind(&request->buffer);
+    request->done = NULL;
     smipc_request_init(request);
 }
 
@@ -83,14 +84,25 @@ void smipc_receive(smipc_request_t *request, smipc_comm_t *comm)
     end_request(request);
 }
 
+static bool is_pending(const smipc_request_t *request)
+{
+    smipc_lock();
+
+    const bool is_held = request->holds > 1;
+
+    smipc_unlock();
+    return is_held;
+}
+
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
 {
     SMIPC_ASSERT(!smipc_runtime.is_threaded && !request->buffer.on_device);
+    smipc_lock();
     smipc_request_init(request);
     smipc_p2p_receive(request, comm);
     smipc_unlock();
     smipc_wait_begin();
-    for (uint64_t spins = 0; request->holds > 1;) {
+    for (uint64_t spins = 0; is_pending(request);) {
         if (spins++ < smipc_tuning.own_progress_spins) {
             smipc_progress();
         } else {

@@ -16,7 +16,7 @@ bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t
 void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,
                 bool is_synchronous);
 void smipc_receive(smipc_request_t *request, smipc_comm_t *comm);
-/* For a host buffer, in a process without threads. The request is never reported as complete. */
+/* For a host buffer, below MPI_THREAD_MULTIPLE. The request is never reported as complete. */
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm);
 void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message);
 /* Has no effect on a send, or on a receive that has been matched. */

@@ -18,6 +18,7 @@
 #include <stdatomic.h>
 
 static _Atomic bool is_active;
+static _Atomic uint64_t program_polls;
 static size_t spins_before_yield;
 static _Thread_local struct {
     unsigned depth;
@@ -84,20 +85,45 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
     return events;
 }
 
+static inline int progress_locked(void)
+{
+    if (smipc_gpu_is_in_use()) {
+        return progress_with_gpu();
+    }
+
+    const int events = smipc_lanes_progress();
+
+    return events + smipc_p2p_progress();
+}
+
+uint64_t smipc_program_polls(void)
+{
+    return atomic_load_explicit(&program_polls, memory_order_relaxed);
+}
+
+int smipc_progress_in_background(void)
+{
+    if (!smipc_background_try_lock()) {
+        return 0;
+    }
+
+    const int events = progress_locked();
+
+    smipc_background_unlock();
+    return events;
+}
+
 int smipc_progress(void)
 {
     static size_t idle_spins;
-    int events = 0;
 
     if (!atomic_load_explicit(&is_active, memory_order_acquire) || !smipc_try_lock()) {
         return 0;
     }
-    if (smipc_gpu_is_in_use()) {
-        events = progress_with_gpu();
-    } else {
-        events = smipc_lanes_progress();
-        events += smipc_p2p_progress();
-    }
+
+    const int events = progress_locked();
+
+    atomic_store_explicit(&program_polls, smipc_program_polls() + 1, memory_order_relaxed);
     idle_spins = events != 0 ? 0 : idle_spins + 1;
 
     const bool should_yield = idle_spins >= spins_before_yield && wait.depth != 0;

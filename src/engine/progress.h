@@ -4,6 +4,7 @@
 #define SMIPC_ENGINE_PROGRESS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct smipc_comm;
 
@@ -15,6 +16,10 @@ void smipc_deactivate(void);
 
 /* Returns the number of events. */
 int smipc_progress(void);
+/* The same for the progress thread. It does nothing while another thread holds the lock. */
+int smipc_progress_in_background(void);
+/* How often the program has made progress. */
+uint64_t smipc_program_polls(void);
 
 /* Bracket a call that may block, and may nest. Only progress within one yields the CPU, or launches
  * a waiting kernel. The second returns `result`. */

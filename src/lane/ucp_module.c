@@ -84,7 +84,7 @@ static const char *start(const smipc_ucp_callbacks_t *given, const smipc_ucp_opt
 {
     const ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-        .thread_mode = options->is_threaded ? UCS_THREAD_MODE_SERIALIZED : UCS_THREAD_MODE_SINGLE,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED, /* the progress thread can start at any time */
     };
     const ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |

@@ -25,7 +25,6 @@ typedef struct smipc_ucp_callbacks {
 typedef struct smipc_ucp_options {
     size_t job_size; /* UCX chooses transports and shares out bandwidth by these two */
     size_t ranks_on_node;
-    bool is_threaded;
     bool is_told_of_unmapping; /* by `unmapped`, so that UCX needs no hooks of its own for it */
 } smipc_ucp_options_t;
 

@@ -72,8 +72,7 @@ void smipc_ucx_open(const smipc_ucx_job_t *job)
 {
     static const smipc_ucp_callbacks_t callbacks = {smipc_ucx_receive, smipc_ucx_operation_done,
                                                     smipc_ucx_connection_note_error};
-    const smipc_ucp_options_t options = {job->size, job->ranks_on_node, smipc_runtime.is_threaded,
-                                         job->is_told_of_unmapping};
+    const smipc_ucp_options_t options = {job->size, job->ranks_on_node, job->is_told_of_unmapping};
     char path[PATH_MAX];
     /* By its full path: where a sanitizer wraps dlopen, this library's run path is not searched. */
     void *library =

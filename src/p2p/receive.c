@@ -247,6 +247,17 @@ void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm)
     }
 }
 
+void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,
+                                int32_t tag)
+{
+    SMIPC_ASSERT(request->done != NULL);
+    request->match.source = source;
+    request->match.tag = tag;
+    smipc_request_init(request);
+    smipc_p2p_receive(request, comm);
+    smipc_request_release(request, SMIPC_OK);
+}
+
 void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message)
 {
     accept_unexpected(request, message);

@@ -20,6 +20,9 @@ extern uint8_t smipc_rts_type;
 void smipc_receive_start(void);
 
 void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm);
+/* The counterpart of smipc_p2p_send_internal. No wildcard matches a tag below SMIPC_ANY. */
+void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,
+                                int32_t tag);
 void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message);
 void smipc_p2p_cancel(smipc_request_t *request);
 bool smipc_p2p_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);

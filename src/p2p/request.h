@@ -16,12 +16,16 @@ typedef struct smipc_request {
     bool is_cancelled;
     bool began_on_device; /* managed memory may change sides */
     size_t holds;
+    /* NULL for the program's requests. One of the engine's own is never reported: this is called
+     * instead, under the lock, in the midst of the step that ends it. So it only notes that, and
+     * the request stays in place until that step has returned. */
+    void (*done)(struct smipc_request *request);
 } smipc_request_t;
 
 /* Reported to the runtime once the engine's lock is dropped. Linked through match.link. */
 extern ucs_list_link_t smipc_completed_requests;
 
-/* The caller has set the buffer. It holds the request until it has started it. */
+/* The caller has set the buffer and `done`. It holds the request until it has started it. */
 static inline void smipc_request_init(smipc_request_t *request)
 {
     request->posted_on = NULL;
@@ -48,9 +52,13 @@ static inline void smipc_request_release(smipc_request_t *request, smipc_status_
         request->status = status;
     }
     if (--request->holds == 0) {
-        ucs_list_add_tail(&smipc_completed_requests, &request->match.link);
         if (request->began_on_device) {
             smipc_waiter_forget();
+        }
+        if (request->done != NULL) {
+            request->done(request);
+        } else {
+            ucs_list_add_tail(&smipc_completed_requests, &request->match.link);
         }
     }
 }

@@ -71,3 +71,11 @@ void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destina
         smipc_rendezvous_send(request, peer, &rts, is_synchronous);
     }
 }
+
+void smipc_p2p_send_internal(smipc_request_t *request, const smipc_destination_t *destination)
+{
+    SMIPC_ASSERT(request->done != NULL);
+    smipc_request_init(request);
+    smipc_p2p_send(request, destination, false);
+    smipc_request_release(request, SMIPC_OK);
+}

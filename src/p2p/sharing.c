@@ -5,6 +5,7 @@
 #include "device/export.h"
 #include "device/import.h"
 #include "shm/segment.h"
+#include "util/background.h"
 #include "util/tuning.h"
 
 static uint8_t ask_type;
@@ -89,7 +90,8 @@ void smipc_sharing_start(void)
 
 int smipc_sharing_progress(void)
 {
-    if (fences_owed == 0) {
+    /* The progress thread closes no mapping, and the program is on its way into the barrier. */
+    if (fences_owed == 0 || smipc_is_in_background) {
         return 0;
     }
 

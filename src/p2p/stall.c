@@ -3,6 +3,7 @@
 #include "p2p/stall.h"
 
 #include "p2p/receive.h"
+#include "util/background.h"
 #include "util/tuning.h"
 
 enum {
@@ -74,7 +75,8 @@ static SMIPC_NOINLINE void watch(void)
     size_t cursor = 0;
 
     is_fetching = is_fetching && smipc_finish_fetches();
-    if (++calls % CALLS_PER_CLOCK != 0) {
+    /* A program that computes is not stuck, unless it may be waiting for the progress thread. */
+    if (smipc_is_in_background ? !smipc_background_is_held() : ++calls % CALLS_PER_CLOCK != 0) {
         return;
     }
 

@@ -2,6 +2,7 @@
 #ifndef SMIPC_UTIL_SETTINGS_H
 #define SMIPC_UTIL_SETTINGS_H
 
+#include "util/background.h"
 #include "util/runtime.h"
 
 /* The bits of `lanes`. */
@@ -42,15 +43,18 @@ typedef struct smipc_settings {
     bool ipc_cache;
     bool managed_on_cpu;
     bool stream_aware;
+    bool progress_thread;
     bool stats;
     bool nvtx;
 } smipc_settings_t;
 
 extern smipc_settings_t smipc_settings;
 
+/* Never in the progress thread, beside which the program runs. Needs the engine's lock. */
 static inline bool smipc_thread_level_allows(size_t setting)
 {
-    return setting >= (smipc_runtime.is_single_threaded ? SMIPC_IF_SINGLE_THREADED : SMIPC_ALWAYS);
+    return !smipc_is_in_background &&
+           setting >= (smipc_runtime.is_single_threaded ? SMIPC_IF_SINGLE_THREADED : SMIPC_ALWAYS);
 }
 
 #endif

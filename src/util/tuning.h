@@ -17,6 +17,19 @@
       "progress calls in MPI_Recv that skip Open MPI's other components, which delay a message")   \
     X(free_list_length, COUNT, 512, 0, MIB,                                                        \
       "spare objects kept of each kind, since transfers are too large for malloc's fast bins")     \
+    /* The progress thread */                                                                      \
+    X(thread_nap_min, TIME, 10 * US, US, 100 * MS,                                                 \
+      "its nap while things happen; a shorter one would leave the program none of the core")       \
+    X(thread_nap_max, TIME, 320 * US, US, 100 * MS,                                                \
+      "its nap while nothing does, or the program polls; each waking interrupts the program")      \
+    X(thread_alert_time, TIME, 500 * US, 0, S,                                                     \
+      "how long after an event its naps stay short, for the peer's answer or the GPU's")           \
+    X(thread_spin, TIME, 15 * US, 0, S,                                                            \
+      "how long it polls after an event without a nap; a small batch of copies ends sooner")       \
+    X(thread_burst, TIME, 200 * US, 0, S,                                                          \
+      "how long it polls at most between naps, since the program may be waiting for the lock")     \
+    X(thread_linger, TIME, 100 * MS, 0, HOUR,                                                      \
+      "how long it goes on napping without work, so that the next operation need not wake it")     \
     /* The shm lane */                                                                             \
     X(ring_budget, BYTES, 4 * MIB, 0, 64 * MIB,                                                    \
       "all the rings into one rank, unless the eager limit needs more")                            \

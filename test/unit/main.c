@@ -51,6 +51,7 @@ int main(int argc, char **argv)
         {"match", test_match},
         {"match-cost", test_match_cost},
         {"pool", test_pool},
+        {"progress-thread", test_progress_thread},
         {"ring", test_ring},
         {"ring-threads", test_ring_threads},
         {"tuning", test_tuning},

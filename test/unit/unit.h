@@ -20,6 +20,7 @@ void test_layout(void);
 void test_match(void);
 void test_match_cost(void);
 void test_pool(void);
+void test_progress_thread(void);
 void test_ring(void);
 void test_ring_threads(void);
 void test_tuning(void);

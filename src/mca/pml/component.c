@@ -6,23 +6,54 @@
 #include "mca/services.h"
 #include "util/library.h"
 
-#include "opal/util/show_help.h"
-
 #include <stdio.h>
 
 enum {
     PRIORITY = 60
 };
 
+static char help_file[PATH_MAX];
+
+/* Appends the lines of a topic to `text`. */
+static void read_topic(const char *topic, FILE *text)
+{
+    FILE *file = fopen(help_file, "re");
+    const size_t length = strlen(topic);
+    char *line = NULL;
+    size_t size = 0;
+    bool is_inside = false;
+
+    if (file == NULL) {
+        return;
+    }
+    while (getline(&line, &size, file) > 0) {
+        if (line[0] == '[') {
+            is_inside = strncmp(line + 1, topic, length) == 0 && line[length + 1] == ']';
+        } else if (is_inside && line[0] != '#') {
+            fputs(line, text);
+        }
+    }
+    free(line);
+    fclose(file);
+}
+
+/* Not by opal_show_help: its parser has global state, and smipc's own threads warn too. Nor through
+ * mpirun, which holds back repeats, and can lose a message at the job's end. */
 static void show_help(const char *topic, va_list arguments)
 {
-    char *text = opal_show_help_vstring("help-smipc.txt", topic, false, arguments);
+    char *format = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&format, &size);
 
-    /* Not through mpirun, which holds back repeats, and can lose a message at the job's end. */
     if (text != NULL) {
-        fputs(text, stderr);
-        free(text);
+        read_topic(topic, text);
     }
+    if (text != NULL && fclose(text) == 0 && size != 0) {
+        vfprintf(stderr, format, arguments);
+    } else {
+        fprintf(stderr, "smipc: %s (the text could not be read from %s)\n", topic, help_file);
+    }
+    free(format);
 }
 
 static void end_job(void)
@@ -32,10 +63,7 @@ static void end_job(void)
 
 static void find_help_file(void)
 {
-    char directory[PATH_MAX];
-
-    smipc_path_beside(&mca_pml_smipc_module, "../../share/smipc", directory);
-    smipc_require(opal_show_help_add_dir(directory) == OPAL_SUCCESS, "opal_show_help_add_dir");
+    smipc_path_beside(&mca_pml_smipc_module, "../../share/smipc/help-smipc.txt", help_file);
     smipc_reporter = (smipc_reporter_t){show_help, end_job};
 }
 

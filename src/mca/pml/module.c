@@ -88,7 +88,7 @@ static int irecv(void *address, size_t count, ompi_datatype_t *type, int rank, i
     return OMPI_SUCCESS;
 }
 
-/* Without threads, nothing else needs an Open MPI request for it. */
+/* Below MPI_THREAD_MULTIPLE, nothing else needs an Open MPI request for it. */
 static int receive_in_place(smipc_request_t *core, int rank, int tag, ompi_communicator_t *comm,
                             ompi_status_public_t *status)
 {

@@ -72,6 +72,8 @@ static const toggle_t toggles[] = {
      "Treat a managed buffer as host memory while its pages are there. If off, the GPU copies it"},
     {"stream_aware", &smipc_settings.stream_aware, false,
      "Wait for the work on all of the program's CUDA streams before using a device buffer"},
+    {"progress_thread", &smipc_settings.progress_thread, false,
+     "Let a thread move every message along while the program is outside MPI"},
     {"stats", &smipc_settings.stats, false, "Print the counters at MPI_Finalize"},
     {"nvtx", &smipc_settings.nvtx, false, "Mark each rendezvous with an NVTX range"},
 };
