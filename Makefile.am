@@ -34,6 +34,7 @@ pkglib_LTLIBRARIES =
 include src/Makefile.inc
 include src/mca/coll/Makefile.inc
 include src/preload/Makefile.inc
+include src/api/Makefile.inc
 include src/tools/Makefile.inc
 include test/support/Makefile.inc
 include test/fakecuda/Makefile.inc

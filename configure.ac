@@ -38,6 +38,7 @@ AC_ARG_WITH([component-dir],
      componentdir=$withval],
     [componentdir='${libdir}/openmpi'])
 AC_SUBST([componentdir])
+PKG_INSTALLDIR
 
 SMIPC_CHECK_OMPI
 SMIPC_CHECK_UCX

@@ -22,12 +22,12 @@ LAYERS = [
     {"lane"},
     {"p2p", "coll"},
     {"engine"},
-    {"mca", "preload", "tools"},
+    {"mca", "preload", "api", "tools"},
 ]
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 # The outside API that a header belongs to, and where alone it may be included.
 OUTSIDE = {
-    r"mpi\.h|(ompi|opal|orte)[/_]": ("mca/", "preload/", "tools/"),
+    r"mpi\.h|(ompi|opal|orte)[/_]": ("mca/", "preload/", "api/", "tools/"),
     r"cuda\.h|nvtx3/": ("device/", "tools/"),
     r"uc[pmt]/": ("lane/", "tools/"),
 }

@@ -11,6 +11,8 @@ typedef struct smipc_services {
     void (*describe)(smipc_buffer_t *buffer, const void *address, size_t count,
                      struct ompi_datatype_t *type);
     int (*error_code)(smipc_status_t status);
+    struct ompi_datatype_t *float16; /* these two are NULL if they could not be made */
+    struct ompi_datatype_t *bfloat16;
 } smipc_services_t;
 
 extern smipc_services_t smipc_services;

@@ -1,7 +1,12 @@
-/* Rewrites a call that has GPU buffers, so that the module beneath never touches them itself. */
+/* Rewrites a call that has GPU buffers, so that the module beneath never touches them itself, and
+ * a reduction of 16-bit floating-point numbers, so that it works in float. */
 #include "config.h"
 
 #include "mca/coll/coll.h"
+
+#include "mca/float16.h"
+
+#include "ompi/op/op.h"
 
 #include <limits.h>
 #include <string.h>
@@ -215,6 +220,38 @@ static void stage_operand(struct smipc_coll_buffer *buffer, bool is_input, size_
     buffer->base = host.address;
 }
 
+/* The same on all ranks, which pass one operator and one type. The program's own operators get the
+ * elements as they are. */
+static bool needs_widening(const struct smipc_coll_call *call)
+{
+    return NULL != call->op &&
+           (smipc_type_is_float16(call->send.type) || smipc_type_is_bfloat16(call->send.type)) &&
+           ompi_op_is_intrinsic(call->op);
+}
+
+/* Takes an operand in host memory. */
+static void widen_operand(struct smipc_coll_buffer *buffer, bool is_input, size_t results,
+                          struct smipc_staging *staging)
+{
+    if (0 != buffer->blocks) {
+        buffer->base = smipc_staging_widen(staging, smipc_coll_block(buffer, 0),
+                                           is_input ? buffer->count : 0, results);
+    }
+    buffer->type = MPI_FLOAT;
+}
+
+static void stage_reduction(struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    const bool reads_receive = call->in_place || SMIPC_COLL_REDUCE_LOCAL == call->kind;
+    smipc_staging_retain(staging, (opal_object_t *)call->op);
+    stage_operand(&call->send, true, 0, staging);
+    stage_operand(&call->receive, reads_receive, call->results, staging);
+    if (needs_widening(call)) {
+        widen_operand(&call->send, true, 0, staging);
+        widen_operand(&call->receive, reads_receive, call->results, staging);
+    }
+}
+
 /* The caller may free them at once, and Open MPI retains none for a persistent collective. */
 static void retain_datatypes(const struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
 {
@@ -226,7 +263,7 @@ static void retain_datatypes(const struct smipc_coll_buffer *buffer, struct smip
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call)
 {
     return smipc_coll_is_on_device(&call->send) || smipc_coll_is_on_device(&call->receive) ||
-           is_unsafe_in_place(call);
+           is_unsafe_in_place(call) || needs_widening(call);
 }
 
 bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *staging)
@@ -249,9 +286,7 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
         return true;
     }
     if (NULL != call->op) {
-        smipc_staging_retain(staging, (opal_object_t *)call->op);
-        stage_operand(&call->send, true, 0, staging);
-        stage_operand(&call->receive, call->in_place || is_local, call->results, staging);
+        stage_reduction(call, staging);
     } else if (smipc_coll_size(&call->send) + smipc_coll_size(&call->receive) >=
                    smipc_coll_large_size &&
                beneath_only_sends(call)) {

@@ -2,6 +2,8 @@
 
 #include "mca/coll/staging.h"
 
+#include "mca/float16.h"
+
 #include <limits.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -23,6 +25,15 @@ struct smipc_staging_copy {
     struct smipc_mpi_buffer to;
     struct smipc_mpi_buffer from;
     ompi_request_t *requests[2];
+};
+
+struct smipc_staging_conversion {
+    struct smipc_staging_conversion *next;
+    void *narrow;
+    float *wide;
+    size_t inputs;
+    size_t results;
+    bool is_bfloat16;
 };
 
 static void *allocate(size_t size)
@@ -154,6 +165,48 @@ void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phas
     }
 }
 
+float *smipc_staging_widen(struct smipc_staging *staging, struct smipc_mpi_buffer buffer,
+                           size_t inputs, size_t results)
+{
+    float *wide = smipc_staging_allocate(staging, buffer.count * sizeof(float));
+    struct smipc_staging_conversion *added = smipc_staging_allocate(staging, sizeof(*added));
+    if (NULL == added) {
+        return NULL;
+    }
+    *added = (struct smipc_staging_conversion){.next = staging->conversions,
+                                               .narrow = buffer.address,
+                                               .wide = wide,
+                                               .inputs = inputs,
+                                               .results = results,
+                                               .is_bfloat16 = smipc_type_is_bfloat16(buffer.type)};
+    staging->conversions = added;
+    return wide;
+}
+
+/* By value, so that no store in a loop can be taken to change the conversion. */
+static void widen(struct smipc_staging_conversion conversion)
+{
+    for (size_t i = 0; i < conversion.inputs; i++) {
+        conversion.wide[i] = smipc_load_16(conversion.narrow, i, conversion.is_bfloat16);
+    }
+}
+
+static void narrow(struct smipc_staging_conversion conversion)
+{
+    for (size_t i = 0; i < conversion.results; i++) {
+        smipc_store_16(conversion.narrow, i, conversion.is_bfloat16, conversion.wide[i]);
+    }
+}
+
+static void convert(const struct smipc_staging *staging,
+                    void (*direction)(struct smipc_staging_conversion))
+{
+    for (const struct smipc_staging_conversion *conversion = staging->conversions;
+         NULL != conversion && MPI_SUCCESS == staging->error; conversion = conversion->next) {
+        direction(*conversion);
+    }
+}
+
 /* One thread's sends and receives pair up in order, so a tag for each thread keeps copies apart.
  * These lie at the far end of the tags that Open MPI reserves for collectives. */
 static int tag_of_thread(void)
@@ -186,6 +239,9 @@ static int post_copy(struct smipc_staging_copy *copy, ompi_communicator_t *comm)
 
 void smipc_staging_post(struct smipc_staging *staging, enum smipc_phase phase)
 {
+    if (SMIPC_AFTER == phase) {
+        convert(staging, narrow);
+    }
     for (struct smipc_staging_copy *copy = staging->copies[phase];
          NULL != copy && MPI_SUCCESS == staging->error; copy = copy->next) {
         smipc_staging_note(staging, post_copy(copy, staging->comm));
@@ -221,6 +277,9 @@ int smipc_staging_finish(struct smipc_staging *staging, enum smipc_phase phase)
          copy = copy->next) {
         smipc_staging_note(staging, smipc_wait(&copy->requests[0], MPI_STATUS_IGNORE));
         smipc_staging_note(staging, smipc_wait(&copy->requests[1], MPI_STATUS_IGNORE));
+    }
+    if (SMIPC_BEFORE == phase) {
+        convert(staging, widen);
     }
     return staging->error;
 }

@@ -41,6 +41,7 @@ struct smipc_staging {
     int error;
     struct smipc_staging_item *items;
     struct smipc_staging_copy *copies[SMIPC_PHASES];
+    struct smipc_staging_conversion *conversions;
     ompi_request_t *operation;
     enum smipc_staging_state state;
     bool abandoned;
@@ -96,6 +97,11 @@ struct smipc_mpi_buffer smipc_staging_mirror(struct smipc_staging *staging,
 void smipc_staging_retain(struct smipc_staging *staging, opal_object_t *object);
 void smipc_staging_add_copy(struct smipc_staging *staging, enum smipc_phase phase,
                             struct smipc_mpi_buffer to, struct smipc_mpi_buffer from);
+/* Floats to stand in for a host buffer of a 16-bit floating-point type, or NULL. The first `inputs`
+ * are widened after the SMIPC_BEFORE copies, and the first `results` are narrowed back ahead of the
+ * SMIPC_AFTER copies. */
+float *smipc_staging_widen(struct smipc_staging *staging, struct smipc_mpi_buffer buffer,
+                           size_t inputs, size_t results);
 
 /* Makes a phase's copies and waits for them. */
 int smipc_staging_copy(struct smipc_staging *staging, enum smipc_phase phase);

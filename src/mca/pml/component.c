@@ -3,6 +3,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/float16.h"
 #include "mca/services.h"
 #include "util/library.h"
 
@@ -106,7 +107,9 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     if (mca_bml_base_init(progress_threads, mpi_threads) != OMPI_SUCCESS) {
         return NULL;
     }
-    smipc_services = (smipc_services_t){mca_pml_smipc_describe, mca_pml_smipc_error_code};
+    smipc_services = (smipc_services_t){.describe = mca_pml_smipc_describe,
+                                        .error_code = mca_pml_smipc_error_code};
+    mca_pml_smipc_float16_start();
     *priority = PRIORITY;
     return mca_pml_smipc_start(progress_threads || mpi_threads) ? &mca_pml_smipc_module : NULL;
 }

@@ -1,0 +1,26 @@
+include_HEADERS = src/api/smipc.h
+
+# The one library that programs link. libtool's manual says when each number of its version changes.
+lib_LTLIBRARIES = src/libsmipc_api.la
+src_libsmipc_api_la_SOURCES = \
+    src/api/datatypes.c \
+    src/api/plugin.c src/api/plugin.h
+src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
+src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
+src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
+
+# libtool relinks it against the installed engine, as it does the components.
+install_api = install-libLTLIBRARIES
+$(install_api): install-pkglibLTLIBRARIES
+
+src_mca_pml_smipc_la_SOURCES += src/mca/float16.c src/mca/float16.h
+
+pkgconfig_DATA = smipc.pc
+CLEANFILES += smipc.pc
+EXTRA_DIST += src/api/smipc.pc.in
+smipc.pc: src/api/smipc.pc.in Makefile
+	$(AM_V_GEN)sed -e 's|@VERSION[@]|$(VERSION)|' \
+	    -e 's|@PKGCONFIG_TO_INCLUDE[@]|$(call relative,$(pkgconfigdir),$(includedir))|' \
+	    -e 's|@PKGCONFIG_TO_LIB[@]|$(call relative,$(pkgconfigdir),$(libdir))|' $< > $@.tmp
+	$(AM_V_at)mv $@.tmp $@

@@ -1,0 +1,36 @@
+/* smipc's additions to Open MPI, for C, C++ and CUDA. Compile with Open MPI's wrapper and the
+ * flags of `pkg-config --cflags --libs smipc`. */
+#ifndef SMIPC_H
+#define SMIPC_H
+
+#include <mpi.h>
+
+#ifndef OPEN_MPI
+#error "smipc.h needs the mpi.h of Open MPI. Compile with Open MPI's mpicc or mpicxx."
+#endif
+
+#include <mpi-ext.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* The handles behind the two names below. Each is the same from MPI_Init to MPI_Finalize. Outside
+ * that time, or under another PML, they print the reason and return MPI_DATATYPE_NULL. */
+MPI_Datatype smipc_float16_type(void);
+MPI_Datatype smipc_bfloat16_type(void);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+/* IEEE binary16 and bfloat16, as predefined datatypes. MPI_SUM, MPI_PROD, MPI_MIN and MPI_MAX work
+ * in float and round once. Open MPI 5 may have the first itself. */
+#ifndef MPIX_C_FLOAT16
+#define MPIX_C_FLOAT16 (smipc_float16_type())
+#endif
+#define MPIX_BFLOAT16 (smipc_bfloat16_type())
+
+#endif
