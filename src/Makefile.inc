@@ -19,6 +19,7 @@ engine_sources = \
     src/shm/ring.h \
     src/shm/segment.c src/shm/segment.h \
     src/shm/single_copy.c src/shm/single_copy.h \
+    src/device/arithmetic.c src/device/arithmetic.h \
     src/device/buffer.c src/device/buffer.h \
     src/device/copy.h \
     src/device/float16.h \
@@ -66,9 +67,21 @@ engine_sources = \
     src/p2p/stall.c src/p2p/stall.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/wire.h \
-    src/coll/arithmetic.c src/coll/arithmetic.h \
+    src/coll/algorithms/ring_allgather.c \
+    src/coll/algorithms/ring_reduction.c \
+    src/coll/algorithms/tree_broadcast.c \
+    src/coll/channel.c src/coll/channel.h \
+    src/coll/cluster.c src/coll/cluster.h \
     src/coll/collective.h \
     src/coll/direct.c src/coll/direct.h \
+    src/coll/hierarchy.c src/coll/hierarchy.h \
+    src/coll/local.c src/coll/local.h \
+    src/coll/messages.c src/coll/messages.h \
+    src/coll/plan.c src/coll/plan.h \
+    src/coll/round.h \
+    src/coll/stages.c src/coll/stages.h \
+    src/coll/team.c src/coll/team.h \
+    src/coll/topology.c src/coll/topology.h \
     src/coll/work.c src/coll/work.h \
     src/engine/collectives.c src/engine/collectives.h \
     src/engine/engine.c src/engine/engine.h \
@@ -83,7 +96,8 @@ cuda_sources = \
     src/device/context.c src/device/context.h \
     src/device/context_cache.c src/device/context_cache.h \
     src/device/copy_engine.h \
-    src/device/copy_engines/dma.c \
+    src/device/copy_engines/cpu.c \
+    src/device/copy_engines/dma.c src/device/copy_engines/dma.h \
     src/device/copy_engines/kernel.c \
     src/device/copy_engines/table.h \
     src/device/copy_engines/waiter.c \
@@ -107,8 +121,8 @@ cuda_sources = \
     src/device/view.c src/device/view.h \
     src/device/waiter.c src/device/waiter.h
 kernel_sources = \
-    src/device/copy_range.cuh src/device/gate.cuh src/device/kernel_memory.cuh \
-    src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
+    src/device/combine.cuh src/device/copy_range.cuh src/device/gate.cuh \
+    src/device/kernel_memory.cuh src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
 EXTRA_DIST += $(kernel_sources)
 
 engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)

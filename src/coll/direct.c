@@ -1,313 +1,272 @@
-/* How the ranks of a direct collective agree.
- *
- * Collectives are numbered, and a rank's flags say how far it has got with which. A rank that is
- * already past the current one must have skipped it, since nobody leaves a direct collective before
- * all have read the arguments. For the same reason `unable` and `done` are still there to be read.
- */
 #include "config.h"
 
 #include "coll/direct.h"
 
-#include "coll/work.h"
-#include "device/bind.h"
-#include "device/export.h"
+#include "coll/stages.h"
 #include "device/owner.h"
 #include "shm/segment.h"
+#include "util/assert.h"
+#include "util/counters.h"
+#include "util/tuning.h"
 
 enum {
-    PUBLISHED,
-    HAS_READ_ARGS,
-    DECLINED,
-    STAGES
+    SCRATCH_WINDOWS = 4 /* once its collectives hold so many, the next waits for them */
 };
 
-typedef struct flags {
-    _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t stage; /* number * STAGES + stage */
-    _Atomic uint64_t unable; /* these three: the last collective of which that was true */
-    _Atomic uint64_t failed;
-    _Atomic uint64_t done;
-    uint64_t args; /* the segment offset of its smipc_rank_args_t */
-} flags_t;
+typedef enum state {
+    GATHERING, /* the others' arguments */
+    MAPPING,
+    FALLING_BACK, /* these two: as soon as the first window has been filled */
+    DECLINING,
+    MOVING
+} state_t;
 
-typedef struct control {
-    _Atomic int users;
-    flags_t ranks[];
-} control_t;
+typedef struct operation {
+    ucs_list_link_t link;
+    smipc_collective_t *collective;
+    uint64_t number;
+    state_t state;
+    size_t scratch_size;
+    smipc_work_t work;
+} operation_t;
 
-struct smipc_team {
-    control_t *control;
-    flags_t *flags;
+struct smipc_direct {
+    smipc_channel_t *channel;
     uint64_t number;
     int rank;
     int size;
-    smipc_chunk_t *args;     /* these two from the first device buffer on */
-    smipc_team_work_t *work; /* too large for a thread's stack */
+    bool overlaps;
+    size_t scratch_size;
+    ucs_list_link_t queued; /* these two: oldest first */
+    ucs_list_link_t published;
+    ucs_list_link_t spare;
 };
 
-static smipc_map_t own_controls; /* chunks by offset */
-
-bool smipc_direct_is_possible(smipc_comm_t *comm)
+smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps)
 {
-    bool is_possible = comm->size > 1 && comm->size <= SMIPC_TEAM_LIMIT && SMIPC_HAVE_CUDA &&
-                       (smipc_settings.lanes & SMIPC_ALLOW_IPC) != 0;
+    smipc_direct_t *direct = smipc_allocate(sizeof(*direct));
 
-    for (int rank = 0; rank < comm->size && is_possible; rank++) {
-        is_possible = smipc_peer_is_intra_node(smipc_comm_peer(comm, rank));
-    }
-    return is_possible;
+    *direct = (smipc_direct_t){.channel = smipc_channel_join(name, rank, size),
+                               .rank = rank,
+                               .size = size,
+                               .overlaps = overlaps};
+    ucs_list_head_init(&direct->queued);
+    ucs_list_head_init(&direct->published);
+    ucs_list_head_init(&direct->spare);
+    return direct;
 }
 
-static void put_chunk(void *chunk)
+bool smipc_direct_is_idle(const smipc_direct_t *direct)
 {
-    smipc_pool_put(chunk);
+    return !smipc_list_has_items(&direct->queued) && !smipc_list_has_items(&direct->published);
 }
 
-/* A slow rank may read a control block after its creator has freed the communicator. */
-static void reap_controls(void)
+void smipc_direct_destroy(smipc_direct_t *direct)
 {
-    size_t cursor = 0;
+    SMIPC_ASSERT(smipc_direct_is_idle(direct));
+    while (smipc_list_has_items(&direct->spare)) {
+        operation_t *operation = ucs_list_extract_head(&direct->spare, operation_t, link);
 
-    for (const smipc_chunk_t *chunk; (chunk = smipc_map_next(&own_controls, &cursor)) != NULL;) {
-        if (atomic_load(&((control_t *)smipc_segment_at(chunk->address))->users) == 0) {
-            put_chunk(smipc_map_take(&own_controls, chunk->address));
-        }
+        smipc_work_destroy(&operation->work);
+        free(operation);
     }
+    smipc_channel_leave(direct->channel);
+    free(direct);
 }
 
-uint64_t smipc_direct_create_control(const smipc_comm_t *comm)
+static uint64_t number_before(const ucs_list_link_t *operations, uint64_t if_none)
 {
-    static size_t reap_at;
-    const size_t size = sizeof(control_t) + (size_t)comm->size * sizeof(flags_t);
-
-    if (kh_size(&own_controls) >= reap_at) {
-        reap_controls();
-        reap_at = 2 * (size_t)kh_size(&own_controls) + 16;
-    }
-
-    smipc_chunk_t *chunk = smipc_segment_get_chunk(size);
-    const uint64_t offset = chunk->address;
-    control_t *control = memset(smipc_segment_at(offset), 0, size);
-
-    atomic_store(&control->users, comm->size);
-    *smipc_map_insert(&own_controls, offset) = chunk;
-    return offset;
+    return smipc_list_has_items(operations)
+               ? ucs_list_head(operations, operation_t, link)->number - 1
+               : if_none;
 }
 
-smipc_team_t *smipc_direct_join(const smipc_comm_t *comm, int rank, uint64_t control)
+static void announce(smipc_direct_t *direct)
 {
-    smipc_team_t *team = smipc_allocate(sizeof(*team));
+    const uint64_t started = number_before(&direct->queued, direct->number);
 
-    *team = (smipc_team_t){.control = smipc_segment_at(control), .rank = rank, .size = comm->size};
-    team->flags = &team->control->ranks[rank];
-    return team;
+    smipc_channel_advance(direct->channel, started, number_before(&direct->published, started));
 }
 
-void smipc_direct_leave(smipc_team_t *team)
+void smipc_direct_abstain(smipc_direct_t *direct)
 {
-    if (smipc_segment.header != NULL) {
-        SMIPC_ASSERT(atomic_load(&team->control->users) > 0);
-        atomic_fetch_sub(&team->control->users, 1);
-        smipc_pool_put(team->args);
-    }
-    free(team->work);
-    free(team);
+    direct->number++;
+    announce(direct);
 }
 
-void smipc_direct_stop(void)
+bool smipc_direct_have_all_come(const smipc_direct_t *direct)
 {
-    smipc_map_clear(&own_controls, put_chunk);
+    return smipc_channel_have_all_started(direct->channel, direct->number);
 }
 
-static void reach(smipc_team_t *team, unsigned stage)
+/* Where ranks take turns, the GPU's owner spares a switch. Elsewhere the last to come is sure to be
+ * in MPI; but if all stay there, always the same rank should work, and keep its mappings. */
+static uint64_t priority(const smipc_direct_t *direct, const smipc_work_t *work)
 {
-    SMIPC_ASSERT(atomic_load(&team->flags->stage) < team->number * STAGES + stage);
-    atomic_store_explicit(&team->flags->stage, team->number * STAGES + stage, memory_order_release);
+    const bool takes_turns = work->context != NULL && smipc_owner_takes_turns(work->context);
+
+    return (takes_turns ? smipc_gpu_is_owned_by(work->context, work->own->gpu, smipc_segment.self)
+                        : work->context != NULL && direct->overlaps)
+               ? smipc_gpu_clock()
+               : 0;
 }
 
-void smipc_direct_decline(smipc_team_t *team)
+/* What the first in the queue waits for depends only on earlier collectives of the same ranks. */
+static bool publish_next(smipc_direct_t *direct)
 {
-    team->number++;
-    reach(team, DECLINED);
-}
+    operation_t *operation = ucs_list_head(&direct->queued, operation_t, link);
+    smipc_work_t *work = &operation->work;
+    smipc_args_t *args = direct->scratch_size < SCRATCH_WINDOWS * smipc_tuning.coll_window
+                             ? smipc_channel_reserve(direct->channel, operation->number)
+                             : NULL;
 
-static uint64_t await(const _Atomic uint64_t *word, uint64_t least, smipc_wait_fn_t wait)
-{
-    uint64_t value = 0;
-
-    while ((value = atomic_load_explicit(word, memory_order_acquire)) < least) {
-        wait();
-    }
-    return value;
-}
-
-/* Declining a collective tells the others that this rank has got to it, which is all that a barrier
- * needs. The loads overlap, so the ranks' cache lines come in together. */
-void smipc_direct_barrier(smipc_team_t *team, smipc_wait_fn_t wait)
-{
-    const flags_t *ranks = team->control->ranks;
-
-    smipc_direct_decline(team);
-    for (int rank = 0; rank < team->size; rank++) {
-        __builtin_prefetch(&ranks[rank].stage);
-    }
-    for (int rank = 0; rank < team->size; rank++) {
-        await(&ranks[rank].stage, team->number * STAGES, wait);
-    }
-}
-
-/* The context of the rank's buffers. NULL unless both are exportable device memory of the same. */
-static smipc_gpu_context_t *describe(smipc_collective_t *collective, smipc_rank_args_t *args)
-{
-    smipc_buffer_t *buffers[] = {&collective->send, &collective->receive};
-    smipc_gpu_context_t *context = NULL;
-
-    for (int side = 0; side < 2; side++) {
-        smipc_buffer_t *buffer = buffers[side];
-
-        args->length[side] = buffer->length;
-        if (buffer->length == 0) {
-            continue;
-        }
-        if (!buffer->on_device) {
-            return NULL;
-        }
-        smipc_gpu_bind(buffer);
-        if (buffer->status != SMIPC_OK || (context != NULL && context != buffer->memory.context) ||
-            smipc_gpu_export(buffer, SMIPC_EVERY_LOCAL_RANK, &args->region[side]) == 0) {
-            return NULL;
-        }
-        context = buffer->memory.context;
-        args->gpu = args->region[side].gpu;
-    }
-    return context;
-}
-
-static bool publish_args(smipc_team_t *team, smipc_collective_t *collective)
-{
-    const size_t exchanges_size = (size_t)team->size * sizeof(smipc_exchange_t);
-
-    const uint64_t now = smipc_gpu_enter();
-
-    if (team->args == NULL) {
-        team->args = smipc_segment_get_chunk(sizeof(smipc_rank_args_t) + exchanges_size);
-        team->flags->args = team->args->address;
-        team->work = smipc_allocate(sizeof(*team->work));
-    }
-
-    smipc_rank_args_t *args = smipc_segment_at(team->args->address);
-    smipc_team_work_t *work = team->work;
-
-    work->collective = collective;
-    work->rank = team->rank;
-    work->size = team->size;
-    work->context = describe(collective, args);
-    args->local_rank = smipc_segment.self;
-    args->owned_at =
-        work->context != NULL && smipc_gpu_is_owned_by(work->context, args->gpu, args->local_rank)
-            ? now
-            : 0;
-    args->result_position = collective->result_position;
-    if (!collective->is_reduction) {
-        memcpy(args->with, collective->with, exchanges_size);
-    }
-    smipc_gpu_leave();
-    return work->context != NULL;
-}
-
-/* A bit for each rank that works: of those on a GPU the last to own it, or else the lowest. */
-static uint64_t choose_workers(const smipc_team_work_t *work)
-{
-    uint64_t workers = 0;
-    uint64_t served = 0;
-
-    for (int first = 0; first < work->size; first++) {
-        int worker = first;
-
-        if ((served >> first & 1) != 0) {
-            continue;
-        }
-        for (int rank = first; rank < work->size; rank++) {
-            const smipc_rank_args_t *args = work->args[rank];
-
-            if (args->gpu == work->args[first]->gpu) {
-                served |= (uint64_t)1 << rank;
-                worker = args->owned_at > work->args[worker]->owned_at ? rank : worker;
-            }
-        }
-        workers |= (uint64_t)1 << worker;
-    }
-    return workers;
-}
-
-static uint64_t read_args(smipc_team_t *team)
-{
-    smipc_team_work_t *work = team->work;
-
-    for (int rank = 0; rank < team->size; rank++) {
-        work->args[rank] = smipc_segment_at(team->control->ranks[rank].args);
-    }
-
-    const uint64_t workers = choose_workers(work);
-
-    if ((workers >> team->rank & 1) != 0) {
-        work->shares = __builtin_popcountll(workers);
-        work->share = __builtin_popcountll(workers & (((uint64_t)1 << team->rank) - 1));
-        if (!smipc_team_work_prepare(work)) {
-            atomic_store(&team->flags->unable, team->number);
-        }
-    }
-    smipc_gpu_leave();
-    return workers;
-}
-
-static smipc_status_t do_work(smipc_team_t *team, bool is_agreed)
-{
-    smipc_team_work_t *work = team->work;
-
-    if (is_agreed) {
-        smipc_team_work_do(work);
-    }
-    smipc_team_work_clean_up(work);
-    if (work->status != SMIPC_OK) {
-        atomic_store(&team->flags->failed, team->number);
-    }
-    atomic_store_explicit(&team->flags->done, team->number, memory_order_release);
-    return work->status;
-}
-
-bool smipc_direct_run(smipc_team_t *team, smipc_collective_t *collective, smipc_wait_fn_t wait,
-                      smipc_status_t *status)
-{
-    const flags_t *ranks = team->control->ranks;
-    const uint64_t number = ++team->number;
-    bool is_agreed = publish_args(team, collective);
-
-    reach(team, is_agreed ? PUBLISHED : DECLINED);
-    for (int rank = 0; rank < team->size && is_agreed; rank++) {
-        is_agreed = await(&ranks[rank].stage, number * STAGES, wait) < number * STAGES + DECLINED;
-    }
-    if (!is_agreed) {
+    if (args == NULL) {
         return false;
     }
+    smipc_work_begin(work, operation->collective, args);
+    args->priority = priority(direct, work);
+    operation->state = GATHERING;
+    operation->scratch_size = work->scratch != NULL ? (size_t)1 << work->scratch->size_log2 : 0;
+    direct->scratch_size += operation->scratch_size;
+    smipc_list_move_to_tail(&direct->published, &operation->link);
+    smipc_channel_publish(direct->channel, operation->number);
+    announce(direct);
+    smipc_stages_fill_ahead(work);
+    return true;
+}
 
-    team->work->wait = wait;
+void smipc_direct_start(smipc_direct_t *direct, smipc_collective_t *collective)
+{
+    operation_t *operation = NULL;
 
-    const uint64_t workers = read_args(team);
-
-    reach(team, HAS_READ_ARGS);
-    for (int rank = 0; rank < team->size; rank++) {
-        await(&ranks[rank].stage, number * STAGES + HAS_READ_ARGS, wait);
-        is_agreed = is_agreed && atomic_load(&ranks[rank].unable) != number;
+    if (smipc_list_has_items(&direct->spare)) {
+        operation = ucs_list_extract_head(&direct->spare, operation_t, link);
+    } else {
+        operation = smipc_allocate(sizeof(*operation));
+        smipc_work_init(&operation->work, direct->rank, direct->size);
     }
-    *status = (workers >> team->rank & 1) != 0 ? do_work(team, is_agreed) : SMIPC_OK;
-    for (int rank = 0; rank < team->size && is_agreed; rank++) {
-        if ((workers >> rank & 1) != 0) {
-            await(&ranks[rank].done, number, wait);
-            if (*status == SMIPC_OK && atomic_load(&ranks[rank].failed) == number) {
-                *status = SMIPC_PEER_FAILED;
+    operation->collective = collective;
+    operation->number = ++direct->number;
+    smipc_collective_reach(collective, SMIPC_UNDECIDED);
+    ucs_list_add_tail(&direct->queued, &operation->link);
+}
+
+static void end(smipc_direct_t *direct, operation_t *operation, smipc_outcome_t outcome)
+{
+    smipc_work_end(&operation->work);
+    direct->scratch_size -= operation->scratch_size;
+    ucs_list_del(&operation->link);
+    ucs_list_add_head(&direct->spare, &operation->link);
+    announce(direct);
+    smipc_collective_reach(operation->collective, outcome);
+}
+
+static state_t gather(const smipc_direct_t *direct, operation_t *operation)
+{
+    smipc_plan_t *plan = &operation->work.plan;
+    const smipc_turnout_t turnout =
+        smipc_channel_poll(direct->channel, operation->number, plan->args);
+    bool is_with_cpu = true;
+    bool lacks_scratch = false;
+
+    if (turnout != SMIPC_ALL_PUBLISHED) {
+        return turnout == SMIPC_SOME_MISSING ? GATHERING : DECLINING;
+    }
+    for (int rank = 0; rank < plan->size; rank++) {
+        is_with_cpu = is_with_cpu && plan->args[rank]->is_with_cpu;
+        lacks_scratch = lacks_scratch || plan->args[rank]->lacks_scratch;
+    }
+    if (is_with_cpu) {
+        return DECLINING;
+    }
+    smipc_plan_make(plan);
+    smipc_collective_reach(operation->collective, SMIPC_UNDER_WAY);
+    return lacks_scratch ? FALLING_BACK : MAPPING;
+}
+
+/* No buffer is written before every worker has said that it can do its part. */
+static state_t map(smipc_work_t *work)
+{
+    const smipc_plan_t *plan = &work->plan;
+    state_t next = MOVING;
+
+    if (smipc_plan_is_worker(plan, work->rank) &&
+        atomic_load_explicit(&work->own->verdict, memory_order_relaxed) == SMIPC_NO_VERDICT) {
+        atomic_store_explicit(&work->own->verdict, smipc_work_map(work), memory_order_release);
+    }
+    for (uint64_t rest = plan->workers; rest != 0; rest &= rest - 1) {
+        const smipc_verdict_t verdict =
+            atomic_load_explicit(&plan->args[__builtin_ctzll(rest)]->verdict, memory_order_acquire);
+
+        if (verdict == SMIPC_CANNOT_MAP) {
+            return FALLING_BACK;
+        }
+        next = verdict == SMIPC_NO_VERDICT ? MAPPING : next;
+    }
+    return next;
+}
+
+static smipc_status_t final_status(const smipc_work_t *work)
+{
+    smipc_status_t status =
+        work->plan.is_mismatched ? SMIPC_TRUNCATED : atomic_load(&work->own->status);
+
+    for (int rank = 0; rank < work->plan.size && status == SMIPC_OK; rank++) {
+        const smipc_status_t theirs = atomic_load(&work->plan.args[rank]->status);
+
+        status = theirs > SMIPC_TRUNCATED ? SMIPC_PEER_FAILED : theirs;
+    }
+    return status;
+}
+
+/* True if anything has happened. */
+static bool advance(smipc_direct_t *direct, operation_t *operation)
+{
+    smipc_work_t *work = &operation->work;
+    const state_t before = operation->state;
+    bool has_acted = false;
+
+    if (operation->state == GATHERING) {
+        operation->state = gather(direct, operation);
+    }
+    if (operation->state == MAPPING) {
+        operation->state = map(work);
+    }
+    if (operation->state == DECLINING && !smipc_work_has_copies_in_flight(work)) {
+        end(direct, operation, SMIPC_DECLINED);
+        return true;
+    }
+    if (operation->state == FALLING_BACK && !smipc_work_has_copies_in_flight(work)) {
+        smipc_work_use_pinned_memory(work);
+        operation->state = MOVING;
+    }
+    if (operation->state == MOVING) {
+        has_acted = smipc_stages_step(work);
+        if (smipc_stages_are_done(work)) {
+            if (!operation->collective->is_part) {
+                smipc_counters.direct_collectives++;
+                smipc_counters.scratch_collectives += work->scratch != NULL ? 1 : 0;
             }
+            operation->collective->status = final_status(work);
+            end(direct, operation, SMIPC_DONE);
+            return true;
         }
     }
-    smipc_counters.direct_collectives += is_agreed ? 1 : 0;
-    return is_agreed;
+    return has_acted || operation->state != before;
+}
+
+int smipc_direct_progress(smipc_direct_t *direct)
+{
+    operation_t *operation = NULL;
+    operation_t *next = NULL;
+    int events = 0;
+
+    while (smipc_list_has_items(&direct->queued) && publish_next(direct)) {
+        events++;
+    }
+    ucs_list_for_each_safe(operation, next, &direct->published, link)
+    {
+        events += advance(direct, operation);
+    }
+    return events;
 }

@@ -1,30 +1,31 @@
-/* Collectives that work directly on the device buffers of a communicator within one node.
+/* Collectives on the device buffers of some ranks of one node.
  *
- * The ranks publish their buffers through a control block in the segment, and one rank for each GPU
- * does the work of all that share it. No rank knows beforehand what memory the others pass. One
- * that cannot take part declines, which costs it a single store, and then everybody takes the
- * ordinary algorithm.
- *
- * engine/collectives.h describes these functions, which need the lock but for smipc_direct_decline
- * and smipc_direct_barrier. */
+ * The ranks publish their buffers through a channel. No rank knows beforehand what memory the
+ * others pass: if one abstains, the collective is declined on all. Otherwise it goes on by mapping,
+ * or through pinned memory if a worker cannot map what it needs. Only the CPU ever waits for
+ * another rank, so nothing on the GPU holds up the program while a peer is late. */
 #ifndef SMIPC_COLL_DIRECT_H
 #define SMIPC_COLL_DIRECT_H
 
 #include "coll/collective.h"
-#include "p2p/comm.h"
 
-typedef struct smipc_team smipc_team_t;
+typedef struct smipc_direct smipc_direct_t;
 
-bool smipc_direct_is_possible(smipc_comm_t *comm);
-uint64_t smipc_direct_create_control(const smipc_comm_t *comm);
-smipc_team_t *smipc_direct_join(const smipc_comm_t *comm, int rank, uint64_t control);
-void smipc_direct_leave(smipc_team_t *team);
-void smipc_direct_decline(smipc_team_t *team);
-void smipc_direct_barrier(smipc_team_t *team, smipc_wait_fn_t wait);
-bool smipc_direct_run(smipc_team_t *team, smipc_collective_t *collective, smipc_wait_fn_t wait,
-                      smipc_status_t *status);
+/* `name` as for smipc_channel_join. With `overlaps`, the ranks may leave MPI during a collective.
+ */
+smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps);
+/* Its collectives must have ended. */
+void smipc_direct_destroy(smipc_direct_t *direct);
 
-/* Gives back the control blocks that outlived their teams. */
-void smipc_direct_stop(void);
+/* The buffers must be bound, and of one context. */
+void smipc_direct_start(smipc_direct_t *direct, smipc_collective_t *collective);
+/* For all that are under way. Returns the number of events. */
+int smipc_direct_progress(smipc_direct_t *direct);
+bool smipc_direct_is_idle(const smipc_direct_t *direct);
+
+/* These need no lock while it is idle. */
+void smipc_direct_abstain(smipc_direct_t *direct);
+/* Have all ranks got to the last collective that this one has? */
+bool smipc_direct_have_all_come(const smipc_direct_t *direct);
 
 #endif

@@ -2,242 +2,232 @@
 
 #include "coll/work.h"
 
-#include "coll/arithmetic.h"
-#include "device/kernel_module.h"
+#include "device/bounce.h"
+#include "device/context.h"
+#include "device/export.h"
 #include "device/owner.h"
 #include "shm/segment.h"
 #include "util/assert.h"
-#include "util/tuning.h"
+#include "util/counters.h"
 
-enum {
-    SEND,
-    RECEIVE
-};
-
-static bool map(smipc_team_work_t *work, int rank, int side)
+void smipc_work_init(smipc_work_t *work, int rank, int size)
 {
-    const smipc_rank_args_t *args = work->args[rank];
-    smipc_mapping_t *mapping = &work->mappings[rank][side];
-
-    if (args->length[side] == 0 || mapping->context != NULL) {
-        return true;
-    }
-    if (rank != work->rank) {
-        smipc_map_result_t result = SMIPC_MAP_PENDING;
-
-        while ((result = smipc_gpu_map(work->context, args->local_rank, &args->region[side],
-                                       mapping)) == SMIPC_MAP_PENDING) {
-            work->wait(); /* the owner is in this collective, and answers */
-        }
-        return result == SMIPC_MAPPED;
-    }
-    return smipc_gpu_map_own(work->context,
-                             side == SEND ? &work->collective->send : &work->collective->receive,
-                             mapping);
+    *work = (smipc_work_t){
+        .rank = rank,
+        .plan.size = size,
+        .fill.work = work,
+        .move.work = work,
+        .drain.work = work,
+        .ranks = smipc_allocate_zeroed((size_t)size * sizeof(*work->ranks)),
+    };
 }
 
-static bool shares_gpu(const smipc_team_work_t *work, int rank)
+void smipc_work_destroy(smipc_work_t *work)
 {
-    return work->args[rank]->gpu == work->args[work->rank]->gpu;
+    free(work->fill.copies);
+    free(work->move.copies);
+    free(work->drain.copies);
+    free(work->ranks);
 }
 
-/* Each GPU reduces a slice of the elements, for all ranks. */
-static bool prepare_reduction(smipc_team_work_t *work)
+void smipc_work_fail(smipc_work_t *work, smipc_status_t status)
 {
-    smipc_reduction_t *job = &work->reduction;
-    const uint64_t length = work->collective->send.length;
-    const uint64_t slice =
-        smipc_round_up(smipc_divide_up(length, (size_t)work->shares), SMIPC_REDUCE_WORD);
-    uint64_t skew = 0;
-
-    job->arithmetic = work->collective->arithmetic;
-    job->ranks = (uint32_t)work->size;
-    job->first = smipc_min(length, slice * (uint64_t)work->share);
-    job->end = smipc_min(length, job->first + slice);
-    for (int rank = 0; rank < work->size; rank++) {
-        const smipc_rank_args_t *args = work->args[rank];
-        smipc_operand_t *operand = &job->rank[rank];
-
-        if (args->length[SEND] != length || !map(work, rank, SEND) || !map(work, rank, RECEIVE)) {
-            return false;
-        }
-        *operand = (smipc_operand_t){.input = work->mappings[rank][SEND].view.origin};
-        if (args->length[RECEIVE] != 0) {
-            operand->output = work->mappings[rank][RECEIVE].view.origin - args->result_position;
-            operand->first = args->result_position;
-            operand->end = operand->first + args->length[RECEIVE];
-        }
-        skew |= operand->input | operand->output | operand->first |
-                (operand->end == length ? 0 : operand->end);
-    }
-    job->end_of_words =
-        job->first + (skew % SMIPC_REDUCE_WORD != 0
-                          ? 0
-                          : (job->end - job->first) / SMIPC_REDUCE_WORD * SMIPC_REDUCE_WORD);
-    return true;
-}
-
-/* Each GPU fetches what its own ranks receive. */
-static bool prepare_copies(smipc_team_work_t *work)
-{
-    for (int to = 0; to < work->size; to++) {
-        for (int from = 0; from < work->size && shares_gpu(work, to); from++) {
-            const uint64_t length = work->args[from]->with[to].send.length;
-
-            if (length > work->args[to]->with[from].receive.length ||
-                (length != 0 && !(map(work, from, SEND) && map(work, to, RECEIVE)))) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
-bool smipc_team_work_prepare(smipc_team_work_t *work)
-{
-    memset(work->mappings, 0, (size_t)work->size * sizeof(work->mappings[0]));
-    work->copies_in_flight = 0;
-    work->status = SMIPC_OK;
-    return work->collective->is_reduction ? prepare_reduction(work) : prepare_copies(work);
-}
-
-static void copied(smipc_gpu_copy_t *copy)
-{
-    smipc_team_work_t *work = copy->owner;
-
-    if (copy->status != SMIPC_OK) {
-        work->status = copy->status;
-    }
-    SMIPC_ASSERT(work->copies_in_flight > 0);
-    work->copies_in_flight--;
-}
-
-static smipc_gpu_copy_t *next_copy(smipc_team_work_t *work, size_t length)
-{
-    smipc_gpu_copy_t *copy = &work->copies[work->copies_in_flight++];
-
-    copy->length = length;
-    copy->done = copied;
-    copy->owner = work;
-    return copy;
-}
-
-static void await_copies(smipc_team_work_t *work)
-{
-    smipc_gpu_leave();
-    while (work->copies_in_flight != 0) {
-        work->wait();
+    if (status != SMIPC_OK && atomic_load(&work->own->status) <= SMIPC_TRUNCATED) {
+        atomic_store(&work->own->status, status);
     }
 }
 
-static smipc_buffer_t buffer_at(const smipc_team_work_t *work, uint64_t origin)
+static void describe_side(smipc_work_t *work, int side)
 {
-    return (smipc_buffer_t){.origin = origin, .on_device = true, .memory.context = work->context};
-}
+    const smipc_collective_t *collective = work->collective;
+    const smipc_buffer_t *buffer = &collective->buffer[side];
+    const bool is_irregular =
+        smipc_plan_reduces(&work->plan) && !smipc_is_operand(buffer, &collective->arithmetic);
+    smipc_args_t *own = work->own;
 
-static void reduce_step_on_host(smipc_team_work_t *work, const uint64_t *offsets, uint64_t first,
-                                uint64_t end)
-{
-    const smipc_reduction_t *job = &work->reduction;
-
-    for (int rank = 0; rank < work->size; rank++) {
-        const smipc_buffer_t input = buffer_at(work, job->rank[rank].input);
-
-        smipc_gpu_copy_to_host(next_copy(work, end - first), &input, first, offsets[rank]);
-    }
-    await_copies(work);
-    for (int rank = 1; rank < work->size; rank++) {
-        smipc_combine(&job->arithmetic, smipc_segment_at(offsets[0]),
-                      smipc_segment_at(offsets[rank]), end - first);
-    }
-    for (int rank = 0; rank < work->size && work->status == SMIPC_OK; rank++) {
-        const smipc_buffer_t output = buffer_at(work, job->rank[rank].output);
-        const uint64_t from = smipc_max(first, job->rank[rank].first);
-        const uint64_t to = smipc_min(end, job->rank[rank].end);
-
-        if (from < to) {
-            smipc_gpu_copy_from_host(next_copy(work, to - from), &output, from,
-                                     offsets[0] + (from - first));
-        }
-    }
-    await_copies(work);
-}
-
-/* While the program's kernels run, ours might wait for them for ever. Falling back on Open MPI's
- * algorithm would change the order of the operations, and so the bits, from run to run. */
-static void reduce_on_host(smipc_team_work_t *work)
-{
-    const smipc_reduction_t *job = &work->reduction;
-    /* Whole words, so that no element is split. */
-    const size_t step = smipc_min(job->end - job->first,
-                                  smipc_round_up(smipc_tuning.host_reduce_step, SMIPC_REDUCE_WORD));
-    const int size = work->size;
-    smipc_chunk_t *chunks[SMIPC_TEAM_LIMIT];
-    uint64_t offsets[SMIPC_TEAM_LIMIT] = {0};
-
-    for (int rank = 0; rank < size; rank++) {
-        chunks[rank] = smipc_segment_get_chunk(step);
-        offsets[rank] = chunks[rank]->address;
-    }
-    for (uint64_t first = job->first; first < job->end && work->status == SMIPC_OK; first += step) {
-        reduce_step_on_host(work, offsets, first, smipc_min(job->end, first + step));
-    }
-    for (int rank = 0; rank < size; rank++) {
-        smipc_pool_put(chunks[rank]);
+    own->is_private[side] =
+        buffer->length != 0 &&
+        (is_irregular || (side == SMIPC_SEND && collective->overwrites_input) ||
+         smipc_gpu_export(buffer, SMIPC_EVERY_LOCAL_RANK, &own->region[side]) == 0);
+    own->may_replicate &= side == SMIPC_SEND ? own->is_private[side] : !is_irregular;
+    if (buffer->length != 0 &&
+        !smipc_gpu_map_own(work->context, buffer, &work->ranks[work->rank].buffer[side])) {
+        smipc_work_fail(work, SMIPC_GPU_FAILED);
     }
 }
 
-static void reduce(smipc_team_work_t *work)
+static bool take_device_scratch(smipc_work_t *work)
 {
-    const size_t length = work->reduction.end - work->reduction.first;
-    const size_t time_on_host =
-        (size_t)work->size *
-        (smipc_tuning.host_reduce_latency + length * SMIPC_US / smipc_tuning.host_reduce_rate);
+    smipc_buffer_t buffer;
 
-    if (length == 0) {
+    work->scratch = smipc_gpu_get_bounce(
+        work->context, smipc_plan_scratch_size(&work->plan, work->own->longest), &buffer);
+    return work->scratch != NULL &&
+           smipc_gpu_export(&buffer, SMIPC_EVERY_LOCAL_RANK, &work->own->scratch) != 0 &&
+           smipc_gpu_map_own(work->context, &buffer, &work->ranks[work->rank].scratch);
+}
+
+void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own)
+{
+    work->collective = collective;
+    work->context = smipc_collective_context(collective);
+    work->own = own;
+    work->plan.pattern = collective->pattern;
+    memset(work->plan.args, 0, (size_t)work->plan.size * sizeof(const smipc_args_t *));
+    smipc_plan_set_medium(&work->plan, SMIPC_BY_MAPPING);
+    memset(&own->gpu, 0, offsetof(smipc_args_t, region) - offsetof(smipc_args_t, gpu));
+    atomic_store_explicit(&own->status, collective->status, memory_order_relaxed);
+    own->local_rank = smipc_segment.self;
+    own->receives = collective->buffer[SMIPC_RECEIVE].length != 0;
+    own->is_with_cpu = collective->is_with_cpu || work->context == NULL;
+    if (smipc_plan_reduces(&work->plan)) {
+        own->longest = collective->buffer[SMIPC_SEND].length;
+        own->result = collective->with[work->rank].side[SMIPC_RECEIVE];
+    }
+    for (int rank = 0; rank < work->plan.size && !smipc_plan_reduces(&work->plan); rank++) {
+        own->with[rank] = collective->with[rank];
+        own->longest = smipc_max(own->longest, own->with[rank].side[SMIPC_SEND].length);
+    }
+    if (work->context == NULL) {
         return;
     }
-    if (smipc_gpu_can_launch(work->context, time_on_host)) {
-        smipc_gpu_reduce(next_copy(work, length), work->context, &work->reduction);
-    } else {
-        reduce_on_host(work);
-    }
+    own->gpu = smipc_gpu_of(work->context);
+    own->may_replicate = !smipc_owner_takes_turns(work->context);
+    describe_side(work, SMIPC_SEND);
+    describe_side(work, SMIPC_RECEIVE);
+    /* If all ranks' pages are with the CPU they stay there, and the GPU is not needed. */
+    own->lacks_scratch = smipc_plan_has_scratch(&work->plan, own) &&
+                         (own->is_with_cpu || !take_device_scratch(work));
 }
 
-static void submit_copies(smipc_team_work_t *work)
+smipc_mapping_t *smipc_work_mapping_of(smipc_work_t *work, int rank, int side)
 {
-    for (int to = 0; to < work->size; to++) {
-        for (int from = 0; from < work->size && shares_gpu(work, to); from++) {
-            const smipc_piece_t *piece = &work->args[from]->with[to].send;
+    return smipc_plan_uses_scratch(&work->plan, work->plan.args[rank], side)
+               ? &work->ranks[rank].scratch
+               : &work->ranks[rank].buffer[side];
+}
 
-            if (piece->length != 0) {
-                smipc_gpu_copy_between(next_copy(work, piece->length), &work->mappings[from][SEND],
-                                       piece->position, &work->mappings[to][RECEIVE],
-                                       work->args[to]->with[from].receive.position);
+bool smipc_work_serves(const smipc_work_t *work, int rank)
+{
+    const smipc_plan_t *plan = &work->plan;
+
+    return plan->args[rank]->receives &&
+           (smipc_plan_reduces(&work->plan) ? !plan->is_replicated || rank == work->rank
+                                            : smipc_plan_worker_for(plan, rank) == work->rank);
+}
+
+static smipc_map_result_t map(smipc_work_t *work, int rank, int side)
+{
+    const smipc_args_t *args = work->plan.args[rank];
+    smipc_mapping_t *mapping = smipc_work_mapping_of(work, rank, side);
+
+    if (mapping->context != NULL) {
+        return SMIPC_MAPPED;
+    }
+
+    const smipc_map_result_t result = smipc_gpu_map(
+        work->context, args->local_rank,
+        mapping == &work->ranks[rank].scratch ? &args->scratch : &args->region[side], mapping);
+
+    if (result != SMIPC_MAPPED) {
+        mapping->context = NULL;
+    }
+    return result;
+}
+
+/* A bit for each rank whose data this one reads. `served` gets those whose buffers it writes. */
+static uint64_t find_partners(const smipc_work_t *work, uint64_t *served)
+{
+    const smipc_plan_t *plan = &work->plan;
+    uint64_t sources = smipc_plan_reduces(&work->plan) ? UINT64_MAX : 0;
+
+    *served = 0;
+    for (int to = 0; to < plan->size; to++) {
+        if (!smipc_work_serves(work, to)) {
+            continue;
+        }
+        *served |= (uint64_t)1 << to;
+        for (int from = 0; from < plan->size && !smipc_plan_reduces(&work->plan); from++) {
+            sources |= (uint64_t)(plan->args[from]->with[to].side[SMIPC_SEND].length != 0) << from;
+        }
+    }
+    return sources;
+}
+
+smipc_verdict_t smipc_work_map(smipc_work_t *work)
+{
+    uint64_t needed[SMIPC_SIDES];
+    smipc_verdict_t verdict = SMIPC_HAS_MAPPED;
+
+    needed[SMIPC_SEND] = find_partners(work, &needed[SMIPC_RECEIVE]);
+    for (int rank = 0; rank < work->plan.size; rank++) {
+        for (int side = 0; side < SMIPC_SIDES; side++) {
+            const smipc_map_result_t result =
+                (needed[side] >> rank & 1) != 0 ? map(work, rank, side) : SMIPC_MAPPED;
+
+            if (result == SMIPC_MAP_PENDING) {
+                verdict = SMIPC_NO_VERDICT;
+            } else if (result != SMIPC_MAPPED) {
+                return SMIPC_CANNOT_MAP;
             }
         }
     }
+    return verdict;
 }
 
-void smipc_team_work_do(smipc_team_work_t *work)
+static void close_mapping(smipc_mapping_t *mapping)
 {
-    const size_t size = (size_t)work->size;
-    const bool is_reduction = work->collective->is_reduction;
-
-    work->copies = smipc_allocate((is_reduction ? size : size * size) * sizeof(*work->copies));
-    if (is_reduction) {
-        reduce(work);
-    } else {
-        submit_copies(work);
+    if (mapping->context != NULL) {
+        smipc_gpu_unmap(mapping);
+        mapping->context = NULL;
     }
-    await_copies(work);
-    free(work->copies);
 }
 
-void smipc_team_work_clean_up(smipc_team_work_t *work)
+static void give_back_scratch(smipc_work_t *work)
 {
-    for (int rank = 0; rank < work->size; rank++) {
-        smipc_gpu_unmap(&work->mappings[rank][SEND]);
-        smipc_gpu_unmap(&work->mappings[rank][RECEIVE]);
+    SMIPC_ASSERT(!smipc_work_has_copies_in_flight(work));
+    for (int rank = 0; rank < work->plan.size; rank++) {
+        close_mapping(&work->ranks[rank].scratch);
+    }
+    smipc_pool_put(work->scratch);
+    work->scratch = NULL;
+    work->fill.begun = work->move.begun = work->drain.begun = 0;
+}
+
+void smipc_work_map_pinned(smipc_work_t *work, int rank)
+{
+    smipc_mapping_t *scratch = &work->ranks[rank].scratch;
+
+    if (scratch->context == NULL &&
+        !smipc_gpu_map_pinned(work->context, work->plan.args[rank]->pinned, scratch)) {
+        smipc_work_fail(work, SMIPC_GPU_FAILED);
+    }
+}
+
+void smipc_work_use_pinned_memory(smipc_work_t *work)
+{
+    give_back_scratch(work);
+    smipc_counters.fallback_coll_pinned++;
+    smipc_plan_set_medium(&work->plan, SMIPC_BY_PINNED_MEMORY);
+    smipc_plan_make(&work->plan);
+    if (smipc_plan_has_scratch(&work->plan, work->own)) {
+        work->scratch =
+            smipc_segment_get_chunk(smipc_plan_scratch_size(&work->plan, work->own->longest));
+        work->own->pinned = work->scratch->address;
+        smipc_work_map_pinned(work, work->rank);
+    }
+}
+
+bool smipc_work_has_copies_in_flight(const smipc_work_t *work)
+{
+    return work->fill.in_flight + work->move.in_flight + work->drain.in_flight != 0;
+}
+
+void smipc_work_end(smipc_work_t *work)
+{
+    give_back_scratch(work);
+    for (int rank = 0; rank < work->plan.size; rank++) {
+        close_mapping(&work->ranks[rank].buffer[SMIPC_SEND]);
+        close_mapping(&work->ranks[rank].buffer[SMIPC_RECEIVE]);
     }
 }

@@ -1,41 +1,62 @@
-/* The copies or the reduction that one rank makes for its GPU in a direct collective. */
+/* The memory that one rank works on in a direct collective: its buffers, its scratch, and its
+ * mappings of the others'. */
 #ifndef SMIPC_COLL_WORK_H
 #define SMIPC_COLL_WORK_H
 
-#include "coll/collective.h"
+#include "coll/plan.h"
 #include "device/submit.h"
+#include "util/pool.h"
 
-/* A rank's part in a collective, as the others see it in the segment. */
-typedef struct smipc_rank_args {
-    uint64_t gpu;
-    int local_rank;
-    uint64_t owned_at; /* when it published them, if it owned the GPU then */
-    uint64_t result_position;
-    uint64_t length[2]; /* of the send and the receive buffer */
-    smipc_region_t region[2];
-    smipc_exchange_t with[];
-} smipc_rank_args_t;
+/* Filling, working or draining. Each does one round at a time. */
+typedef struct smipc_stage {
+    struct smipc_work *work;
+    uint64_t begun; /* rounds */
+    smipc_gpu_copy_t *copies;
+    size_t capacity;
+    size_t count;
+    size_t in_flight;
+} smipc_stage_t;
 
-typedef struct smipc_team_work {
+/* A rank's memory as this one reaches it. A mapping is open if it has a context. */
+typedef struct smipc_reachable {
+    smipc_mapping_t buffer[SMIPC_SIDES];
+    smipc_mapping_t scratch;
+} smipc_reachable_t;
+
+typedef struct smipc_work {
     const smipc_collective_t *collective;
     smipc_gpu_context_t *context;
+    smipc_args_t *own;
     int rank;
-    int size;
-    const smipc_rank_args_t *args[SMIPC_TEAM_LIMIT];
-    int share; /* this rank's number among those that work */
-    int shares;
-    smipc_mapping_t mappings[SMIPC_TEAM_LIMIT][2];
-    smipc_wait_fn_t wait;
+    smipc_plan_t plan;
+    smipc_chunk_t *scratch;
+    smipc_stage_t fill;
+    smipc_stage_t move;
+    smipc_stage_t drain;
     smipc_reduction_t reduction;
-    smipc_gpu_copy_t *copies;
-    size_t copies_in_flight;
-    smipc_status_t status;
-} smipc_team_work_t;
+    smipc_reachable_t *ranks;
+} smipc_work_t;
 
-/* False if a buffer is out of reach or the ranks' counts disagree. */
-bool smipc_team_work_prepare(smipc_team_work_t *work);
-void smipc_team_work_do(smipc_team_work_t *work);
-/* Also after a preparation that failed. */
-void smipc_team_work_clean_up(smipc_team_work_t *work);
+/* For a team's rank. It serves one collective after another. */
+void smipc_work_init(smipc_work_t *work, int rank, int size);
+void smipc_work_destroy(smipc_work_t *work);
+
+/* Describes the bound buffers in `own`, and takes the scratch memory that they need. */
+void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own);
+/* For a worker, once the plan is made. SMIPC_NO_VERDICT if an owner has yet to answer. */
+smipc_verdict_t smipc_work_map(smipc_work_t *work);
+/* Starts over, with a new plan. No copy may be in flight. */
+void smipc_work_use_pinned_memory(smipc_work_t *work);
+bool smipc_work_has_copies_in_flight(const smipc_work_t *work);
+void smipc_work_end(smipc_work_t *work);
+
+/* Does nothing with SMIPC_OK. The others see it too. */
+void smipc_work_fail(smipc_work_t *work, smipc_status_t status);
+/* Does this rank, as a worker, write that rank's result? */
+bool smipc_work_serves(const smipc_work_t *work, int rank);
+/* The buffer, or the scratch that stands in for it. */
+smipc_mapping_t *smipc_work_mapping_of(smipc_work_t *work, int rank, int side);
+/* Once that rank has filled its first window. */
+void smipc_work_map_pinned(smipc_work_t *work, int rank);
 
 #endif

@@ -7,7 +7,6 @@
 #include "device/device.h"
 #include "device/export.h"
 #include "device/import.h"
-#include "device/kernel_module.h"
 #include "device/nvtx.h"
 #include "device/owner.h"
 #include "device/submit.h"
@@ -24,6 +23,7 @@ smipc_gpu_context_t *smipc_gpu_contexts;
 
 bool smipc_supports_cuda(void) { return false; }
 bool smipc_is_device_memory(const void *address) { return false; }
+bool smipc_is_gpu_memory(const void *address) { return false; }
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
@@ -84,9 +84,12 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
                             size_t from_position, const smipc_mapping_t *to, size_t to_position)
 { abort(); }
-bool smipc_gpu_can_launch(smipc_gpu_context_t *context, uint64_t timeout) { abort(); }
+bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
+{ abort(); }
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
-                      const smipc_reduction_t *reduction) { abort(); }
+                      smipc_reduction_t *reduction, bool stays_on_gpu) { abort(); }
+uint64_t smipc_gpu_of(const smipc_gpu_context_t *context) { abort(); }
+bool smipc_owner_takes_turns(const smipc_gpu_context_t *context) { abort(); }
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters) */

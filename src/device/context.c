@@ -49,6 +49,11 @@ void smipc_gpu_pop_context(void)
     }
 }
 
+uint64_t smipc_gpu_of(const smipc_gpu_context_t *context)
+{
+    return context->gpu;
+}
+
 static void unmap_extent(void *extent)
 {
     smipc_segment_unmap_extent(((registered_extent_t *)extent)->host);

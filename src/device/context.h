@@ -20,6 +20,9 @@ void smipc_gpu_pop_context(void);
 void smipc_gpu_relax_captures(void);
 void smipc_gpu_restore_captures(void);
 
+/* A digest of its GPU's UUID, which is never 0. */
+uint64_t smipc_gpu_of(const smipc_gpu_context_t *context);
+
 bool smipc_context_is_alive(smipc_gpu_context_t *context);
 /* The same, and reports an error if not. */
 bool smipc_context_is_usable(smipc_gpu_context_t *context);

@@ -17,7 +17,7 @@ typedef struct smipc_gpu_copy {
     ucs_list_link_t link;
     smipc_view_t from;
     smipc_view_t to;
-    const smipc_reduction_t *reduction; /* instead of the views, unless NULL */
+    smipc_reduction_t *reduction; /* instead of the views, unless NULL */
 } smipc_gpu_copy_t;
 
 /* Is it a copy from one run of bytes to another? */

@@ -21,6 +21,12 @@ typedef struct smipc_copy_engine {
     bool (*withdraw)(smipc_gpu_context_t *context, smipc_batch_t *batch);
 } smipc_copy_engine_t;
 
+/* NULL for a batch of copies. A reduction is a batch by itself. */
+static inline smipc_reduction_t *smipc_batch_reduction(const smipc_batch_t *batch)
+{
+    return ucs_list_head(&batch->copies, smipc_gpu_copy_t, link)->reduction;
+}
+
 /* The plain way to raise the flag: behind all that is on a stream. */
 static inline bool smipc_raise_flag_on_stream(const smipc_batch_t *batch, CUstream stream)
 {

@@ -13,6 +13,7 @@ typedef struct smipc_mapping {
     struct smipc_import *data;
     struct smipc_import *table;
     bool on_other_gpu;
+    bool is_pinned; /* it is host memory, in the segment */
 } smipc_mapping_t;
 
 typedef enum smipc_map_result {

@@ -26,6 +26,7 @@ typedef struct smipc_gate {
     uint32_t withdrawn; /* a ticket */
     uint64_t finished;  /* blocks of this launch; in the upper half, those that were turned away */
     uint64_t next_job;  /* where one waiting kernel has left off for the next */
+    uint64_t verdict;   /* of a reduction's first block, for the others; 0 between launches */
 } smipc_gate_t;
 
 enum {
@@ -163,7 +164,9 @@ typedef struct smipc_wait {
 
 enum {
     SMIPC_TEAM_LIMIT = 64, /* ranks in a direct collective */
-    SMIPC_REDUCE_WORD = 16
+    SMIPC_FEW_OPERANDS = 8,
+    SMIPC_REDUCE_WORD = 16,
+    SMIPC_REDUCE_GRAIN = 768 /* whole elements of any type, and whole cache lines */
 };
 
 /* The result's bytes [first, end) go to `output` plus their position. */
@@ -174,17 +177,32 @@ typedef struct smipc_operand {
     uint64_t end;
 } smipc_operand_t;
 
-/* Reduces the bytes [first, end), up to end_of_words in aligned words of SMIPC_REDUCE_WORD. */
-typedef struct smipc_reduction {
+/* Reduces the bytes [first, end), up to end_of_words in aligned words of SMIPC_REDUCE_WORD. A
+ * conversion counts them on its 16-bit side. */
+typedef struct smipc_reduction_head {
+    smipc_pass_t pass;
+    smipc_signal_t signal;
     smipc_arithmetic_t arithmetic;
-    uint32_t ranks;
+    uint16_t mode; /* a smipc_reduce_mode_t */
+    uint16_t ranks;
     uint64_t first;
     uint64_t end_of_words;
     uint64_t end;
+} smipc_reduction_head_t;
+
+typedef struct smipc_few_operands {
+    smipc_reduction_head_t head;
+    smipc_operand_t rank[SMIPC_FEW_OPERANDS];
+} smipc_few_operands_t;
+
+/* Starts like smipc_few_operands_t, so it serves either kernel. */
+typedef struct smipc_reduction {
+    smipc_reduction_head_t head;
     smipc_operand_t rank[SMIPC_TEAM_LIMIT];
 } smipc_reduction_t;
 
 #define SMIPC_KERNELS(X)                                                                           \
+    X(smipc_reduce_few, smipc_few_operands_t)                                                      \
     X(smipc_reduce, smipc_reduction_t)                                                             \
     X(smipc_copy_few_ranges, smipc_few_ranges_t)                                                   \
     X(smipc_copy_many_ranges, smipc_many_ranges_t)                                                 \

@@ -65,7 +65,7 @@ smipc_signal_t smipc_kernel_signal(const smipc_batch_t *batch)
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        stays_on_gpu = stays_on_gpu && copy->reduction == NULL && copy->to.may_be_on_host == 0;
+        stays_on_gpu = stays_on_gpu && copy->to.may_be_on_host == 0;
     }
     return (smipc_signal_t){batch->flags_on_device, batch->sequence,
                             stays_on_gpu ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_SYSTEM};

@@ -231,7 +231,7 @@ bool smipc_memory_is_with_cpu(uintptr_t address)
            (residency & 1) != 0;
 }
 
-bool smipc_is_device_memory(const void *address)
+static bool is_on_gpu(const void *address, bool includes_managed)
 {
     if (!smipc_cuda_is_loaded || is_surely_host((uintptr_t)address)) {
         return false;
@@ -240,7 +240,17 @@ bool smipc_is_device_memory(const void *address)
     const known_t *known = query((uintptr_t)address);
 
     /* After a failure the answer that keeps the CPU's hands off is the safe one. */
-    return known == NULL || (known->on_device && !known->memory.is_managed);
+    return known == NULL || (known->on_device && (includes_managed || !known->memory.is_managed));
+}
+
+bool smipc_is_device_memory(const void *address)
+{
+    return is_on_gpu(address, false);
+}
+
+bool smipc_is_gpu_memory(const void *address)
+{
+    return is_on_gpu(address, true);
 }
 
 /* With an operation that does not exist, the system call only reads its argument. */

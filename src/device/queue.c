@@ -272,6 +272,20 @@ void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc
     }
 }
 
+void smipc_queue_submit_alone(smipc_gpu_context_t *context, smipc_route_t route,
+                              smipc_gpu_copy_t *copy)
+{
+    smipc_queue_t *queue = &context->queues[route];
+
+    if (queue->next_batch != NULL) {
+        launch(context, queue, smipc_gpu_clock());
+    }
+    smipc_queue_submit(context, route, copy, true);
+    if (queue->next_batch != NULL) {
+        launch(context, queue, smipc_gpu_clock());
+    }
+}
+
 /* Moves an overdue batch from its kernels to another engine, in two steps. */
 static void reroute(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {

@@ -10,6 +10,9 @@ bool smipc_queue_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 /* Adds a copy to the route's next batch. It fails unless `is_described`. */
 void smipc_queue_submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
                         bool is_described);
+/* Launches it at once, as a batch by itself. */
+void smipc_queue_submit_alone(smipc_gpu_context_t *context, smipc_route_t route,
+                              smipc_gpu_copy_t *copy);
 /* For a context that is gone: fails every copy that is not done. */
 void smipc_queue_fail(smipc_queue_t *queue);
 /* Waits for the streams and destroys them. The context must be current. */

@@ -3,123 +3,138 @@
 #ifndef SMIPC_DEVICE_REDUCE_CUH
 #define SMIPC_DEVICE_REDUCE_CUH
 
-#include "device/kernel_args.h"
-#include "device/kernel_memory.cuh"
+#include "device/combine.cuh"
+#include "device/gate.cuh"
 
-#include <type_traits>
-
-template <typename Real> struct complex {
-    Real real;
-    Real imaginary;
+template <typename T, uint32_t count>
+struct alignas(count == 1 ? alignof(T) : count * sizeof(T)) elements {
+    T item[count];
 };
 
-template <typename Real> static __device__ complex<Real> operator+(complex<Real> a, complex<Real> b)
+static __device__ __forceinline__ uint64_t first_of_thread(uint64_t first, uint64_t size)
 {
-    return {a.real + b.real, a.imaginary + b.imaginary};
+    return first + ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x) * size;
 }
 
-template <typename Real> static __device__ complex<Real> operator*(complex<Real> a, complex<Real> b)
+static __device__ __forceinline__ uint64_t step_of_thread(uint64_t size)
 {
-    return {a.real * b.real - a.imaginary * b.imaginary,
-            a.real * b.imaginary + a.imaginary * b.real};
+    return (uint64_t)gridDim.x * blockDim.x * size;
 }
 
-template <smipc_operator_t op> struct operation;
-
-#define OPERATION(name, expression)                                                                \
-    template <> struct operation<SMIPC_##name> {                                                   \
-        template <typename T> static __device__ T combine(T a, T b)                                \
-        {                                                                                          \
-            using Wide [[maybe_unused]] =                                                          \
-                std::conditional_t<sizeof(T) < sizeof(uint32_t), uint32_t, T>;                     \
-            return (T)(expression);                                                                \
-        }                                                                                          \
-    };
-SMIPC_OPERATORS(OPERATION)
-
-template <typename T, uint32_t alignment> struct alignas(alignment) elements {
-    T item[alignment > sizeof(T) ? alignment / sizeof(T) : 1];
-};
-
-template <smipc_operator_t op, typename Group>
-static __device__ void reduce_groups(const smipc_reduction_t &job, uint64_t first, uint64_t end)
+template <typename T>
+static __device__ __forceinline__ void deliver(const smipc_operand_t &to, uint64_t at, T result)
 {
-    const uint64_t step = (uint64_t)gridDim.x * blockDim.x * sizeof(Group);
+    if (to.first <= at && at < to.end) {
+        *smipc_global<T>(to.output + at) = result;
+    }
+}
 
-    for (uint64_t at = first + ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x) * sizeof(Group);
-         at < end; at += step) {
-        Group result = *smipc_global<const Group>(job.rank[0].input + at);
+template <smipc_operator_t op, typename T, uint32_t count>
+static __device__ void reduce_groups(const smipc_operand_t *operands, uint32_t ranks,
+                                     uint64_t first, uint64_t end)
+{
+    using group = elements<T, count>;
 
-        for (uint32_t rank = 1; rank < job.ranks; rank++) {
-            const Group next = *smipc_global<const Group>(job.rank[rank].input + at);
+    for (uint64_t at = first_of_thread(first, sizeof(group)); at < end;
+         at += step_of_thread(sizeof(group))) {
+        group result = *smipc_global<const group>(operands[0].input + at);
+        typename number<T>::value totals[count];
 
-            for (uint32_t i = 0; i < sizeof(Group) / sizeof(next.item[0]); i++) {
-                result.item[i] = operation<op>::combine(result.item[i], next.item[i]);
+        for (uint32_t i = 0; i < count; i++) {
+            totals[i] = number<T>::load(result.item[i]);
+        }
+        for (uint32_t rank = 1; rank < ranks; rank++) {
+            const group next = *smipc_global<const group>(operands[rank].input + at);
+
+            for (uint32_t i = 0; i < count; i++) {
+                totals[i] = operation<op>::combine(totals[i], number<T>::load(next.item[i]));
             }
         }
+        for (uint32_t i = 0; i < count; i++) {
+            result.item[i] = number<T>::store(totals[i]);
+        }
+#pragma unroll 1
+        for (uint32_t rank = 0; rank < ranks; rank++) {
+            deliver(operands[rank], at, result);
+        }
+    }
+}
+
+template <smipc_operator_t op, typename T>
+static __device__ void scan(const smipc_reduction_head_t &job, const smipc_operand_t *operands)
+{
+    for (uint64_t at = first_of_thread(job.first, sizeof(T)); at < job.end;
+         at += step_of_thread(sizeof(T))) {
+        typename number<T>::value total{};
+
+#pragma unroll 1
         for (uint32_t rank = 0; rank < job.ranks; rank++) {
-            if (job.rank[rank].first <= at && at < job.rank[rank].end) {
-                *smipc_global<Group>(job.rank[rank].output + at) = result;
-            }
+            const auto own = number<T>::load(*smipc_global<const T>(operands[rank].input + at));
+            const auto before = total;
+
+            total = rank == 0 ? own : operation<op>::combine(before, own);
+            deliver(operands[rank], at, number<T>::store(job.mode == SMIPC_SCAN ? total : before));
         }
     }
 }
 
-template <smipc_operator_t op, typename T>
-static __device__ __noinline__ void reduce(const smipc_reduction_t &job)
-{
-    reduce_groups<op, elements<T, SMIPC_REDUCE_WORD>>(job, job.first, job.end_of_words);
-    reduce_groups<op, elements<T, alignof(T)>>(job, job.end_of_words, job.end);
-}
+template <smipc_operator_t op, typename T> struct reduction {
+    static __device__ __noinline__ void run(const smipc_reduction_head_t &job,
+                                            const smipc_operand_t *operands)
+    {
+        uint64_t rest = job.first;
 
-/* Only the order of integers depends on their sign, so the other operators share their code. */
-template <smipc_operator_t op, typename T>
-static __device__ void reduce_kind(const smipc_reduction_t &job)
+        if (job.mode != SMIPC_TOTAL) {
+            return scan<op, T>(job, operands);
+        }
+        if constexpr (op != SMIPC_MAXLOC && op != SMIPC_MINLOC && sizeof(T) < SMIPC_REDUCE_WORD) {
+            reduce_groups<op, T, SMIPC_REDUCE_WORD / sizeof(T)>(operands, job.ranks, job.first,
+                                                                job.end_of_words);
+            rest = job.end_of_words;
+        }
+        reduce_groups<op, T, 1>(operands, job.ranks, rest, job.end);
+    }
+};
+
+template <typename T>
+static __device__ void convert(const smipc_reduction_head_t &job, const smipc_operand_t &operand)
 {
-    if constexpr (std::is_integral_v<T> && (op == SMIPC_MAX || op == SMIPC_MIN)) {
-        if (job.arithmetic.kind == SMIPC_SIGNED) {
-            return reduce<op, std::make_signed_t<T>>(job);
+    for (uint64_t at = first_of_thread(job.first, sizeof(T)); at < job.end;
+         at += step_of_thread(sizeof(T))) {
+        if (job.mode == SMIPC_WIDEN) {
+            *smipc_global<float>(operand.output + 2 * at) =
+                number<T>::load(*smipc_global<const T>(operand.input + at));
+        } else {
+            *smipc_global<T>(operand.output + at) =
+                number<T>::store(*smipc_global<const float>(operand.input + 2 * at));
         }
     }
-    reduce<op, T>(job);
 }
 
-#define CASE(name, expression)                                                                     \
-    case SMIPC_##name:                                                                             \
-        return reduce_kind<SMIPC_##name, T>(job);
+static __device__ void reduce(const smipc_reduction_head_t &job, const smipc_operand_t *operands)
+{
+    const bool is_admitted = enter_gate_together(job.pass);
 
-#define DISPATCHER(name, OPERATORS)                                                                \
-    template <typename T> static __device__ void name(const smipc_reduction_t &job)                \
-    {                                                                                              \
-        switch (job.arithmetic.op) {                                                               \
-            OPERATORS(CASE)                                                                        \
-        default:                                                                                   \
-            return;                                                                                \
-        }                                                                                          \
+    if (is_admitted && job.mode < SMIPC_WIDEN) {
+        dispatch<reduction>(job.arithmetic, job, operands);
+    } else if (is_admitted) {
+        job.arithmetic.kind == SMIPC_FLOAT16 ? convert<float16>(job, operands[0])
+                                             : convert<bfloat16>(job, operands[0]);
     }
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        finish_together(job.pass, job.signal, is_admitted);
+    }
+}
 
-DISPATCHER(reduce_complex, SMIPC_COMPLEX_OPERATORS)
-DISPATCHER(reduce_real, SMIPC_REAL_OPERATORS)
-DISPATCHER(reduce_integer, SMIPC_OPERATORS)
+extern "C" __global__ void smipc_reduce_few(const __grid_constant__ smipc_few_operands_t job)
+{
+    reduce(job.head, job.rank);
+}
 
 extern "C" __global__ void smipc_reduce(const __grid_constant__ smipc_reduction_t job)
 {
-    if (job.arithmetic.kind == SMIPC_REAL) {
-        job.arithmetic.element_size == sizeof(float) ? reduce_real<float>(job)
-                                                     : reduce_real<double>(job);
-    } else if (job.arithmetic.kind == SMIPC_COMPLEX) {
-        job.arithmetic.element_size == sizeof(complex<float>)
-            ? reduce_complex<complex<float>>(job)
-            : reduce_complex<complex<double>>(job);
-    } else if (job.arithmetic.element_size == sizeof(uint8_t)) {
-        reduce_integer<uint8_t>(job);
-    } else if (job.arithmetic.element_size == sizeof(uint16_t)) {
-        reduce_integer<uint16_t>(job);
-    } else if (job.arithmetic.element_size == sizeof(uint32_t)) {
-        reduce_integer<uint32_t>(job);
-    } else {
-        reduce_integer<uint64_t>(job);
-    }
+    reduce(job.head, job.rank);
 }
 
 #endif

@@ -59,13 +59,43 @@ void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
     copy->to = to->view;
     copy->to.position += to_position;
     submit(to->context,
-           from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
+           to->is_pinned                            ? SMIPC_ROUTE_TO_HOST
+           : from->is_pinned                        ? SMIPC_ROUTE_FROM_HOST
+           : from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU
+                                                    : SMIPC_ROUTE_SAME_GPU,
            copy, true);
 }
 
-void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
-                      const smipc_reduction_t *reduction)
+bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
 {
+    *mapping = (smipc_mapping_t){.context = context, .is_pinned = true};
+    return staging_view(context, offset, &mapping->view);
+}
+
+/* Words serve as far as no operand's address, and no end of a result, is off their alignment. */
+static uint64_t end_of_words(const smipc_reduction_t *job)
+{
+    const smipc_reduction_head_t *head = &job->head;
+    uint64_t skew = head->first;
+
+    for (int rank = 0; rank < head->ranks; rank++) {
+        const smipc_operand_t *operand = &job->rank[rank];
+
+        skew |= operand->input;
+        if (operand->first < head->end && operand->end > head->first) {
+            skew |=
+                operand->output | operand->first | (operand->end < head->end ? operand->end : 0);
+        }
+    }
+    return skew % SMIPC_REDUCE_WORD != 0 ? head->first : head->end - head->end % SMIPC_REDUCE_WORD;
+}
+
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      smipc_reduction_t *reduction, bool stays_on_gpu)
+{
+    reduction->head.end_of_words = end_of_words(reduction);
+    copy->length = reduction->head.end - reduction->head.first;
     copy->reduction = reduction;
-    smipc_queue_submit(context, SMIPC_ROUTE_SAME_GPU, copy, true);
+    copy->to.may_be_on_host = stays_on_gpu ? 0 : 1;
+    smipc_queue_submit_alone(context, SMIPC_ROUTE_SAME_GPU, copy);
 }

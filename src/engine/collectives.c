@@ -2,33 +2,30 @@
 
 #include "engine/collectives.h"
 
+#include "coll/local.h"
+#include "device/bind.h"
+#include "device/context.h"
+#include "device/device.h"
+#include "device/owner.h"
 #include "engine/lock.h"
+#include "engine/progress_thread.h"
+#include "util/tuning.h"
 
-bool smipc_team_is_possible(smipc_comm_t *comm)
+smipc_extent_t smipc_extent_of(smipc_comm_t *comm)
 {
     smipc_lock();
 
-    const bool is_possible = smipc_direct_is_possible(comm);
+    const smipc_extent_t extent = smipc_team_extent(comm);
 
     smipc_unlock();
-    return is_possible;
+    return extent;
 }
 
-uint64_t smipc_team_create_control(const smipc_comm_t *comm)
+smipc_team_t *smipc_team_join(smipc_comm_t *comm, int rank, smipc_extent_t extent, uint32_t series)
 {
     smipc_lock();
 
-    const uint64_t control = smipc_direct_create_control(comm);
-
-    smipc_unlock();
-    return control;
-}
-
-smipc_team_t *smipc_team_join(const smipc_comm_t *comm, int rank, uint64_t control)
-{
-    smipc_lock();
-
-    smipc_team_t *team = smipc_direct_join(comm, rank, control);
+    smipc_team_t *team = smipc_team_create(comm, rank, extent, series);
 
     smipc_unlock();
     return team;
@@ -37,29 +34,113 @@ smipc_team_t *smipc_team_join(const smipc_comm_t *comm, int rank, uint64_t contr
 void smipc_team_leave(smipc_team_t *team)
 {
     smipc_lock();
-    smipc_direct_leave(team);
+    smipc_team_destroy(team);
     smipc_unlock();
 }
 
-static void wait_unlocked(void)
+static void start(smipc_team_t *team, smipc_collective_t *collective)
 {
-    smipc_unlock();
-    smipc_mpi_callbacks.progress();
+    const bool has_buffers = !collective->abstains;
+
     smipc_lock();
+    if (has_buffers) {
+        smipc_gpu_enter();
+    }
+    smipc_team_start(team, collective);
+    if (has_buffers) {
+        smipc_gpu_launch(smipc_gpu_clock());
+        smipc_gpu_leave();
+    }
+    smipc_unlock();
 }
 
-bool smipc_team_run(smipc_team_t *team, smipc_collective_t *collective, smipc_status_t *status)
+void smipc_team_run(smipc_team_t *team, smipc_collective_t *collective)
+{
+    start(team, collective);
+    while (!smipc_collective_has_ended(collective)) {
+        smipc_mpi_callbacks.progress();
+    }
+}
+
+void smipc_team_begin(smipc_team_t *team, smipc_collective_t *collective)
+{
+    if (!collective->abstains) {
+        smipc_progress_thread_start();
+    }
+    start(team, collective);
+}
+
+void smipc_team_skip(smipc_team_t *team)
 {
     smipc_lock();
-
-    const bool is_done = smipc_direct_run(team, collective, wait_unlocked, status);
-
+    smipc_team_abstain(team);
     smipc_unlock();
-    return is_done;
 }
 
+/* Abstaining tells the others that this rank has got here, which is all that a barrier needs. */
 void smipc_team_barrier(smipc_team_t *team)
 {
     smipc_mpi_callbacks.progress(); /* for a rank that never has to wait */
-    smipc_direct_barrier(team, smipc_mpi_callbacks.progress);
+    smipc_team_abstain(team);
+    while (!smipc_team_have_all_come(team)) {
+        smipc_mpi_callbacks.progress();
+    }
+}
+
+bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in,
+                        smipc_buffer_t *inout, smipc_status_t *status)
+{
+    smipc_local_t local;
+
+    if (in->status != SMIPC_OK || inout->status != SMIPC_OK || !in->on_device ||
+        !inout->on_device || !smipc_is_operand(in, arithmetic) ||
+        !smipc_is_operand(inout, arithmetic)) {
+        return false;
+    }
+    smipc_lock();
+    smipc_gpu_enter();
+    smipc_gpu_bind(in);
+    smipc_gpu_bind(inout);
+
+    const bool is_possible = in->status == SMIPC_OK && inout->status == SMIPC_OK &&
+                             in->memory.context == inout->memory.context;
+
+    if (is_possible) {
+        smipc_counters.direct_collectives++;
+        smipc_local_reduce(&local, arithmetic, in, inout);
+    }
+    smipc_unlock();
+    while (is_possible && atomic_load_explicit(&local.is_busy, memory_order_acquire)) {
+        smipc_mpi_callbacks.progress();
+    }
+    *status = is_possible ? local.copy.status : SMIPC_OK;
+    return is_possible;
+}
+
+bool smipc_has_used_gpu(void)
+{
+    smipc_lock();
+
+    const bool has_used = smipc_gpu_is_in_use();
+
+    smipc_unlock();
+    return has_used;
+}
+
+void smipc_count_staged(unsigned long long *reason, size_t size)
+{
+    static bool has_warned;
+
+    smipc_lock();
+    smipc_counters.staged_collectives++;
+    ++*reason;
+    for (const smipc_counter_info_t *counter = smipc_counter_table;
+         !has_warned && size >= smipc_tuning.coll_staged_warning && counter->name != NULL;
+         counter++) {
+        if (counter->value == reason) {
+            has_warned = true;
+            smipc_warn("collective-staged", size, counter->name, counter->description);
+        }
+    }
+    smipc_unlock();
 }

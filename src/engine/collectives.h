@@ -1,20 +1,30 @@
-/* Direct collectives, as the coll component calls them. Safe from any thread. */
+/* Collectives on the GPU, as the coll component calls them. Safe from any thread. */
 #ifndef SMIPC_ENGINE_COLLECTIVES_H
 #define SMIPC_ENGINE_COLLECTIVES_H
 
-#include "coll/direct.h"
+#include "coll/team.h"
 
-/* The answer is the same on all ranks of an intracommunicator. */
-bool smipc_team_is_possible(smipc_comm_t *comm);
-/* One rank creates the control block, and all join with what it got. */
-uint64_t smipc_team_create_control(const smipc_comm_t *comm);
-smipc_team_t *smipc_team_join(const smipc_comm_t *comm, int rank, uint64_t control);
+/* coll/team.h describes these three. */
+smipc_extent_t smipc_extent_of(smipc_comm_t *comm);
+smipc_team_t *smipc_team_join(smipc_comm_t *comm, int rank, smipc_extent_t extent, uint32_t series);
 void smipc_team_leave(smipc_team_t *team);
 
-/* For each collective, every rank calls this or smipc_direct_decline. False if a rank has
- * declined, in which case no buffer has been touched. */
-bool smipc_team_run(smipc_team_t *team, smipc_collective_t *collective, smipc_status_t *status);
-/* Counts as one such collective. */
+/* For each collective of a series, every rank calls one of these. The first returns when it has
+ * ended. After the second it goes on in progress, or else in the progress thread. */
+void smipc_team_run(smipc_team_t *team, smipc_collective_t *collective);
+void smipc_team_begin(smipc_team_t *team, smipc_collective_t *collective);
+/* Only within a node: abstains, in a series that is not the blocking one. */
+void smipc_team_skip(smipc_team_t *team);
+/* Only within a node, and in the blocking series. */
 void smipc_team_barrier(smipc_team_t *team);
+
+/* inout = in op inout, for device buffers. False, with nothing done, if they do not suit the GPU.
+ */
+bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in,
+                        smipc_buffer_t *inout, smipc_status_t *status);
+
+bool smipc_has_used_gpu(void);
+/* `reason` is a counter. The first large one gets a warning. */
+void smipc_count_staged(unsigned long long *reason, size_t size);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "engine/engine.h"
 
-#include "coll/direct.h"
+#include "coll/team.h"
 #include "device/device.h"
 #include "engine/progress.h"
 #include "engine/progress_thread.h"
@@ -122,7 +122,7 @@ void smipc_stop(void)
     smipc_p2p_drain();
     smipc_lanes_stop();
     smipc_gpu_stop();
-    smipc_direct_stop();
+    smipc_teams_stop();
     smipc_p2p_stop();
     smipc_background_stop();
     smipc_segment_leave();

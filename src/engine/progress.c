@@ -2,6 +2,7 @@
 
 #include "engine/progress.h"
 
+#include "coll/team.h"
 #include "device/context.h"
 #include "device/device.h"
 #include "device/owner.h"
@@ -70,6 +71,7 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
 
     int events = smipc_lanes_progress();
 
+    events += smipc_teams_progress();
     events += smipc_p2p_progress();
     events += smipc_protocols_gpu_progress(now);
     /* After those, since a peer may be counting on the launch of what they have submitted. */
@@ -91,8 +93,9 @@ static inline int progress_locked(void)
         return progress_with_gpu();
     }
 
-    const int events = smipc_lanes_progress();
+    int events = smipc_lanes_progress();
 
+    events += smipc_teams_progress();
     return events + smipc_p2p_progress();
 }
 

@@ -36,6 +36,8 @@ typedef struct smipc_gpu_owner {
 
 typedef struct smipc_segment_header {
     _Atomic uint64_t extents;
+    _Atomic bool channels_lock; /* these two are coll/channel.c's */
+    uint64_t open_channels;
     smipc_gpu_owner_t owners[SMIPC_NODE_GPUS];
     smipc_local_rank_t ranks[];
 } smipc_segment_header_t;

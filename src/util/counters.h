@@ -20,7 +20,11 @@
     X(ipc_pulls, false, "CUDA IPC copies made as the receiver")                                    \
     X(ipc_pushes, false, "CUDA IPC copies made as the sender")                                     \
     X(ipc_takeovers, false, "CUDA IPC copies made because the preferred end was outside MPI")      \
-    X(direct_collectives, false, "collectives done directly on mapped device buffers")             \
+    X(direct_collectives, false, "collectives done on the GPUs of one node")                       \
+    X(scratch_collectives, false, "those in which this rank's data went through scratch memory")   \
+    X(hierarchical_collectives, false, "collectives done on the GPUs of several nodes")            \
+    X(staged_collectives, false, "collectives whose device data was staged in host memory")        \
+    X(cpu_reductions, false, "reductions made by the CPU because no kernel could run")             \
     X(kernel_launches, false, "launches of copy and reduction kernels")                            \
     X(kernel_withdrawals, false, "batches moved to DMA because their kernel found no room")        \
     X(waiter_launches, false, "copy kernels launched ahead by a rank that waited in MPI")          \
@@ -39,6 +43,11 @@
     X(fallback_hidden_gpu, false, "buffers not mapped because their GPU is hidden or unreachable") \
     X(fallback_ipc_open, false, "buffers not mapped because their handle would not open")          \
     X(fallback_bounce, false, "fragments staged for want of a device bounce buffer")               \
+    X(fallback_coll_pinned, false, "collectives through pinned memory, for want of a mapping")     \
+    X(fallback_coll_host_memory, false, "collectives staged because a rank passed host memory")    \
+    X(fallback_coll_operator, false, "reductions staged for an operator or type that GPUs lack")   \
+    X(fallback_coll_communicator, false, "collectives staged for their kind of communicator")      \
+    X(fallback_coll_form, false, "collectives staged for their call, size or layout")              \
     X(fallback_single_copy, false, "times that process_vm_readv or process_vm_writev was denied")  \
     X(fallback_no_shared_memory, false, "ranks of this node that share no memory with this one")
 

@@ -93,11 +93,17 @@
     X(fence_timeout, TIME, 200 * MS, 0, 60 * S,                                                    \
       "wait in a barrier to close mappings; that needs the program's kernels to end, and they "    \
       "may be waiting for the barrier")                                                            \
-    /* Reductions beside the program's kernels */                                                  \
-    X(host_reduce_step, BYTES, 256 * KIB, 4 * KIB, 2 * MIB,                                        \
-      "pinned memory for each rank's operand while the CPU reduces")                               \
-    X(host_reduce_latency, TIME, 15 * US, 0, S,                                                    \
-      "what each rank adds to a reduction on the CPU; smipc waits that long for a kernel instead") \
+    /* Collectives */ \
+    X(coll_window, BYTES, 8 * MIB, 48 * KIB, 12 * MIB, \
+      "what a rank passes through scratch memory in one round; its copy outlasts the launches") \
+    X(coll_replicate_max, BYTES, 2 * MIB, 0, GIB, \
+      "all ranks' operands in scratch, up to which each reduces for itself and spares a copy") \
+    X(coll_staged_warning, BYTES, MIB, 0, 1024 * GIB, \
+      "a collective from which staging costs enough to be worth a warning") \
+    X(host_reduce_step, BYTES, 256 * KIB, 4 * KIB, 2 * MIB, \
+      "pinned memory for each rank's operand while the CPU reduces") \
+    X(host_reduce_latency, TIME, 15 * US, 0, S, \
+      "what each rank adds to a reduction on the CPU; the wait for a kernel grows with that") \
     X(host_reduce_rate, RATE, 5000, 1, GIB,                                                        \
       "how fast such a reduction takes in one rank's operand")                                     \
     /* Who owns the GPU */                                                                         \

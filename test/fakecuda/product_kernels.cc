@@ -44,6 +44,13 @@ static unsigned long long atomicAdd(unsigned long long *word, unsigned long long
     return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
 }
 
+static unsigned long long atomicCAS(unsigned long long *word, unsigned long long expected,
+                                    unsigned long long value)
+{
+    __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return expected;
+}
+
 /* Takes the place of device/kernel_memory.cuh. */
 #define SMIPC_DEVICE_KERNEL_MEMORY_CUH
 template <typename T> static __forceinline__ T *smipc_global(uint64_t address)

@@ -1,7 +1,8 @@
-/* smipc_combine against one element at a time, computed in the widest type and then narrowed. */
+/* smipc_reduce_on_cpu against one element at a time, computed in the widest type and then narrowed.
+ */
 #include "config.h"
 
-#include "coll/arithmetic.h"
+#include "device/arithmetic.h"
 #include "unit/operands.h"
 #include "unit/unit.h"
 
@@ -35,15 +36,15 @@ static double multiply(double a, double b, uint32_t size)
 {
     const volatile double product = a * b;
 
-    return size == sizeof(float) ? (float)product : product;
+    return size <= sizeof(float) ? (float)product : product;
 }
 
 static void combine_real(const smipc_arithmetic_t *arithmetic, uint8_t *result,
                          const uint8_t *operand)
 {
     const uint32_t size = scalar_size(arithmetic);
-    const double a = load_real(result, size);
-    const double b = load_real(operand, size);
+    const double a = load_real(arithmetic, result);
+    const double b = load_real(arithmetic, operand);
     double results[] = {
         [SMIPC_SUM] = a + b,
         [SMIPC_PROD] = multiply(a, b, size),
@@ -52,31 +53,46 @@ static void combine_real(const smipc_arithmetic_t *arithmetic, uint8_t *result,
     };
 
     if (arithmetic->kind == SMIPC_COMPLEX) {
-        const double ai = load_real(result + size, size);
-        const double bi = load_real(operand + size, size);
+        const double ai = load_real(arithmetic, result + size);
+        const double bi = load_real(arithmetic, operand + size);
 
         results[SMIPC_PROD] -= multiply(ai, bi, size);
-        store_real(result + size, size,
+        store_real(arithmetic, result + size,
                    arithmetic->op == SMIPC_SUM ? ai + bi
                                                : multiply(a, bi, size) + multiply(ai, b, size));
     }
-    store_real(result, size, results[arithmetic->op]);
+    store_real(arithmetic, result, results[arithmetic->op]);
 }
 
-/* The first and the last element must stay as they are. */
+/* Each value is a whole number that is exact as a double, or a real. */
+static void combine_pair(const smipc_arithmetic_t *arithmetic, uint8_t *result,
+                         const uint8_t *operand)
+{
+    double a[2];
+    double b[2];
+
+    load_pair(arithmetic, result, a);
+    load_pair(arithmetic, operand, b);
+    if (a[0] == b[0] ? b[1] < a[1] : arithmetic->op == SMIPC_MAXLOC ? b[0] > a[0] : b[0] < a[0]) {
+        memcpy(result, operand, arithmetic->element_size);
+    }
+}
+
 static void check_reduction(const smipc_arithmetic_t *arithmetic, const operand_t *a,
                             const operand_t *b)
 {
-    const size_t size = arithmetic->element_size;
-    operand_t actual = *a;
+    operand_t first = *a;
+    operand_t actual = *b;
     operand_t expected = *a;
 
-    for (size_t at = size; at < OPERAND_BYTES - size; at += size) {
-        (arithmetic->kind < SMIPC_REAL ? combine_integer : combine_real)(
-            arithmetic, &expected.bytes[at], &b->bytes[at]);
+    for (size_t at = 0; at < OPERAND_BYTES; at += arithmetic->element_size) {
+        (is_pair(arithmetic) ? combine_pair
+         : arithmetic->kind < SMIPC_REAL
+             ? combine_integer
+             : combine_real)(arithmetic, &expected.bytes[at], &b->bytes[at]);
     }
-    smipc_combine(arithmetic, actual.bytes, b->bytes, 0);
-    smipc_combine(arithmetic, actual.bytes + size, b->bytes + size, OPERAND_BYTES - 2 * size);
+    smipc_reduce_on_cpu(arithmetic, SMIPC_TOTAL, (void *[]){first.bytes, actual.bytes}, 2,
+                        OPERAND_BYTES);
     expect_same_numbers(arithmetic, &actual, &expected);
 }
 

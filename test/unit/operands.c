@@ -2,6 +2,7 @@
 
 #include "unit/operands.h"
 
+#include "device/float16.h"
 #include "support/check.h"
 #include "support/random.h"
 
@@ -15,20 +16,68 @@ uint32_t scalar_size(const smipc_arithmetic_t *arithmetic)
     return arithmetic->element_size / (arithmetic->kind == SMIPC_COMPLEX ? 2 : 1);
 }
 
-double load_real(const uint8_t *place, uint32_t size)
+double load_real(const smipc_arithmetic_t *arithmetic, const uint8_t *place)
 {
-    float narrow = 0;
-    double wide = 0;
+    union {
+        uint16_t bits;
+        float narrow;
+        double wide;
+    } number = {0};
 
-    memcpy(size == sizeof(narrow) ? (void *)&narrow : &wide, place, size);
-    return size == sizeof(narrow) ? narrow : wide;
+    memcpy(&number, place, scalar_size(arithmetic));
+    return arithmetic->kind == SMIPC_FLOAT16          ? smipc_from_float16(number.bits)
+           : arithmetic->kind == SMIPC_BFLOAT16       ? smipc_from_bfloat16(number.bits)
+           : scalar_size(arithmetic) == sizeof(float) ? number.narrow
+                                                      : number.wide;
 }
 
-void store_real(uint8_t *place, uint32_t size, double value)
+void store_real(const smipc_arithmetic_t *arithmetic, uint8_t *place, double value)
 {
+    const uint32_t size = scalar_size(arithmetic);
     const float narrow = (float)value;
+    const uint16_t bits =
+        arithmetic->kind == SMIPC_FLOAT16 ? smipc_to_float16(narrow) : smipc_to_bfloat16(narrow);
 
-    memcpy(place, size == sizeof(narrow) ? (const void *)&narrow : &value, size);
+    memcpy(place,
+           size == sizeof(bits)     ? (const void *)&bits
+           : size == sizeof(narrow) ? (const void *)&narrow
+                                    : &value,
+           size);
+}
+
+bool is_pair(const smipc_arithmetic_t *arithmetic)
+{
+    return arithmetic->kind >= SMIPC_INTEGER_AND_INT;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+#define IS_OF(KIND, Value, Index)                                                                  \
+    (arithmetic->kind == SMIPC_##KIND && arithmetic->element_size == sizeof(Value) + sizeof(Index))
+#define LOAD_PAIR(KIND, Value, Index)                                                              \
+    if (IS_OF(KIND, Value, Index)) {                                                               \
+        pair[0] = (double)*(Value *)memcpy(&(Value){0}, place, sizeof(Value));                     \
+        pair[1] = *(Index *)memcpy(&(Index){0}, place + sizeof(Value), sizeof(Index));             \
+    }
+#define STORE_PAIR(KIND, Value, Index)                                                             \
+    if (IS_OF(KIND, Value, Index)) {                                                               \
+        memcpy(place, &(Value){(Value)value}, sizeof(Value));                                      \
+        memcpy(place + sizeof(Value), &(Index){(Index)index}, sizeof(Index));                      \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void load_pair(const smipc_arithmetic_t *arithmetic, const uint8_t *place, double pair[2])
+{
+    pair[0] = pair[1] = 0;
+    SMIPC_PAIRS(LOAD_PAIR)
+}
+
+/* Few values, so that many are equal. */
+static void fill_pair(const smipc_arithmetic_t *arithmetic, uint8_t *place, test_random_t *random)
+{
+    const int value = (int)test_random_below(random, 5) - 2;
+    const int index = (int)test_random_below(random, 200000) - 100000;
+
+    SMIPC_PAIRS(STORE_PAIR)
 }
 
 static void fill(const smipc_arithmetic_t *arithmetic, operand_t *operand, test_random_t *random)
@@ -36,18 +85,20 @@ static void fill(const smipc_arithmetic_t *arithmetic, operand_t *operand, test_
     static const double reals[] = {0.0,     -0.0,    1,       INFINITY,     -INFINITY,   NAN,
                                    FLT_MAX, DBL_MAX, FLT_MIN, FLT_TRUE_MIN, DBL_TRUE_MIN};
     const uint32_t size = scalar_size(arithmetic);
-    const uint64_t sign = (uint64_t)1 << (8 * size - 1);
+    const uint64_t sign = (uint64_t)1 << (8 * size - 1) % 64;
     const uint64_t integers[] = {0, 0, 1, 2, UINT64_MAX, sign, sign - 1};
 
     for (size_t at = 0; at < OPERAND_BYTES; at += size) {
         const bool is_awkward = test_random_below(random, 3) == 0;
         const uint64_t bits = test_random_next(random);
 
-        if (arithmetic->kind < SMIPC_REAL) {
+        if (is_pair(arithmetic)) {
+            fill_pair(arithmetic, &operand->bytes[at], random);
+        } else if (arithmetic->kind < SMIPC_REAL) {
             memcpy(&operand->bytes[at], is_awkward ? &integers[bits % TEST_COUNT(integers)] : &bits,
                    size);
         } else {
-            store_real(&operand->bytes[at], size,
+            store_real(arithmetic, &operand->bytes[at],
                        is_awkward ? reals[bits % TEST_COUNT(reals)] : (double)(int64_t)bits / 1e18);
         }
     }
@@ -55,32 +106,35 @@ static void fill(const smipc_arithmetic_t *arithmetic, operand_t *operand, test_
 
 void for_each_reduction(reduction_check_t check)
 {
+#define PAIR_TYPE(KIND, Value, Index) {SMIPC_##KIND, sizeof(Value) + sizeof(Index)},
     static const struct {
-        uint32_t smallest;
-        uint32_t largest;
-        smipc_operator_t last;
-    } kinds[] = {
-        [SMIPC_SIGNED] = {1, 8, SMIPC_BXOR},
-        [SMIPC_UNSIGNED] = {1, 8, SMIPC_BXOR},
-        [SMIPC_REAL] = {4, 8, SMIPC_MIN},
-        [SMIPC_COMPLEX] = {8, 16, SMIPC_PROD},
-    };
+        smipc_number_kind_t kind;
+        uint32_t size;
+    } types[] = {{SMIPC_SIGNED, 1},   {SMIPC_SIGNED, 2},   {SMIPC_SIGNED, 4},
+                 {SMIPC_SIGNED, 8},   {SMIPC_UNSIGNED, 1}, {SMIPC_UNSIGNED, 2},
+                 {SMIPC_UNSIGNED, 4}, {SMIPC_UNSIGNED, 8}, {SMIPC_REAL, 4},
+                 {SMIPC_REAL, 8},     {SMIPC_COMPLEX, 8},  {SMIPC_COMPLEX, 16},
+                 {SMIPC_FLOAT16, 2},  {SMIPC_BFLOAT16, 2}, SMIPC_PAIRS(PAIR_TYPE)};
     test_random_t random = {test_number_option("seed", 1)};
-    operand_t a;
-    operand_t b;
+    operand_t a = {0};
+    operand_t b = {0};
+    int count = 0;
 
-    for (smipc_number_kind_t kind = SMIPC_SIGNED; kind <= SMIPC_COMPLEX; kind++) {
-        for (uint32_t size = kinds[kind].smallest; size <= kinds[kind].largest; size *= 2) {
-            for (smipc_operator_t op = SMIPC_SUM; op <= kinds[kind].last; op++) {
-                const smipc_arithmetic_t arithmetic = {op, kind, size};
+    for (size_t i = 0; i < TEST_COUNT(types); i++) {
+        for (smipc_operator_t op = SMIPC_SUM; op <= SMIPC_MINLOC; op++) {
+            const smipc_arithmetic_t arithmetic = {op, types[i].kind, types[i].size};
 
-                test_describe("operator %d on kind %d of %u bytes", op, kind, size);
+            if (smipc_arithmetic_is_defined(&arithmetic)) {
+                test_describe("operator %d on kind %d of %u bytes", op, types[i].kind,
+                              types[i].size);
                 fill(&arithmetic, &a, &random);
                 fill(&arithmetic, &b, &random);
                 check(&arithmetic, &a, &b);
+                count++;
             }
         }
     }
+    CHECK_EQ(count, 8 * 10 + 4 * 4 + 2 * 2 + 7 * 2);
 }
 
 void expect_same_numbers(const smipc_arithmetic_t *arithmetic, const operand_t *actual,
@@ -93,8 +147,8 @@ void expect_same_numbers(const smipc_arithmetic_t *arithmetic, const operand_t *
         const uint8_t *should = &expected->bytes[at];
 
         CHECK_MSG(memcmp(is, should, size) == 0 ||
-                      (arithmetic->kind >= SMIPC_REAL && isnan(load_real(is, size)) &&
-                       isnan(load_real(should, size))),
+                      (arithmetic->kind >= SMIPC_REAL && !is_pair(arithmetic) &&
+                       isnan(load_real(arithmetic, is)) && isnan(load_real(arithmetic, should))),
                   "the number at byte %zu differs", at);
     }
 }

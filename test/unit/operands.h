@@ -5,11 +5,11 @@
 #include "device/kernel_args.h"
 
 enum {
-    OPERAND_BYTES = 8192
+    OPERAND_BYTES = 12 * SMIPC_REDUCE_GRAIN
 };
 
 typedef struct {
-    _Alignas(SMIPC_REDUCE_WORD) uint8_t bytes[OPERAND_BYTES];
+    _Alignas(SMIPC_REDUCE_WORD) uint8_t bytes[2 * OPERAND_BYTES]; /* with room to widen */
 } operand_t;
 
 typedef void (*reduction_check_t)(const smipc_arithmetic_t *arithmetic, const operand_t *a,
@@ -19,8 +19,11 @@ void for_each_reduction(reduction_check_t check);
 
 /* The size of an element, or of one part of a complex one. */
 uint32_t scalar_size(const smipc_arithmetic_t *arithmetic);
-double load_real(const uint8_t *place, uint32_t size);
-void store_real(uint8_t *place, uint32_t size, double value);
+double load_real(const smipc_arithmetic_t *arithmetic, const uint8_t *place);
+void store_real(const smipc_arithmetic_t *arithmetic, uint8_t *place, double value);
+bool is_pair(const smipc_arithmetic_t *arithmetic);
+/* The value and the index. */
+void load_pair(const smipc_arithmetic_t *arithmetic, const uint8_t *place, double pair[2]);
 
 /* Bit for bit, except that one NaN is as good as another. */
 void expect_same_numbers(const smipc_arithmetic_t *arithmetic, const operand_t *actual,

@@ -4,6 +4,8 @@
  * compute units after all, so such a copy takes a detour through pinned host memory. */
 #include "config.h"
 
+#include "device/copy_engines/dma.h"
+
 #include "device/context.h"
 #include "device/copy_engine.h"
 #include "device/owner.h"
@@ -148,6 +150,13 @@ static bool copy_leg(leg_t leg, const smipc_view_t *view, size_t position, size_
 
     free(nodes);
     return succeeded;
+}
+
+bool smipc_dma_copy(CUstream stream, bool upload, CUdeviceptr host, CUdeviceptr device,
+                    size_t length)
+{
+    return copy_leg((leg_t){stream, upload, true, host},
+                    &(smipc_view_t){.origin = device, .spans_allocations = 1}, 0, length);
 }
 
 /* The stream runs in order, so one piece of host memory serves every copy. */

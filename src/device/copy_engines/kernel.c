@@ -62,8 +62,21 @@ static bool would_be_stuck(smipc_queue_t *queue, double to_beat)
            (stuck != 0 && to_beat <= (double)smipc_tuning.kernel_start_timeout);
 }
 
+/* The data stays on the GPU, even at the price of a switch, unless that is known to be full. */
+static bool can_reduce(smipc_gpu_context_t *context, smipc_queue_t *queue, double on_cpu)
+{
+    return smipc_kernels_stuck(queue) == 0 &&
+           smipc_kernels_load_to_save(context, (uint64_t)on_cpu) &&
+           (context->allows_lingering_kernels || smipc_gpu_can_launch(context, (uint64_t)on_cpu)) &&
+           smipc_kernel_stream_open(queue);
+}
+
 static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
+    if (smipc_batch_reduction(batch) != NULL) {
+        return can_reduce(context, batch->queue, to_beat) ? 0 : INFINITY;
+    }
+
     const double launch = (double)smipc_tuning.kernel_cost;
     const bool checks_idle = needs_idle_context(context, to_beat);
     const double idle_check = checks_idle && context->idle_epoch != smipc_compute_epoch
@@ -140,12 +153,6 @@ static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lis
     smipc_list_head_t *ranges = &lists->ranges.head;
     smipc_list_head_t *shapes = &lists->shapes.head;
 
-    if (copy->reduction != NULL) {
-        smipc_counters.kernel_launches++;
-        return smipc_kernel_launch(context, batch->queue, smipc_reduce_kernel,
-                                   smipc_divide_up(copy->length, SMIPC_SHAPE_TILE),
-                                   SMIPC_BLOCK_THREADS, copy->reduction);
-    }
     if (smipc_gpu_copy_is_contiguous(copy)) {
         if (ranges->count == SMIPC_MANY_RANGES && !flush_ranges(context, batch, lists, silence)) {
             return false;
@@ -165,14 +172,28 @@ static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lis
     return true;
 }
 
-static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
+static bool launch_reduction(smipc_gpu_context_t *context, smipc_batch_t *batch,
+                             smipc_signal_t signal)
+{
+    smipc_reduction_t *job = smipc_batch_reduction(batch);
+
+    job->head.pass = smipc_kernel_pass(context, batch->queue);
+    job->head.signal = signal;
+    batch->ticket = (uint32_t)job->head.pass.ticket;
+    smipc_counters.kernel_launches++;
+    return smipc_kernel_launch(
+        context, batch->queue,
+        job->head.ranks <= SMIPC_FEW_OPERANDS ? smipc_reduce_few_kernel : smipc_reduce_kernel,
+        smipc_divide_up(batch->bytes, SMIPC_SHAPE_TILE), SMIPC_BLOCK_THREADS, job);
+}
+
+/* The last launch gets the signal. */
+static bool launch_copies(smipc_gpu_context_t *context, smipc_batch_t *batch, smipc_signal_t signal)
 {
     static lists_t lists;
-    const smipc_signal_t signal = smipc_kernel_signal(batch);
     const smipc_signal_t silence = {.scope = signal.scope};
     const smipc_gpu_copy_t *copy = NULL;
 
-    smipc_waiter_dismiss(batch->queue);
     lists.ranges.head = lists.shapes.head = (smipc_list_head_t){0};
     ucs_list_for_each(copy, &batch->copies, link)
     {
@@ -180,18 +201,25 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
             return false;
         }
     }
-
-    const bool has_shapes = lists.shapes.head.count != 0;
-
-    if (!context->allows_lingering_kernels || (!has_shapes && lists.ranges.head.count == 0)) {
-        const bool is_launched = flush_ranges(context, batch, &lists, silence) &&
-                                 flush_shapes(context, batch, &lists, silence);
-
-        batch->ticket = 0; /* the stream would raise the flag all the same */
-        return is_launched && smipc_raise_flag_on_stream(batch, batch->queue->kernels.handle);
-    }
-    return flush_ranges(context, batch, &lists, has_shapes ? silence : signal) &&
+    return flush_ranges(context, batch, &lists, lists.shapes.head.count != 0 ? silence : signal) &&
            flush_shapes(context, batch, &lists, signal);
+}
+
+static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
+{
+    smipc_signal_t signal = smipc_kernel_signal(batch);
+
+    signal.flag = context->allows_lingering_kernels ? signal.flag : 0;
+    smipc_waiter_dismiss(batch->queue);
+    if (!(smipc_batch_reduction(batch) != NULL ? launch_reduction(context, batch, signal)
+                                               : launch_copies(context, batch, signal))) {
+        return false;
+    }
+    if (signal.flag != 0) {
+        return true;
+    }
+    batch->ticket = 0; /* the stream would raise the flag all the same */
+    return smipc_raise_flag_on_stream(batch, batch->queue->kernels.handle);
 }
 
 const smipc_copy_engine_t smipc_copy_engine_kernel = {

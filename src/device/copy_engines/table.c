@@ -7,6 +7,7 @@
 /* clang-format off */
 #define COPY_ENGINES(X) \
     X(dma) \
+    X(cpu) \
     X(waiter) \
     X(kernel) \
     X(piecewise)

@@ -1,6 +1,10 @@
 # Shared with the handlers of the preloaded calls.
 noinst_LTLIBRARIES += src/libstaging.la
 src_libstaging_la_SOURCES = \
+    src/mca/coll/arithmetic.c \
+    src/mca/coll/arithmetic.h \
+    src/mca/coll/polled.c \
+    src/mca/coll/polled.h \
     src/mca/coll/request.c \
     src/mca/coll/staging.c \
     src/mca/coll/staging.h \
@@ -13,10 +17,13 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/call.c \
     src/mca/coll/coll.h \
     src/mca/coll/component.c \
+    src/mca/coll/describe.c \
     src/mca/coll/direct.c \
+    src/mca/coll/direct.h \
     src/mca/coll/entry.c \
     src/mca/coll/exchange.c \
     src/mca/coll/han.c \
+    src/mca/coll/nonblocking.c \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c \
     src/mca/coll_preference.h \

@@ -3,7 +3,10 @@
 
 #include "mca/coll/coll.h"
 
+#include "opal/runtime/opal_progress.h"
+
 size_t smipc_coll_large_size;
+size_t smipc_coll_across_size;
 
 struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer, int index)
 {
@@ -58,28 +61,41 @@ bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
 #define TYPED(buffer) (buffer).base, (buffer).counts, (buffer).displacements, (buffer).types
 #define OPERANDS(count) call->send.base, call->receive.base, count, call->send.type, call->op
 
-#define BROADCAST PLAIN(0 != call->send.blocks ? call->send : call->receive), call->root
-#define REGULAR PLAIN(call->send), PLAIN(call->receive)
-#define ROOTED REGULAR, call->root
-#define ALLGATHER_VECTOR PLAIN(call->send), VECTOR(call->receive)
-#define GATHER_VECTOR ALLGATHER_VECTOR, call->root
-#define SCATTER_VECTOR VECTOR(call->send), PLAIN(call->receive), call->root
-#define ALLTOALL_VECTOR VECTOR(call->send), VECTOR(call->receive)
-#define ALLTOALL_TYPED TYPED(call->send), TYPED(call->receive)
-#define REDUCTION OPERANDS(call->count)
-#define ROOTED_REDUCTION REDUCTION, call->root
-#define VECTOR_REDUCTION OPERANDS(call->counts)
+#define NEIGHBOR(buffer) (buffer).base, (buffer).counts, (buffer).offsets, (buffer).types
+
+/* Each signature's arguments, up to the communicator. */
+#define NOTHING comm
+#define BROADCAST PLAIN(0 != call->send.blocks ? call->send : call->receive), call->root, comm
+#define REGULAR PLAIN(call->send), PLAIN(call->receive), comm
+#define ROOTED PLAIN(call->send), PLAIN(call->receive), call->root, comm
+#define ALLGATHER_VECTOR PLAIN(call->send), VECTOR(call->receive), comm
+#define GATHER_VECTOR PLAIN(call->send), VECTOR(call->receive), call->root, comm
+#define SCATTER_VECTOR VECTOR(call->send), PLAIN(call->receive), call->root, comm
+#define ALLTOALL_VECTOR VECTOR(call->send), VECTOR(call->receive), comm
+#define ALLTOALL_TYPED TYPED(call->send), TYPED(call->receive), comm
+#define NEIGHBOR_TYPED NEIGHBOR(call->send), NEIGHBOR(call->receive), comm
+#define REDUCTION OPERANDS(call->count), comm
+#define ROOTED_REDUCTION OPERANDS(call->count), call->root, comm
+#define VECTOR_REDUCTION OPERANDS(call->counts), comm
 
 #define RUN_BLOCKING(KIND, name, SIGNATURE)                                                        \
     case SMIPC_COLL_##KIND:                                                                        \
-        return beneath->coll_##name(SIGNATURE, comm, beneath->coll_##name##_module);
+        return beneath->coll_##name(SIGNATURE, beneath->coll_##name##_module);
 #define RUN_NONBLOCKING(KIND, name, SIGNATURE)                                                     \
     case SMIPC_COLL_##KIND:                                                                        \
-        return beneath->coll_i##name(SIGNATURE, comm, request, beneath->coll_i##name##_module);
+        return beneath->coll_i##name(SIGNATURE, request, beneath->coll_i##name##_module);
 #define RUN_PERSISTENT(KIND, name, SIGNATURE)                                                      \
     case SMIPC_COLL_##KIND:                                                                        \
-        return beneath->coll_##name##_init(SIGNATURE, comm, call->info, request,                   \
+        return beneath->coll_##name##_init(SIGNATURE, call->info, request,                         \
                                            beneath->coll_##name##_init_module);
+
+/* Components such as ucc and adapt number blocking and non-blocking calls together. */
+void smipc_coll_await_turn(const struct smipc_coll_module *module)
+{
+    for (const uint64_t ticket = module->next_ticket; module->serving < ticket;) {
+        opal_progress();
+    }
+}
 
 static int run_blocking(const struct smipc_coll_call *call,
                         const mca_coll_base_comm_coll_t *beneath)
@@ -87,7 +103,7 @@ static int run_blocking(const struct smipc_coll_call *call,
     ompi_communicator_t *comm = call->module->comm;
     switch (call->kind) {
         SMIPC_COLLECTIVES(RUN_BLOCKING)
-    case SMIPC_COLL_REDUCE_LOCAL:
+    default:
         break;
     }
     return MPI_ERR_INTERN;
@@ -95,6 +111,7 @@ static int run_blocking(const struct smipc_coll_call *call,
 
 int smipc_coll_barrier_beneath(struct smipc_coll_module *module)
 {
+    smipc_coll_await_turn(module);
     const mca_coll_base_comm_coll_t *beneath = smipc_coll_step_aside(module);
     const int error = beneath->coll_barrier(module->comm, beneath->coll_barrier_module);
     smipc_coll_step_back(module);
@@ -106,7 +123,10 @@ int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **
     const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
     ompi_communicator_t *comm = call->module->comm;
     if (SMIPC_COLL_REDUCE_LOCAL == call->kind) {
-        return beneath->coll_reduce_local(REDUCTION, beneath->coll_reduce_local_module);
+        return beneath->coll_reduce_local(OPERANDS(call->count), beneath->coll_reduce_local_module);
+    }
+    if (SMIPC_COLL_NONBLOCKING != call->form) {
+        smipc_coll_await_turn(call->module);
     }
     if (SMIPC_COLL_BLOCKING == call->form) {
         const int error = run_blocking(call, smipc_coll_step_aside(call->module));
@@ -116,12 +136,14 @@ int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **
     if (SMIPC_COLL_NONBLOCKING == call->form) {
         switch (call->kind) {
             SMIPC_COLLECTIVES(RUN_NONBLOCKING)
+            SMIPC_PASSING_COLLECTIVES(RUN_NONBLOCKING)
         case SMIPC_COLL_REDUCE_LOCAL:
             break;
         }
     } else {
         switch (call->kind) {
             SMIPC_COLLECTIVES(RUN_PERSISTENT)
+            SMIPC_PASSING_COLLECTIVES(RUN_PERSISTENT)
         case SMIPC_COLL_REDUCE_LOCAL:
             break;
         }

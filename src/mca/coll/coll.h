@@ -14,7 +14,7 @@
 #include "ompi/mca/coll/coll.h"
 
 /* The collectives that have a blocking, a non-blocking and a persistent form, each with the name of
- * its signature. The neighbourhood collectives use nothing but the PML and need no help. */
+ * its signature. */
 #define SMIPC_COLLECTIVES(X)                                                                       \
     X(BCAST, bcast, BROADCAST)                                                                     \
     X(GATHER, gather, ROOTED)                                                                      \
@@ -33,9 +33,20 @@
     X(SCAN, scan, REDUCTION)                                                                       \
     X(EXSCAN, exscan, REDUCTION)
 
+/* These use nothing but the PML, and need no help. But their non-blocking and persistent forms must
+ * not get beneath ahead of an earlier call. */
+#define SMIPC_PASSING_COLLECTIVES(X)                                                               \
+    X(BARRIER, barrier, NOTHING)                                                                   \
+    X(NEIGHBOR_ALLGATHER, neighbor_allgather, REGULAR)                                             \
+    X(NEIGHBOR_ALLGATHERV, neighbor_allgatherv, ALLGATHER_VECTOR)                                  \
+    X(NEIGHBOR_ALLTOALL, neighbor_alltoall, REGULAR)                                               \
+    X(NEIGHBOR_ALLTOALLV, neighbor_alltoallv, ALLTOALL_VECTOR)                                     \
+    X(NEIGHBOR_ALLTOALLW, neighbor_alltoallw, NEIGHBOR_TYPED)
+
 #define SMIPC_COLL_ENUMERATOR(KIND, name, SIGNATURE) SMIPC_COLL_##KIND,
 enum smipc_coll_kind {
-    SMIPC_COLLECTIVES(SMIPC_COLL_ENUMERATOR) SMIPC_COLL_REDUCE_LOCAL
+    SMIPC_COLLECTIVES(SMIPC_COLL_ENUMERATOR) SMIPC_COLL_REDUCE_LOCAL,
+    SMIPC_PASSING_COLLECTIVES(SMIPC_COLL_ENUMERATOR)
 };
 
 enum smipc_coll_form {
@@ -51,8 +62,10 @@ struct smipc_coll_module {
     mca_coll_base_module_t *han; /* NULL unless coll/han lies beneath */
     /* An intracommunicator of one job's ranks on one node. The same on all of its ranks. */
     bool within_node;
-    bool has_tried_team;
-    struct smipc_team *team; /* NULL unless collectives can be direct */
+    struct smipc_coll_teams *teams; /* NULL before the first call that may be direct */
+    /* Non-blocking calls that have been put off get beneath in the order of their tickets. */
+    _Atomic uint64_t next_ticket;
+    _Atomic uint64_t serving;
 };
 
 struct smipc_coll_buffer {
@@ -65,6 +78,7 @@ struct smipc_coll_buffer {
     const int *counts;
     const int *displacements;
     ompi_datatype_t *const *types;
+    const MPI_Aint *offsets; /* the displacements of MPI_Neighbor_alltoallw */
 };
 
 struct smipc_coll_call {
@@ -85,8 +99,9 @@ struct smipc_coll_call {
     size_t results;    /* the elements of the receive buffer that the call defines on this rank */
 };
 
-/* The coll_smipc_large_size parameter. */
+/* The parameters of these names. */
 extern size_t smipc_coll_large_size;
+extern size_t smipc_coll_across_size;
 
 /* entry.c: puts coll/smipc in every slot of the module that has a function beneath it. */
 void smipc_coll_install(struct smipc_coll_module *module);
@@ -97,6 +112,9 @@ struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer,
 struct smipc_mpi_buffer smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer);
 size_t smipc_coll_size(const struct smipc_coll_buffer *buffer);
 bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer);
+/* Returns once no non-blocking call is still being put off. */
+void smipc_coll_await_turn(const struct smipc_coll_module *module);
+/* But for a non-blocking call, these two first await their turn. */
 int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request);
 int smipc_coll_barrier_beneath(struct smipc_coll_module *module);
 /* The name of the component that smipc_coll_run_beneath() would call. */
@@ -111,12 +129,11 @@ void smipc_coll_step_back(struct smipc_coll_module *module);
 
 /* run.c */
 int smipc_coll_run_blocking(struct smipc_coll_call *call);
-int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request);
-
-/* direct.c: false if the blocking call is still to be run, which every rank is told alike. */
-bool smipc_coll_try_direct(const struct smipc_coll_call *call, bool is_on_device, int *error);
 /* Also gets freed GPU memory unmapped. */
 int smipc_coll_barrier(struct smipc_coll_module *module);
+
+/* nonblocking.c: for persistent calls too. */
+int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request);
 
 /* rewrite.c */
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call);

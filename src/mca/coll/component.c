@@ -1,37 +1,36 @@
 /* Selection of coll/smipc, and its parameters. */
 #include "config.h"
 
-#include "mca/coll/coll.h"
+#include "mca/coll/direct.h"
 #include "mca/coll/version.h"
 
-#include "engine/collectives.h"
 #include "mca/coll_preference.h"
 #include "mca/misread.h"
 
 #include "ompi/group/group.h"
 
 enum {
-    DEFAULT_LARGE_SIZE = 64 * 1024
+    DEFAULT_LARGE_SIZE = 64 * 1024,
+    DEFAULT_ACROSS_SIZE = 256 * 1024
 };
 
 static int priority;
 static bool is_priority_valid;
 static bool is_large_size_valid;
+static bool is_across_size_valid;
 
 typedef struct smipc_coll_module smipc_coll_module_t;
 
 static void construct_module(smipc_coll_module_t *module)
 {
-    module->has_tried_team = false;
-    module->team = NULL;
+    module->teams = NULL;
+    module->next_ticket = module->serving = 0;
     module->han = NULL;
 }
 
 static void destruct_module(smipc_coll_module_t *module)
 {
-    if (NULL != module->team) {
-        smipc_team_leave(module->team);
-    }
+    smipc_coll_leave_teams(module);
     smipc_coll_han_detach(module);
 }
 
@@ -72,7 +71,10 @@ static void check_parameters(void)
         smipc_fatal("bad-coll-priority");
     }
     if (!is_large_size_valid) {
-        smipc_fatal("bad-coll-large-size");
+        smipc_fatal("bad-coll-size", "large_size");
+    }
+    if (!is_across_size_valid) {
+        smipc_fatal("bad-coll-size", "across_size");
     }
 }
 
@@ -119,6 +121,14 @@ static bool register_number(const char *name, const char *help, mca_base_var_typ
            !smipc_parameter_is_misread("coll", name);
 }
 
+static bool register_size(const char *name, const char *help, size_t initial, size_t *value)
+{
+    *value = initial;
+    /* A negative one wraps around. */
+    return register_number(name, help, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_5, value) &&
+           *value <= PTRDIFF_MAX;
+}
+
 static int register_parameters(void)
 {
     priority = SMIPC_COLL_TOP_PRIORITY;
@@ -127,13 +137,16 @@ static int register_parameters(void)
                         "Priority under pml/smipc. At 100 it lies above every other component. "
                         "Below that, those with a higher one are handed GPU buffers as they are",
                         MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_9, &priority);
-    smipc_coll_large_size = DEFAULT_LARGE_SIZE;
-    is_large_size_valid = register_number(
+    is_large_size_valid = register_size(
         "large_size",
         "Bytes from which collectives that only move data send GPU buffers as they are, instead of "
         "staging them in host memory. Must be the same on all ranks",
-        MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_5, &smipc_coll_large_size);
-    /* A negative one wraps around. */
-    is_large_size_valid = is_large_size_valid && smipc_coll_large_size <= PTRDIFF_MAX;
+        DEFAULT_LARGE_SIZE, &smipc_coll_large_size);
+    is_across_size_valid = register_size(
+        "across_size",
+        "Bytes from which a reduction, broadcast or allgather across nodes is done on the GPUs. "
+        "The "
+        "ranks first vote on that, whatever their memory. Must be the same on all ranks",
+        DEFAULT_ACROSS_SIZE, &smipc_coll_across_size);
     return OMPI_SUCCESS;
 }

@@ -90,7 +90,9 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
         use(call, &call->receive, peers(call));
         break;
     default:
-        describe_reduction(call);
+        if (NULL != call->op) {
+            describe_reduction(call);
+        }
         break;
     }
     return call;
@@ -114,29 +116,46 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
     .send = {.base = (void *)send, .type = type}, .receive = {.base = receive, .type = type},      \
     .op = op
 
-#define BROADCAST_PARAMETERS PLAIN_PARAMETERS(send), int root
+#define NEIGHBOR_PARAMETERS(side)                                                                  \
+    void *(side), const int *side##_counts, const MPI_Aint *side##_offsets,                        \
+        ompi_datatype_t *const *side##_types
+#define NEIGHBOR_FIELDS(side)                                                                      \
+    .side = {.base = (void *)(side),                                                               \
+             .counts = side##_counts,                                                              \
+             .offsets = side##_offsets,                                                            \
+             .types = side##_types}
+
+#define COMM ompi_communicator_t *comm __attribute__((unused))
+#define NOTHING_PARAMETERS COMM
+#define NOTHING_FIELDS .root = 0
+#define BROADCAST_PARAMETERS PLAIN_PARAMETERS(send), int root, COMM
 #define BROADCAST_FIELDS                                                                           \
     PLAIN_FIELDS(send), .receive = {.base = send, .count = (size_t)send_count, .type = send_type}, \
                         .root = root
-#define REGULAR_PARAMETERS const PLAIN_PARAMETERS(send), PLAIN_PARAMETERS(receive)
+#define REGULAR_PARAMETERS const PLAIN_PARAMETERS(send), PLAIN_PARAMETERS(receive), COMM
 #define REGULAR_FIELDS PLAIN_FIELDS(send), PLAIN_FIELDS(receive)
-#define ROOTED_PARAMETERS REGULAR_PARAMETERS, int root
+#define ROOTED_PARAMETERS const PLAIN_PARAMETERS(send), PLAIN_PARAMETERS(receive), int root, COMM
 #define ROOTED_FIELDS REGULAR_FIELDS, .root = root
-#define ALLGATHER_VECTOR_PARAMETERS const PLAIN_PARAMETERS(send), VECTOR_PARAMETERS(receive)
+#define ALLGATHER_VECTOR_PARAMETERS const PLAIN_PARAMETERS(send), VECTOR_PARAMETERS(receive), COMM
 #define ALLGATHER_VECTOR_FIELDS PLAIN_FIELDS(send), VECTOR_FIELDS(receive)
-#define GATHER_VECTOR_PARAMETERS ALLGATHER_VECTOR_PARAMETERS, int root
+#define GATHER_VECTOR_PARAMETERS                                                                   \
+    const PLAIN_PARAMETERS(send), VECTOR_PARAMETERS(receive), int root, COMM
 #define GATHER_VECTOR_FIELDS ALLGATHER_VECTOR_FIELDS, .root = root
-#define SCATTER_VECTOR_PARAMETERS const VECTOR_PARAMETERS(send), PLAIN_PARAMETERS(receive), int root
+#define SCATTER_VECTOR_PARAMETERS                                                                  \
+    const VECTOR_PARAMETERS(send), PLAIN_PARAMETERS(receive), int root, COMM
 #define SCATTER_VECTOR_FIELDS VECTOR_FIELDS(send), PLAIN_FIELDS(receive), .root = root
-#define ALLTOALL_VECTOR_PARAMETERS const VECTOR_PARAMETERS(send), VECTOR_PARAMETERS(receive)
+#define ALLTOALL_VECTOR_PARAMETERS const VECTOR_PARAMETERS(send), VECTOR_PARAMETERS(receive), COMM
 #define ALLTOALL_VECTOR_FIELDS VECTOR_FIELDS(send), VECTOR_FIELDS(receive)
-#define ALLTOALL_TYPED_PARAMETERS const TYPED_PARAMETERS(send), TYPED_PARAMETERS(receive)
+#define ALLTOALL_TYPED_PARAMETERS const TYPED_PARAMETERS(send), TYPED_PARAMETERS(receive), COMM
 #define ALLTOALL_TYPED_FIELDS TYPED_FIELDS(send), TYPED_FIELDS(receive)
-#define REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count)
+#define NEIGHBOR_TYPED_PARAMETERS                                                                  \
+    const NEIGHBOR_PARAMETERS(send), NEIGHBOR_PARAMETERS(receive), COMM
+#define NEIGHBOR_TYPED_FIELDS NEIGHBOR_FIELDS(send), NEIGHBOR_FIELDS(receive)
+#define REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count), COMM
 #define REDUCTION_FIELDS OPERANDS_FIELDS, .count = count
-#define ROOTED_REDUCTION_PARAMETERS REDUCTION_PARAMETERS, int root
+#define ROOTED_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count), int root, COMM
 #define ROOTED_REDUCTION_FIELDS REDUCTION_FIELDS, .root = root
-#define VECTOR_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(const int *counts)
+#define VECTOR_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(const int *counts), COMM
 #define VECTOR_REDUCTION_FIELDS OPERANDS_FIELDS, .counts = counts
 
 #define DESCRIBE(KIND, FORM, ...)                                                                  \
@@ -145,31 +164,29 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
                                        .form = SMIPC_COLL_##FORM,                                  \
                                        __VA_ARGS__})
 
-#define DEFINE_SLOTS(KIND, name, SIGNATURE)                                                        \
-    static int name(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                             \
-                    mca_coll_base_module_t *module)                                                \
+#define DEFINE_BLOCKING(KIND, name, SIGNATURE)                                                     \
+    static int name(SIGNATURE##_PARAMETERS, mca_coll_base_module_t *module)                        \
     {                                                                                              \
-        (void)comm;                                                                                \
         return smipc_coll_run_blocking(DESCRIBE(KIND, BLOCKING, SIGNATURE##_FIELDS));              \
-    }                                                                                              \
-    static int i##name(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                          \
-                       ompi_request_t **request, mca_coll_base_module_t *module)                   \
+    }
+#define DEFINE_REQUESTS(KIND, name, SIGNATURE)                                                     \
+    static int i##name(SIGNATURE##_PARAMETERS, ompi_request_t **request,                           \
+                       mca_coll_base_module_t *module)                                             \
     {                                                                                              \
-        (void)comm;                                                                                \
         return smipc_coll_run_request(DESCRIBE(KIND, NONBLOCKING, SIGNATURE##_FIELDS), request);   \
     }                                                                                              \
-    static int name##_init(SIGNATURE##_PARAMETERS, ompi_communicator_t *comm,                      \
-                           struct ompi_info_t *info, ompi_request_t **request,                     \
-                           mca_coll_base_module_t *module)                                         \
+    static int name##_init(SIGNATURE##_PARAMETERS, struct ompi_info_t *info,                       \
+                           ompi_request_t **request, mca_coll_base_module_t *module)               \
     {                                                                                              \
-        (void)comm;                                                                                \
         return smipc_coll_run_request(                                                             \
             DESCRIBE(KIND, PERSISTENT, SIGNATURE##_FIELDS, .info = info), request);                \
     }
 
-SMIPC_COLLECTIVES(DEFINE_SLOTS)
+SMIPC_COLLECTIVES(DEFINE_BLOCKING)
+SMIPC_COLLECTIVES(DEFINE_REQUESTS)
+SMIPC_PASSING_COLLECTIVES(DEFINE_REQUESTS)
 
-static int reduce_local(REDUCTION_PARAMETERS, mca_coll_base_module_t *module)
+static int reduce_local(OPERANDS_PARAMETERS(int count), mca_coll_base_module_t *module)
 {
     return smipc_coll_run_blocking(DESCRIBE(REDUCE_LOCAL, BLOCKING, REDUCTION_FIELDS));
 }
@@ -183,11 +200,13 @@ static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
 
 #define INSTALL(slot)                                                                              \
     module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
-#define INSTALL_FORMS(KIND, name, SIGNATURE) INSTALL(name) INSTALL(i##name) INSTALL(name##_init)
+#define INSTALL_REQUESTS(KIND, name, SIGNATURE) INSTALL(i##name) INSTALL(name##_init)
+#define INSTALL_FORMS(KIND, name, SIGNATURE) INSTALL(name) INSTALL_REQUESTS(KIND, name, SIGNATURE)
 
 void smipc_coll_install(struct smipc_coll_module *module)
 {
     SMIPC_COLLECTIVES(INSTALL_FORMS)
+    SMIPC_PASSING_COLLECTIVES(INSTALL_REQUESTS)
     INSTALL(reduce_local)
     INSTALL(barrier)
 }

@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-#define BLOCKING_SLOTS(X) SMIPC_COLLECTIVES(X) X(BARRIER, barrier, NONE)
+#define BLOCKING_SLOTS(X) SMIPC_COLLECTIVES(X) X(BARRIER, barrier, NOTHING)
 
 /* han releases the module that it replaces, so each slot beneath needs a reference of its own. */
 #define RETAIN(KIND, name, SIGNATURE) retain(module->beneath.coll_##name##_module);

@@ -1,85 +1,133 @@
-/* The choice of path for a described call. */
+/* The choice of path for a blocking call. */
 #include "config.h"
 
-#include "mca/coll/coll.h"
+#include "mca/coll/direct.h"
 
-static struct smipc_staging *create_staging(const struct smipc_coll_call *call)
+#include "mca/coll/arithmetic.h"
+#include "mca/services.h"
+
+/* Every rank comes here in the same call. Ranks that differed would hang in an exchange. */
+static int compare_large_size(struct smipc_coll_module *module)
 {
-    struct smipc_staging *staging = smipc_staging_create(call->module->comm);
-    if (NULL == staging) {
-        smipc_staging_abandon_job();
+    struct smipc_coll_teams *teams = smipc_coll_teams_of(module);
+    size_t first = smipc_coll_large_size;
+
+    if (teams->has_compared_sizes || !module->within_node) {
+        return MPI_SUCCESS;
     }
-    return staging;
+    teams->has_compared_sizes = true;
+    smipc_coll_await_turn(module);
+
+    const int error = module->beneath.coll_bcast(&first, sizeof(first), MPI_BYTE, 0, module->comm,
+                                                 module->beneath.coll_bcast_module);
+
+    if (MPI_SUCCESS == error && first != smipc_coll_large_size) {
+        smipc_fatal("different-large-size", smipc_coll_large_size, first);
+    }
+    return error;
 }
 
-/* MPI_Reduce_local has nobody waiting, and can return its error. */
-static bool may_proceed(const struct smipc_coll_call *call, int error)
+int smipc_coll_barrier(struct smipc_coll_module *module)
 {
-    if (MPI_SUCCESS != error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+    smipc_release_freed_memory((smipc_comm_t *)module->comm->c_pml_comm);
+    if (SMIPC_WITHIN_NODE != smipc_coll_teams_of(module)->extent) {
+        return smipc_coll_barrier_beneath(module);
+    }
+    smipc_team_barrier(smipc_coll_team_of_series(module, SMIPC_SERIES_BLOCKING));
+    return MPI_SUCCESS;
+}
+
+static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status_t *status)
+{
+    smipc_team_t *team = smipc_coll_team_for(call);
+
+    if (NULL == team) {
+        return SMIPC_UNSUITABLE;
+    }
+
+    struct smipc_coll_teams *teams = call->module->teams;
+    struct smipc_coll_plan plan;
+
+    plan.collective.abstains = smipc_coll_abstains(call);
+    if (plan.collective.abstains && SMIPC_WITHIN_NODE == teams->extent) {
+        smipc_team_abstain(team);
+        return SMIPC_DECLINED;
+    }
+    if (!plan.collective.abstains) {
+        if (NULL == teams->with) {
+            teams->with =
+                smipc_allocate((size_t)ompi_comm_size(call->module->comm) * sizeof(*teams->with));
+        }
+        plan.collective.with = teams->with;
+        smipc_coll_describe(call, &plan);
+        smipc_coll_look_at_memory(&plan);
+    }
+    smipc_team_run(team, &plan.collective);
+    *status = plan.collective.status;
+    return smipc_collective_outcome(&plan.collective);
+}
+
+static smipc_outcome_t try_reduce_local(const struct smipc_coll_call *call, smipc_status_t *status)
+{
+    smipc_arithmetic_t arithmetic;
+    smipc_buffer_t in;
+    smipc_buffer_t inout;
+
+    if (!smipc_coll_is_on_device(&call->send) || !smipc_coll_is_on_device(&call->receive) ||
+        !smipc_find_arithmetic(call->op, call->send.type, &arithmetic)) {
+        return SMIPC_DECLINED;
+    }
+    smipc_services.describe(&in, call->send.base, call->send.count, call->send.type);
+    smipc_services.describe(&inout, call->receive.base, call->send.count, call->send.type);
+    return smipc_reduce_local(&arithmetic, &in, &inout, status) ? SMIPC_DONE : SMIPC_UNSUITABLE;
+}
+
+static int run_staged(struct smipc_coll_call *call, smipc_outcome_t outcome)
+{
+    struct smipc_staging *staging = NULL;
+    bool is_staged = false;
+    const bool communicates = smipc_coll_stage(call, &staging, &is_staged);
+    int error = smipc_staging_copy(staging, SMIPC_BEFORE);
+
+    if (is_staged) {
+        smipc_coll_count_staged(call, outcome);
+    }
+    /* MPI_Reduce_local has nobody waiting, and can return its error. */
+    if (communicates && MPI_SUCCESS != error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
         smipc_staging_abandon_job();
     }
-    return MPI_SUCCESS == error;
+    if (communicates && MPI_SUCCESS == error) {
+        error = smipc_coll_run_beneath(call, NULL);
+    }
+    return smipc_staging_conclude(staging, error);
 }
 
 static int run_blocking(struct smipc_coll_call *call)
 {
-    const bool is_on_device = smipc_coll_needs_rewrite(call);
-    int error = MPI_SUCCESS;
-    if (smipc_coll_try_direct(call, is_on_device, &error)) {
+    smipc_status_t status = SMIPC_OK;
+    const smipc_outcome_t outcome = SMIPC_COLL_REDUCE_LOCAL == call->kind
+                                        ? try_reduce_local(call, &status)
+                                        : try_team(call, &status);
+
+    if (SMIPC_DONE == outcome) {
+        return smipc_services.error_code(status);
+    }
+
+    const int error =
+        smipc_coll_has_exchange_form(call) ? compare_large_size(call->module) : MPI_SUCCESS;
+
+    if (MPI_SUCCESS != error) {
         return error;
     }
     if (smipc_coll_is_exchange(call)) {
         return smipc_coll_exchange(call);
     }
-    if (!is_on_device) {
-        return smipc_coll_run_beneath(call, NULL);
-    }
-
-    struct smipc_staging *staging = create_staging(call);
-    const bool communicates = smipc_coll_rewrite(call, staging);
-    error = smipc_staging_copy(staging, SMIPC_BEFORE);
-    if (communicates && may_proceed(call, error)) {
-        error = smipc_coll_run_beneath(call, NULL);
-    }
-    return smipc_staging_conclude(staging, error);
+    return smipc_coll_needs_rewrite(call) ? run_staged(call, outcome)
+                                          : smipc_coll_run_beneath(call, NULL);
 }
 
 int smipc_coll_run_blocking(struct smipc_coll_call *call)
 {
     smipc_wait_begin();
     return smipc_wait_end(run_blocking(call));
-}
-
-static int start_operation(struct smipc_coll_call *call, struct smipc_staging *staging,
-                           ompi_request_t **operation)
-{
-    const bool communicates = smipc_coll_rewrite(call, staging);
-    const bool persistent = SMIPC_COLL_PERSISTENT == call->form;
-    const int error = persistent ? staging->error : smipc_staging_copy(staging, SMIPC_BEFORE);
-    if (communicates && may_proceed(call, error)) {
-        return smipc_coll_run_beneath(call, operation);
-    }
-    if (MPI_SUCCESS != error) {
-        return error;
-    }
-    *operation = &ompi_request_empty;
-    return persistent ? ompi_request_persistent_noop_create(operation) : MPI_SUCCESS;
-}
-
-int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request)
-{
-    if (!smipc_coll_needs_rewrite(call)) {
-        return smipc_coll_run_beneath(call, request);
-    }
-
-    ompi_communicator_t *comm = call->module->comm;
-    struct smipc_staging *staging = create_staging(call);
-    ompi_request_t *operation = NULL;
-    const int error = start_operation(call, staging, &operation);
-    if (MPI_SUCCESS != error) {
-        return smipc_staging_conclude(staging, error);
-    }
-    *request = smipc_staging_to_request(staging, operation, OMPI_REQUEST_COLL,
-                                        (ompi_mpi_object_t){.comm = comm});
-    return MPI_SUCCESS;
 }

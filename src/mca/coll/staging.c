@@ -58,6 +58,7 @@ struct smipc_staging *smipc_staging_create(ompi_communicator_t *comm)
     if (NULL != staging) {
         *staging = (struct smipc_staging){
             .comm = OMPI_COMM_IS_INTER(comm) ? comm->c_local_comm : comm,
+            .operation = MPI_REQUEST_NULL,
         };
         smipc_staging_retain(staging, (opal_object_t *)comm);
     }
@@ -66,6 +67,9 @@ struct smipc_staging *smipc_staging_create(ompi_communicator_t *comm)
 
 void smipc_staging_destroy(struct smipc_staging *staging)
 {
+    if (MPI_REQUEST_NULL != staging->operation) {
+        ompi_request_free(&staging->operation);
+    }
     while (NULL != staging->items) {
         struct smipc_staging_item *item = staging->items;
         staging->items = item->next;

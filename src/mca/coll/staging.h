@@ -8,9 +8,7 @@
 #ifndef SMIPC_MCA_COLL_STAGING_H
 #define SMIPC_MCA_COLL_STAGING_H
 
-#include "ompi_config.h"
-
-#include "ompi/mca/coll/base/coll_base_util.h"
+#include "mca/coll/polled.h"
 
 #include "device/memory.h"
 #include "engine/progress.h"
@@ -27,25 +25,15 @@ enum smipc_phase {
     SMIPC_PHASES
 };
 
-enum smipc_staging_state {
-    SMIPC_STAGING_IDLE,
-    SMIPC_STAGING_OPERATING,
-    SMIPC_STAGING_COPYING
-};
-
 struct smipc_staging {
-    /* The staging doubles as the request of a non-blocking or persistent operation. Open MPI's
-     * bindings cast every collective request to this type. */
-    ompi_coll_base_nbc_request_t request;
+    struct smipc_polled polled; /* for smipc_staging_to_request() */
     ompi_communicator_t *comm;
     int error;
     struct smipc_staging_item *items;
     struct smipc_staging_copy *copies[SMIPC_PHASES];
     struct smipc_staging_conversion *conversions;
-    ompi_request_t *operation;
-    enum smipc_staging_state state;
-    bool abandoned;
-    struct smipc_staging *next_active;
+    ompi_request_t *operation; /* of a call that does not block; freed with the staging */
+    bool is_copying_back;
 };
 
 static inline ptrdiff_t smipc_type_extent(const ompi_datatype_t *type)
@@ -113,11 +101,11 @@ int smipc_staging_finish(struct smipc_staging *staging, enum smipc_phase phase);
 /* Ends a blocking operation: copies its result unless `error` is set, and destroys the staging. */
 int smipc_staging_conclude(struct smipc_staging *staging, int error);
 
-/*
- * Turns the staging into a request that completes when `operation` and then the SMIPC_AFTER copies
- * have, and that destroys it when freed. A persistent one makes the SMIPC_BEFORE copies at every
- * start; otherwise the caller has made them. Errors go to the handler of `owner`.
- */
+/* Once `operation` has been started, or there is an error: true when that and then the SMIPC_AFTER
+ * copies are over. Does not block. */
+bool smipc_staging_advance(struct smipc_staging *staging, ompi_status_public_t *status);
+/* Turns the staging into a request that does so, and that destroys it when freed. Errors go to the
+ * handler of `owner`. */
 ompi_request_t *smipc_staging_to_request(struct smipc_staging *staging, ompi_request_t *operation,
                                          ompi_request_type_t type, ompi_mpi_object_t owner);
 
