@@ -15,7 +15,7 @@ from runner.case import Settings, Word
 
 ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4", "--compute", "0.0005"]
 SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "subarray", "touched",
-         "allreduce", "alltoall"]
+         "allreduce", "iallreduce", "allreduce-init", "alltoall"]
 OVERLAPS = ["exchange-busy", "exchange-full", "step-busy", "step-full"]
 BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
@@ -100,6 +100,12 @@ def odd_ranks(context: Context) -> None:
         results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS, "barrier"],
                         ranks)
         expect(column(results, "verified"), [True] * 6)
+
+
+def large_sums(context: Context) -> None:
+    """The addends repeat after 1 MiB less 20 bytes."""
+    results = bench(context, [*ONCE, "allreduce=1048556,1048560,3M"], 3)
+    expect(column(results, "verified"), [True] * 3)
 
 
 def figures(context: Context) -> None:
@@ -246,6 +252,7 @@ CASES = [
     Case("bench-thread-levels", function=thread_levels),
     Case("bench-timed-parts", function=timed_parts),
     Case("bench-odd-ranks", function=odd_ranks),
+    Case("bench-large-sums", function=large_sums),
     Case("bench-figures", function=figures),
     *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
       for tamper, tests in {"flip": [*SIZED, *STENCILS, *BUSY, "barrier-buffers/2"],

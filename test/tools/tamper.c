@@ -20,6 +20,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#if OMPI_MAJOR_VERSION >= 5
+#define ALLREDUCE_INIT(prefix) prefix##_Allreduce_init
+#else
+#include <mpi-ext.h>
+#define ALLREDUCE_INIT(prefix) prefix##X_Allreduce_init
+#endif
+
 enum {
     MAX_PENDING = 256,
     SCRATCH_SIZE = 1 << 20
@@ -118,6 +125,40 @@ int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype da
     /* The benchmark's own bookkeeping is in place. */
     void *target = sendbuf == MPI_IN_PLACE ? recvbuf : intercept(recvbuf, count, datatype);
     return strike(PMPI_Allreduce(sendbuf, target, count, datatype, op, comm));
+}
+
+int MPI_Iallreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                   MPI_Comm comm, MPI_Request *request)
+{
+    return PMPI_Iallreduce(sendbuf, intercept(recvbuf, count, datatype), count, datatype, op, comm,
+                           request);
+}
+
+/* The benchmark has one persistent request at a time. */
+static struct {
+    void *buffer;
+    int count;
+    MPI_Datatype datatype;
+} persistent;
+
+int ALLREDUCE_INIT(MPI)(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype,
+                        MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request)
+{
+    persistent.buffer = recvbuf;
+    persistent.count = count;
+    persistent.datatype = datatype;
+    return ALLREDUCE_INIT(PMPI)(sendbuf, recvbuf, count, datatype, op, comm, info, request);
+}
+
+int MPI_Start(MPI_Request *request)
+{
+    void *target = intercept(persistent.buffer, persistent.count, persistent.datatype);
+    return target == persistent.buffer ? PMPI_Start(request) : MPI_SUCCESS;
+}
+
+int MPI_Wait(MPI_Request *request, MPI_Status *status)
+{
+    return strike(PMPI_Wait(request, status));
 }
 
 int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,

@@ -1,9 +1,22 @@
 /* The collective tests, on all ranks. */
 #include "config.h"
 
+#include "tools/bench/fail.h"
 #include "tools/bench/payload.h"
 
+#include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* The addends repeat after so many, which keeps large sizes quick to set up. It is a prime, so
+ * that no slice or fragment that is put in another's place lands on its own values. */
+enum {
+    ADDEND_PERIOD = 262139,
+    PERIOD_BYTES = ADDEND_PERIOD * sizeof(float)
+};
+
+typedef int allreduce_init_fn(const void *send, void *receive, int count, MPI_Datatype datatype,
+                              MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request);
 
 /* Small whole numbers: their sum is exact in a float, in whatever order it is taken. */
 static float addend(int rank, size_t index)
@@ -11,34 +24,35 @@ static float addend(int rank, size_t index)
     return (float)(smipc_payload_word(rank, 0, index) % 127 + 1);
 }
 
-static void sum_of_ranks(const struct smipc_trial *trial, int first, int end, unsigned char *image)
+static size_t smaller(size_t a, size_t b)
 {
-    memset(image, SMIPC_ERASED, trial->slots.pitch);
-    for (size_t i = 0; i < (size_t)trial->count; i++) {
-        float sum = 0;
+    return a < b ? a : b;
+}
+
+/* One period of the sum over those ranks, for the caller to free. */
+static float *sum_of_ranks(const struct smipc_trial *trial, int first, int end)
+{
+    const size_t count = smaller((size_t)trial->count, ADDEND_PERIOD);
+    float *sums = smipc_resize(NULL, count, sizeof(*sums));
+    for (size_t i = 0; i < count; i++) {
+        sums[i] = 0;
         for (int rank = first; rank < end; rank++) {
-            sum += addend(rank, i);
+            sums[i] += addend(rank, i);
         }
-        memcpy(image + i * sizeof(sum), &sum, sizeof(sum));
     }
-}
-
-static void own_addends(const struct smipc_trial *trial, size_t slot, unsigned char *image)
-{
-    (void)slot;
-    sum_of_ranks(trial, trial->rank, trial->rank + 1, image);
-}
-
-static void all_addends(const struct smipc_trial *trial, size_t slot, unsigned char *image)
-{
-    (void)slot;
-    sum_of_ranks(trial, 0, trial->ranks, image);
+    return sums;
 }
 
 static void open_allreduce(struct smipc_trial *trial)
 {
-    trial->count = (int)(trial->point->bytes / sizeof(float));
-    smipc_payload_open_send(trial, own_addends);
+    const size_t bytes = trial->point->bytes;
+    trial->count = (int)(bytes / sizeof(float));
+    trial->send = smipc_buffer_allocate(trial->memory, trial->slots.pitch);
+    float *addends = sum_of_ranks(trial, trial->rank, trial->rank + 1);
+    for (size_t at = 0; at < bytes; at += PERIOD_BYTES) {
+        smipc_buffer_write(&trial->send, at, addends, smaller(bytes - at, PERIOD_BYTES));
+    }
+    free(addends);
     smipc_payload_open_receive(trial);
 }
 
@@ -48,9 +62,59 @@ static void allreduce(struct smipc_trial *trial)
                   MPI_COMM_WORLD);
 }
 
+static void iallreduce(struct smipc_trial *trial)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(trial->send.data, trial->receive.data, trial->count, MPI_FLOAT, MPI_SUM,
+                   MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* One binary runs on Open MPI 4.1 and 5.0, and each has only one of the two names. */
+static allreduce_init_fn *find_allreduce_init(void)
+{
+    void *call = dlsym(RTLD_DEFAULT, "MPI_Allreduce_init");
+    call = call != NULL ? call : dlsym(RTLD_DEFAULT, "MPIX_Allreduce_init");
+    if (call == NULL) {
+        smipc_fail("this MPI library has no persistent collectives; leave out allreduce-init");
+    }
+    return (allreduce_init_fn *)call;
+}
+
+static void open_persistent(struct smipc_trial *trial)
+{
+    open_allreduce(trial);
+    find_allreduce_init()(trial->send.data, trial->receive.data, trial->count, MPI_FLOAT, MPI_SUM,
+                          MPI_COMM_WORLD, MPI_INFO_NULL, &trial->persistent);
+}
+
+static void start_persistent(struct smipc_trial *trial)
+{
+    MPI_Start(&trial->persistent);
+    MPI_Wait(&trial->persistent, MPI_STATUS_IGNORE);
+}
+
+static void close_persistent(struct smipc_trial *trial)
+{
+    MPI_Request_free(&trial->persistent);
+}
+
 static bool verify_allreduce(const struct smipc_trial *trial)
 {
-    return smipc_payload_check(trial, all_addends);
+    const size_t bytes = trial->point->bytes;
+    float *sums = sum_of_ranks(trial, 0, trial->ranks);
+    bool right = true;
+    for (size_t at = 0; right && at < bytes; at += PERIOD_BYTES) {
+        right = smipc_payload_holds(trial, &trial->receive, at, sums,
+                                    smaller(bytes - at, PERIOD_BYTES));
+    }
+    free(sums);
+
+    const size_t guard_size = trial->slots.pitch - bytes;
+    void *guard = memset(smipc_resize(NULL, guard_size, 1), SMIPC_ERASED, guard_size);
+    right = right && smipc_payload_holds(trial, &trial->receive, bytes, guard, guard_size);
+    free(guard);
+    return right;
 }
 
 static void open_alltoall(struct smipc_trial *trial)
@@ -90,15 +154,30 @@ const struct smipc_test smipc_test_barrier = {
     .iterate = barrier,
 };
 
+#define ALLREDUCE_TEST                                                                             \
+    .default_sizes = "8-16M", .element_size = sizeof(float), .erase = smipc_payload_erase,         \
+    .verify = verify_allreduce
+
 const struct smipc_test smipc_test_allreduce = {
-    .name = "allreduce",
-    .summary = "MPI_Allreduce, a sum of floats",
-    .default_sizes = "8-16M",
-    .element_size = sizeof(float),
+    ALLREDUCE_TEST,         .name = "allreduce",  .summary = "MPI_Allreduce, a sum of floats",
+    .open = open_allreduce, .iterate = allreduce,
+};
+
+const struct smipc_test smipc_test_iallreduce = {
+    ALLREDUCE_TEST,
+    .name = "iallreduce",
+    .summary = "the same by MPI_Iallreduce and MPI_Wait",
     .open = open_allreduce,
-    .iterate = allreduce,
-    .erase = smipc_payload_erase,
-    .verify = verify_allreduce,
+    .iterate = iallreduce,
+};
+
+const struct smipc_test smipc_test_allreduce_init = {
+    ALLREDUCE_TEST,
+    .name = "allreduce-init",
+    .summary = "the same by MPI_Start of a persistent request",
+    .open = open_persistent,
+    .iterate = start_persistent,
+    .close = close_persistent,
 };
 
 const struct smipc_test smipc_test_alltoall = {

@@ -191,6 +191,9 @@ static struct smipc_result run(const struct smipc_test *test, const struct smipc
     int right = test->verify == NULL || test->verify(&trial);
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     result.verified = right != 0;
+    if (test->close != NULL) {
+        test->close(&trial);
+    }
     close_trial(&trial);
     return result;
 }

@@ -81,22 +81,29 @@ bool smipc_payload_compare(const struct smipc_trial *trial, const void *actual,
     return false;
 }
 
+bool smipc_payload_holds(const struct smipc_trial *trial, const struct smipc_buffer *buffer,
+                         size_t offset, const void *expected, size_t size)
+{
+    void *actual = smipc_resize(NULL, size, 1);
+    smipc_buffer_read(buffer, offset, actual, size);
+    const bool right = smipc_payload_compare(trial, actual, expected, size, offset);
+    free(actual);
+    return right;
+}
+
 bool smipc_payload_check(const struct smipc_trial *trial, smipc_image_fn *make_image)
 {
     if (trial->receive.data == NULL) {
         return true;
     }
     const size_t pitch = trial->slots.pitch;
-    unsigned char *actual = smipc_resize(NULL, pitch, 1);
     unsigned char *expected = smipc_resize(NULL, pitch, 1);
     bool right = true;
     for (size_t slot = 0; right && slot < trial->slots.count; slot++) {
         make_image(trial, slot, expected);
-        smipc_buffer_read(&trial->receive, slot * pitch, actual, pitch);
-        right = smipc_payload_compare(trial, actual, expected, pitch, slot * pitch);
+        right = smipc_payload_holds(trial, &trial->receive, slot * pitch, expected, pitch);
     }
     free(expected);
-    free(actual);
     return right;
 }
 

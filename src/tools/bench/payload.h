@@ -30,6 +30,10 @@ bool smipc_payload_check(const struct smipc_trial *trial, smipc_image_fn *make_i
 bool smipc_payload_compare(const struct smipc_trial *trial, const void *actual,
                            const void *expected, size_t size, size_t base);
 
+/* The same for a part of a buffer. */
+bool smipc_payload_holds(const struct smipc_trial *trial, const struct smipc_buffer *buffer,
+                         size_t offset, const void *expected, size_t size);
+
 /* What a rank sends from a slot, and what the slot that receives it must then hold. */
 void smipc_payload_sent(const struct smipc_trial *trial, size_t slot, unsigned char *image);
 void smipc_payload_delivered(const struct smipc_trial *trial, int source, size_t source_slot,

@@ -29,6 +29,8 @@ const struct smipc_test *const smipc_tests[] = {
     &smipc_test_poll,
     &smipc_test_barrier,
     &smipc_test_allreduce,
+    &smipc_test_iallreduce,
+    &smipc_test_allreduce_init,
     &smipc_test_alltoall,
     &smipc_test_stencil_rows,
     &smipc_test_stencil_columns,

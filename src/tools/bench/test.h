@@ -40,6 +40,7 @@ struct smipc_trial {
     MPI_Datatype datatype;
     MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
     MPI_Request *requests;
+    MPI_Request persistent;
     void *mapping;
     struct smipc_buffer *buffers; /* as many as the point has */
     size_t first_slot;            /* added to a slot's number, to give it other content */
@@ -69,6 +70,7 @@ struct smipc_test {
     void (*erase)(const struct smipc_trial *trial);
     /* NULL if no data moves. */
     bool (*verify)(const struct smipc_trial *trial);
+    void (*close)(struct smipc_trial *trial); /* optional; the buffers are still there */
 };
 
 extern const struct smipc_test smipc_test_latency;
@@ -79,6 +81,8 @@ extern const struct smipc_test smipc_test_vector;
 extern const struct smipc_test smipc_test_indexed;
 extern const struct smipc_test smipc_test_ipc_copy;
 extern const struct smipc_test smipc_test_allreduce;
+extern const struct smipc_test smipc_test_iallreduce;
+extern const struct smipc_test smipc_test_allreduce_init;
 extern const struct smipc_test smipc_test_alltoall;
 extern const struct smipc_test smipc_test_stencil_rows;
 extern const struct smipc_test smipc_test_stencil_columns;
