@@ -44,6 +44,7 @@ subsets:
   by default  {listed(DEFAULT_SUBSETS)}
   on request  {listed(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
   mps         all that start with mps-, which run under a private MPS daemon
+  collectives allreduce, iallreduce and alltoall; mps-collectives is the first two under MPS
   no-mps      all the others that need a GPU
   no-gpu      all on host memory, but for ucx-lane
   In own-gpu each rank sees only its own GPU. A host with one GPU skips it.
@@ -54,7 +55,8 @@ transports:
   ob1         pml/ob1 of --peers, with btl/sm, and btl/smcuda for GPU memory
   stock       pml/ob1 of the Open MPI that smipc was built for
   mvapich     MVAPICH of --mvapich, with the program of --mvapich-bench
-  ucc         coll/ucc over pml/ucx of --peers, for GPU collectives only
+  ucc         coll/ucc over pml/ucx of --peers, for GPU collectives only; above 256 KiB,
+              the only peer of a device allreduce
   smipc-ucx, stock-ucx   the two sides of the subset ucx-lane
 
 examples:

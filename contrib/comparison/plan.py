@@ -9,6 +9,7 @@ K = 1 << 10
 M = 1 << 20
 SWEEP = (8, 64, 512, 4 * K, 16 * K, 64 * K, 256 * K, M, 4 * M, 16 * M)
 MPS_SWEEP = (8, 512, 4 * K, 64 * K, M, 16 * M)
+SUMS = (8, 4 * K, 256 * K, 4 * M, 16 * M, 256 * M)
 PEERS = ("ucx", "ob1", "stock", "mvapich")
 COLLECTIVE_PEERS = (*PEERS, "ucc")
 LEVEL = 1 / 1.1  # with a peer, given the noise between launches
@@ -32,14 +33,16 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """peer: at least `bound` times as fast as the fastest peer. baseline: at most `bound` times
-    the test's own baseline. excess: at most `bound` microseconds over it. time: at most `bound`
-    microseconds. device: at least `bound` times as fast as with cudaMalloc memory."""
+    """peer: at least `bound` times as fast as the peer named, or else the fastest. baseline: at
+    most `bound` times the test's own baseline. excess: at most `bound` microseconds over it. time:
+    at most `bound` microseconds. device: at least `bound` times as fast as with cudaMalloc memory.
+    blocking: at most `bound` times as long as the work's blocking test."""
 
     bound: float
     smallest: int = 0
     largest: int = 1024 * M
-    against: Literal["peer", "baseline", "excess", "time", "device"] = "peer"
+    against: Literal["peer", "baseline", "excess", "time", "device", "blocking"] = "peer"
+    peer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Work:
     buffers: int | None = None
     # What its launch needs: a thread level, or one visible GPU for each rank.
     setting: Literal["", "funneled", "multiple", "own-gpu"] = ""
+    blocking: str | None = None  # the test that does the same by blocking calls
 
     @property
     def mps(self) -> bool:
@@ -67,6 +71,17 @@ class Work:
 
     def point(self, size: int) -> Point:
         return Point(self.test, self.memory, size, self.buffers)
+
+    def sizes_for(self, transport: str) -> tuple[int, ...]:
+        """Without UCC, the peers take up to a second for one large sum of device data."""
+        slow = self.gpu and self.test == "allreduce" and transport in PEERS
+        return tuple(size for size in self.sizes if not slow or size <= 256 * K)
+
+    def reference(self, target: Target) -> Work | None:
+        """The other work of the subject's that a target refers to."""
+        if target.against == "blocking" and self.blocking:
+            return replace(self, test=self.blocking)
+        return replace(self, memory="device") if target.against == "device" else None
 
     def target(self, size: int) -> Target | None:
         return next((t for t in self.targets if t.smallest <= size <= t.largest), None)
@@ -92,6 +107,23 @@ def under_mps(work: Work) -> Work:
     return replace(work, subset=f"mps-{work.subset}", title=f"{work.title}, MPS")
 
 
+def ahead_of_ucc(bound: float) -> tuple[Target, ...]:
+    return Target(bound, largest=16 * M, peer="ucc"), Target(1, peer="ucc")
+
+
+def allreduce(memory: str, sizes: tuple[int, ...], targets: tuple[Target, ...]) -> Work:
+    return Work("allreduce", f"Allreduce, {SUMMED[memory]}, 4 ranks", "allreduce", memory, sizes,
+                targets, ranks=4, peers=("ucc",))
+
+
+def started_allreduce(test: str, memory: str, sizes: tuple[int, ...]) -> Work:
+    """The peers crash on device memory in these calls, but for UCC's MPI_Iallreduce."""
+    name = "Iallreduce" if test == "iallreduce" else "Persistent allreduce"
+    return Work("iallreduce", f"{name}, {SUMMED[memory]}, 4 ranks", test, memory, sizes,
+                (Target(1.3, against="blocking"),), ranks=4, blocking="allreduce",
+                peers=("ucc",) if (test, memory) == ("iallreduce", "device") else ())
+
+
 def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
     peers = COLLECTIVE_PEERS if test == "allreduce" else PEERS
     return Work("own-gpu", f"{title}, one visible GPU", test, "device", sizes, (Target(1),),
@@ -101,6 +133,8 @@ def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
 OVERLAPPED = (8 * K, 1600 * K, 16 * M)
 EXPORTABLE = {"vmm-fd": "Exportable VMM", "vmm-split": "VMM in 20 MiB mappings",
               "pool-fd": "Exportable pool"}
+SUMMED = {"device": "cudaMalloc", "vmm-fd": "exportable VMM", "pool": "default pool",
+          "vmm": "plain VMM"}
 
 # What a production job does, measured both with MPS and without.
 PRODUCTION = (
@@ -152,10 +186,12 @@ WORKS = (
     stencil("stencil", "columns", 2, 1.15),
     stencil("stencil", "rows", 4, 1.3),
     stencil("stencil", "columns", 4, 1.3),
-    Work("collectives", "Device allreduce, 4 ranks", "allreduce", "device",
+    Work("allreduce", "Device allreduce, 4 ranks", "allreduce", "device",
          (8, 4 * K, 256 * K, 16 * M), (Target(5, largest=8), Target(100, 16 * M)), ranks=4,
          peers=COLLECTIVE_PEERS),
-    Work("collectives", "Device alltoall, 4 ranks", "alltoall", "device", (8, 4 * K, 64 * K, M),
+    allreduce("pool", (8, 16 * M), (Target(1, peer="ucc"),)),
+    started_allreduce("iallreduce", "device", (8, 16 * M)),
+    Work("alltoall", "Device alltoall, 4 ranks", "alltoall", "device", (8, 4 * K, 64 * K, M),
          (Target(8),), ranks=4, peers=COLLECTIVE_PEERS),
     Work("host", "Host latency", "latency", "host", (8, 64, 512, 4 * K, 64 * K, M),
          (Target(1, largest=4 * K),)),
@@ -189,8 +225,11 @@ WORKS = (
              (Target(15, largest=64 * K), Target(6, M, M))),
         *(replace(stencil("stencil", halo, 2), targets=(Target(10, against="excess"),))
           for halo in ("rows", "columns")),
-        Work("collectives", "Device allreduce, 4 ranks", "allreduce", "device",
-             (8, 4 * K, 256 * K, 16 * M), (Target(1),), ranks=4, peers=COLLECTIVE_PEERS),
+        Work("allreduce", "Device allreduce, 4 ranks", "allreduce", "device", SUMS,
+             ahead_of_ucc(3), ranks=4, peers=COLLECTIVE_PEERS),
+        *(allreduce(memory, SUMS, ahead_of_ucc(2)) for memory in SUMMED if memory != "device"),
+        *(started_allreduce(test, memory, SUMS)
+          for test in ("iallreduce", "allreduce-init") for memory in SUMMED),
         *PRODUCTION,
     )),
 )
@@ -198,6 +237,8 @@ WORKS = (
 SUBSETS = tuple(dict.fromkeys(work.subset for work in WORKS))
 # Names that stand for several subsets.
 FAMILIES = {
+    "collectives": {"allreduce", "iallreduce", "alltoall"},
+    "mps-collectives": {"mps-allreduce", "mps-iallreduce"},
     "mps": {work.subset for work in WORKS if work.mps},
     "no-mps": {work.subset for work in WORKS if work.gpu and not work.mps},
     "no-gpu": {work.subset for work in WORKS if not work.gpu} - {"ucx-lane"},

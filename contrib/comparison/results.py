@@ -94,10 +94,11 @@ class Results:
         outcome = self.outcome(work, size, transport)
         return outcome if isinstance(outcome, Figure) else None
 
-    def advantage(self, work: Work, size: int) -> float | None:
-        """How many times as fast smipc is as the fastest of the peers that gave a figure."""
+    def advantage(self, work: Work, size: int, only: str | None = None) -> float | None:
+        """How many times as fast smipc is as one peer, or as the fastest that gave a figure."""
         own = self.figure(work, size, work.subject)
-        peers = [f.value for peer in work.peers if (f := self.figure(work, size, peer))]
+        peers = [f.value for peer in ([only] if only else work.peers)
+                 if (f := self.figure(work, size, peer))]
         if own is None or not peers:
             return None
         return min(peers) / own.value if own.unit == "us" else own.value / max(peers)

@@ -109,10 +109,8 @@ def points_of(work: Work, name: str) -> list[Point]:
     """Those that a transport measures for a work, with any that its targets refer to."""
     if name not in (work.subject, *work.peers):
         return []
-    points = [work.point(size) for size in work.sizes]
-    if name == work.subject and any(target.against == "device" for target in work.targets):
-        points = [*(point._replace(memory="device") for point in points), *points]
-    return points
+    references = filter(None, map(work.reference, work.targets)) if name == work.subject else ()
+    return [each.point(size) for each in (*references, work) for size in work.sizes_for(name)]
 
 
 @dataclass

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import replace
 
 from .plan import COLLECTIVE_PEERS, WORKS, Target, Work
 from .results import Figure, Results
@@ -63,21 +62,23 @@ def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str,
             return words, "no figure"
         shown = f": {own.value - floor:+,.1f} µs" if floor else ""
         return words, ("met" if own.value - floor <= target.bound else "MISSED") + shown
+    at_most = target.against in ("baseline", "blocking")
     if target.against == "peer":
-        words, ratio = f"≥ {bound}x", results.advantage(work, size)
+        words = f"≥ {bound}x {LABELS[target.peer]}" if target.peer else f"≥ {bound}x"
+        ratio = results.advantage(work, size, target.peer)
     elif target.against == "baseline":
         words = f"≤ {bound}x {'no exchange' if 'stencil' in work.test else 'contiguous'}"
         ratio = own.value / own.baseline if own and own.baseline else None
     else:
-        device = results.figure(replace(work, memory="device"), size, work.subject)
-        words = f"≥ {bound}x cudaMalloc"
-        ratio = own.value / device.value if own and device else None
-        if ratio and own.unit == "us":
+        other = results.figure(work.reference(target), size, work.subject)
+        words = f"≤ {bound}x blocking" if at_most else f"≥ {bound}x cudaMalloc"
+        ratio = own.value / other.value if own and other else None
+        if ratio and own.unit == "us" and not at_most:
             ratio = 1 / ratio
     if ratio is None:
         return words, "no figure"
-    met = ratio <= target.bound if target.against == "baseline" else ratio >= target.bound
-    shown = "" if target.against == "peer" else f": {number(ratio)}x"
+    met = ratio <= target.bound if at_most else ratio >= target.bound
+    shown = "" if target.against == "peer" and not target.peer else f": {number(ratio)}x"
     return words, ("met" if met else "MISSED") + shown
 
 

@@ -178,6 +178,39 @@ def more_peers(context: Context) -> None:
     expect(rows["Device allreduce, 4 ranks", "8 B"]["UCC"], "100 µs")
 
 
+def sums(context: Context) -> None:
+    """Large sums go to UCC alone, and each target is judged by the figure that it names."""
+    prefix = stand_ins(context)
+    (prefix / "lib/ucc").mkdir(parents=True)
+    (prefix / "lib/ucc/libucc_tl_cuda.so").touch()
+    environment = {"PATH": prefix / "bin", "PYTHONPATH": no_matplotlib(context)}
+    context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--only=mps-collectives",
+                        "--transports=smipc,ucx,ucc"), env=environment)
+    expect({launch["transport"]: (len(launch["results"]),
+                                  max(record["bytes"] for record in launch["results"]))
+            for launch in launches(context)},
+           {"smipc": (72, 256 << 20), "ucx": (3, 256 << 10), "ucc": (30, 256 << 20)})
+
+    raw = json.loads((context.tmp / "out/results.json").read_text())
+    times = {("ucc", "allreduce"): 250, ("ucx", "allreduce"): 50, ("smipc", "iallreduce"): 120,
+             ("smipc", "allreduce-init"): 140}
+    for launch in raw["launches"]:
+        for record in launch["results"]:
+            record["median"] = times.get((launch["transport"], record["test"]), 100)
+    (context.tmp / "raw.json").write_text(json.dumps(raw))
+    context.run(compare(context, "--redraw", "raw.json"), env=environment, status=2)
+    rows = table(context)
+    wanted = {
+        ("Device allreduce", "8 B"): ["0.500x", "≥ 3x UCC", "MISSED: 2.50x"],
+        ("Device allreduce", "256 MiB"): ["2.50x", "≥ 1x UCC", "met: 2.50x"],
+        ("Allreduce, default pool", "16 MiB"): ["2.50x", "≥ 2x UCC", "met: 2.50x"],
+        ("Iallreduce, plain VMM", "8 B"): ["", "≤ 1.3x blocking", "met: 1.20x"],
+        ("Persistent allreduce, cudaMalloc", "8 B"): ["", "≤ 1.3x blocking", "MISSED: 1.40x"],
+    }
+    for (title, size), cells in wanted.items():
+        expect(list(rows[f"{title}, 4 ranks, MPS", size].values())[-3:], cells)
+
+
 def own_gpu(context: Context) -> None:
     prefix = stand_ins(context, gpus=2)
     context.run(compare(context, "--prefix", prefix, "--only=own-gpu", "--transports=ucx"),
@@ -379,6 +412,22 @@ def gpu_check_mps(context: Context) -> None:
     expect((context.tmp / "mps-requests").read_text().splitlines(), ["-d", "quit -t 5"] * 2)
 
 
+def gpu_check_train(context: Context) -> None:
+    """Each allocator gets a launch, whatever the caller's environment chooses."""
+    launcher = context.tmp / "work/build/stage/bin/smipc-run"
+    launcher.parent.mkdir(parents=True)
+    launcher.write_text('#!/bin/sh\nranks=$3\nshift 3\nRANKS=$ranks exec "$@"\n')
+    python = context.tmp / "python"
+    python.write_text('#!/bin/sh\necho "ran $RANKS [$PYTORCH_CUDA_ALLOC_CONF] ${1##*/} $2"\n')
+    for script in (launcher, python):
+        script.chmod(0o755)
+    result = context.run([context.source / "contrib/gpu-check", ".", "train:--steps=9"],
+                         env={"WORK": context.tmp / "work", "PYTHON": python, "RANKS": None,
+                              "PYTORCH_CUDA_ALLOC_CONF": "the caller's"})
+    expect(re.findall(r"^ran 4 \[(.*)\] train.py --steps=9$", result.output, re.MULTILINE),
+           ["", "expandable_segments:True", "backend:cudaMallocAsync"])
+
+
 def bad_arguments(context: Context) -> None:
     prefix = stand_ins(context)
     (context.tmp / "other.json").write_text("[]")
@@ -403,9 +452,11 @@ CASES = [
     Case("compare-failing-peers", function=failing_peers),
     Case("compare-hanging-peer", function=hanging_peer),
     Case("compare-more-peers", function=more_peers),
+    Case("compare-sums", function=sums),
     Case("compare-own-gpu", function=own_gpu),
     Case("compare-mps-leads", function=mps_leads),
     Case("gpu-check-mps", function=gpu_check_mps),
+    Case("gpu-check-train", function=gpu_check_train),
     Case("compare-binding", function=binding),
     Case("compare-mps-daemon", function=mps_daemon),
     Case("compare-ratios", function=ratios),
