@@ -1,5 +1,8 @@
 /* How kernels combine the elements of each type. number<T>::load gives the value to compute with,
- * operation<op>::combine the next total, and number<T>::store the element for it. */
+ * combine() the next totals, and number<T>::store the element for one.
+ *
+ * Only the type is a template argument. A branch on the operator costs nothing beside the loads,
+ * and a loop for each pair would take minutes to compile. */
 #ifndef SMIPC_DEVICE_COMBINE_CUH
 #define SMIPC_DEVICE_COMBINE_CUH
 
@@ -89,91 +92,90 @@ template <typename Value, typename Index> struct number<packed_pair<Value, Index
     }
 };
 
-template <smipc_operator_t op> struct operation;
+template <typename T> constexpr bool is_pair = false;
+template <typename Value, typename Index> constexpr bool is_pair<packed_pair<Value, Index>> = true;
+template <typename T> constexpr bool is_complex = false;
+template <typename Real> constexpr bool is_complex<complex<Real>> = true;
 
-#define OPERATION(name, expression)                                                                \
-    template <> struct operation<SMIPC_##name> {                                                   \
-        template <typename T> static __device__ T combine(T a, T b)                                \
-        {                                                                                          \
-            using Wide [[maybe_unused]] =                                                          \
-                std::conditional_t<sizeof(T) < sizeof(uint32_t), uint32_t, T>;                     \
-            return (T)(expression);                                                                \
+#define NUMBER_CASE(name, expression)                                                              \
+    case SMIPC_##name:                                                                             \
+        for (uint32_t i = 0; i < count; i++) {                                                     \
+            const Value a = totals[i];                                                             \
+            const Value b = next[i];                                                               \
+            totals[i] = (Value)(expression);                                                       \
         }                                                                                          \
-    };
-SMIPC_OPERATORS(OPERATION)
+        break;
 
-#define PAIR_OPERATION(name, expression)                                                           \
-    template <> struct operation<SMIPC_##name> {                                                   \
-        template <typename T> static __device__ T combine(T kept, T next)                          \
-        {                                                                                          \
-            const auto a = next.number;                                                            \
-            const auto b = kept.number;                                                            \
-            return (expression) || (a == b && next.index < kept.index) ? next : kept;              \
+#define PAIR_CASE(name, expression)                                                                \
+    case SMIPC_##name:                                                                             \
+        for (uint32_t i = 0; i < count; i++) {                                                     \
+            const auto a = next[i].number;                                                         \
+            const auto b = totals[i].number;                                                       \
+            totals[i] =                                                                            \
+                (expression) || (a == b && next[i].index < totals[i].index) ? next[i] : totals[i]; \
         }                                                                                          \
-    };
-SMIPC_PAIR_OPERATORS(PAIR_OPERATION)
+        break;
 
-/* dispatch<Action>(arithmetic, arguments...) calls Action<op, T>::run(arguments...). */
+#define SWITCH(CASES)                                                                              \
+    switch (op) {                                                                                  \
+        CASES                                                                                      \
+    default:                                                                                       \
+        break;                                                                                     \
+    }
 
-/* Only the order of integers depends on their sign, so the other operators share their code. */
-template <template <smipc_operator_t, typename> class Action, smipc_operator_t op, typename T,
-          typename... Arguments>
-static __device__ void dispatch_sign(const smipc_arithmetic_t &arithmetic,
-                                     const Arguments &...arguments)
+/* totals[i] = totals[i] op next[i] */
+template <typename T, uint32_t count, typename Value = typename number<T>::value>
+static __device__ __forceinline__ void combine(smipc_operator_t op, Value *totals,
+                                               const Value *next)
 {
-    if constexpr (std::is_integral_v<T> && (op == SMIPC_MAX || op == SMIPC_MIN)) {
-        if (arithmetic.kind == SMIPC_SIGNED) {
-            return Action<op, std::make_signed_t<T>>::run(arguments...);
+    if constexpr (is_pair<T>) {
+        SWITCH(SMIPC_PAIR_OPERATORS(PAIR_CASE))
+    } else if constexpr (std::is_integral_v<T>) {
+        using Wide [[maybe_unused]] =
+            std::conditional_t<sizeof(T) <= sizeof(uint32_t), uint32_t, uint64_t>;
+        if constexpr (std::is_signed_v<T>) {
+            SWITCH(SMIPC_ORDER_OPERATORS(NUMBER_CASE))
+        } else {
+            SWITCH(SMIPC_OPERATORS(NUMBER_CASE))
+        }
+    } else {
+        using Wide = Value;
+        if constexpr (is_complex<T>) {
+            SWITCH(SMIPC_COMPLEX_OPERATORS(NUMBER_CASE))
+        } else {
+            SWITCH(SMIPC_REAL_OPERATORS(NUMBER_CASE))
         }
     }
-    Action<op, T>::run(arguments...);
 }
 
-#define OPERATOR_CASE(name, expression)                                                            \
-    case SMIPC_##name:                                                                             \
-        return dispatch_sign<Action, SMIPC_##name, T>(arithmetic, arguments...);
-
-#define DISPATCHER(name, OPERATORS)                                                                \
-    template <template <smipc_operator_t, typename> class Action, typename T,                      \
-              typename... Arguments>                                                               \
-    static __device__ void name(const smipc_arithmetic_t &arithmetic,                              \
-                                const Arguments &...arguments)                                     \
-    {                                                                                              \
-        switch (arithmetic.op) {                                                                   \
-            OPERATORS(OPERATOR_CASE)                                                               \
-        default:                                                                                   \
-            return;                                                                                \
-        }                                                                                          \
-    }
-
-DISPATCHER(dispatch_complex, SMIPC_COMPLEX_OPERATORS)
-DISPATCHER(dispatch_real, SMIPC_REAL_OPERATORS)
-DISPATCHER(dispatch_integer, SMIPC_OPERATORS)
-DISPATCHER(dispatch_pair, SMIPC_PAIR_OPERATORS)
-
-#define TYPE_CASE(is_of_kind, dispatcher, ...)                                                     \
+#define TYPE_CASE(is_of_kind, ...)                                                                 \
     if ((is_of_kind) && arithmetic.element_size == sizeof(__VA_ARGS__)) {                          \
-        return dispatcher<Action, __VA_ARGS__>(arithmetic, arguments...);                          \
+        return Action<__VA_ARGS__>::run(arguments...);                                             \
     }
-#define PAIR_CASE(KIND, Value, Index)                                                              \
-    TYPE_CASE(kind == SMIPC_##KIND, dispatch_pair, packed_pair<Value, Index>)
+#define INTEGER_CASE(bits)                                                                         \
+    TYPE_CASE(needs_sign, int##bits##_t) TYPE_CASE(kind <= SMIPC_UNSIGNED, uint##bits##_t)
+#define PAIR_TYPE_CASE(KIND, Value, Index)                                                         \
+    TYPE_CASE(kind == SMIPC_##KIND, packed_pair<Value, Index>)
 
-template <template <smipc_operator_t, typename> class Action, typename... Arguments>
+/* Calls Action<T>::run(arguments...). Only the order of integers depends on their sign. */
+template <template <typename> class Action, typename... Arguments>
 static __device__ void dispatch(const smipc_arithmetic_t &arithmetic, const Arguments &...arguments)
 {
     const smipc_number_kind_t kind = arithmetic.kind;
+    const bool needs_sign =
+        kind == SMIPC_SIGNED && (arithmetic.op == SMIPC_MAX || arithmetic.op == SMIPC_MIN);
 
-    TYPE_CASE(kind == SMIPC_REAL, dispatch_real, float)
-    TYPE_CASE(kind == SMIPC_REAL, dispatch_real, double)
-    TYPE_CASE(kind == SMIPC_FLOAT16, dispatch_real, float16)
-    TYPE_CASE(kind == SMIPC_BFLOAT16, dispatch_real, bfloat16)
-    TYPE_CASE(kind <= SMIPC_UNSIGNED, dispatch_integer, uint8_t)
-    TYPE_CASE(kind <= SMIPC_UNSIGNED, dispatch_integer, uint16_t)
-    TYPE_CASE(kind <= SMIPC_UNSIGNED, dispatch_integer, uint32_t)
-    TYPE_CASE(kind <= SMIPC_UNSIGNED, dispatch_integer, uint64_t)
-    TYPE_CASE(kind == SMIPC_COMPLEX, dispatch_complex, complex<float>)
-    TYPE_CASE(kind == SMIPC_COMPLEX, dispatch_complex, complex<double>)
-    SMIPC_PAIRS(PAIR_CASE)
+    TYPE_CASE(kind == SMIPC_REAL, float)
+    TYPE_CASE(kind == SMIPC_REAL, double)
+    TYPE_CASE(kind == SMIPC_FLOAT16, float16)
+    TYPE_CASE(kind == SMIPC_BFLOAT16, bfloat16)
+    INTEGER_CASE(8)
+    INTEGER_CASE(16)
+    INTEGER_CASE(32)
+    INTEGER_CASE(64)
+    TYPE_CASE(kind == SMIPC_COMPLEX, complex<float>)
+    TYPE_CASE(kind == SMIPC_COMPLEX, complex<double>)
+    SMIPC_PAIRS(PAIR_TYPE_CASE)
 }
 
 #endif

@@ -11,10 +11,10 @@
 #define SMIPC_COMPLEX_OPERATORS(X)                                                                 \
     X(SUM, (Wide)a + (Wide)b)                                                                      \
     X(PROD, (Wide)a * (Wide)b)
-#define SMIPC_REAL_OPERATORS(X)                                                                    \
-    SMIPC_COMPLEX_OPERATORS(X)                                                                     \
+#define SMIPC_ORDER_OPERATORS(X)                                                                   \
     X(MAX, a > b ? a : b)                                                                          \
     X(MIN, a < b ? a : b)
+#define SMIPC_REAL_OPERATORS(X) SMIPC_COMPLEX_OPERATORS(X) SMIPC_ORDER_OPERATORS(X)
 #define SMIPC_OPERATORS(X)                                                                         \
     SMIPC_REAL_OPERATORS(X)                                                                        \
     X(LAND, a != 0 && b != 0)                                                                      \

@@ -4,12 +4,8 @@
 #define SMIPC_DEVICE_REDUCE_CUH
 
 #include "device/combine.cuh"
+#include "device/copy_range.cuh"
 #include "device/gate.cuh"
-
-template <typename T, uint32_t count>
-struct alignas(count == 1 ? alignof(T) : count * sizeof(T)) elements {
-    T item[count];
-};
 
 static __device__ __forceinline__ uint64_t first_of_thread(uint64_t first, uint64_t size)
 {
@@ -29,30 +25,68 @@ static __device__ __forceinline__ void deliver(const smipc_operand_t &to, uint64
     }
 }
 
-template <smipc_operator_t op, typename T, uint32_t count>
-static __device__ void reduce_groups(const smipc_operand_t *operands, uint32_t ranks,
-                                     uint64_t first, uint64_t end)
+template <typename T>
+static __device__ __forceinline__ void unpack(word16 word, typename number<T>::value *values)
 {
-    using group = elements<T, count>;
+    T items[sizeof(word) / sizeof(T)];
 
-    for (uint64_t at = first_of_thread(first, sizeof(group)); at < end;
-         at += step_of_thread(sizeof(group))) {
-        group result = *smipc_global<const group>(operands[0].input + at);
-        typename number<T>::value totals[count];
+    memcpy(items, &word, sizeof(word));
+    for (uint32_t i = 0; i < sizeof(word) / sizeof(T); i++) {
+        values[i] = number<T>::load(items[i]);
+    }
+}
 
-        for (uint32_t i = 0; i < count; i++) {
-            totals[i] = number<T>::load(result.item[i]);
-        }
-        for (uint32_t rank = 1; rank < ranks; rank++) {
-            const group next = *smipc_global<const group>(operands[rank].input + at);
+template <typename T>
+static __device__ __forceinline__ word16 pack(const typename number<T>::value *values)
+{
+    word16 word;
+    T items[sizeof(word) / sizeof(T)];
 
-            for (uint32_t i = 0; i < count; i++) {
-                totals[i] = operation<op>::combine(totals[i], number<T>::load(next.item[i]));
+    for (uint32_t i = 0; i < sizeof(word) / sizeof(T); i++) {
+        items[i] = number<T>::store(values[i]);
+    }
+    memcpy(&word, items, sizeof(word));
+    return word;
+}
+
+/* Totals of whole words, with the loads of several ranks in flight at once. */
+template <typename T>
+static __device__ void reduce_words(const smipc_reduction_head_t &job,
+                                    const smipc_operand_t *operands)
+{
+    constexpr uint32_t count = SMIPC_REDUCE_WORD / sizeof(T);
+    constexpr uint32_t depth = 4;
+    const uint32_t ranks = job.ranks;
+    const smipc_operator_t op = job.arithmetic.op;
+
+#pragma unroll 1
+    for (uint64_t at = first_of_thread(job.first, sizeof(word16)); at < job.end_of_words;
+         at += step_of_thread(sizeof(word16))) {
+        typename number<T>::value totals[count] = {};
+        word16 ahead[depth] = {};
+
+#pragma unroll 1
+        for (uint32_t rank = 0; rank < ranks; rank++) {
+            typename number<T>::value next[count];
+
+            for (uint32_t i = 0; i < depth; i++) {
+                if (rank % depth == 0 && rank + i < ranks) {
+                    ahead[i] = *smipc_global<const word16>(operands[rank + i].input + at);
+                }
+            }
+            if (rank == 0) {
+                unpack<T>(ahead[0], totals);
+            } else {
+                unpack<T>(ahead[0], next);
+                combine<T, count>(op, totals, next);
+            }
+            for (uint32_t i = 1; i < depth; i++) {
+                ahead[i - 1] = ahead[i];
             }
         }
-        for (uint32_t i = 0; i < count; i++) {
-            result.item[i] = number<T>::store(totals[i]);
-        }
+
+        const word16 result = pack<T>(totals);
+
 #pragma unroll 1
         for (uint32_t rank = 0; rank < ranks; rank++) {
             deliver(operands[rank], at, result);
@@ -60,39 +94,52 @@ static __device__ void reduce_groups(const smipc_operand_t *operands, uint32_t r
     }
 }
 
-template <smipc_operator_t op, typename T>
-static __device__ void scan(const smipc_reduction_head_t &job, const smipc_operand_t *operands)
+template <typename T>
+static __device__ void reduce_elements(const smipc_reduction_head_t &job,
+                                       const smipc_operand_t *operands, uint64_t first)
 {
-    for (uint64_t at = first_of_thread(job.first, sizeof(T)); at < job.end;
+#pragma unroll 1
+    for (uint64_t at = first_of_thread(first, sizeof(T)); at < job.end;
          at += step_of_thread(sizeof(T))) {
-        typename number<T>::value total{};
+        T next = *smipc_global<const T>(operands[0].input + at);
+        auto total = number<T>::load(next);
 
 #pragma unroll 1
         for (uint32_t rank = 0; rank < job.ranks; rank++) {
-            const auto own = number<T>::load(*smipc_global<const T>(operands[rank].input + at));
+            const auto own = number<T>::load(next);
             const auto before = total;
 
-            total = rank == 0 ? own : operation<op>::combine(before, own);
-            deliver(operands[rank], at, number<T>::store(job.mode == SMIPC_SCAN ? total : before));
+            if (rank + 1 < job.ranks) {
+                next = *smipc_global<const T>(operands[rank + 1].input + at);
+            }
+            if (rank != 0) {
+                combine<T, 1>(job.arithmetic.op, &total, &own);
+            }
+            if (job.mode != SMIPC_TOTAL) {
+                deliver(operands[rank], at,
+                        number<T>::store(job.mode == SMIPC_SCAN ? total : before));
+            }
+        }
+#pragma unroll 1
+        for (uint32_t rank = 0; job.mode == SMIPC_TOTAL && rank < job.ranks; rank++) {
+            deliver(operands[rank], at, number<T>::store(total));
         }
     }
 }
 
-template <smipc_operator_t op, typename T> struct reduction {
+template <typename T> struct reduction {
     static __device__ __noinline__ void run(const smipc_reduction_head_t &job,
                                             const smipc_operand_t *operands)
     {
         uint64_t rest = job.first;
 
-        if (job.mode != SMIPC_TOTAL) {
-            return scan<op, T>(job, operands);
+        if constexpr (!is_pair<T> && sizeof(T) < SMIPC_REDUCE_WORD) {
+            if (job.mode == SMIPC_TOTAL) {
+                reduce_words<T>(job, operands);
+                rest = job.end_of_words;
+            }
         }
-        if constexpr (op != SMIPC_MAXLOC && op != SMIPC_MINLOC && sizeof(T) < SMIPC_REDUCE_WORD) {
-            reduce_groups<op, T, SMIPC_REDUCE_WORD / sizeof(T)>(operands, job.ranks, job.first,
-                                                                job.end_of_words);
-            rest = job.end_of_words;
-        }
-        reduce_groups<op, T, 1>(operands, job.ranks, rest, job.end);
+        reduce_elements<T>(job, operands, rest);
     }
 };
 
@@ -127,12 +174,16 @@ static __device__ void reduce(const smipc_reduction_head_t &job, const smipc_ope
     }
 }
 
-extern "C" __global__ void smipc_reduce_few(const __grid_constant__ smipc_few_operands_t job)
+/* Holds the rare types to the registers that the common ones need. */
+#define REDUCE_BOUNDS __launch_bounds__(SMIPC_BLOCK_THREADS, 4)
+
+extern "C" __global__ void REDUCE_BOUNDS
+smipc_reduce_few(const __grid_constant__ smipc_few_operands_t job)
 {
     reduce(job.head, job.rank);
 }
 
-extern "C" __global__ void smipc_reduce(const __grid_constant__ smipc_reduction_t job)
+extern "C" __global__ void REDUCE_BOUNDS smipc_reduce(const __grid_constant__ smipc_reduction_t job)
 {
     reduce(job.head, job.rank);
 }
