@@ -24,3 +24,16 @@ smipc.pc: src/api/smipc.pc.in Makefile
 	    -e 's|@PKGCONFIG_TO_INCLUDE[@]|$(call relative,$(pkgconfigdir),$(includedir))|' \
 	    -e 's|@PKGCONFIG_TO_LIB[@]|$(call relative,$(pkgconfigdir),$(libdir))|' $< > $@.tmp
 	$(AM_V_at)mv $@.tmp $@
+
+# Not in a Python's own directory: it serves any Python, and moves with the tree. smipc-run-rank
+# puts it on PYTHONPATH.
+pythonpackagedir = $(pkglibdir)/python/smipc
+dist_pythonpackage_DATA = \
+    src/api/python/smipc/__init__.py \
+    src/api/python/smipc/_arrays.py \
+    src/api/python/smipc/_library.py \
+    src/api/python/smipc/py.typed
+
+# Python leaves its caches there.
+uninstall-local: uninstall-dist_pythonpackageDATA
+	rm -rf '$(DESTDIR)$(pkglibdir)/python'

@@ -13,11 +13,11 @@
 #include <string.h>
 
 /* A program that is linked with one installed tree may be started by another's smipc-run. */
-static const smipc_build_t own_build = {PACKAGE_VERSION " (" SMIPC_SOURCE_DIGEST ")"};
+static const char own_build[] = PACKAGE_VERSION " (" SMIPC_SOURCE_DIGEST ")";
 
 static bool is_own_build(void)
 {
-    return memcmp(&own_build, &smipc_build, sizeof(own_build)) == 0;
+    return strcmp(own_build, smipc_build.text) == 0;
 }
 
 static bool is_mpi_running(void)
@@ -35,7 +35,7 @@ static void explain(const char *name)
         fprintf(stderr,
                 "smipc: %s comes from smipc %s, but this job runs %s. Start it with the smipc-run "
                 "of the tree that the program is linked with, or link it anew.\n",
-                name, own_build.text, smipc_build.text);
+                name, own_build, smipc_build.text);
     } else if (!is_mpi_running()) {
         fprintf(stderr, "smipc: %s can be used only between MPI_Init and MPI_Finalize.\n", name);
     } else {

@@ -61,12 +61,15 @@ def environment(context: Context) -> None:
     after = environment_of(context, [smipc_exec(context)], env)
     changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
     ours = {"LD_PRELOAD", PATH_VARIABLE, "OMPI_MCA_pml", "OMPI_MCA_smipc_run_component_path"}
+    ours.add("PYTHONPATH")
     check(changed == ours, f"it changed {changed}")
     check(after["OMPI_MCA_pml"] == "smipc", "it did not select smipc")
     twice = environment_of(context, [smipc_exec(context)] * 2, env)
     for found in (after, twice):
         preload = f"{THEIR_LIBRARY}:{installed(context, 'libsmipc_preload.so')}"
         check(found["LD_PRELOAD"] == preload, f"LD_PRELOAD is {found['LD_PRELOAD']}")
+        python = installed(context, "python")
+        check(found["PYTHONPATH"] == str(python), f"PYTHONPATH is {found['PYTHONPATH']}")
         first, _, rest = found[PATH_VARIABLE].partition(":")
         is_ours = installed(context, "mca_pml_smipc.so").parent.samefile(first)
         check(is_ours and rest == theirs, f"the path is {found[PATH_VARIABLE]}")

@@ -1,0 +1,20 @@
+"""smipc's additions to MPI, for mpi4py programs that smipc-run or smipc-exec starts."""
+
+from __future__ import annotations
+
+from mpi4py import MPI
+
+from ._arrays import Buffer, buffer
+from ._library import sixteen_bit_type
+
+__all__ = ["BFLOAT16", "FLOAT16", "Buffer", "buffer"]
+
+FLOAT16: MPI.Datatype
+BFLOAT16: MPI.Datatype
+
+
+def __getattr__(name: str) -> MPI.Datatype:
+    """The datatypes exist only after MPI_Init, which a program may put off."""
+    if name in ("FLOAT16", "BFLOAT16"):
+        return sixteen_bit_type(name.lower())
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
