@@ -1,0 +1,102 @@
+"""The public interface: the 16-bit types, the header and its library, and the Python module."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+from install.common import MPIRUN_OPTIONS, copy_tree
+from runner import NONZERO, Case, Context
+from transfer.lanes import across_hosts
+
+from . import building
+
+GPU = ["gpu"]
+MIXED = "memory=device,host,pool:host,host:vmm"
+# The runner's own may be a virtual environment's, with another release of mpi4py.
+PYTHONS = {"own": sys.executable, "system": "/usr/bin/python3"}
+# Only hosts with a GPU are expected to have CuPy and PyTorch.
+LIBRARIES = {"driver": "gpu", "cupy": "real", "torch-cuda": "real", "torch-cpu": "real"}
+NO_CACHE = {"PYTHONDONTWRITEBYTECODE": 1}
+
+
+def reductions(*arguments: str) -> list[str]:
+    return ["test/api/reductions", *arguments]
+
+
+def datatypes(*arguments: str) -> list[str]:
+    return ["test/api/datatypes", *arguments]
+
+
+def type_cases() -> Iterator[Case]:
+    yield Case("reductions/host", reductions(), 3, reject=["smipc:"])
+    yield Case("reductions/device", reductions("memory=device"), 4, needs=GPU, timeout=300)
+    yield Case("reductions/mixed", reductions(MIXED), 4, needs=GPU, timeout=300)
+    alone = ["every_call", "no_elements", "reduce_local"]
+    yield Case("reductions/one-rank", reductions(*alone), 1)
+    yield Case("reductions/one-rank-device", reductions(*alone, "memory=device"), 1, needs=GPU)
+    for name, memory in {"device": "memory=device", "mixed": MIXED}.items():
+        command = reductions("every_call", "rounds_once", "large", memory)
+        yield across_hosts(Case(f"reductions/{name}", command, needs=GPU, timeout=300))
+    yield Case("datatypes/host", datatypes(), 3, reject=["smipc:"])
+    yield Case(
+        "datatypes/device", datatypes("messages", "own_operator", "memory=device"), 2, needs=GPU
+    )
+    yield Case("datatypes/without-coll", datatypes("small_sums"), 3, mca={"coll": "^smipc"})
+    # This component sends the target a description of each datatype.
+    yield Case(
+        "datatypes/osc-pt2pt", datatypes("one_sided"), 3, mca={"osc": "pt2pt"}, needs=["ompi4"]
+    )
+
+
+def script(python: str, text: str) -> list[str]:
+    """Runs `text` unless that Python has no mpi4py."""
+    start = "import sys; sys.path.append(sys.argv[1]); from common import MPI, WORLD; import smipc"
+    return [python, "-c", f"{start}; {text}", "@SOURCE@/test/api/programs"]
+
+
+def found_in_moved_tree(context: Context) -> None:
+    """By both launchers, and beside the user's own modules."""
+    smipc_run = copy_tree(context, "a new place")
+    (context.tmp / "mine").mkdir()
+    (context.tmp / "mine/users_module.py").touch()
+    command = script(
+        sys.executable, "import users_module; print(smipc.BFLOAT16.name, smipc.__file__)"
+    )
+    for launcher in ([smipc_run, *MPIRUN_OPTIONS, "-n", 1], [smipc_run.with_name("smipc-exec")]):
+        context.run(
+            [*launcher, *command],
+            env={"PYTHONPATH": "@TMP@/mine"},
+            expect=["^MPIX_BFLOAT16 .*/a new place/"],
+        )
+
+
+def python_cases() -> Iterator[Case]:
+    def buffers(python: str, library: str) -> list[str]:
+        return [python, "@SOURCE@/test/api/programs/buffers.py", library]
+
+    base = Case("", ranks=3, env=NO_CACHE, expect=["^passed"], timeout=300)
+    for name, python in PYTHONS.items():
+        yield replace(base, name=f"python/{name}/numpy", command=buffers(python, "numpy"))
+    for library, need in LIBRARIES.items():
+        command = buffers(sys.executable, library)
+        yield replace(base, name=f"python/own/{library}", command=command, needs=[need])
+    yield Case("python/moved-tree", function=found_in_moved_tree, env=NO_CACHE)
+    yield replace(
+        base,
+        name="python/other-pml",
+        command=script(sys.executable, "smipc.BFLOAT16"),
+        ranks=1,
+        mpirun_args=["--mca", "pml", "ob1"],
+        status=NONZERO,
+        expect=["needs pml/smipc", "^RuntimeError: smipc has no bfloat16 here"],
+    )
+
+
+CASES = [
+    *type_cases(),
+    *(Case(f"build/{test.__name__}", function=test) for test in building.TESTS),
+    Case("build/cuda", function=building.cuda, needs=["cuda"], timeout=300),
+    *python_cases(),
+]

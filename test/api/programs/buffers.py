@@ -1,0 +1,129 @@
+"""smipc.buffer and the 16-bit types in mpi4py's calls, on three ranks."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+
+import libraries
+import smipc
+from common import MPI, WORLD, np, raises, run
+
+library = libraries.chosen()
+rank, size = WORLD.rank, WORLD.size
+
+
+def rounds_once() -> None:
+    """Adding 1 to the large number changes nothing in 16 bits; adding 2 does."""
+    for dtype, large in {"float16": 2048, "bfloat16": 256}.items():
+        if dtype == "float16" or library.has_bfloat16:
+            mine = np.where(np.arange(999) % size == rank, large, 1)
+            send, total = library.array(mine, dtype), library.array(0 * mine, dtype)
+            WORLD.Allreduce(smipc.buffer(send), smipc.buffer(total))
+            WORLD.Iallreduce(MPI.IN_PLACE, smipc.buffer(send)).Wait()
+            assert (library.values(total) == large + 2).all()
+            assert (library.values(send) == large + 2).all()
+
+
+def named_types() -> None:
+    for datatype, one, three in ((smipc.FLOAT16, 0x3C00, 0x4200), (smipc.BFLOAT16, 0x3F80, 0x4040)):
+        assert datatype.is_predefined and datatype.size == 2
+        bits = library.array([one] * 5, "int16")
+        WORLD.Allreduce(MPI.IN_PLACE, [smipc.buffer(bits).memory, datatype])
+        assert (library.values(bits) == three).all()
+    with raises(AttributeError, "FLOAT8"):
+        _ = smipc.FLOAT8
+
+
+def every_dtype() -> None:
+    integers = ["int8", "int16", "int32", "int64", "uint8"]
+    for dtype in [*integers, "float16", "float32", "float64", "complex64", "complex128"]:
+        array = library.array([[rank, 7]] * 2, dtype)
+        WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(array))
+        assert library.values(array).tolist() == [[3, 21]] * 2, dtype
+    truths = library.array([rank == 1, False], "bool")
+    WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(truths), MPI.LOR)
+    assert library.values(truths).tolist() == [True, False]
+
+
+def shapes() -> None:
+    gathered = library.array([0] * size, "float16")
+    WORLD.Allgather(smipc.buffer(library.array(rank + 0.5, "float16")), smipc.buffer(gathered))
+    assert library.values(gathered).tolist() == [0.5, 1.5, 2.5]
+    WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(library.array([], "float16")))
+    memory, datatype = smipc.buffer(gathered)
+    mine = smipc.buffer(library.array([rank] * rank, "float16"))
+    WORLD.Allgatherv(mine, [memory, range(size), None, datatype])
+    assert library.values(gathered).tolist() == [1, 2, 2]
+
+
+def views() -> None:
+    if isinstance(library, libraries.Driver):
+        return
+    matrix = library.array(np.ones((3, 4)), "float16")
+    WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(matrix[1:].T))
+    assert library.values(matrix).tolist() == [[1] * 4, [3] * 4, [3] * 4]
+    for view in (matrix[:, 0], matrix[:, :2], matrix[::2]):
+        with raises(ValueError, "not contiguous"):
+            smipc.buffer(view)
+
+
+def request_holds_array() -> None:
+    array = library.array([rank] * 50000, "float16")
+    # A tensor's memory outlives the object.
+    watch = weakref.ref(array.untyped_storage() if hasattr(array, "detach") else array)
+    request = WORLD.Isend(smipc.buffer(array), (rank + 1) % size)
+    del array
+    gc.collect()
+    assert watch() is not None
+    received = library.array([0] * 50000, "float16")
+    WORLD.Recv(smipc.buffer(received), (rank - 1) % size)
+    request.Wait()
+    assert (library.values(received) == (rank - 1) % size).all()
+    del request
+    assert watch() is None
+
+
+def numpy_corners() -> None:
+    total = np.zeros(1, "float16")
+    WORLD.Allreduce(smipc.buffer(np.float16(1.5)), smipc.buffer(total))
+    assert total[0] == 4.5
+    total.flags.writeable = False
+    with raises(BufferError, "writable"):
+        WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(total))
+    for dtype, text in {">f4": "big-endian", "O": "objects", "M8[s]": "no datatype"}.items():
+        with raises(TypeError, text):
+            smipc.buffer(np.zeros(2, dtype))
+    with raises(TypeError, "not list"):
+        smipc.buffer([1.0])
+    for view in (np.zeros(4)[::-1], np.broadcast_to(np.zeros(2), (2, 2))):
+        with raises(ValueError, "not contiguous"):
+            smipc.buffer(view)
+
+
+def torch_corners() -> None:
+    if not isinstance(library, libraries.Torch):
+        return
+    values = np.arange(24).reshape(1, 2, 3, 4)
+    weights = library.array(values, "bfloat16").to(memory_format=library.torch.channels_last)
+    library.values(weights)  # waits for the copy
+    WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(weights.requires_grad_()))
+    assert (library.values(weights) == 3 * values).all()
+    with raises(ValueError, "resolve_conj"):
+        smipc.buffer(library.array([1j], "complex64").conj())
+    with raises(TypeError, "meta"):
+        smipc.buffer(library.torch.empty(2, device="meta"))
+    with raises(TypeError, "sparse"):
+        smipc.buffer(library.torch.eye(2).to_sparse())
+
+
+run(
+    rounds_once,
+    named_types,
+    every_dtype,
+    shapes,
+    views,
+    request_holds_array,
+    numpy_corners,
+    torch_corners,
+)
