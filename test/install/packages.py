@@ -43,6 +43,7 @@ def install_and_remove(context: Context, source: Path, options: list[str], gpu: 
     for tool in ("smipc-run", "smipc-exec", "smipc-info", "smipc-bench"):
         check((prefix / "bin" / tool).exists(), f"{tool} was not installed")
         check((prefix / f"share/man/man1/{tool}.1").exists(), f"{tool} has no man page")
+    (prefix / "lib/smipc/python/smipc/__pycache__").mkdir()  # as the first import does
 
     # What is installed must need neither tree.
     for tree in (source, build):
@@ -98,6 +99,9 @@ smipc-info
 dpkg --listfiles smipc | grep smipc-exec.1
 mpirun {exec_transfer} 2>&1 | grep "eager_messages [1-9]"
 mpirun --mca pml smipc {transfer}
+mpicc -o program {program} $(pkg-config --cflags --libs smipc)
+mpirun --mca pml smipc -n 1 ./program | grep "sums 3c00 3f80"
+mpirun --mca pml smipc -n 1 /usr/bin/python3 -c "import smipc; smipc.BFLOAT16"
 ! mpirun --mca pml smipc --mca pml_smipc_lanes none-such {transfer} || exit 1
 echo "not asked for: $(mpirun {transfer} 2>&1 | grep -c smipc:) lines"
 dpkg --purge smipc
@@ -118,6 +122,7 @@ def debian(context: Context) -> None:
     (context.tmp / "layers").mkdir()
     script = DEB_SCRIPT.format(
         suite=shlex.join(map(str, suite(context, Path("/usr/bin/smipc-run")))),
+        program=shlex.quote(str(context.source / "test/api/user_program.c")),
         transfer=shlex.join(map(str, transfer(context))),
         exec_transfer=shlex.join(map(str, transfer(context, "smipc-exec"))),
     )

@@ -32,6 +32,9 @@ class Smipc(AutotoolsPackage, CudaPackage):
     depends_on("ucx@1.13:")
     depends_on("cuda@12:", when="+cuda")
 
+    def setup_run_environment(self, env) -> None:
+        env.prepend_path("PYTHONPATH", self.prefix.lib.smipc.python)
+
     def configure_args(self) -> list:
         spec = self.spec
         args = [f"--with-ompi={spec['openmpi'].prefix}", f"--with-ucx={spec['ucx'].prefix}"]
