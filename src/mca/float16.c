@@ -62,9 +62,10 @@ static ompi_datatype_t *create(int id, const char *name)
 {
     ompi_datatype_t *type = ompi_datatype_create(1);
 
-    smipc_require(type != NULL && ompi_datatype_add(type, MPI_UINT16_T, 1, 0, 2) == OMPI_SUCCESS &&
-                      ompi_datatype_commit(&type) == OMPI_SUCCESS,
-                  "ompi_datatype_create");
+    if (type == NULL || ompi_datatype_add(type, MPI_UINT16_T, 1, 0, 2) != OMPI_SUCCESS ||
+        ompi_datatype_commit(&type) != OMPI_SUCCESS) {
+        smipc_fatal("out-of-memory", sizeof(*type));
+    }
     type->super.flags |= OMPI_DATATYPE_FLAG_PREDEFINED | OMPI_DATATYPE_FLAG_DATA_C |
                          OMPI_DATATYPE_FLAG_DATA_FLOAT | OMPI_DATATYPE_FLAG_ANALYZED |
                          OMPI_DATATYPE_FLAG_MONOTONIC;
