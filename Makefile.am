@@ -42,6 +42,7 @@ include test/unit/Makefile.inc
 include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
+include test/api/Makefile.inc
 include test/layers/Makefile.inc
 include test/progress/Makefile.inc
 include test/prototype/Makefile.inc
