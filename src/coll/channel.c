@@ -147,7 +147,10 @@ smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size)
 void smipc_channel_leave(smipc_channel_t *channel)
 {
     if (smipc_segment.header == NULL) {
-        free(channel); /* the communicator has outlived the engine */
+        /* The communicator has outlived the engine, and the chunks their pool. */
+        free(channel->ring_chunk);
+        free(channel->control_chunk);
+        free(channel);
         return;
     }
     smipc_channel_advance(channel, UINT64_MAX, UINT64_MAX);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import copy
 import functools
+import importlib.util
 import os
 import re
 import subprocess
@@ -84,6 +85,10 @@ class Setup:
             "real": (self.gpu == "real", "a real GPU"),
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
+            "pytorch": (
+                all(map(importlib.util.find_spec, ("torch", "mpi4py"))),
+                "PyTorch and mpi4py",
+            ),
             "foreign": (
                 "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
                 "a tree built for another Open MPI, in SMIPC_TEST_FOREIGN_STAGE",
