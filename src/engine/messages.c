@@ -100,9 +100,12 @@ void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
     smipc_lock();
     smipc_request_init(request);
     smipc_p2p_receive(request, comm);
+
+    bool must_wait = request->holds > 1;
+
     smipc_unlock();
     smipc_wait_begin();
-    for (uint64_t spins = 0; is_pending(request);) {
+    for (uint64_t spins = 0; must_wait; must_wait = is_pending(request)) {
         if (spins++ < smipc_tuning.own_progress_spins) {
             smipc_progress();
         } else {
