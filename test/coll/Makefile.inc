@@ -2,6 +2,8 @@ check_LTLIBRARIES += test/coll/libcoll.la
 test_coll_libcoll_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_libcoll_la_SOURCES = \
     test/coll/call.c \
+    test/coll/counts.c test/coll/counts.h \
+    test/coll/draw.c test/coll/draw.h \
     test/coll/elements.c test/coll/elements.h \
     test/coll/image.c test/coll/image.h \
     test/coll/model.c test/coll/model.h \
@@ -13,7 +15,33 @@ test_coll_collectives_LDADD = test/coll/libcoll.la $(TEST_LDADD)
 
 check_PROGRAMS += test/coll/corners
 test_coll_corners_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_corners_LDADD = $(test_coll_collectives_LDADD) -lm
+test_coll_corners_LDADD = $(test_coll_collectives_LDADD)
+
+check_PROGRAMS += test/coll/across
+test_coll_across_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_across_LDADD = $(test_coll_collectives_LDADD)
+
+check_PROGRAMS += test/coll/bits
+test_coll_bits_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_bits_LDADD = $(test_coll_collectives_LDADD) -lm
+
+check_PROGRAMS += test/coll/paths
+test_coll_paths_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_paths_LDADD = $(test_coll_collectives_LDADD)
+
+check_PROGRAMS += test/coll/started
+test_coll_started_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_started_LDADD = $(test_coll_collectives_LDADD)
+
+if HAVE_CUDA
+check_PROGRAMS += test/coll/errors
+test_coll_errors_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_errors_LDADD = test/coll/libcoll.la $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/coll/resources
+test_coll_resources_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_resources_LDADD = test/coll/libcoll.la $(GPU_TEST_LDADD)
+endif
 
 check_PROGRAMS += test/coll/context_twice
 test_coll_context_twice_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
@@ -59,4 +87,4 @@ test/coll/fortran_calls: test/coll/fortran_calls.f90 test/coll/counted_calls.la
 endif
 
 CLEANFILES += test/coll/fortran_calls
-EXTRA_DIST += test/coll/cases.py test/coll/fortran_calls.f90 test/coll/selection.py
+EXTRA_DIST += test/coll/cases.py test/coll/fortran_calls.f90 test/coll/paths.py test/coll/selection.py

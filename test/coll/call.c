@@ -4,19 +4,18 @@
 #include "coll/trial.h"
 
 #define CALL(Name, name, ...)                                                                      \
-    CALL_IN_FORM(call->form, Name, name, &request, __VA_ARGS__, call->comm);                       \
-    break
+    return CALL_IN_FORM(call->form, Name, name, request, __VA_ARGS__, call->comm)
 
 #define PLAIN(side) (side)->address, (side)->counts[0], (side)->types[0]
 #define VECTOR(side) (side)->address, (side)->counts, (side)->displacements, (side)->types[0]
 #define TYPED(side) (side)->address, (side)->counts, (side)->displacements, (side)->types
 #define OPERANDS(count) send->address, receive->address, count, receive->types[0], call->op
 
-MPI_Request call_make(const call_t *call)
+int call_try(const call_t *call, MPI_Request *request)
 {
     const side_t *send = &call->send;
     const side_t *receive = &call->receive;
-    MPI_Request request = MPI_REQUEST_NULL;
+    *request = MPI_REQUEST_NULL;
     switch (call->collective) {
     case BCAST:
         CALL(Bcast, bcast, PLAIN(receive), call->root);
@@ -51,9 +50,32 @@ MPI_Request call_make(const call_t *call)
     case EXSCAN:
         CALL(Exscan, exscan, OPERANDS(receive->counts[0]));
     case COLLECTIVES:
-        FAIL("not a collective");
+        break;
     }
+    FAIL("not a collective");
+}
+
+MPI_Request call_make(const call_t *call)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    CHECK_MPI(call_try(call, &request));
     return request;
+}
+
+void request_complete(form_t form, MPI_Request request)
+{
+    if (PERSISTENT == form) {
+        MPI_Start(&request);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (PERSISTENT == form) {
+        MPI_Request_free(&request);
+    }
+}
+
+void call_complete(const call_t *call)
+{
+    request_complete(call->form, call_make(call));
 }
 
 const char *collective_name(collective_t collective)

@@ -10,7 +10,7 @@ from functools import partial
 from runner import NONZERO, Case, Context, Skip, check
 from transfer.lanes import across_hosts
 
-from . import selection
+from . import paths, selection
 
 GPU = ["gpu"]
 PROFILER = "@BUILD@/test/coll/.libs/profiler.so"
@@ -36,14 +36,6 @@ def file_calls(*arguments: str) -> list[str]:
     return ["test/coll/file_calls", *arguments]
 
 
-def same_bits_twice(context: Context) -> None:
-    first, second = (
-        re.findall(r"^bits \w+", context.run(corners("identical_bits"), 5).output, re.MULTILINE)
-        for _ in range(2)
-    )
-    check(first and first == second, f"two runs gave {first} and {second}")
-
-
 def collective_cases() -> Iterator[Case]:
     for ranks in range(1, 6):
         command = collectives("plain", "derived_types", "odd_offsets", f"seed={ranks}")
@@ -54,8 +46,6 @@ def collective_cases() -> Iterator[Case]:
     yield Case("communicators", collectives(*COMMUNICATORS), 5, needs=GPU)
     yield Case("threads", collectives("threads", "threads=1"), 3, needs=GPU)
     yield Case("stay-on-gpu", collectives("large_blocks_stay_on_gpu"), 3, needs=GPU)
-    yield Case("direct", collectives("direct"), 4, needs=GPU)
-    yield Case("identical-bits", function=same_bits_twice, needs=GPU)
     yield Case("far-displacements", corners("far_displacements"), 4, needs=GPU, lock="memory")
     others = ["reduce_local", "handles_freed_early", "absolute_addresses", "neighbours"]
     yield Case("corners", corners(*others), 3, needs=GPU)
@@ -176,4 +166,4 @@ def query_under_other_pml(context: Context) -> None:
     context.run(buffer_calls("query"), 1, mpirun_args=ob1, expect=[own[0] if own else ""])
 
 
-CASES = [*collective_cases(), *selection.cases(), *profiler_cases(), *preload_cases()]
+CASES = [*collective_cases(), *paths.cases(), *selection.cases(), *profiler_cases(), *preload_cases()]

@@ -4,132 +4,16 @@
  */
 #include "config.h"
 
+#include "coll/draw.h"
 #include "coll/image.h"
-#include "coll/trial.h"
 
 #include <pthread.h>
 #include <string.h>
 
 enum {
-    /* Elements on either side of the size from which blocks stay on the GPU. */
-    FEW = 37,
-    MANY = 18001,
     THREADS = 3,
     OUTSTANDING = 6,
 };
-
-static test_memory_t memory;
-static workspace_t *workspace;
-/* Gives every rank the same numbers. */
-static test_random_t shared_random;
-
-static int below(test_random_t *random, int limit)
-{
-    return (int)test_random_below(random, (uint64_t)limit);
-}
-
-/* A choice that differs between ranks. */
-static int own_choice(const trial_t *trial, int salt, int limit)
-{
-    test_random_t random = {trial->seed * 64 + (uint64_t)(test_rank * 8 + salt)};
-    return below(&random, limit);
-}
-
-static int world_rank_of(MPI_Comm comm, int rank)
-{
-    MPI_Group world = MPI_GROUP_NULL;
-    MPI_Group group = MPI_GROUP_NULL;
-    int world_rank = 0;
-    MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Comm_group(comm, &group);
-    MPI_Group_translate_ranks(group, 1, &rank, world, &world_rank);
-    MPI_Group_free(&group);
-    MPI_Group_free(&world);
-    return world_rank;
-}
-
-/* Ints, summed, in the memory under test. An intercommunicator must span MPI_COMM_WORLD. */
-static trial_t plain_trial(test_random_t *random, MPI_Comm comm, collective_t collective,
-                           form_t form, int count)
-{
-    int inter = false;
-    int size = 0;
-    MPI_Comm_test_inter(comm, &inter);
-    MPI_Comm_size(comm, &size);
-    const uint64_t seed = test_random_below(random, 1000000000);
-    const int root = (int)(seed / 2 % (uint64_t)(inter ? test_ranks : size));
-    return (trial_t){.collective = collective,
-                     .form = form,
-                     .comm = comm,
-                     .root = inter ? root : world_rank_of(comm, root),
-                     .count = count,
-                     .send_type = MPI_INT,
-                     .receive_type = MPI_INT,
-                     .op = MPI_SUM,
-                     .send_memory = memory,
-                     .receive_memory = memory,
-                     .seed = seed};
-}
-
-static void use_triples(trial_t *trial, test_random_t *random)
-{
-    if (trial->collective >= FIRST_REDUCTION) {
-        trial->send_type = trial->receive_type = triples[below(random, TRIPLE_LAYOUTS)];
-        trial->op = below(random, 3) ? op_compose : op_add;
-        /* Several of Open MPI's algorithms for commutative operators corrupt the heap when a
-         * type does not start at its origin, whatever the memory. */
-        if (triples[TRIPLE_SHUFFLED] == trial->send_type) {
-            trial->op = op_compose;
-        }
-        return;
-    }
-    trial->send_type = triples[own_choice(trial, 0, TRIPLE_LAYOUTS)];
-    trial->receive_type = triples[own_choice(trial, 1, TRIPLE_LAYOUTS)];
-    /* Open MPI's rooted algorithms cut blocks by type size, so there it must be the same. */
-    if (0 == below(random, 3) && trial->collective >= ALLGATHER) {
-        trial->send_type = MPI_UNSIGNED;
-    }
-}
-
-static void use_bytes(trial_t *trial)
-{
-    trial->send_type = trial->receive_type = MPI_BYTE;
-    trial->op = MPI_BXOR;
-    trial->offset = (size_t)own_choice(trial, 2, 16);
-}
-
-/* Draws the datatypes, the offset and whether the call is in place. */
-static void vary(trial_t *trial, test_random_t *random)
-{
-    trial->in_place = 0 == below(random, 3);
-    trial->offset = sizeof(int) * (size_t)own_choice(trial, 2, 4);
-    const int choice = below(random, 3);
-    if (0 == choice) {
-        use_triples(trial, random);
-    } else if (1 == choice) {
-        use_bytes(trial);
-    }
-}
-
-static trial_t random_trial(test_random_t *random, MPI_Comm comm, collective_t collective,
-                            form_t form)
-{
-    const int count = below(random, 3) ? 1 + (int)test_random_size(random, 3000) : MANY;
-    trial_t trial = plain_trial(random, comm, collective, form, count);
-    vary(&trial, random);
-    return trial;
-}
-
-static trial_t any_trial(test_random_t *random, MPI_Comm comm)
-{
-    const collective_t collective = (collective_t)below(random, COLLECTIVES);
-    const form_t form = below(random, 2) ? BLOCKING : (form_t)below(random, FORMS);
-    return random_trial(random, comm, collective, form);
-}
-
-#define FOR_EVERY_CALL(collective, form)                                                           \
-    for (collective_t collective = 0; (collective) < COLLECTIVES; (collective)++)                  \
-        for (form_t form = 0; (form) < FORMS; (form)++)
 
 static void test_plain(void)
 {
@@ -254,14 +138,6 @@ static void test_mixed_memory(void)
     }
 }
 
-static MPI_Comm split(int color, int key, const char *name)
-{
-    MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Comm_split(MPI_COMM_WORLD, color, key, &comm);
-    MPI_Comm_set_name(comm, name);
-    return comm;
-}
-
 static void test_subcommunicators(void)
 {
     /* The second round reuses the context ids of the first. */
@@ -354,7 +230,8 @@ static void test_pending_transfer(void)
         test_skip("a pending transfer needs two ranks");
     }
     /* Rank 0 must take part in a transfer between host and GPU memory. */
-    test_buffer_t buffer = test_buffer_alloc(0 == test_rank ? memory : TEST_PAGEABLE, 1 << 20, 0);
+    test_buffer_t buffer =
+        test_buffer_alloc(0 == test_rank ? trial_memory : TEST_PAGEABLE, 1 << 20, 0);
     for (int i = 0; i < 2 * COLLECTIVES; i++) {
         const trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, i / 2, BLOCKING, MANY);
         run_over_transfer(&trial, &buffer, i % 2);
@@ -417,20 +294,6 @@ static void test_large_blocks_stay_on_gpu(void)
             CHECK_EQ(test_counter_sum("single_copy_bytes") + test_counter_sum("pipeline_bytes"),
                      before);
         }
-    }
-}
-
-static void test_direct(void)
-{
-    static const collective_t direct[] = {
-        ALLREDUCE,  REDUCE,   REDUCE_SCATTER, REDUCE_SCATTER_BLOCK, BCAST, ALLGATHER,
-        ALLGATHERV, ALLTOALL, ALLTOALLV};
-    for (size_t i = 0; i < TEST_COUNT(direct); i++) {
-        const unsigned long long before = test_counter_sum("direct_collectives");
-        const trial_t trial =
-            plain_trial(&shared_random, MPI_COMM_WORLD, direct[i], BLOCKING, MANY);
-        trial_run(workspace, &trial);
-        CHECK(test_counter_sum("direct_collectives") > before);
     }
 }
 
@@ -497,15 +360,8 @@ int main(int argc, char **argv)
         {"pending_transfer", test_pending_transfer},
         {"threads", test_threads},
         {"large_blocks_stay_on_gpu", test_large_blocks_stay_on_gpu},
-        {"direct", test_direct},
         {"preferences", test_preferences},
         {"first_calls", test_first_calls},
     };
-    test_set_arguments(argc, argv);
-    memory = test_memory_from_name(test_option("memory", "device"));
-    shared_random.state = test_number_option("seed", 1);
-    workspace = workspace_create();
-    const int status = elements_main(argc, argv, tests, TEST_COUNT(tests));
-    workspace_free(workspace);
-    return status;
+    return trials_main(argc, argv, tests, TEST_COUNT(tests));
 }

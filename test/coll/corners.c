@@ -4,12 +4,9 @@
 #include "coll/image.h"
 #include "coll/trial.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 enum {
     FEW = 50,
@@ -17,22 +14,6 @@ enum {
 };
 
 static const test_memory_t host_and_device[] = {TEST_PAGEABLE, TEST_DEVICE};
-
-static void run_request(form_t form, MPI_Request request)
-{
-    if (PERSISTENT == form) {
-        MPI_Start(&request);
-    }
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    if (PERSISTENT == form) {
-        MPI_Request_free(&request);
-    }
-}
-
-static void complete(const call_t *call)
-{
-    run_request(call->form, call_make(call));
-}
 
 static image_t operand(MPI_Datatype type, MPI_Op op, uint64_t seed)
 {
@@ -76,72 +57,6 @@ static void test_reduce_local(void)
     }
 }
 
-static float inexact(int rank, int index)
-{
-    test_random_t random = {(uint64_t)index * MAX_PEERS + (uint64_t)rank};
-    const uint64_t bits = test_random_next(&random);
-    return (float)(bits >> 40) / (float)(3U << bits % 20);
-}
-
-static unsigned long long hash_of(const void *data, size_t size)
-{
-    unsigned long long hash = 0;
-    for (size_t i = 0; i < size; i++) {
-        hash = hash * 1000003 + ((const uint8_t *)data)[i];
-    }
-    return hash;
-}
-
-/* Sums floats whose rounding depends on the order, with one rank late. Returns the sum's hash. */
-static unsigned long long sum_inexact(form_t form, int count, int late_rank)
-{
-    const size_t size = (size_t)count * sizeof(float);
-    float *values = test_calloc(1, size);
-    for (int i = 0; i < count; i++) {
-        values[i] = inexact(test_rank, i);
-    }
-    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, size, 0);
-    test_buffer_write(&buffer, 0, values, size);
-    MPI_Barrier(MPI_COMM_WORLD);
-    usleep(late_rank == test_rank ? 5000 : 0);
-    complete(&(call_t){ALLREDUCE, form, MPI_COMM_WORLD, .op = MPI_SUM,
-                       .send = {.address = MPI_IN_PLACE},
-                       .receive = {buffer.data, .counts = {count}, .types = {MPI_FLOAT}}});
-    test_buffer_read(&buffer, 0, values, size);
-    test_buffer_free(&buffer);
-
-    for (int i = 0; i < count; i++) {
-        double sum = 0;
-        for (int rank = 0; rank < test_ranks; rank++) {
-            sum += inexact(rank, i);
-        }
-        CHECK_MSG(fabs(values[i] - sum) <= sum * 1e-6, "element %d is not the sum", i);
-    }
-    const unsigned long long hash = hash_of(values, size);
-    free(values);
-    return hash;
-}
-
-/* Prints the hashes, so that two runs can be compared. */
-static void test_identical_bits(void)
-{
-    static const int counts[] = {FEW, MANY, 10 * MANY + 1};
-    for (size_t i = 0; i < 2 * TEST_COUNT(counts); i++) {
-        const form_t form = i % 2 ? NONBLOCKING : BLOCKING;
-        test_describe("%d floats, form %d", counts[i / 2], form);
-        const unsigned long long hash = sum_inexact(form, counts[i / 2], 0);
-        for (int late_rank = 1; late_rank < test_ranks; late_rank++) {
-            CHECK_EQ(sum_inexact(form, counts[i / 2], late_rank), hash);
-        }
-        unsigned long long first = hash;
-        MPI_Bcast(&first, 1, MPI_UNSIGNED_LONG_LONG, 0, MPI_COMM_WORLD);
-        CHECK_EQ(hash, first);
-        if (0 == test_rank) {
-            printf("bits %llx\n", hash);
-        }
-    }
-}
-
 /* A request keeps its datatype, its operator and its communicator alive. */
 static void test_handles_freed_early(void)
 {
@@ -166,7 +81,7 @@ static void test_handles_freed_early(void)
         MPI_Comm_free(&call.comm);
         /* This would take the place of anything that was really freed. */
         MPI_Datatype other_type = triple_create(TRIPLE_DENSE);
-        run_request(form, request);
+        request_complete(form, request);
         image_expect(&expected, &buffer);
         MPI_Type_free(&other_type);
         test_buffer_free(&buffer);
@@ -205,7 +120,7 @@ static void test_absolute_addresses(void)
             call.send.types[peer] = absolute_type(outgoing);
             call.receive.types[peer] = absolute_type(incoming);
         }
-        complete(&call);
+        call_complete(&call);
         for (int peer = 0; peer < peers; peer++) {
             test_buffer_expect(&buffers[MAX_PEERS + peer], (uint64_t)peer * MAX_PEERS + test_rank,
                                size);
@@ -264,7 +179,7 @@ static void test_neighbours(void)
         } else {
             CALL_NEIGHBOURS(alltoallw, in, counts, offsets, types, out, counts, offsets, types);
         }
-        run_request(form, request);
+        request_complete(form, request);
         image_expect(&expected, &target);
         test_buffer_free(&source);
         test_buffer_free(&target);
@@ -335,7 +250,7 @@ static void gather_far_apart(const test_buffer_t *buffer, form_t form, int count
         }
     }
     CHECK(stride * (size_t)(ranks - 1) * extent > (size_t)4 << 30);
-    complete(&call);
+    call_complete(&call);
     for (int rank = 0; rank < ranks; rank++) {
         image_expect(&blocks[rank], &places[rank]);
         image_free(&blocks[rank]);
@@ -366,7 +281,6 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         {"reduce_local", test_reduce_local},
-        {"identical_bits", test_identical_bits},
         {"handles_freed_early", test_handles_freed_early},
         {"absolute_addresses", test_absolute_addresses},
         {"neighbours", test_neighbours},

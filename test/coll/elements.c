@@ -160,22 +160,30 @@ static void barrier(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
-int elements_main(int argc, char **argv, const test_entry_t *tests, size_t count)
+void elements_create(void)
 {
-    test_init(argc, argv);
     for (triple_layout_t layout = 0; layout < TRIPLE_LAYOUTS; layout++) {
         triples[layout] = triple_create(layout);
     }
     op_compose = compose_create();
     MPI_Op_create(add_triples, true, &op_add);
+}
 
-    test_run_selected(tests, count, barrier);
-
+void elements_free(void)
+{
     for (triple_layout_t layout = 0; layout < TRIPLE_LAYOUTS; layout++) {
         MPI_Type_free(&triples[layout]);
     }
     MPI_Op_free(&op_compose);
     MPI_Op_free(&op_add);
+}
+
+int elements_main(int argc, char **argv, const test_entry_t *tests, size_t count)
+{
+    test_init(argc, argv);
+    elements_create();
+    test_run_selected(tests, count, barrier);
+    elements_free();
     test_finalize();
     return 0;
 }

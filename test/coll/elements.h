@@ -47,6 +47,8 @@ extern MPI_Datatype triples[TRIPLE_LAYOUTS];
 extern MPI_Op op_compose;
 extern MPI_Op op_add;
 
+void elements_create(void);
+void elements_free(void);
 /* test_main() for tests that use them. */
 int elements_main(int argc, char **argv, const test_entry_t *tests, size_t count);
 

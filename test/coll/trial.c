@@ -85,6 +85,32 @@ static void load_round(workspace_t *workspace, int round)
     }
 }
 
+/* Makes what may differ in a right result equal to the model's. */
+static image_t download_result(const workspace_t *workspace)
+{
+    const trial_t *trial = &workspace->trial;
+    const model_t *model = &workspace->model;
+    const image_t *expected = &model->receive_after;
+    const image_t actual = image_download(expected, &workspace->receive[trial->receive_memory]);
+    results_normalize(actual.origin, model->results, trial->receive_type);
+    results_normalize(expected->origin, model->results, trial->receive_type);
+    MPI_Aint lower_bound = 0;
+    MPI_Aint extent = 0;
+    MPI_Type_get_extent(trial->receive_type, &lower_bound, &extent);
+    const ptrdiff_t end = lower_bound + (ptrdiff_t)model->results * extent;
+    memcpy(actual.origin + end, expected->origin + end, model->unspecified);
+    return actual;
+}
+
+bool trial_has_result(const workspace_t *workspace)
+{
+    image_t actual = download_result(workspace);
+    const bool is_equal =
+        0 == memcmp(actual.bytes, workspace->model.receive_after.bytes, actual.size);
+    image_free(&actual);
+    return is_equal;
+}
+
 static void complete_round(workspace_t *workspace)
 {
     const trial_t *trial = &workspace->trial;
@@ -96,16 +122,8 @@ static void complete_round(workspace_t *workspace)
     }
     MPI_Wait(&workspace->request, MPI_STATUS_IGNORE);
 
-    const image_t *expected = &model->receive_after;
-    image_t actual = image_download(expected, &workspace->receive[trial->receive_memory]);
-    results_normalize(actual.origin, model->results, trial->receive_type);
-    results_normalize(expected->origin, model->results, trial->receive_type);
-    MPI_Aint lower_bound = 0;
-    MPI_Aint extent = 0;
-    MPI_Type_get_extent(trial->receive_type, &lower_bound, &extent);
-    const ptrdiff_t end = lower_bound + (ptrdiff_t)model->results * extent;
-    memcpy(actual.origin + end, expected->origin + end, model->unspecified);
-    test_bytes_expect(actual.bytes, expected->bytes, expected->size);
+    image_t actual = download_result(workspace);
+    test_bytes_expect(actual.bytes, model->receive_after.bytes, actual.size);
     image_free(&actual);
 
     describe(trial, "send buffer");
@@ -113,14 +131,47 @@ static void complete_round(workspace_t *workspace)
     model_free(model);
 }
 
-void trial_start(workspace_t *workspace, const trial_t *trial)
+void trial_prepare(workspace_t *workspace, const trial_t *trial)
 {
     workspace->trial = *trial;
     load_round(workspace, 0);
-    workspace->request = call_make(&workspace->call);
-    if (PERSISTENT == trial->form && MPI_REQUEST_NULL != workspace->request) {
-        MPI_Start(&workspace->request);
+    workspace->request = PERSISTENT == trial->form ? call_make(&workspace->call) : MPI_REQUEST_NULL;
+}
+
+int trial_launch(workspace_t *workspace)
+{
+    describe(&workspace->trial, "call");
+    if (PERSISTENT != workspace->trial.form) {
+        return call_try(&workspace->call, &workspace->request);
     }
+    return MPI_REQUEST_NULL != workspace->request ? MPI_Start(&workspace->request) : MPI_SUCCESS;
+}
+
+int trial_wait(workspace_t *workspace)
+{
+    return MPI_Wait(&workspace->request, MPI_STATUS_IGNORE);
+}
+
+void trial_expect_margins(const workspace_t *workspace)
+{
+    image_t actual = download_result(workspace);
+    test_blank_expect(actual.bytes, IMAGE_MARGIN, "the front margin");
+    test_blank_expect(actual.bytes + actual.size - IMAGE_MARGIN, IMAGE_MARGIN, "the rear margin");
+    image_free(&actual);
+}
+
+void trial_abandon(workspace_t *workspace)
+{
+    if (MPI_REQUEST_NULL != workspace->request) {
+        MPI_Request_free(&workspace->request);
+    }
+    model_free(&workspace->model);
+}
+
+void trial_start(workspace_t *workspace, const trial_t *trial)
+{
+    trial_prepare(workspace, trial);
+    CHECK_MPI(trial_launch(workspace));
 }
 
 void trial_finish(workspace_t *workspace)

@@ -90,6 +90,11 @@ typedef struct {
 
 /* Makes the call. Returns its request, which is not yet started if persistent, or a null one. */
 MPI_Request call_make(const call_t *call);
+/* The same for a call that may fail. */
+int call_try(const call_t *call, MPI_Request *request);
+/* These run it once, in any form. */
+void request_complete(form_t form, MPI_Request request);
+void call_complete(const call_t *call);
 const char *collective_name(collective_t collective);
 
 /* Buffers that are kept from trial to trial, and the state of the trial that is using them. */
@@ -102,5 +107,16 @@ void workspace_free(workspace_t *workspace);
 void trial_start(workspace_t *workspace, const trial_t *trial);
 void trial_finish(workspace_t *workspace);
 void trial_run(workspace_t *workspace, const trial_t *trial);
+
+/* trial_start() in two steps. The first fills the buffers, and creates a persistent request. */
+void trial_prepare(workspace_t *workspace, const trial_t *trial);
+int trial_launch(workspace_t *workspace);
+int trial_wait(workspace_t *workspace);
+/* Does the receive buffer hold the result of a trial of integers? Makes no progress in MPI. */
+bool trial_has_result(const workspace_t *workspace);
+/* Fails if anything around the receive buffer has been written. */
+void trial_expect_margins(const workspace_t *workspace);
+/* In place of trial_finish(), after trial_wait(), when the buffers may hold anything. */
+void trial_abandon(workspace_t *workspace);
 
 #endif

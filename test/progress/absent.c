@@ -1,17 +1,14 @@
 /* Transfers that end while one end stays outside MPI. Each rank of the lower half sends to one of
- * the upper. They signal by directories, so without the progress thread these tests never end. */
+ * the upper. Without the progress thread these tests never end. */
 #include "config.h"
 
 #include "support/job.h"
+#include "support/signals.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
-    NAME_SIZE = 64,
-    POLL_US = 500,
     BLOCK = 1024,
     LARGE = 6 * 1024 * 1024, /* more than may be staged at once */
 };
@@ -26,26 +23,6 @@ static bool is_sender(void)
 static int partner(void)
 {
     return (test_rank + test_ranks / 2) % test_ranks;
-}
-
-static void signal_partner(void)
-{
-    static unsigned raised;
-    char name[NAME_SIZE];
-
-    snprintf(name, sizeof(name), "signal-%d-%u", test_rank, raised++);
-    CHECK_EQ(mkdir(name, S_IRWXU), 0);
-}
-
-static void await_partner(void)
-{
-    static unsigned seen;
-    char name[NAME_SIZE];
-
-    snprintf(name, sizeof(name), "signal-%d-%u", partner(), seen++);
-    while (access(name, F_OK) != 0) {
-        usleep(POLL_US);
-    }
 }
 
 static test_buffer_t allocate(size_t size, uint64_t seed)
@@ -81,14 +58,14 @@ static void transfer(bool is_absent)
         test_describe("%zu bytes", sizes[i]);
         if (is_absent) {
             request = start(&buffer);
-            signal_partner();
-            await_partner();
+            test_signal_raise();
+            test_signal_await(partner());
             MPI_Wait(&request, MPI_STATUS_IGNORE);
         } else {
-            await_partner();
+            test_signal_await(partner());
             request = start(&buffer);
             MPI_Wait(&request, MPI_STATUS_IGNORE);
-            signal_partner();
+            test_signal_raise();
         }
         test_buffer_expect(&buffer, i + 1, sizes[i]);
         test_buffer_free(&buffer);
@@ -135,8 +112,8 @@ int main(int argc, char **argv)
     if (test_number_option("finalize", 1) != 0) {
         test_finalize();
     } else {
-        signal_partner();
-        await_partner();
+        test_signal_raise();
+        test_signal_await(partner());
         puts("leaving without MPI_Finalize");
     }
     return EXIT_SUCCESS;

@@ -20,12 +20,15 @@ FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "transfer": transfer}
 PLAIN = {f"{name}/{case.name}": case for name, folder in FOLDERS.items() for case in folder.CASES}
 
 ASAN = [
+    "coll/bad-arguments",
     "coll/corners",
-    "coll/direct",
+    "coll/direct-two-gpus",
+    "coll/failing-calls",
     "coll/preload/buffers",
     "coll/preload/files",
     "coll/preload/refusals",
     "coll/ranks-2",
+    "coll/start-orders",
     "gpu/cache-off",
     "gpu/crowded-mps",
     "gpu/descriptors-two-gpus",
@@ -47,18 +50,24 @@ ASAN = [
 ASAN_FULL = [
     "coll/always-staged",
     "coll/communicators",
+    "coll/direct",
     "coll/megabytes",
     "coll/memory-kinds",
     "coll/never-staged",
     "coll/operators",
+    "coll/pinned-no-peer-access",
     "coll/two-gpus",
     "coll/two-hosts/collectives",
+    "coll/two-hosts/failing-calls",
+    "coll/two-hosts/uneven",
+    "coll/without-room",
     "gpu/dying-contexts",
     "gpu/entry-limit",
     "gpu/fail-each-call-one-way",
     "gpu/memory-kinds",
     "gpu/stale-mappings",
     "gpu/two-contexts",
+    "soak/collectives",
     "soak/device",
     "soak/two-hosts/host",
     "transfer/datatypes/device",
@@ -77,8 +86,11 @@ ASAN_FULL = [
     "transfer/ucx/pressure/host",
     "transfer/ucx/sizes/host",
 ]
-TSAN = ["coll/threads", "gpu/threads", "transfer/threads/host", "transfer/ucx/threads/host"]
+TSAN = ["coll/threads", "coll/unattended", "gpu/threads", "transfer/threads/host", "transfer/ucx/threads/host"]
 TSAN_FULL = [
+    "coll/start-orders",
+    "coll/start-orders-threads",
+    "coll/two-hosts/unattended",
     "soak/device-threads",
     "soak/host-threads",
     "soak/ucx/host-threads",

@@ -10,10 +10,14 @@ HOST = Case("host", [*SOAK, "messages=200000"], 4)
 HOST_THREADS = Case("host-threads", [*SOAK, "messages=100000", "threads=3"], 2)
 DEVICE = Case("device", GPU, 3, needs=["gpu"])
 DEVICE_THREADS = Case("device-threads", [*GPU, "threads=2"], 2, needs=["gpu"])
+COLLECTIVES = Case(
+    "collectives", [*SOAK, "messages=12000", "laps=4", "coll=5", "kinds=host,device"], 3, needs=["gpu"]
+)
 
 CASES = [
     HOST_THREADS,
     DEVICE,
+    COLLECTIVES,
     *internal(
         HOST,
         full_tier(DEVICE_THREADS),

@@ -6,9 +6,11 @@
  *   seconds   to run instead
  *   laps      into which the run is divided, each with a line of figures (default 10)
  *   threads   that transfer at once in each rank (default: the main thread alone)
+ *   coll      how many random collectives are in flight during each phase (default 0)
  *   kinds     of memory, such as host,device,pool (default host) */
 #include "config.h"
 
+#include "coll/draw.h"
 #include "soak/phase.h"
 #include "support/usage.h"
 
@@ -23,6 +25,7 @@ enum {
     WARM_PERCENT = 30, /* caches and free lists may grow during this much of the run */
     MIN_LAPS = 4,
     MAX_THREADS = 16,
+    MAX_COLLECTIVES = 24,
     PHASES_PER_COMMUNICATOR = 8,
     DESCRIPTOR_SLACK = 4,
     MAPPING_SLACK = 48,
@@ -35,11 +38,13 @@ typedef struct {
     test_random_t own;
     unsigned long long messages; /* over all ranks */
     unsigned long long phases;
+    workspace_t *workspaces[MAX_COLLECTIVES];
 } worker_t;
 
 static unsigned long long seed;
 static test_memory_t kinds[TEST_MEMORY_KINDS];
 static size_t kind_count;
+static size_t collective_count;
 
 /* A lap ends when a worker has reached both. */
 static unsigned long long message_goal;
@@ -68,10 +73,34 @@ static MPI_Comm random_communicator(worker_t *worker)
     return comm;
 }
 
+/* Most are all on the GPU, since one host buffer sends a collective to Open MPI's algorithm. */
+static void start_collectives(worker_t *worker, MPI_Comm comm)
+{
+    for (size_t i = 0; i < collective_count; i++) {
+        trial_t trial = any_trial(&worker->common, comm);
+
+        use_any_gpu_memory(&trial);
+        if (test_random_below(&worker->own, 8 * (uint64_t)test_ranks) == 0) {
+            trial.send_memory = TEST_PINNED;
+        }
+        trial_start(worker->workspaces[i], &trial);
+    }
+}
+
+static void finish_collectives(const worker_t *worker)
+{
+    for (size_t i = 0; i < collective_count; i++) {
+        trial_finish(worker->workspaces[i]);
+    }
+}
+
 static void *run_lap(void *argument)
 {
     worker_t *worker = argument;
 
+    for (size_t i = 0; i < collective_count; i++) {
+        worker->workspaces[i] = workspace_create();
+    }
     for (bool more = true; more;) {
         MPI_Comm comm = random_communicator(worker);
         unsigned long long sums[2] = {0, MPI_Wtime() < time_goal};
@@ -80,15 +109,20 @@ static void *run_lap(void *argument)
             const test_memory_t source = kinds[test_random_below(&worker->own, kind_count)];
             const test_memory_t target = kinds[test_random_below(&worker->own, kind_count)];
 
+            start_collectives(worker, comm);
             test_describe("seed=%llu, phase %llu, sending from %s, receiving into %s", seed,
                           worker->phases++, test_memory_name(source), test_memory_name(target));
             sums[0] += phase_run(comm, &worker->common, source, target);
+            finish_collectives(worker);
             MPI_Barrier(comm);
         }
         MPI_Comm_free(&comm);
         MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_UNSIGNED_LONG_LONG, MPI_SUM, worker->world);
         worker->messages += sums[0];
         more = worker->messages < message_goal || sums[1] > 0;
+    }
+    for (size_t i = 0; i < collective_count; i++) {
+        workspace_free(worker->workspaces[i]);
     }
     return NULL;
 }
@@ -163,6 +197,9 @@ int main(int argc, char **argv)
     void *attached = test_calloc(room, 1);
 
     parse_kinds();
+    collective_count = test_number_option("coll", 0);
+    CHECK_MSG(collective_count <= MAX_COLLECTIVES, "coll= must be at most %d", MAX_COLLECTIVES);
+    elements_create();
     seed = test_number_option("seed", (unsigned long long)time(NULL));
     MPI_Bcast(&seed, 1, MPI_UNSIGNED_LONG_LONG, 0, MPI_COMM_WORLD);
     if (test_rank == 0) {
@@ -182,6 +219,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < count; i++) {
         MPI_Comm_free(&workers[i].world);
     }
+    elements_free();
     test_finalize();
     return EXIT_SUCCESS;
 }

@@ -1,0 +1,133 @@
+"""The direct and the hierarchical collectives: their paths, resources, bits and failures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from runner import Case, Context, Result, check, full_tier, internal
+from transfer.lanes import across_hosts, run_on_two_hosts
+
+MPS = {"FAKECUDA_MPS": 1}
+ROUNDS = "coll_window=48k"
+UNEVEN = "hosta:3,hostb:1"
+ACROSS = "count=70001"
+LIBRARY_FAILS = {"FAKECUDA_FAIL_CALLER": "library"}
+STAGED = r"smipc: .*staged"
+
+
+def gpus(count: int) -> dict[str, int]:
+    return {"FAKECUDA_DEVICES": count, "TEST_GPU_PER_RANK": 1}
+
+
+def case(name: str, words: str, ranks: int, tuning: str = "", **env: int | str) -> Case:
+    """A case that sets anything for the fake driver needs it."""
+    program, *arguments = words.split()
+    return Case(
+        name,
+        [f"test/coll/{program}", *arguments],
+        ranks,
+        mca={"pml_smipc_tuning": tuning} if tuning else {},
+        env=env,
+        needs=["fake" if env else "gpu"],
+        reject=["smipc:"],
+    )
+
+
+def warning(loud: Case) -> Case:
+    return replace(loud, reject=[])
+
+
+def two_hosts(local: Case, hosts: str = UNEVEN) -> Case:
+    def used_ucx(result: Result) -> None:
+        check(result.counter("hierarchical_collectives") > 0, "no collective was hierarchical")
+
+    return across_hosts(warning(local), used_ucx, hosts)
+
+
+def hashes(result: Result) -> list[str]:
+    found = re.findall(r"^bits \w+", result.require().output, re.MULTILINE)
+    check(found, "no hashes")
+    return found
+
+
+def same_bits_across_hosts(context: Context) -> None:
+    command = ["test/coll/bits", "large", "ordered=0"]
+    first, second = (hashes(run_on_two_hosts(context, command, UNEVEN)) for _ in range(2))
+    check(first == second, f"two runs gave {first} and {second}")
+
+
+def warns_once(context: Context) -> None:
+    output = context.run(["test/coll/paths", "large_staged"], 2).output
+    check(len(re.findall(STAGED, output)) == 1, "not exactly one warning")
+
+
+def path_cases() -> Iterator[Case]:
+    calls = "paths every_call layouts"
+    pinned = f"{calls} pinned=1"
+    yield case("direct", f"{calls} scratch reduce_local", 4)
+    yield case("direct-operators", "paths operators pairs_in_rounds", 3, ROUNDS)
+    yield case("staged-reasons", "paths reasons", 3)
+    yield Case("staged-warning", function=warns_once, needs=["gpu"])
+    yield from internal(
+        case("direct-rounds-mps", calls, 3, ROUNDS, **MPS),
+        case("direct-two-gpus", calls, 3, ROUNDS, **gpus(2)),
+        warning(
+            case("pinned-no-peer-access", pinned, 3, ROUNDS, **gpus(2), FAKECUDA_PEER_ACCESS=0)
+        ),
+        warning(case("pinned-no-handles", pinned, 2, FAKECUDA_FAIL="cuIpcOpenMemHandle")),
+    )
+
+
+def bit_cases() -> Iterator[Case]:
+    yield case("identical-bits", "bits", 5)
+    yield from internal(
+        case("identical-bits-gpus", "bits", 4, ROUNDS, **gpus(3)),
+        warning(case("identical-bits-pinned", "bits", 3, **gpus(3), FAKECUDA_PEER_ACCESS=0)),
+        warning(case("identical-bits-cpu", "bits", 3, FAKECUDA_FAIL="cuModuleLoadData")),
+        Case("two-hosts/identical-bits", function=same_bits_across_hosts, needs=["gpu"]),
+    )
+
+
+def started_cases() -> Iterator[Case]:
+    unattended = "started unattended unattended_on_new_communicator long_queue"
+    orders = "started persistent_in_any_order mixed_with_bystanders"
+    yield case("unattended", unattended, 3, ROUNDS)
+    yield case("start-orders", orders, 3)
+    yield case("start-orders-threads", f"{orders} threads=1", 3)
+    yield from internal(full_tier(case("unattended-gpus", unattended, 4, **gpus(2), **MPS)))
+    yield two_hosts(case("unattended", f"{unattended} {ACROSS}", 4))
+    yield two_hosts(case("start-orders", f"{orders} {ACROSS}", 4))
+
+
+def resource_cases() -> Iterator[Case]:
+    lasting = "bounce_lifetime=3600s"
+    yield case("beside-a-kernel", "resources beside_a_kernel", 2, "kernel_start_timeout=1s", **MPS)
+    yield case("without-room", "resources without_room", 2, **MPS)
+    yield case("bounded-scratch", "resources bounded_scratch", 2, lasting, FAKECUDA_DEVICES=1)
+    yield warning(
+        case("bounded-pinned", "resources bounded_scratch", 2, FAKECUDA_FAIL="cuIpcOpenMemHandle")
+    )
+    yield warning(case("full-gpu", "resources full_gpu", 2, FAKECUDA_MEMORY_MIB=256))
+    exact = "kernel_start_timeout=1s,coll_replicate_max=0,coll_window=192k"
+    for count, ranks in [(2, 2), (4, 4), (8, 8), (2, 4)]:
+        yield case(f"links-{ranks}-on-{count}", "resources links", ranks, exact, **gpus(count))
+
+
+def error_cases() -> Iterator[Case]:
+    yield warning(case("bad-arguments", "errors mismatched_counts overrun", 3, ROUNDS))
+    yield from internal(
+        warning(case("failing-calls", "errors failing_calls", 3, ROUNDS, **LIBRARY_FAILS, **MPS)),
+        two_hosts(case("failing-calls", f"errors failing_calls {ACROSS}", 4, **LIBRARY_FAILS)),
+    )
+
+
+def cases() -> Iterator[Case]:
+    yield from path_cases()
+    yield from bit_cases()
+    yield from started_cases()
+    yield from internal(*resource_cases())
+    yield from error_cases()
+    yield two_hosts(case("uneven", "across", 4))
+    yield two_hosts(case("even", "across every_call bytes", 4, ROUNDS), "hosta:2,hostb:2")
