@@ -1,4 +1,4 @@
-/* Collectives on a communicator that spans two nodes. */
+/* Collectives on a communicator that spans nodes. */
 #include "config.h"
 
 #include "coll/counts.h"
@@ -63,26 +63,39 @@ static void test_fallbacks(void)
     CHECK_EQ(added.staged_collectives, 1);
 }
 
-/* A message counts at both ends, so a node's count is what it has sent and received. With two
- * nodes, each sends an allreduce's size once, and every byte of the others crosses once. */
+static unsigned long long sum_over(MPI_Comm comm, unsigned long long value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, comm);
+    return value;
+}
+
+/* A message counts at both ends. Each of N nodes sends and receives 2 (N - 1) / N of an allreduce,
+ * and receives once each byte of a broadcast or an allgather that it lacks. */
 static void test_bytes(void)
 {
     const int count = 4 * ACROSS + 3;
     const struct {
         collective_t collective;
-        int sizes;
-    } shares[] = {{ALLREDUCE, 2}, {BCAST, 1}, {ALLGATHER, test_ranks}};
+        int blocks;
+    } calls[] = {{ALLREDUCE, 2}, {BCAST, 1}, {ALLGATHER, test_ranks}};
     MPI_Comm node = MPI_COMM_NULL;
+    int place = 0;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    for (size_t i = 0; i < FORMS * TEST_COUNT(shares); i++) {
-        trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, shares[i / FORMS].collective,
+    MPI_Comm_rank(node, &place);
+    const unsigned long long nodes = sum_over(MPI_COMM_WORLD, 0 == place);
+    for (size_t i = 0; i < FORMS * TEST_COUNT(calls); i++) {
+        trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, calls[i / FORMS].collective,
                                     (form_t)(i % FORMS), count);
         use_any_gpu_memory(&trial);
-        const unsigned long long share = sizeof(int) * count * (size_t)shares[i / FORMS].sizes;
-        unsigned long long bytes = run_hierarchical(&trial).ucx_bytes;
-        MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, node);
-        CHECK_MSG(bytes >= share && bytes <= share + CONTROL_BYTES,
-                  "this node's ucx_bytes are %llu, not %llu", bytes, share);
+        const unsigned long long least =
+            2 * (nodes - 1) * sizeof(int) * count * (size_t)calls[i / FORMS].blocks;
+        const unsigned long long own = run_hierarchical(&trial).ucx_bytes;
+        const unsigned long long total = sum_over(MPI_COMM_WORLD, own);
+        const unsigned long long on_node = sum_over(node, own);
+        CHECK_MSG(total >= least && total <= least + CONTROL_BYTES, "ucx_bytes are %llu, not %llu",
+                  total, least);
+        CHECK_MSG(ALLREDUCE != trial.collective || on_node <= least / nodes * 101 / 100,
+                  "this node has %llu of the %llu ucx_bytes", on_node, total);
     }
     MPI_Comm_free(&node);
 }

@@ -14,6 +14,12 @@ enum {
     LATE_US = 3000
 };
 
+/* Across nodes the order is another, and a misaligned buffer has the call staged. */
+static bool is_ordered(void)
+{
+    return 0 != test_number_option("ordered", 1);
+}
+
 static float inexact(int rank, int index)
 {
     test_random_t random = {(uint64_t)index * MAX_PEERS + (uint64_t)rank};
@@ -32,7 +38,7 @@ static unsigned long long hash_of(const void *data, size_t size)
 
 static void check_sums(const float *values, int count, int ranks)
 {
-    const float tolerance = 0 != test_number_option("ordered", 1) ? 0 : 1e-6F;
+    const float tolerance = is_ordered() ? 0 : 1e-6F;
     for (int i = 0; i < count; i++) {
         float sum = inexact(0, i);
         for (int rank = 1; rank < ranks; rank++) {
@@ -56,8 +62,8 @@ static unsigned long long sum_inexact(collective_t collective, int count, int va
     for (int i = 0; i < count; i++) {
         values[i] = inexact(test_rank, i);
     }
-    test_buffer_t buffer =
-        test_buffer_alloc(drawn.receive_memory, size, variant == FORMS + test_rank ? 2 : 0);
+    const bool is_misaligned = is_ordered() && variant == FORMS + test_rank;
+    test_buffer_t buffer = test_buffer_alloc(drawn.receive_memory, size, is_misaligned ? 2 : 0);
     test_buffer_write(&buffer, 0, values, size);
     MPI_Barrier(MPI_COMM_WORLD);
     usleep(variant % test_ranks == test_rank ? LATE_US : 0);

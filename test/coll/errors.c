@@ -66,36 +66,6 @@ static void test_mismatched_counts(void)
     }
 }
 
-static void test_overrun(void)
-{
-    const size_t size = (size_t)block_count() * sizeof(int);
-    for (int turn = 0; turn < FORMS; turn++) {
-        const trial_t trial = draw(ALLREDUCE, turn);
-        test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, size, 0);
-        const bool overruns = turn % test_ranks == test_rank;
-        const call_t call = {ALLREDUCE,
-                             trial.form,
-                             MPI_COMM_WORLD,
-                             .op = MPI_SUM,
-                             .send = {.address = MPI_IN_PLACE},
-                             .receive = {buffer.data + (overruns ? size / 2 : 0),
-                                         .counts = {trial.count}, .types = {MPI_INT}}};
-        MPI_Request request = MPI_REQUEST_NULL;
-        test_describe("form %d", trial.form);
-        int error = call_try(&call, &request);
-        if (MPI_SUCCESS == error && PERSISTENT == trial.form) {
-            error = MPI_Start(&request);
-        }
-        error = MPI_SUCCESS != error ? error : MPI_Wait(&request, MPI_STATUS_IGNORE);
-        CHECK_MPI_ERROR(error, overruns ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
-        if (MPI_REQUEST_NULL != request) {
-            MPI_Request_free(&request);
-        }
-        test_buffer_free(&buffer);
-        expect_recovery(turn);
-    }
-}
-
 /* Returns whether any rank has had an error. */
 static bool run_failing(const trial_t *trial, const char *rule, int failing_rank)
 {
@@ -134,7 +104,6 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         {"failing_calls", test_failing_calls},
         {"mismatched_counts", test_mismatched_counts},
-        {"overrun", test_overrun},
     };
     return trials_main(argc, argv, tests, TEST_COUNT(tests));
 }

@@ -58,7 +58,9 @@ static uint64_t message_seed(uint64_t seed, int from, int to)
 /* None, a quarter, and so on up to all of the trial's count. */
 static int uneven_count(const trial_t *trial, int from, int to)
 {
-    const int quarters = (int)(message_seed(trial->seed, from, to) % 5);
+    const int quarters = trial->has_data && from == test_ranks - 1
+                             ? 4
+                             : (int)(message_seed(trial->seed, from, to) % 5);
     return (trial->count * quarters + 3) / 4;
 }
 

@@ -12,8 +12,9 @@ enum {
     MEGABYTE_OF_INTS = 1 << 18
 };
 
-static counts_t run_direct(const trial_t *trial)
+static counts_t run_direct(trial_t *trial)
 {
+    trial->has_data = true;
     const counts_t added = counts_of_trial(workspace, trial);
     CHECK_EQ(added.direct_collectives, 1);
     CHECK_EQ(added.staged_collectives, 0);
@@ -48,6 +49,22 @@ static void test_layouts(void)
         use_any_gpu_memory(&trial);
         trial.in_place = 0 == below(&shared_random, 3);
         run_direct(&trial);
+    }
+}
+
+/* Its pages are with the CPU, which must not keep the other ranks' data off their GPUs. */
+static void test_managed(void)
+{
+    for (int i = 0; i < COLLECTIVES; i++) {
+        trial_t trial =
+            plain_trial(&shared_random, MPI_COMM_WORLD, (collective_t)i, (form_t)(i % FORMS), MANY);
+        trial.has_data = true;
+        use_any_gpu_memory(&trial);
+        if (0 == test_rank) {
+            trial.send_memory = trial.receive_memory = TEST_MANAGED;
+        }
+        const counts_t added = counts_of_trial(workspace, &trial);
+        CHECK_EQ(added.direct_collectives, ALLTOALLW != trial.collective);
     }
 }
 
@@ -177,8 +194,10 @@ static void test_reasons(void)
         CHECK_EQ(run_staged(&trial).fallback_coll_communicator, 1);
 
         trial = plain_trial(&shared_random, MPI_COMM_WORLD, ALLTOALLW, form, FEW);
-        trial.in_place = true;
-        CHECK_EQ(run_staged(&trial).fallback_coll_form, 1);
+        trial.in_place = trial.has_data = true;
+        const counts_t added = counts_of_trial(workspace, &trial);
+        CHECK_EQ(added.fallback_coll_form, added.staged_collectives);
+        CHECK(1 == added.staged_collectives || test_rank != test_ranks - 1);
     }
     MPI_Comm_free(&inter);
     MPI_Comm_free(&local);
@@ -200,10 +219,15 @@ static void test_large_staged(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        {"every_call", test_every_call}, {"layouts", test_layouts},
-        {"operators", test_operators},   {"pairs_in_rounds", test_pairs_in_rounds},
-        {"scratch", test_scratch},       {"reduce_local", test_reduce_local},
-        {"reasons", test_reasons},       {"large_staged", test_large_staged},
+        {"every_call", test_every_call},
+        {"layouts", test_layouts},
+        {"managed", test_managed},
+        {"operators", test_operators},
+        {"pairs_in_rounds", test_pairs_in_rounds},
+        {"scratch", test_scratch},
+        {"reduce_local", test_reduce_local},
+        {"reasons", test_reasons},
+        {"large_staged", test_large_staged},
     };
     return trials_main(argc, argv, tests, TEST_COUNT(tests));
 }

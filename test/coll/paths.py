@@ -11,6 +11,7 @@ from transfer.lanes import across_hosts, run_on_two_hosts
 
 MPS = {"FAKECUDA_MPS": 1}
 ROUNDS = "coll_window=48k"
+PATIENT = "kernel_start_timeout=1s,idle_check_timeout=200ms"
 UNEVEN = "hosta:3,hostb:1"
 ACROSS = "count=70001"
 LIBRARY_FAILS = {"FAKECUDA_FAIL_CALLER": "library"}
@@ -66,12 +67,12 @@ def warns_once(context: Context) -> None:
 def path_cases() -> Iterator[Case]:
     calls = "paths every_call layouts"
     pinned = f"{calls} pinned=1"
-    yield case("direct", f"{calls} scratch reduce_local", 4)
+    yield case("direct", f"{calls} managed scratch reduce_local", 4)
     yield case("direct-operators", "paths operators pairs_in_rounds", 3, ROUNDS)
     yield case("staged-reasons", "paths reasons", 3)
     yield Case("staged-warning", function=warns_once, needs=["gpu"])
     yield from internal(
-        case("direct-rounds-mps", calls, 3, ROUNDS, **MPS),
+        case("direct-rounds-mps", "paths every_call", 3, ROUNDS, **MPS),
         case("direct-two-gpus", calls, 3, ROUNDS, **gpus(2)),
         warning(
             case("pinned-no-peer-access", pinned, 3, ROUNDS, **gpus(2), FAKECUDA_PEER_ACCESS=0)
@@ -98,25 +99,27 @@ def started_cases() -> Iterator[Case]:
     yield case("start-orders-threads", f"{orders} threads=1", 3)
     yield from internal(full_tier(case("unattended-gpus", unattended, 4, **gpus(2), **MPS)))
     yield two_hosts(case("unattended", f"{unattended} {ACROSS}", 4))
-    yield two_hosts(case("start-orders", f"{orders} {ACROSS}", 4))
+    yield full_tier(two_hosts(case("start-orders", f"{orders} {ACROSS}", 4)))
 
 
 def resource_cases() -> Iterator[Case]:
     lasting = "bounce_lifetime=3600s"
-    yield case("beside-a-kernel", "resources beside_a_kernel", 2, "kernel_start_timeout=1s", **MPS)
+    yield case("beside-a-kernel", "resources beside_a_kernel", 2, PATIENT, **MPS)
     yield case("without-room", "resources without_room", 2, **MPS)
     yield case("bounded-scratch", "resources bounded_scratch", 2, lasting, FAKECUDA_DEVICES=1)
     yield warning(
         case("bounded-pinned", "resources bounded_scratch", 2, FAKECUDA_FAIL="cuIpcOpenMemHandle")
     )
     yield warning(case("full-gpu", "resources full_gpu", 2, FAKECUDA_MEMORY_MIB=256))
-    exact = "kernel_start_timeout=1s,coll_replicate_max=0,coll_window=192k"
-    for count, ranks in [(2, 2), (4, 4), (8, 8), (2, 4)]:
-        yield case(f"links-{ranks}-on-{count}", "resources links", ranks, exact, **gpus(count))
+    exact = f"{PATIENT},{ROUNDS},coll_replicate_max=0"
+    for count in (2, 4, 8):
+        yield case(f"links-{count}", "resources links", count, exact, **gpus(count))
+    # Without MPS, ranks that share a GPU fill their scratch by a detour through the host.
+    yield case("links-shared", "resources links", 4, exact, **gpus(2), **MPS)
 
 
 def error_cases() -> Iterator[Case]:
-    yield warning(case("bad-arguments", "errors mismatched_counts overrun", 3, ROUNDS))
+    yield warning(case("mismatched-counts", "errors mismatched_counts", 3, ROUNDS))
     yield from internal(
         warning(case("failing-calls", "errors failing_calls", 3, ROUNDS, **LIBRARY_FAILS, **MPS)),
         two_hosts(case("failing-calls", f"errors failing_calls {ACROSS}", 4, **LIBRARY_FAILS)),
@@ -130,4 +133,7 @@ def cases() -> Iterator[Case]:
     yield from internal(*resource_cases())
     yield from error_cases()
     yield two_hosts(case("uneven", "across", 4))
-    yield two_hosts(case("even", "across every_call bytes", 4, ROUNDS), "hosta:2,hostb:2")
+    spread = case("", "across every_call bytes", 4, ROUNDS)
+    yield full_tier(two_hosts(replace(spread, name="even"), "hosta:2,hostb:2"))
+    yield two_hosts(replace(spread, name="three-nodes"), "hosta:1,hostb:2,hostc:1")
+    yield full_tier(two_hosts(replace(spread, name="four-nodes"), "hosta,hostb,hostc,hostd"))

@@ -7,7 +7,8 @@
 #include "support/usage.h"
 
 enum {
-    BLOCK_INTS = 48 * 1024,
+    BLOCK_INTS = 12 * 1024,
+    PROOF_BYTES = 1024, /* a rank that works for the first time tests its links */
     SCRATCH_BLOCK = 32 << 20,
     MOST_BLOCKS = 64
 };
@@ -110,7 +111,7 @@ static void tally(traffic_t *traffic, int sign)
     }
 }
 
-/* Of the whole job, in the second of two calls: the first also tests the links. */
+/* Of the whole job, in the second of two calls: the first also sets things up. */
 static traffic_t traffic_of(const trial_t *trial)
 {
     traffic_t traffic = {0};
@@ -139,6 +140,9 @@ static void check_links(collective_t collective, form_t form, test_memory_t memo
     const unsigned long long block = BLOCK_INTS * sizeof(int);
     const bool is_whole = ALLREDUCE == collective;
     const unsigned long long share = block * sharers * (is_whole ? 2 : sharers);
+    /* In rounds, all GPUs share in each rank's block, and send it their slices. */
+    const unsigned long long extra =
+        REDUCE_SCATTER_BLOCK == collective && TEST_POOL == memory ? block / (unsigned)gpus : 0;
     trial_t trial = plain_trial(&shared_random, MPI_COMM_WORLD, collective, form,
                                 BLOCK_INTS * (is_whole ? gpus : 1));
     trial.send_memory = trial.receive_memory = memory;
@@ -146,8 +150,8 @@ static void check_links(collective_t collective, form_t form, test_memory_t memo
     for (int from = 0; from < gpus; from++) {
         for (int to = 0; to < gpus; to++) {
             const unsigned long long bytes = traffic.bytes[from][to];
-            CHECK_MSG(from == to || bytes == share, "%llu bytes went from GPU %d to %d, not %llu",
-                      bytes, from, to, share);
+            CHECK_MSG(from == to || (bytes >= share && bytes <= share + extra + PROOF_BYTES),
+                      "%llu bytes went from GPU %d to %d, not %llu", bytes, from, to, share);
         }
         const unsigned long long by_host =
             traffic.bytes[from][FAKECUDA_HOST] + traffic.bytes[FAKECUDA_HOST][from];

@@ -60,6 +60,7 @@ typedef struct {
     int root;      /* in MPI_COMM_WORLD */
     bool in_place; /* ignored where MPI has no such form */
     int count;     /* of a block; the v and w forms take between none and all of it */
+    bool has_data; /* they take all of it from the last rank, so the call is not empty */
     MPI_Datatype send_type;
     MPI_Datatype receive_type; /* a multiple of the send type; the same in a reduction */
     MPI_Op op;

@@ -20,10 +20,10 @@ FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "transfer": transfer}
 PLAIN = {f"{name}/{case.name}": case for name, folder in FOLDERS.items() for case in folder.CASES}
 
 ASAN = [
-    "coll/bad-arguments",
     "coll/corners",
     "coll/direct-two-gpus",
     "coll/failing-calls",
+    "coll/mismatched-counts",
     "coll/preload/buffers",
     "coll/preload/files",
     "coll/preload/refusals",
