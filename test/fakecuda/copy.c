@@ -76,6 +76,11 @@ static CUresult run_copy(struct fake_work *work)
                     copy->width);
         }
     }
+    if (source != NULL) {
+        *fake_link(copy->source.device ? copy->source.gpu : FAKE_HOST_DEVICE,
+                   copy->target.device ? copy->target.gpu : FAKE_HOST_DEVICE) +=
+            copy->width * copy->height;
+    }
     return CUDA_SUCCESS;
 }
 

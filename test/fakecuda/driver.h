@@ -254,6 +254,10 @@ uint64_t fake_region_end(const struct fake_region *region);
 bool fake_ranges_overlap(struct fake_range first, struct fake_range second);
 void *fake_cpu_view(uint64_t address);
 
+/* links.c */
+
+uint64_t *fake_link(int from, int to);
+
 /* memory.c, ipc.c */
 
 void fake_memory_release(struct fake_region *region);

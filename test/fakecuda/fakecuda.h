@@ -44,4 +44,9 @@ void fakecuda_suspend_failures(bool suspend);
 /* The distinct IPC handles, and pointers into other processes' pools, that this one has open. */
 size_t fakecuda_open_handles(void);
 
+/* The bytes that this process's copies and kernels have moved from one GPU's memory, or the host's,
+ * to another's. A kernel's loads go to its own GPU, and its stores come from there. */
+#define FAKECUDA_HOST 8
+uint64_t fakecuda_bytes_moved(int from, int to);
+
 #endif

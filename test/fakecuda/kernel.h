@@ -33,13 +33,15 @@ struct fake_window {
     uint64_t begin;
     uint64_t end;
     uint64_t cpu_offset;
+    uint64_t *bytes_loaded;
+    uint64_t *bytes_stored;
 };
 
 #define FAKE_WINDOWS 4
 extern struct fake_window fake_windows[FAKE_WINDOWS];
 
 /* Opens a window for the access and returns its CPU address, or aborts. */
-void *fake_kernel_reach(uint64_t address, size_t size);
+void *fake_kernel_reach(uint64_t address, size_t size, bool is_load);
 
 uint64_t fake_now_ns(void);
 

@@ -121,7 +121,7 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
     return result;
 }
 
-void *fake_kernel_reach(uint64_t address, size_t size)
+void *fake_kernel_reach(uint64_t address, size_t size, bool is_load)
 {
     static size_t next_window;
     pthread_mutex_lock(&fake_lock);
@@ -146,8 +146,12 @@ void *fake_kernel_reach(uint64_t address, size_t size)
         return memset(&void_space, 0xff, sizeof(void_space));
     }
     void *const view = fake_cpu_view(address);
+    const int gpu = running_launch->context->device;
+    const int place = fake_is_device_address(address) ? region->device : FAKE_HOST_DEVICE;
     fake_windows[next_window++ % FAKE_WINDOWS] = (struct fake_window){
-        region->range.address, fake_region_end(region), (uintptr_t)view - address};
+        region->range.address, fake_region_end(region), (uintptr_t)view - address,
+        fake_link(place, gpu), fake_link(gpu, place)};
+    *(is_load ? fake_link(place, gpu) : fake_link(gpu, place)) += size;
     pthread_mutex_unlock(&fake_lock);
     return view;
 }

@@ -60,10 +60,11 @@ template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
     }
     for (const fake_window &window : fake_windows) {
         if (address >= window.begin && address < window.end && sizeof(T) <= window.end - address) {
+            *(std::is_const_v<T> ? window.bytes_loaded : window.bytes_stored) += sizeof(T);
             return reinterpret_cast<T *>(address + window.cpu_offset);
         }
     }
-    return static_cast<T *>(fake_kernel_reach(address, sizeof(T)));
+    return static_cast<T *>(fake_kernel_reach(address, sizeof(T), std::is_const_v<T>));
 }
 
 static uint64_t smipc_poll(uint64_t address)

@@ -10,7 +10,7 @@ static enum fake_kernel_result spin(const void *argument, const unsigned grid[3]
 {
     (void)grid;
     _Atomic uint32_t *const words =
-        fake_kernel_reach(*(const uint64_t *)argument, 2 * sizeof(uint32_t));
+        fake_kernel_reach(*(const uint64_t *)argument, 2 * sizeof(uint32_t), false);
     atomic_store(&words[1], 1);
     return atomic_load(&words[0]) != 0 ? FAKE_KERNEL_DONE : FAKE_KERNEL_SPINNING;
 }

@@ -12,6 +12,7 @@ test_support_libsupport_la_SOURCES = \
     test/support/check.c test/support/check.h \
     test/support/job.c test/support/job.h \
     test/support/random.c test/support/random.h \
+    test/support/signals.c test/support/signals.h \
     test/support/usage.c test/support/usage.h \
     test/support/cuda_memory.h test/support/driver.h
 if HAVE_CUDA
