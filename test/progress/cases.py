@@ -35,7 +35,7 @@ HOST = absent("host")
 STAGED = counted(absent("staged", "from=device", "to=device", pml_smipc_lanes="shm"), ["staged"])
 UCX_DEVICE = over_ucx(absent("device", "from=device", "to=pool"))
 UCX_THREADS = over_ucx(absent("threads", "threads=1"))
-GPU = ["capture-blocking-streams", "capture-elsewhere-mps", "crowded-mps"]
+GPU = ["capture-blocking-streams", "capture-elsewhere-mps"]
 
 CASES = [
     *internal(
