@@ -23,12 +23,10 @@ ASAN = [
     "coll/corners",
     "coll/direct-two-gpus",
     "coll/failing-calls",
-    "coll/mismatched-counts",
     "coll/preload/buffers",
     "coll/preload/files",
     "coll/preload/refusals",
     "coll/ranks-2",
-    "coll/start-orders",
     "gpu/cache-off",
     "gpu/crowded-mps",
     "gpu/descriptors-two-gpus",
@@ -53,9 +51,11 @@ ASAN_FULL = [
     "coll/direct",
     "coll/megabytes",
     "coll/memory-kinds",
+    "coll/mismatched-counts",
     "coll/never-staged",
     "coll/operators",
     "coll/pinned-no-peer-access",
+    "coll/start-orders",
     "coll/two-gpus",
     "coll/two-hosts/collectives",
     "coll/two-hosts/failing-calls",
@@ -86,7 +86,13 @@ ASAN_FULL = [
     "transfer/ucx/pressure/host",
     "transfer/ucx/sizes/host",
 ]
-TSAN = ["coll/threads", "coll/unattended", "gpu/threads", "transfer/threads/host", "transfer/ucx/threads/host"]
+TSAN = [
+    "coll/threads",
+    "coll/unattended",
+    "gpu/threads",
+    "transfer/threads/host",
+    "transfer/ucx/threads/host",
+]
 TSAN_FULL = [
     "coll/start-orders",
     "coll/start-orders-threads",
