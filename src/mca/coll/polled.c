@@ -26,15 +26,15 @@ static void release(struct smipc_polled *polled)
     polled->kind->destroy(polled);
 }
 
+/* From the completion on, another thread may free the request or start it again. */
 static void complete(struct smipc_polled *polled)
 {
-    pthread_mutex_lock(&state_lock);
-    const bool is_abandoned = polled->is_abandoned;
-    polled->is_active = false;
-    pthread_mutex_unlock(&state_lock);
-
     ompi_request_complete(&polled->request.super, true);
-    if (is_abandoned) {
+
+    pthread_mutex_lock(&state_lock);
+    const bool is_unused = 0 == --polled->activations && polled->is_abandoned;
+    pthread_mutex_unlock(&state_lock);
+    if (is_unused) {
         release(polled);
     }
 }
@@ -96,7 +96,7 @@ static void activate(struct smipc_polled *polled)
         is_registered = true;
         opal_progress_register(progress);
     }
-    polled->is_active = true;
+    polled->activations++;
     polled->next = NULL;
     *arrivals.end = polled;
     arrivals.end = &polled->next;
@@ -120,7 +120,7 @@ static int free_request(ompi_request_t **request)
     *request = MPI_REQUEST_NULL;
 
     pthread_mutex_lock(&state_lock);
-    const bool is_active = polled->is_active;
+    const bool is_active = 0 != polled->activations;
     polled->is_abandoned = is_active;
     pthread_mutex_unlock(&state_lock);
     if (!is_active) {

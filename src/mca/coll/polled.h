@@ -23,7 +23,7 @@ struct smipc_polled {
     /* Open MPI's bindings cast every collective request to this type. */
     ompi_coll_base_nbc_request_t request;
     const struct smipc_polled_kind *kind;
-    bool is_active;
+    unsigned activations; /* starts that progress has yet to be done with */
     bool is_abandoned;
     struct smipc_polled *next;
 };
