@@ -1,0 +1,53 @@
+/* Sends, receives and collectives that take effect in the order of a CUDA stream, and that a graph
+ * can capture. The MPIX calls that MPICH has keep its signatures. See docs/streams.md. */
+#ifndef SMIPC_STREAM_H
+#define SMIPC_STREAM_H
+
+#include <mpi.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct smipc_mpix_stream *MPIX_Stream;
+#define MPIX_STREAM_NULL ((MPIX_Stream)0)
+
+int MPIX_Info_set_hex(MPI_Info info, const char *key, const void *value, int value_size);
+
+/* `info` has "type" = "cudaStream_t", and the stream as "value", set by MPIX_Info_set_hex. */
+int MPIX_Stream_create(MPI_Info info, MPIX_Stream *stream);
+int MPIX_Stream_free(MPIX_Stream *stream);
+/* Collective. This, and MPI_Comm_free of the result, may wait for the GPU as cudaFree does. */
+int MPIX_Stream_comm_create(MPI_Comm comm, MPIX_Stream stream, MPI_Comm *newcomm);
+
+int MPIX_Send_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                      MPI_Comm comm);
+int MPIX_Recv_enqueue(void *buf, int count, MPI_Datatype datatype, int source, int tag,
+                      MPI_Comm comm, MPI_Status *status);
+
+/* These start with the stream's next enqueued call that waits, in one launch with it. */
+int MPIX_Isend_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                       MPI_Comm comm, MPI_Request *request);
+int MPIX_Irecv_enqueue(void *buf, int count, MPI_Datatype datatype, int source, int tag,
+                       MPI_Comm comm, MPI_Request *request);
+int MPIX_Wait_enqueue(MPI_Request *request, MPI_Status *status);
+int MPIX_Waitall_enqueue(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses);
+
+int MPIX_Allreduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype,
+                           MPI_Op op, MPI_Comm comm);
+int MPIX_Bcast_enqueue(void *buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm);
+int MPIX_Allgather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                           int recvcount, MPI_Datatype recvtype, MPI_Comm comm);
+int MPIX_Alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                          int recvcount, MPI_Datatype recvtype, MPI_Comm comm);
+
+/* Sets `error` to the MPI error code of what has gone wrong in the communicator's enqueued calls so
+ * far, or to MPI_SUCCESS. It waits for nothing, so synchronize the stream first. A truncation is
+ * reported once; a stream that has failed stays so. */
+int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
