@@ -9,7 +9,8 @@ test_fakecuda_libcuda_la_LDFLAGS = -rpath $(abs_builddir) -version-number 1 -Wl,
 test_fakecuda_libcuda_la_SOURCES = \
     test/fakecuda/backing.c test/fakecuda/calls.c test/fakecuda/context.c test/fakecuda/copy.c \
     test/fakecuda/descriptor.c test/fakecuda/device.c test/fakecuda/driver.h \
-    test/fakecuda/capture.c test/fakecuda/errors.c \
+    test/fakecuda/blocks.c test/fakecuda/capture.c test/fakecuda/cuda_on_cpu.hh \
+    test/fakecuda/errors.c test/fakecuda/exchange_kernels.cc test/fakecuda/graph.c \
     test/fakecuda/fakecuda.h test/fakecuda/ipc.c test/fakecuda/kernel.h test/fakecuda/memory.c \
     test/fakecuda/links.c \
     test/fakecuda/module.c test/fakecuda/product_kernels.cc test/fakecuda/queue.c \

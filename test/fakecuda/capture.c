@@ -1,5 +1,5 @@
-/* Stream capture, as far as it restricts other calls. Nothing can be queued into a capture. The
- * rules were observed on driver 580. */
+/* Stream capture, of one stream's kernels, copies and memory operations. The rules for other calls
+ * were observed on driver 580. */
 #include "config.h"
 
 #include "fakecuda/driver.h"
@@ -11,6 +11,7 @@ static struct {
     CUstream stream;
     CUstreamCaptureMode mode;
     pthread_t thread;
+    CUgraph graph;
     bool is_invalid;
 } capture;
 
@@ -70,6 +71,24 @@ CUresult fake_capture_check_legacy_stream(void)
     return involves_legacy_stream() ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
 }
 
+CUresult fake_capture_check_wait(CUstream stream)
+{
+    capture.is_invalid |= stream == capture.stream;
+    return stream == capture.stream ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
+
+bool fake_capture_take(CUstream stream, struct fake_work *work)
+{
+    if (stream != capture.stream) {
+        return false;
+    }
+    if (work->size == 0) {
+        fake_abort("neither events nor copies with pageable memory can be captured");
+    }
+    fake_graph_append(capture.graph, stream->context, work);
+    return true;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
@@ -99,6 +118,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
     capture.stream = stream;
     capture.mode = mode;
     capture.thread = pthread_self();
+    capture.graph = fake_graph_create();
     capture.is_invalid = false;
     return CUDA_SUCCESS;
 }
@@ -110,6 +130,9 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
         return CUDA_ERROR_ILLEGAL_STATE;
     }
     capture.stream = NULL;
-    *graph = capture.is_invalid ? NULL : fake_graph_create();
+    *graph = capture.is_invalid ? NULL : capture.graph;
+    if (capture.is_invalid) {
+        fake_graph_destroy(capture.graph);
+    }
     return capture.is_invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }

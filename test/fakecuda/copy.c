@@ -90,6 +90,7 @@ static uint64_t queue_copy(CUstream stream, const struct copy *wanted, size_t st
     struct copy *const copy = fake_allocate(sizeof(*copy) + staged);
     *copy = *wanted;
     copy->work.run = run_copy;
+    copy->work.size = copy->source.pageable || copy->target.pageable ? 0 : sizeof(*copy);
     if (staged > 0) {
         memcpy(copy->staged, fake_pointer(copy->source.address), staged);
         copy->source.address = (uintptr_t)copy->staged;

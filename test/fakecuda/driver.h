@@ -95,6 +95,8 @@ struct fake_range {
     size_t size;
 };
 
+struct fake_blocks;
+
 struct fake_work {
     /* Runs without the lock. CUDA_ERROR_NOT_READY asks for another try; an error is sticky. */
     CUresult (*run)(struct fake_work *work);
@@ -107,6 +109,8 @@ struct fake_work {
     /* A kernel that runs until it is released. With several blocks it fills the GPU. */
     bool spins;
     bool fills_gpu;
+    /* Of the block that it starts. Only work that sets this can be captured. */
+    size_t size;
     uint64_t sequence;
     uint64_t due_ns;
     struct fake_work *next;
@@ -126,11 +130,24 @@ void fake_queue_discard(CUcontext context);
 void fake_queue_require_unused(struct fake_range range);
 CUresult fake_stream_resolve(CUstream handle, CUstream *stream);
 
-/* capture.c, module.c. The first two invalidate a capture that forbids the call. */
+/* capture.c. The first three invalidate a capture that forbids the call. */
 
 CUresult fake_capture_check_call(const char *name);
 CUresult fake_capture_check_legacy_stream(void);
+CUresult fake_capture_check_wait(CUstream stream);
+/* Takes over the work if its stream is being captured. */
+bool fake_capture_take(CUstream stream, struct fake_work *work);
+
+/* graph.c */
+
 CUgraph fake_graph_create(void);
+void fake_graph_append(CUgraph graph, CUcontext context, struct fake_work *work);
+void fake_graph_destroy(CUgraph graph);
+
+/* blocks.c, without the lock. Runs a launch until its blocks have ended, which frees `*blocks` and
+ * returns true, or have paused. `*blocks` starts as NULL. */
+bool fake_blocks_run(struct fake_blocks **blocks, const struct fake_kernel *kernel,
+                     const void *argument, unsigned count);
 
 /* context.c */
 

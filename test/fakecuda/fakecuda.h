@@ -41,6 +41,9 @@ void fakecuda_fail(const char *rules);
 /* While they are suspended no call fails, and none counts as the library's or as an occurrence. */
 void fakecuda_suspend_failures(bool suspend);
 
+/* How often kernels have paused in a loop that polls. */
+uint64_t fakecuda_kernel_pauses(void);
+
 /* The distinct IPC handles, and pointers into other processes' pools, that this one has open. */
 size_t fakecuda_open_handles(void);
 

@@ -22,11 +22,17 @@ struct fake_kernel {
     size_t argument_size;
     enum fake_kernel_result (*run)(const void *argument, const unsigned grid[3]);
     bool spins;
+    /* In place of `run`, for one that may call fake_kernel_pause. Its grid has one dimension. */
+    void (*run_block)(const void *argument, unsigned block, unsigned blocks);
 };
 
 /* Each list ends with a NULL name. */
 extern const struct fake_kernel fake_test_kernels[];
 extern const struct fake_kernel fake_product_kernels[];
+extern const struct fake_kernel fake_exchange_kernels[];
+
+/* Lets the other blocks, and the work of other streams, run. */
+void fake_kernel_pause(void);
 
 /* Addresses that the running kernel is known to reach. */
 struct fake_window {

@@ -1,10 +1,8 @@
-/* Modules, launches and graphs. Images are not run: a kernel is found by name among those built in.
- */
+/* Modules and launches. Images are not run: a kernel is found by name among those built in. */
 #include "config.h"
 
 #include "fakecuda/driver.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define FATBIN_MAGIC UINT32_C(0xba55ed50)
@@ -29,15 +27,8 @@ struct launch {
     CUmodule module;
     CUcontext context;
     unsigned grid[3];
+    struct fake_blocks *blocks;
     _Alignas(max_align_t) unsigned char argument[];
-};
-
-struct CUgraph_st {
-    struct launch *node;
-};
-
-struct CUgraphExec_st {
-    const struct launch *node;
 };
 
 struct fake_window fake_windows[FAKE_WINDOWS];
@@ -94,6 +85,9 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     FAKE_ENTER(FAKE_NEED_CONTEXT);
     const CUresult result = module_state(module);
     const struct fake_kernel *kernel = find_kernel(fake_product_kernels, name);
+    if (kernel == NULL) {
+        kernel = find_kernel(fake_exchange_kernels, name);
+    }
     if (kernel == NULL) {
         kernel = find_kernel(fake_test_kernels, name);
     }
@@ -158,8 +152,14 @@ void *fake_kernel_reach(uint64_t address, size_t size, bool is_load)
 
 static CUresult run_launch(struct fake_work *work)
 {
-    running_launch = (struct launch *)work;
+    struct launch *const launch = (struct launch *)work;
+    running_launch = launch;
     memset(fake_windows, 0, sizeof(fake_windows));
+    if (launch->kernel->run_block != NULL) {
+        return fake_blocks_run(&launch->blocks, launch->kernel, launch->argument, launch->grid[0])
+                   ? CUDA_SUCCESS
+                   : CUDA_ERROR_NOT_READY;
+    }
     switch (running_launch->kernel->run(running_launch->argument, running_launch->grid)) {
     case FAKE_KERNEL_SPINNING:
         return CUDA_ERROR_NOT_READY;
@@ -191,32 +191,14 @@ static CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS *wanted, struct lau
         (struct launch){.work = {.run = run_launch,
                                  .needs_multiprocessors = true,
                                  .spins = function->kernel->spins,
-                                 .fills_gpu = function->kernel->spins && wanted->gridDimX > 1},
+                                 .fills_gpu = function->kernel->spins && wanted->gridDimX > 1 &&
+ function->kernel->run_block == NULL,
+ .size = sizeof(**launch) + size},
                         .kernel = function->kernel,
                         .module = function->module,
                         .context = fake_context(),
                         .grid = {wanted->gridDimX, wanted->gridDimY, wanted->gridDimZ}};
     memcpy((*launch)->argument, wanted->kernelParams[0], size);
-    return CUDA_SUCCESS;
-}
-
-static struct launch *duplicate(const struct launch *launch, void *(*allocate)(size_t size))
-{
-    const size_t size = sizeof(*launch) + launch->kernel->argument_size;
-    return memcpy(allocate(size), launch, size);
-}
-
-static CUresult queue_launch(const struct launch *launch, CUstream handle)
-{
-    CUstream stream = NULL;
-    const CUresult result = fake_stream_resolve(handle, &stream);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    if (module_state(launch->module) != CUDA_SUCCESS || stream->context != launch->context) {
-        return CUDA_ERROR_INVALID_HANDLE;
-    }
-    fake_queue_add(stream, &duplicate(launch, fake_allocate)->work);
     return CUDA_SUCCESS;
 }
 
@@ -229,68 +211,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                                             block_x,    block_y, block_z, shared_bytes,
                                             parameters, extra,   NULL,    NULL};
     struct launch *launch = NULL;
-    CUresult result = prepare_launch(&wanted, &launch);
+    CUstream stream = NULL;
+    CUresult result = fake_stream_resolve(handle, &stream);
     if (result == CUDA_SUCCESS) {
-        result = queue_launch(launch, handle);
-        free(launch);
+        result = stream->context == fake_context() ? prepare_launch(&wanted, &launch)
+                                                   : CUDA_ERROR_INVALID_HANDLE;
+    }
+    if (result == CUDA_SUCCESS) {
+        fake_queue_add(stream, &launch->work);
     }
     return result;
-}
-
-CUgraph fake_graph_create(void)
-{
-    return fake_allocate(sizeof(struct CUgraph_st));
-}
-
-CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
-{
-    FAKE_ENTER(FAKE_NEED_INIT);
-    (void)flags;
-    *graph = fake_graph_create();
-    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *wanted)
 {
     FAKE_ENTER(FAKE_NEED_CONTEXT);
-    if (graph->node != NULL || dependencies != NULL || count != 0) {
-        fake_abort("a graph can hold only one node");
+    if (dependencies != NULL || count != 0) {
+        fake_abort("a node cannot have dependencies");
+    }
+    struct launch *launch = NULL;
+    const CUresult result = prepare_launch(wanted, &launch);
+    if (result == CUDA_SUCCESS) {
+        fake_graph_append(graph, fake_context(), &launch->work);
     }
     *node = NULL;
-    return prepare_launch(wanted, &graph->node);
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
-                                     unsigned long long flags)
-{
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
-    (void)flags;
-    *executable = fake_allocate_handle(sizeof(**executable));
-    (*executable)->node = duplicate(graph->node, fake_allocate_handle);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph)
-{
-    FAKE_ENTER(FAKE_NEED_INIT);
-    free(graph->node);
-    free(graph);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
-{
-    FAKE_ENTER(FAKE_NEED_INIT);
-    if (executable->node == NULL) {
-        fake_abort("use of a graph after it was destroyed");
-    }
-    return queue_launch(executable->node, stream);
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable)
-{
-    FAKE_ENTER(FAKE_NEED_INIT);
-    executable->node = NULL;
-    return CUDA_SUCCESS;
+    return result;
 }

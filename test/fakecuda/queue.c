@@ -178,6 +178,9 @@ void fake_queue_start(void)
 
 uint64_t fake_queue_add(CUstream stream, struct fake_work *work)
 {
+    if (fake_capture_take(stream, work)) {
+        return 0;
+    }
     work->sequence = ++last_sequence;
     work->due_ns = fake_now_ns() + (work->plain ? late_ns : delay_ns);
     if (stream->head == NULL) {

@@ -95,6 +95,23 @@ CUresult cuStreamDestroy(CUstream handle)
     return result;
 }
 
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    CUstream stream = NULL;
+    const CUresult result = fake_stream_resolve(handle, &stream);
+    if (result == CUDA_SUCCESS) {
+        *context = stream->context;
+    }
+    return result;
+}
+
+static CUresult resolve_for_wait(CUstream handle, CUstream *stream)
+{
+    const CUresult result = fake_stream_resolve(handle, stream);
+    return result != CUDA_SUCCESS ? result : fake_capture_check_wait(*stream);
+}
+
 static CUresult query(CUstream stream, uint64_t sequence)
 {
     fake_queue_run_due();
@@ -112,7 +129,7 @@ CUresult cuStreamQuery(CUstream handle)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
     CUstream stream = NULL;
-    const CUresult result = fake_stream_resolve(handle, &stream);
+    const CUresult result = resolve_for_wait(handle, &stream);
     return result != CUDA_SUCCESS ? result : query(stream, UINT64_MAX);
 }
 
@@ -120,7 +137,7 @@ CUresult cuStreamSynchronize(CUstream handle)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
     CUstream stream = NULL;
-    const CUresult result = fake_stream_resolve(handle, &stream);
+    const CUresult result = resolve_for_wait(handle, &stream);
     if (result != CUDA_SUCCESS || (stream->blocking && stream->head == NULL)) {
         return result;
     }
@@ -173,6 +190,7 @@ static CUresult queue_value_operation(CUstream handle, CUdeviceptr address, size
     }
     struct value_operation *const operation = fake_allocate(sizeof(*operation));
     *operation = wanted;
+    operation->work.size = sizeof(*operation);
     operation->work.uses[0] = (struct fake_range){address, size};
     fake_queue_add(stream, &operation->work);
     return CUDA_SUCCESS;

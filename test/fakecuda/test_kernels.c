@@ -23,7 +23,7 @@ static enum fake_kernel_result fault(const void *argument, const unsigned grid[3
 }
 
 const struct fake_kernel fake_test_kernels[] = {
-    {"smipc_test_spin", sizeof(uint64_t), spin, true},
-    {"smipc_test_fault", sizeof(uint64_t), fault, false},
-    {NULL, 0, NULL, false},
+    {"smipc_test_spin", sizeof(uint64_t), spin, true, NULL},
+    {"smipc_test_fault", sizeof(uint64_t), fault, false, NULL},
+    {NULL, 0, NULL, false, NULL},
 };

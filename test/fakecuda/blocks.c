@@ -1,0 +1,112 @@
+/* Kernels that poll. A few of a launch's blocks find room at a time, each on a thread that keeps its
+ * stack while it pauses. The threads take turns, so still only one piece of work runs at once. */
+#include "config.h"
+
+#include "fakecuda/driver.h"
+
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define PLACES 3
+/* A block may be waiting for the others, which should not cost it a retry. */
+#define TURNS 2
+
+struct place {
+    struct fake_blocks *blocks;
+    pthread_t thread;
+    sem_t resume;
+    bool is_taken;
+    bool has_ended;
+};
+
+struct fake_blocks {
+    const struct fake_kernel *kernel;
+    const void *argument;
+    unsigned count;
+    unsigned left; /* the last block goes first, since a GPU promises no order */
+    sem_t paused;
+    struct place places[PLACES];
+};
+
+static _Thread_local struct place *own_place;
+static _Atomic uint64_t pauses;
+
+uint64_t fakecuda_kernel_pauses(void)
+{
+    return pauses;
+}
+
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0) {
+    }
+}
+
+void fake_kernel_pause(void)
+{
+    pauses++;
+    sem_post(&own_place->blocks->paused);
+    await(&own_place->resume);
+}
+
+static void *run_in_place(void *place)
+{
+    own_place = place;
+    struct fake_blocks *const blocks = own_place->blocks;
+    while (blocks->left > 0) {
+        blocks->kernel->run_block(blocks->argument, --blocks->left, blocks->count);
+    }
+    own_place->has_ended = true;
+    sem_post(&blocks->paused);
+    return NULL;
+}
+
+/* Returns whether a block has paused there. */
+static bool give_turn(struct fake_blocks *blocks, struct place *place)
+{
+    if (place->is_taken) {
+        sem_post(&place->resume);
+    } else if (blocks->left == 0) {
+        return false;
+    } else {
+        *place = (struct place){.blocks = blocks, .is_taken = true};
+        if (sem_init(&place->resume, 0, 0) != 0 ||
+            pthread_create(&place->thread, NULL, run_in_place, place) != 0) {
+            fake_abort("cannot start a block's thread");
+        }
+    }
+    await(&blocks->paused);
+    if (place->has_ended) {
+        place->is_taken = false;
+        if (pthread_join(place->thread, NULL) != 0) {
+            fake_abort("cannot end a block's thread");
+        }
+    }
+    return place->is_taken;
+}
+
+bool fake_blocks_run(struct fake_blocks **blocks, const struct fake_kernel *kernel,
+                     const void *argument, unsigned count)
+{
+    if (*blocks == NULL) {
+        *blocks = fake_allocate(sizeof(**blocks));
+        **blocks = (struct fake_blocks){
+            .kernel = kernel, .argument = argument, .count = count, .left = count};
+        if (sem_init(&(*blocks)->paused, 0, 0) != 0) {
+            fake_abort("cannot make a semaphore");
+        }
+    }
+    for (int turn = 0; turn < TURNS; turn++) {
+        bool has_paused = false;
+        for (int i = 0; i < PLACES; i++) {
+            has_paused |= give_turn(*blocks, &(*blocks)->places[i]);
+        }
+        if (!has_paused) {
+            free(*blocks);
+            *blocks = NULL;
+            return true;
+        }
+    }
+    return false;
+}
