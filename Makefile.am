@@ -35,6 +35,7 @@ include src/Makefile.inc
 include src/mca/coll/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
+include src/stream/Makefile.inc
 include src/tools/Makefile.inc
 include test/support/Makefile.inc
 include test/fakecuda/Makefile.inc
@@ -43,6 +44,7 @@ include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
 include test/api/Makefile.inc
+include test/stream/Makefile.inc
 include test/layers/Makefile.inc
 include test/progress/Makefile.inc
 include test/prototype/Makefile.inc

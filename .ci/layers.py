@@ -20,7 +20,7 @@ LAYERS = [
     {"shm", "layout"},
     {"device"},
     {"lane"},
-    {"p2p", "coll"},
+    {"p2p", "coll", "stream"},
     {"engine"},
     {"mca", "preload", "api", "tools"},
 ]

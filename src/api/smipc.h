@@ -11,6 +11,8 @@
 
 #include <mpi-ext.h>
 
+#include "smipc_stream.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif

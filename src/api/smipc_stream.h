@@ -8,6 +8,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 typedef struct smipc_mpix_stream *MPIX_Stream;
 #define MPIX_STREAM_NULL ((MPIX_Stream)0)
@@ -46,6 +47,7 @@ int MPIX_Alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendt
  * reported once; a stream that has failed stays so. */
 int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

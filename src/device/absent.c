@@ -10,6 +10,7 @@
 #include "device/nvtx.h"
 #include "device/owner.h"
 #include "device/submit.h"
+#include "device/user_stream.h"
 #include "device/view.h"
 #include "device/waiter.h"
 
@@ -26,6 +27,7 @@ bool smipc_is_device_memory(const void *address) { return false; }
 bool smipc_is_gpu_memory(const void *address) { return false; }
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
+void smipc_user_streams_stop(void) {}
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
                                      bool *on_device, smipc_gpu_memory_t *memory)
 { return SMIPC_OK; }
@@ -90,6 +92,27 @@ void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       smipc_reduction_t *reduction, bool stays_on_gpu) { abort(); }
 uint64_t smipc_gpu_of(const smipc_gpu_context_t *context) { abort(); }
 bool smipc_owner_takes_turns(const smipc_gpu_context_t *context) { abort(); }
+bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view) { abort(); }
+bool smipc_user_stream_open(void *handle, smipc_user_stream_t *stream) { abort(); }
+bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *buffer) { abort(); }
+bool smipc_user_stream_upload(const smipc_user_stream_t *stream, uint64_t to, const void *from,
+                              size_t size) { abort(); }
+uint64_t smipc_user_stream_reach(const smipc_user_stream_t *stream, uint64_t offset) { abort(); }
+uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host)
+{ abort(); }
+void smipc_user_stream_free(const smipc_user_stream_t *stream, uint64_t memory, bool on_host)
+{ abort(); }
+bool smipc_user_stream_is_capturing(const smipc_user_stream_t *stream, bool *is_capturing)
+{ abort(); }
+bool smipc_user_stream_exchange(const smipc_user_stream_t *stream, const smipc_many_steps_t *list,
+                                unsigned blocks) { abort(); }
+bool smipc_user_stream_exchange_quickly(const smipc_user_stream_t *stream,
+                                        const smipc_quick_steps_t *list) { abort(); }
+bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold) { abort(); }
+bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word) { abort(); }
+bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
+{ abort(); }
+void smipc_user_stream_drain(const smipc_user_stream_t *stream) { abort(); }
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters) */

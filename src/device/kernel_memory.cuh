@@ -30,6 +30,25 @@ __device__ __forceinline__ void smipc_publish(uint64_t address, uint64_t value)
     *smipc_global<volatile uint64_t>(address) = value;
 }
 
+/* Enough before a flag or after one. Unlike __threadfence it lets a later load pass a store. */
+__device__ __forceinline__ void smipc_fence(bool is_for_system)
+{
+#if __CUDA_ARCH__ >= 700
+    if (is_for_system) {
+        asm volatile("fence.acq_rel.sys;" : : : "memory");
+    } else {
+        asm volatile("fence.acq_rel.gpu;" : : : "memory");
+    }
+#else
+    is_for_system ? __threadfence_system() : __threadfence();
+#endif
+}
+
+/* In a loop that polls. A CPU build lets the other streams run here. */
+__device__ __forceinline__ void smipc_pause()
+{
+}
+
 __device__ __forceinline__ uint64_t smipc_nanoseconds()
 {
     uint64_t time = 0;

@@ -98,6 +98,7 @@ typedef enum smipc_cuda_user {
     X(cuStreamCreate, BOTH)                                                                        \
     X(cuStreamCreateWithPriority, ENGINE)                                                          \
     X(cuStreamDestroy, ENGINE)                                                                     \
+    X(cuStreamGetCtx, ENGINE)                                                                      \
     X(cuStreamIsCapturing, ENGINE)                                                                 \
     X(cuStreamQuery, ENGINE)                                                                       \
     X(cuStreamSynchronize, BOTH)                                                                   \

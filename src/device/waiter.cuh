@@ -4,12 +4,11 @@
 #ifndef SMIPC_DEVICE_WAITER_CUH
 #define SMIPC_DEVICE_WAITER_CUH
 
-#include "device/copy_range.cuh"
+#include "device/copy_shape.cuh"
 #include "device/gate.cuh"
 
 enum {
-    JOB_WORDS = offsetof(smipc_job_t, unused) / sizeof(uint64_t),
-    WARP_THREADS = 32
+    JOB_WORDS = offsetof(smipc_job_t, unused) / sizeof(uint64_t)
 };
 
 /* What one trip over the bus brings. */
@@ -98,47 +97,6 @@ static __device__ void close_if_due(const smipc_wait_t &wait, uint64_t presence,
         seen.is_closed = true;
         smipc_publish(wait.mailbox + offsetof(smipc_mailbox_t, closed), seen.ticket);
         __threadfence_system();
-    }
-}
-
-static __device__ __forceinline__ uint64_t locate(const smipc_rows_t &rows, uint32_t position)
-{
-    return rows.address +
-           (rows.unit == 0 ? position
-                           : (uint64_t)(position / rows.unit) * rows.stride + position % rows.unit);
-}
-
-template <typename Word>
-static __device__ void copy_row_words(const smipc_job_range_t &range, crew threads)
-{
-    const uint32_t length = (uint32_t)range.length;
-    const uint32_t step = threads.size * sizeof(Word);
-    const uint32_t depth = 4; /* loads in flight per thread */
-
-    for (uint32_t at = threads.index * sizeof(Word); at < length; at += depth * step) {
-        Word words[depth] = {};
-
-        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
-            words[i] = *smipc_global<const Word>(locate(range.from, at + i * step));
-        }
-        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
-            *smipc_global<Word>(locate(range.to, at + i * step)) = words[i];
-        }
-    }
-}
-
-/* Strided ranges are posted only if they are made of 4-byte words. */
-static __device__ void copy_rows(const smipc_job_range_t &range, crew threads)
-{
-    if (threads.index >= range.length) {
-        return;
-    }
-    if ((range.from.unit | range.to.unit) == 0) {
-        copy_range(range.to.address, range.from.address, (uint32_t)range.length, threads);
-    } else if (SMIPC_RANGE_ALIGNMENTS(range) % sizeof(uint64_t) == 0) {
-        copy_row_words<uint64_t>(range, threads);
-    } else {
-        copy_row_words<uint32_t>(range, threads);
     }
 }
 

@@ -10,6 +10,7 @@
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
 #include "shm/segment.h"
+#include "stream/watchdog.h"
 #include "util/background.h"
 
 void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *callbacks,
@@ -121,6 +122,8 @@ void smipc_stop(void)
     smipc_deactivate();
     smipc_p2p_drain();
     smipc_lanes_stop();
+    smipc_watchdog_stop();
+    smipc_user_streams_stop();
     smipc_gpu_stop();
     smipc_teams_stop();
     smipc_p2p_stop();

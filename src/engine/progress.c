@@ -13,6 +13,7 @@
 #include "p2p/protocols/table.h"
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
+#include "stream/jobs.h"
 #include "util/tuning.h"
 
 #include <sched.h>
@@ -90,7 +91,9 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
 static inline int progress_locked(void)
 {
     if (smipc_gpu_is_in_use()) {
-        return progress_with_gpu();
+        const int events = progress_with_gpu();
+
+        return events + smipc_jobs_progress();
     }
 
     int events = smipc_lanes_progress();

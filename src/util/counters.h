@@ -29,6 +29,10 @@
     X(kernel_withdrawals, false, "batches moved to DMA because their kernel found no room")        \
     X(waiter_launches, false, "copy kernels launched ahead by a rank that waited in MPI")          \
     X(waiter_copies, false, "copies made by those kernels")                                        \
+    X(stream_messages, false, "sends and receives enqueued, those of collectives included")        \
+    X(stream_launches, false, "kernels enqueued for them; replays of a graph do not count")        \
+    X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \
+    X(stream_overruns, false, "waits of freed communicators that ran out of sleeps, and polled")   \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \
     X(export_hits, false, "uses of an allocation that was in the export cache")                    \
     X(export_misses, false, "allocations entered into the export cache")                           \

@@ -173,6 +173,15 @@
       "how long it stays at most, and so can hold up another thread's cudaDeviceSynchronize")      \
     X(waiter_backoff_max, COUNT, 127, 0, MIB,                                                      \
       "most waits without one after kernels that have ended unused")                               \
+    /* Stream-ordered calls */                                                                     \
+    X(stream_buffer, BYTES, 32 * MIB, 0, GIB,                                                      \
+      "device memory of a communicator for large messages; its collectives take half as much again")\
+    X(stream_timeout, TIME, 600 * S, MS, 1000 * HOUR,                                              \
+      "how long a stream waits without news from its peers, before it fails")                      \
+    X(stream_orphan_timeout, TIME, 3 * S, 100 * MS, 1000 * HOUR,                                   \
+      "how long a kernel polls without a sign that its own process is running")                    \
+    X(stream_watch_interval, TIME, 20 * MS, MS, 50 * MS,                                           \
+      "how often the watchdog gives that sign, and looks for peers that have died")                \
     /* Giving memory back */                                                                       \
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
       "how often progress looks for freed allocations, of which CUDA gives no notice")             \

@@ -87,6 +87,11 @@ static inline void smipc_publish(uint64_t address, uint64_t value)
     __atomic_store_n(smipc_global<uint64_t>(address), value, __ATOMIC_RELEASE);
 }
 
+static inline void smipc_fence(bool)
+{
+    __threadfence();
+}
+
 static inline void smipc_pause()
 {
     fake_kernel_pause();

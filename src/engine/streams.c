@@ -1,0 +1,126 @@
+#include "config.h"
+
+#include "engine/streams.h"
+
+#include "device/device.h"
+#include "device/owner.h"
+#include "engine/lock.h"
+#include "engine/progress_thread.h"
+#include "util/counters.h"
+
+smipc_stream_t *smipc_stream_wrap(void *handle)
+{
+    smipc_lock();
+    if (smipc_stream_callbacks.lock == NULL) {
+        smipc_stream_callbacks =
+            (smipc_stream_callbacks_t){smipc_unlock, smipc_lock, smipc_progress_thread_start};
+    }
+
+    smipc_stream_t *stream = smipc_stream_open(handle);
+
+    smipc_unlock();
+    return stream;
+}
+
+void smipc_stream_free(smipc_stream_t *stream)
+{
+    smipc_lock();
+    smipc_stream_release(stream);
+    smipc_unlock();
+}
+
+smipc_stream_comm_t *smipc_stream_comm_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
+                                             smipc_stream_offer_t *offer)
+{
+    smipc_lock();
+
+    smipc_stream_comm_t *created = smipc_ports_offer(stream, comm, rank, offer);
+
+    smipc_unlock();
+    return created;
+}
+
+bool smipc_stream_comm_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers,
+                           bool *reaches)
+{
+    smipc_lock();
+
+    const bool is_open = smipc_ports_map(comm, offers, reaches);
+
+    smipc_unlock();
+    return is_open;
+}
+
+void smipc_stream_comm_settle(smipc_stream_comm_t *comm, const bool *is_reached)
+{
+    smipc_lock();
+    smipc_ports_settle(comm, is_reached);
+    smipc_unlock();
+}
+
+void smipc_stream_comm_drain(smipc_stream_comm_t *comm)
+{
+    smipc_user_stream_drain(&comm->stream->gpu);
+    smipc_lock();
+    smipc_requests_abandon(comm);
+    smipc_counters.stream_overruns +=
+        __atomic_exchange_n(&comm->stream->watch->overruns, 0, __ATOMIC_RELAXED);
+    smipc_unlock();
+}
+
+bool smipc_stream_comm_close(smipc_stream_comm_t *comm)
+{
+    smipc_lock();
+
+    const bool is_quiet = smipc_jobs_drop(comm);
+
+    if (is_quiet) {
+        smipc_ports_close(comm);
+        smipc_gpu_enter();
+        smipc_gpu_reclaim();
+        smipc_gpu_leave();
+    }
+    smipc_unlock();
+    return is_quiet;
+}
+
+smipc_status_t smipc_stream_post(smipc_stream_comm_t *comm, smipc_buffer_t *buffer,
+                                 smipc_stream_message_t message, smipc_stream_request_t **request)
+{
+    message.buffer = buffer;
+    message.length = buffer->length;
+    smipc_lock();
+
+    const smipc_status_t status = smipc_requests_adopt(comm->stream, buffer);
+
+    *request = status == SMIPC_OK ? smipc_requests_post(comm, &message) : NULL;
+    smipc_unlock();
+    return status == SMIPC_OK && *request == NULL ? SMIPC_GPU_FAILED : status;
+}
+
+void smipc_stream_await(smipc_stream_request_t *request, const smipc_stream_report_t *report)
+{
+    smipc_lock();
+    smipc_requests_await(request, report);
+    smipc_unlock();
+}
+
+smipc_status_t smipc_stream_launch(smipc_stream_t *stream)
+{
+    smipc_lock();
+
+    const smipc_status_t status = smipc_requests_launch(stream);
+
+    smipc_unlock();
+    return status;
+}
+
+smipc_status_t smipc_stream_run(smipc_stream_comm_t *comm, smipc_stream_collective_t *collective)
+{
+    smipc_lock();
+
+    const smipc_status_t status = smipc_stream_collective_enqueue(comm, collective);
+
+    smipc_unlock();
+    return status;
+}

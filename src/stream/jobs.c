@@ -1,0 +1,181 @@
+#include "config.h"
+
+#include "stream/jobs.h"
+
+#include "p2p/receive.h"
+#include "p2p/send.h"
+#include "util/background.h"
+#include "util/counters.h"
+
+typedef struct job {
+    ucs_list_link_t link; /* in its stream's list */
+    ucs_list_link_t done_link;
+    smipc_job_plan_t plan;
+    smipc_call_t *call; /* NULL unless it is running */
+    smipc_request_t request;
+} job_t;
+
+UCS_LIST_HEAD(smipc_calling_streams);
+static UCS_LIST_HEAD(done_jobs);
+
+uint64_t smipc_job_create(const smipc_job_plan_t *plan)
+{
+    smipc_stream_t *stream = plan->comm->stream;
+    job_t *job = smipc_allocate(sizeof(*job));
+
+    smipc_stream_callbacks.unlock();
+    smipc_stream_callbacks.start_progress_thread();
+    smipc_stream_callbacks.lock();
+    job->plan = *plan;
+    job->call = NULL;
+    ucs_list_add_tail(&stream->jobs, &job->link);
+    smipc_list_add_once(&smipc_calling_streams, &stream->calling_link);
+    smipc_background_hold();
+    return (uintptr_t)job;
+}
+
+static void destroy(job_t *job)
+{
+    smipc_stream_t *stream = job->plan.comm->stream;
+
+    ucs_list_del(&job->link);
+    if (!smipc_list_has_items(&stream->jobs)) {
+        smipc_list_remove(&stream->calling_link);
+    }
+    smipc_background_release();
+    free(job);
+}
+
+static void note_done(smipc_request_t *request)
+{
+    ucs_list_add_tail(&done_jobs, &ucs_container_of(request, job_t, request)->done_link);
+}
+
+static void start(job_t *job)
+{
+    const smipc_job_plan_t *plan = &job->plan;
+    smipc_request_t *request = &job->request;
+
+    smipc_counters.stream_jobs++;
+    if (plan->packs) {
+        smipc_buffer_read(&plan->buffer, plan->position, plan->length,
+                          (void *)(uintptr_t)plan->staging);
+    }
+    request->done = note_done;
+    request->buffer = plan->buffer;
+    if (plan->staging != 0 || plan->buffer.layout == NULL) {
+        request->buffer = smipc_host_buffer(
+            (void *)(plan->staging != 0 ? plan->staging : plan->buffer.origin + plan->position),
+            plan->length);
+    }
+    if (plan->sends) {
+        smipc_p2p_send_internal(request, &(smipc_destination_t){plan->comm->comm, plan->rank,
+                                                                plan->comm->rank, plan->tag});
+    } else if (plan->receives) {
+        smipc_p2p_receive_internal(request, plan->comm->comm, plan->rank, plan->tag);
+    } else {
+        request->received = SMIPC_OUTCOME_LENGTH(job->call->outcome);
+        request->status = SMIPC_OUTCOME_IS_TRUNCATED(job->call->outcome) ? SMIPC_TRUNCATED : SMIPC_OK;
+        note_done(request);
+    }
+}
+
+static void finish(job_t *job)
+{
+    const smipc_job_plan_t *plan = &job->plan;
+    const smipc_status_t status = job->request.status;
+    const size_t received = status <= SMIPC_TRUNCATED ? job->request.received : 0;
+    smipc_stream_watch_t *watch = plan->comm->stream->watch;
+
+    if (status > SMIPC_TRUNCATED) {
+        smipc_stream_fail(watch, SMIPC_FAILURE_PEER);
+    } else if (status == SMIPC_TRUNCATED && plan->receives) {
+        __atomic_store_n(smipc_ports_truncated(plan->comm), 1, __ATOMIC_RELAXED);
+    }
+    /* The waits of a stream that has failed are over, and the memory may be gone. */
+    if (smipc_stream_failure(watch) == SMIPC_FAILURE_NONE) {
+        if (plan->unpacks) {
+            smipc_buffer_write(&plan->buffer, plan->position, received,
+                               (const void *)(uintptr_t)plan->staging);
+        }
+        if (plan->report.write != NULL) {
+            plan->report.write(plan->report.target, plan->rank, plan->tag, received, status);
+        }
+    }
+    __atomic_store_n(&job->call->reply, 1 + SMIPC_OUTCOME(received, status == SMIPC_TRUNCATED),
+                     __ATOMIC_SEQ_CST);
+    __atomic_store_n(&watch->gate, 1, __ATOMIC_SEQ_CST);
+    job->call = NULL;
+    if (!plan->is_captured) {
+        destroy(job);
+    }
+}
+
+static int answer_bells(smipc_stream_t *stream)
+{
+    smipc_calls_t *calls = smipc_segment_at(stream->calls_chunk->address);
+    int events = 0;
+
+    for (; smipc_stream_failure(stream->watch) == SMIPC_FAILURE_NONE; events++) {
+        uint64_t *bell = &calls->bell[stream->bells_taken % SMIPC_STREAM_STEPS];
+        const uint64_t step = __atomic_load_n(bell, __ATOMIC_ACQUIRE);
+
+        if (step == 0) {
+            break;
+        }
+        __atomic_store_n(bell, 0, __ATOMIC_RELAXED);
+        stream->bells_taken++;
+
+        job_t *job = (job_t *)(uintptr_t)calls->call[step - 1].job;
+
+        job->call = &calls->call[step - 1];
+        start(job);
+    }
+    return events;
+}
+
+/* A message that comes after the failure must not land in a buffer that the program has back. */
+static void cancel_receives(smipc_stream_t *stream)
+{
+    job_t *job = NULL;
+
+    ucs_list_for_each (job, &stream->jobs, link) {
+        if (job->call != NULL && job->plan.receives) {
+            smipc_p2p_cancel(&job->request);
+        }
+    }
+}
+
+int smipc_jobs_serve(void)
+{
+    smipc_stream_t *stream = NULL;
+    int events = 0;
+
+    ucs_list_for_each (stream, &smipc_calling_streams, calling_link) {
+        events += answer_bells(stream);
+        if (smipc_stream_failure(stream->watch) != SMIPC_FAILURE_NONE) {
+            cancel_receives(stream);
+        }
+    }
+    for (; smipc_list_has_items(&done_jobs); events++) {
+        finish(ucs_list_extract_head(&done_jobs, job_t, done_link));
+    }
+    return events;
+}
+
+bool smipc_jobs_drop(smipc_stream_comm_t *comm)
+{
+    job_t *job = NULL;
+    job_t *next = NULL;
+    bool is_quiet = true;
+
+    smipc_jobs_progress();
+    ucs_list_for_each_safe (job, next, &comm->stream->jobs, link) {
+        if (job->plan.comm == comm && job->call == NULL) {
+            destroy(job);
+        } else if (job->plan.comm == comm) {
+            is_quiet = false;
+        }
+    }
+    return is_quiet;
+}

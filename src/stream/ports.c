@@ -1,0 +1,176 @@
+#include "config.h"
+
+#include "stream/ports.h"
+
+#include "device/context.h"
+#include "device/export.h"
+#include "device/owner.h"
+#include "util/tuning.h"
+
+enum {
+    FRAGMENT_MIN = 2 * SMIPC_EXCHANGE_TILE,
+    NO_PLACE = -1
+};
+
+static size_t port_size(const smipc_stream_comm_t *comm)
+{
+    return sizeof(smipc_port_t) + (size_t)SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE +
+           SMIPC_FRAGMENT_SLOTS * comm->fragment_size;
+}
+
+/* The ranks of a node come to the same places and sizes, since they have the same tuning. */
+static void lay_out(smipc_stream_comm_t *comm)
+{
+    const int size = comm->comm->size;
+
+    comm->peers = smipc_allocate_zeroed((size_t)size * sizeof(*comm->peers));
+    for (int rank = 0; rank < size; rank++) {
+        const bool has_port =
+            rank == comm->rank || smipc_peer_allows_ipc(smipc_comm_peer(comm->comm, rank));
+
+        comm->peers[rank].place = has_port ? comm->port_count++ : NO_PLACE;
+    }
+
+    const size_t share =
+        smipc_tuning.stream_buffer / SMIPC_FRAGMENT_SLOTS / smipc_max((size_t)comm->port_count, 2);
+
+    comm->fragment_size = smipc_max(share - share % FRAGMENT_MIN, FRAGMENT_MIN);
+    comm->scratch_size =
+        smipc_max(smipc_tuning.stream_buffer / 2, ((size_t)size + 1) * SMIPC_REDUCE_GRAIN);
+}
+
+smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
+                                       smipc_stream_offer_t *offer)
+{
+    smipc_stream_comm_t *created = smipc_allocate(sizeof(*created));
+    smipc_buffer_t buffer;
+
+    *created = (smipc_stream_comm_t){.stream = stream,
+                                     .comm = comm,
+                                     .rank = rank,
+                                     .sleeps = smipc_owner_takes_turns(stream->gpu.context),
+                                     .truncated = smipc_segment_get_chunk(sizeof(uint64_t))};
+    stream->references++;
+    *smipc_ports_truncated(created) = 0;
+    lay_out(created);
+
+    const size_t ports = (size_t)created->port_count * port_size(created);
+    /* In whole pages, or peers would map memory of the program's with it. */
+    const size_t size = smipc_round_up(ports + created->scratch_size, SMIPC_GPU_PAGE);
+
+    created->memory = smipc_user_stream_allocate(&stream->gpu, size, false);
+    if (created->memory == 0) {
+        smipc_warn("stream-no-memory", size / SMIPC_MIB);
+        smipc_ports_close(created);
+        return NULL;
+    }
+    created->scratch = created->memory + ports;
+    offer->scratch_size = created->scratch_size;
+    offer->watch = stream->watch_offset;
+    offer->life = smipc_watchdog_start();
+    offer->sleeps = created->sleeps;
+    smipc_buffer_init(&buffer, created->memory, size);
+    offer->is_exported = created->port_count > 1 && buffer.on_device &&
+                         smipc_user_stream_adopt(&stream->gpu, &buffer) &&
+                         smipc_gpu_export(&buffer, SMIPC_EVERY_LOCAL_RANK, &offer->region) != 0;
+    return created;
+}
+
+/* Where the rank's ports lie in this context. 0 if they are out of reach. */
+static uint64_t map(smipc_stream_comm_t *comm, int rank, const smipc_stream_offer_t *offer)
+{
+    smipc_mapping_t *mapping = &comm->peers[rank].mapping;
+
+    if (rank == comm->rank) {
+        return comm->memory;
+    }
+    return comm->peers[rank].place != NO_PLACE && offer->is_exported &&
+                   smipc_gpu_map(comm->stream->gpu.context,
+                                 smipc_comm_peer(comm->comm, rank)->endpoint.local_rank,
+                                 &offer->region, mapping) == SMIPC_MAPPED
+               ? mapping->view.origin
+               : 0;
+}
+
+static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_offer_t *offer,
+                      uint64_t theirs, smipc_port_t *port)
+{
+    const smipc_user_stream_t *gpu = &comm->stream->gpu;
+    smipc_stream_peer_t *peer = &comm->peers[rank];
+
+    peer->wakes = offer->sleeps && rank != comm->rank;
+    port->peer = peer->theirs = theirs + (size_t)comm->peers[comm->rank].place * port_size(comm);
+    port->peer_gate =
+        peer->wakes ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, gate))
+              : 0;
+    port->truncated = smipc_user_stream_reach(gpu, comm->truncated->address);
+    port->fragment_size = (uint32_t)comm->fragment_size;
+    port->is_near = !peer->mapping.on_other_gpu;
+    port->sleeps = comm->sleeps;
+    peer->port = comm->memory + (size_t)peer->place * port_size(comm);
+    return (port->peer_gate != 0 || !peer->wakes) && port->truncated != 0 &&
+           smipc_user_stream_upload(gpu, peer->port, port, sizeof(*port));
+}
+
+bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers, bool *reaches)
+{
+    smipc_port_t *port = smipc_allocate_zeroed(sizeof(*port));
+    smipc_watched_t *watched = &comm->watched;
+    size_t sharers = 0;
+    bool is_open = true;
+
+    watched->neighbours = smipc_allocate((size_t)comm->port_count * sizeof(*watched->neighbours));
+    smipc_gpu_enter();
+    for (int rank = 0; rank < comm->comm->size && is_open; rank++) {
+        const smipc_stream_offer_t *offer = &offers[rank];
+        const uint64_t theirs = map(comm, rank, offer);
+
+        reaches[rank] = theirs != 0;
+        if (reaches[rank]) {
+            is_open = open_port(comm, rank, offer, theirs, port);
+            sharers += port->is_near ? 1 : 0;
+        }
+        if (offer->scratch_size == 0) {
+            continue;
+        }
+        comm->scratch_size = smipc_min(comm->scratch_size, offer->scratch_size);
+        if (comm->peers[rank].place != NO_PLACE && rank != comm->rank) {
+            watched->neighbours[watched->neighbour_count++] = (smipc_neighbour_t){
+                rank, smipc_segment_at(offer->life), smipc_segment_at(offer->watch)};
+        }
+    }
+    smipc_gpu_leave();
+    free(port);
+    /* Blocks that poll must leave room for the kernels that they wait for. */
+    comm->blocks_max = (unsigned)smipc_max(
+        comm->stream->gpu.multiprocessors / 2 / (comm->sleeps ? 1 : smipc_max(sharers, 1)), 1);
+    return is_open;
+}
+
+void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached)
+{
+    for (int rank = 0; rank < comm->comm->size; rank++) {
+        if (!is_reached[rank]) {
+            comm->peers[rank].port = 0;
+        }
+    }
+    comm->watched.stream = comm->stream;
+    smipc_watchdog_add(&comm->watched);
+}
+
+/* A peer may yet release a slot here, but its mapping keeps the memory from being used again. */
+void smipc_ports_close(smipc_stream_comm_t *comm)
+{
+    if (comm->watched.stream != NULL) {
+        smipc_watchdog_remove(&comm->watched);
+    }
+    for (int rank = 0; rank < comm->comm->size; rank++) {
+        smipc_gpu_unmap(&comm->peers[rank].mapping);
+    }
+    smipc_user_stream_free(&comm->stream->gpu, comm->memory, false);
+    smipc_pool_put(comm->truncated);
+    smipc_stream_release(comm->stream);
+    free(comm->watched.neighbours);
+    free(comm->peers);
+    free(comm);
+}

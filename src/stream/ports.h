@@ -1,0 +1,60 @@
+/* A stream's communicator. Each rank has one allocation, which holds a port for every rank of its
+ * node, and scratch memory. The ranks tell each other of it in two rounds. */
+#ifndef SMIPC_STREAM_PORTS_H
+#define SMIPC_STREAM_PORTS_H
+
+#include "device/import.h"
+#include "p2p/comm.h"
+#include "shm/segment.h"
+#include "stream/watchdog.h"
+
+/* What a rank tells all the others. All zero for one without a stream. */
+typedef struct smipc_stream_offer {
+    smipc_region_t region;
+    uint64_t scratch_size;
+    uint64_t watch; /* these two are segment offsets */
+    uint64_t life;
+    bool is_exported;
+    bool sleeps;
+} smipc_stream_offer_t;
+
+typedef struct smipc_stream_peer {
+    uint64_t port; /* 0 if the progress thread carries its messages */
+    uint64_t theirs; /* the port at its end */
+    bool wakes;
+    int place;     /* among the ports, or -1 */
+    smipc_mapping_t mapping;
+} smipc_stream_peer_t;
+
+typedef struct smipc_stream_comm {
+    smipc_stream_t *stream;
+    smipc_comm_t *comm; /* for the progress thread's messages, and no others */
+    int rank;
+    smipc_stream_peer_t *peers;
+    int port_count;
+    uint64_t memory;
+    size_t fragment_size;
+    uint64_t scratch;
+    size_t scratch_size; /* the same on all ranks */
+    unsigned blocks_max;
+    bool sleeps;              /* its process takes turns on the GPU, so no kernel may poll */
+    smipc_chunk_t *truncated; /* a word that is set when a message has been */
+    smipc_watched_t watched;
+} smipc_stream_comm_t;
+
+/* NULL after an error has been reported. */
+smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
+                                       smipc_stream_offer_t *offer);
+/* Says for each rank whether its ports are within reach. False after an error has been reported. */
+bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers, bool *reaches);
+/* With what each rank has said of this one. */
+void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached);
+/* Nothing of it may be running. */
+void smipc_ports_close(smipc_stream_comm_t *comm);
+
+static inline uint64_t *smipc_ports_truncated(const smipc_stream_comm_t *comm)
+{
+    return smipc_segment_at(comm->truncated->address);
+}
+
+#endif

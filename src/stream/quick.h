@@ -1,0 +1,14 @@
+/* Lists a small wait for the quick kernel. */
+#ifndef SMIPC_STREAM_QUICK_H
+#define SMIPC_STREAM_QUICK_H
+
+#include "stream/ports.h"
+
+/* The list starts as all zero, and has room. False if the step is not for that kernel. */
+bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
+                     const smipc_stream_peer_t *peer);
+
+/* How many sleeps to provide for, if fewer than the most that are possible; or SIZE_MAX. */
+size_t smipc_quick_sleeps(const smipc_quick_steps_t *list);
+
+#endif

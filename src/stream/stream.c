@@ -1,0 +1,118 @@
+#include "config.h"
+
+#include "stream/stream.h"
+
+#include "shm/segment.h"
+#include "util/tuning.h"
+
+enum {
+    STAGING_MIN = 4 * SMIPC_KIB
+};
+
+smipc_stream_callbacks_t smipc_stream_callbacks;
+
+static bool set_up(smipc_stream_t *stream)
+{
+    static const smipc_step_table_t empty;
+
+    /* Never given back: a peer may open the gate or report a failure at any later time. */
+    stream->watch_offset = smipc_segment_get_chunk(sizeof(*stream->watch))->address;
+    stream->watch = smipc_segment_at(stream->watch_offset);
+    *stream->watch = (smipc_stream_watch_t){.gate = 1};
+    stream->calls_chunk = smipc_segment_get_chunk(sizeof(smipc_calls_t));
+    memset(smipc_segment_at(stream->calls_chunk->address), 0, sizeof(smipc_calls_t));
+    stream->head = (smipc_exchange_head_t){
+        .table = smipc_user_stream_allocate(&stream->gpu, sizeof(empty), false),
+        .watch = smipc_user_stream_reach(&stream->gpu, stream->watch_offset),
+        .calls = smipc_user_stream_reach(&stream->gpu, stream->calls_chunk->address),
+        .timeout = smipc_tuning.stream_timeout,
+        .orphan_timeout = smipc_tuning.stream_orphan_timeout,
+    };
+    return stream->head.table != 0 && stream->head.watch != 0 && stream->head.calls != 0 &&
+           smipc_user_stream_upload(&stream->gpu, stream->head.table, &empty,
+                                    offsetof(smipc_step_table_t, order));
+}
+
+smipc_stream_t *smipc_stream_open(void *handle)
+{
+    smipc_stream_t *stream = smipc_allocate_zeroed(sizeof(*stream));
+
+    stream->references = 1;
+    ucs_list_head_init(&stream->requests);
+    ucs_list_head_init(&stream->calling_link);
+    ucs_list_head_init(&stream->jobs);
+    if (!smipc_user_stream_open(handle, &stream->gpu) || !set_up(stream)) {
+        smipc_stream_release(stream);
+        return NULL;
+    }
+    return stream;
+}
+
+void smipc_stream_release(smipc_stream_t *stream)
+{
+    if (--stream->references != 0) {
+        return;
+    }
+    while (stream->stagings != NULL) {
+        smipc_stream_staging_t *staging = stream->stagings;
+
+        stream->stagings = staging->next;
+        smipc_user_stream_free(&stream->gpu, staging->address, true);
+        free(staging);
+    }
+    smipc_user_stream_free(&stream->gpu, stream->head.table, false);
+    smipc_pool_put(stream->calls_chunk);
+    free(stream->steps);
+    free(stream);
+}
+
+void smipc_stream_fail(smipc_stream_watch_t *watch, smipc_failure_t cause)
+{
+    uint64_t none = SMIPC_FAILURE_NONE;
+
+    __atomic_compare_exchange_n(&watch->failure, &none, cause, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+    __atomic_store_n(&watch->gate, 1, __ATOMIC_SEQ_CST);
+}
+
+smipc_stream_staging_t *smipc_stream_take_staging(smipc_stream_t *stream, size_t size)
+{
+    size_t rounded = STAGING_MIN;
+
+    while (rounded < size) {
+        rounded *= 2;
+    }
+    for (smipc_stream_staging_t *each = stream->stagings; each != NULL; each = each->next) {
+        if (!each->is_taken && each->size == rounded) {
+            each->is_taken = true;
+            return each;
+        }
+    }
+    smipc_stream_callbacks.unlock();
+
+    const uint64_t address = smipc_user_stream_allocate(&stream->gpu, rounded, true);
+
+    smipc_stream_callbacks.lock();
+    if (address == 0) {
+        return NULL;
+    }
+
+    smipc_stream_staging_t *staging = smipc_allocate(sizeof(*staging));
+
+    *staging = (smipc_stream_staging_t){stream->stagings, address, rounded, true};
+    stream->stagings = staging;
+    return staging;
+}
+
+bool smipc_stream_ask_receipt(smipc_stream_t *stream, uint32_t *receipt)
+{
+    *receipt = ++stream->last_receipt;
+    return smipc_user_stream_write(
+        &stream->gpu, stream->head.watch + offsetof(smipc_stream_watch_t, receipt), *receipt);
+}
+
+bool smipc_stream_has_receipt(const smipc_stream_t *stream, uint32_t receipt)
+{
+    return (int32_t)((uint32_t)__atomic_load_n(&stream->watch->receipt, __ATOMIC_ACQUIRE) -
+                     receipt) >= 0;
+}

@@ -1,0 +1,34 @@
+if HAVE_CUDA
+check_LTLIBRARIES += test/stream/libcommon.la
+test_stream_libcommon_la_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_libcommon_la_SOURCES = test/stream/common.c test/stream/common.h
+STREAM_TEST_LDADD = test/stream/libcommon.la test/gpu/libcommon.la test/transfer/libtransfer.la \
+    $(TEST_API_LDADD)
+
+check_PROGRAMS += test/stream/messages
+test_stream_messages_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_messages_LDFLAGS = $(TEST_API_LINKING)
+test_stream_messages_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/collectives
+test_stream_collectives_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_collectives_LDFLAGS = $(TEST_API_LINKING)
+test_stream_collectives_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/graphs
+test_stream_graphs_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_graphs_LDFLAGS = $(TEST_API_LINKING)
+test_stream_graphs_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/errors
+test_stream_errors_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_errors_LDFLAGS = $(TEST_API_LINKING)
+test_stream_errors_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/costs
+test_stream_costs_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_costs_LDFLAGS = $(TEST_API_LINKING)
+test_stream_costs_LDADD = $(STREAM_TEST_LDADD)
+endif
+
+EXTRA_DIST += test/stream/cases.py

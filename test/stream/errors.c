@@ -1,0 +1,261 @@
+/* Calls that are refused, and streams that fail. Two ranks; each test needs a job of its own. */
+#include "config.h"
+
+#include "stream/common.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void combine(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)in;
+    (void)inout;
+    (void)count;
+    (void)type;
+    FAIL("a refused operator was called");
+}
+
+static void refuse_objects(void)
+{
+    MPIX_Stream stream = MPIX_STREAM_NULL;
+    MPI_Comm plain = MPI_COMM_NULL;
+    MPI_Info info = MPI_INFO_NULL;
+
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "type", "hipStream_t");
+    CHECK_MPI_ERROR(MPIX_Stream_create(info, &stream), MPI_ERR_INFO_VALUE);
+    MPI_Info_set(info, "type", "cudaStream_t");
+    MPI_Info_set(info, "value", "0x1");
+    CHECK_MPI_ERROR(MPIX_Stream_create(info, &stream), MPI_ERR_INFO_VALUE);
+    CHECK_MPI_ERROR(MPIX_Info_set_hex(info, "value", &info, -1), MPI_ERR_INFO_VALUE);
+    CHECK_MPI_ERROR(MPIX_Stream_free(&stream), MPI_ERR_ARG);
+    MPI_Info_free(&info);
+
+    /* As in MPICH, a stream need not be a GPU's. */
+    CHECK_MPI(MPIX_Stream_create(MPI_INFO_NULL, &stream));
+    CHECK_MPI(MPIX_Stream_comm_create(MPI_COMM_WORLD, test_rank == 0 ? stream : MPIX_STREAM_NULL,
+                                      &plain));
+    CHECK_MPI(MPI_Barrier(plain));
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, 0, 0, plain), MPI_ERR_COMM);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_NULL), MPI_ERR_COMM);
+    CHECK_MPI(MPI_Comm_free(&plain));
+    CHECK_MPI(MPIX_Stream_free(&stream));
+}
+
+static void refuse_arguments(MPI_Comm comm, uint8_t *data)
+{
+    MPI_Op own = MPI_OP_NULL;
+
+    CHECK_MPI_ERROR(MPIX_Recv_enqueue(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE),
+                    MPI_ERR_RANK);
+    CHECK_MPI_ERROR(MPIX_Recv_enqueue(data, 1, MPI_INT, 0, MPI_ANY_TAG, comm, MPI_STATUS_IGNORE),
+                    MPI_ERR_TAG);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, test_ranks, 0, comm), MPI_ERR_RANK);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, 0, -2, comm), MPI_ERR_TAG);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, -1, MPI_INT, 0, 0, comm), MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_DATATYPE_NULL, 0, 0, comm), MPI_ERR_TYPE);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(NULL, 1, MPI_INT, 0, 0, comm), MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1 << 30, MPI_DOUBLE, 0, 0, comm), MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Bcast_enqueue(data, 1, MPI_INT, -1, comm), MPI_ERR_ROOT);
+    CHECK_MPI_ERROR(MPIX_Allgather_enqueue(data, 2, MPI_INT, data + 8, 1, MPI_INT, comm),
+                    MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data, 1, MPI_FLOAT, MPI_BAND, comm),
+                    MPI_ERR_OP);
+    CHECK_MPI_ERROR(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data, 1, MPI_LONG_DOUBLE, MPI_SUM, comm),
+                    MPI_ERR_OP);
+    MPI_Op_create(combine, 1, &own);
+    CHECK_MPI_ERROR(MPIX_Allreduce_enqueue(MPI_IN_PLACE, data, 1, MPI_INT, own, comm), MPI_ERR_OP);
+    MPI_Op_free(&own);
+}
+
+static void refuse_requests(const lane_t *lane)
+{
+    static MPI_Request requests[1025];
+    MPI_Request pair[2];
+
+    for (size_t i = 0; i < TEST_COUNT(requests); i++) {
+        CHECK_MPI_ERROR(
+            MPIX_Isend_enqueue(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, lane->comm, &requests[i]),
+            i < 1024 ? MPI_SUCCESS : MPI_ERR_OTHER);
+    }
+    pair[0] = pair[1] = requests[0];
+    CHECK_MPI_ERROR(MPIX_Waitall_enqueue(2, pair, MPI_STATUSES_IGNORE), MPI_ERR_REQUEST);
+    CHECK_MPI_ERROR(MPI_Wait(&pair[0], MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    MPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, lane->comm, &pair[1]);
+    CHECK_MPI_ERROR(MPIX_Wait_enqueue(&pair[1], MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    MPI_Wait(&pair[1], MPI_STATUS_IGNORE);
+
+    lane_capture(lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_MPI_ERROR(MPIX_Wait_enqueue(&requests[0], MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    CU(cuGraphExecDestroy, lane_instantiate(lane));
+    CHECK_MPI(MPIX_Waitall_enqueue(1024, requests, MPI_STATUSES_IGNORE));
+}
+
+/* None of them does any harm. */
+static void refusals(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = lane_buffer(0, SMALL, 0);
+    test_buffer_t in = lane_buffer(0, SMALL, 0);
+
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    refuse_objects();
+    refuse_arguments(lane.comm, out.data);
+    refuse_requests(&lane);
+    test_buffer_fill(&out, lane_seed(test_rank, 0), SMALL);
+    lane_shift(&lane, &out, &in, SMALL, 0);
+    lane_sync(&lane);
+    test_buffer_expect(&in, lane_seed(lane.previous, 0), SMALL);
+    lane_close(&lane);
+}
+
+static void memory_of_another_gpu(void)
+{
+    lane_t lane = lane_open();
+
+    test_cuda_use_device(1);
+
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 0, 0, lane.comm), MPI_ERR_BUFFER);
+    lane_close(&lane);
+}
+
+/* Rank 1 cannot allocate its ports. Both ranks learn of it, and a second try succeeds. */
+static void setup_fails_on_one_rank(void)
+{
+    lane_t lane = lane_open();
+    MPI_Comm second = MPI_COMM_NULL;
+
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    FAKE(fakecuda_fail, test_rank == 1 ? "cuMemAlloc:1:2" : "");
+    CHECK_MPI_ERROR(MPIX_Stream_comm_create(MPI_COMM_WORLD, lane.stream, &second), MPI_ERR_OTHER);
+    CHECK(second == MPI_COMM_NULL);
+    CHECK_MPI(MPIX_Stream_comm_create(MPI_COMM_WORLD, lane.stream, &second));
+    CHECK_MPI(MPI_Comm_free(&second));
+    lane_close(&lane);
+}
+
+static void expect_failed(const lane_t *lane, const test_buffer_t *buffer)
+{
+    CHECK_EQ(lane_error(lane), MPI_ERR_OTHER);
+    CHECK_EQ(lane_error(lane), MPI_ERR_OTHER);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 0, lane->comm), MPI_ERR_OTHER);
+    test_buffer_expect(buffer, 0, 0);
+    printf("rank %d was released\n", test_rank);
+    CHECK_EQ(fflush(stdout), 0);
+}
+
+/* Two waits, since the second must not take as long again. */
+static void receive_in_vain(const lane_t *lane, const test_buffer_t *buffer)
+{
+    for (int i = 0; i < 2; i++) {
+        (void)MPIX_Recv_enqueue(buffer->data, (int)buffer->size, MPI_BYTE, lane->previous, 0,
+                                lane->comm, MPI_STATUS_IGNORE);
+    }
+}
+
+static void nobody_sends(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, MIB, 0);
+
+    receive_in_vain(&lane, &buffer);
+    expect_failed(&lane, &buffer);
+    lane_close(&lane);
+}
+
+/* Rank 0's launch fails, which releases rank 1. */
+static void launch_fails(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+
+    if (test_rank == 0) {
+        FAKE(fakecuda_fail, "cuLaunchKernel:1");
+        CHECK_MPI_ERROR(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 1, 0, lane.comm),
+                        MPI_ERR_OTHER);
+    } else {
+        receive_in_vain(&lane, &buffer);
+    }
+    expect_failed(&lane, &buffer);
+    lane_close(&lane);
+}
+
+/* Rank 1 is killed with no kernel running. The launcher must let rank 0 live. */
+static void peer_dies(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, MIB, 0);
+
+    CHECK(signal(SIGTERM, SIG_IGN) != SIG_ERR);
+    if (test_rank == 0) {
+        receive_in_vain(&lane, &buffer);
+    }
+    gpu_barrier();
+    if (test_rank == 1) {
+        CHECK_EQ(raise(SIGKILL), 0);
+    }
+    expect_failed(&lane, &buffer);
+    _exit(0);
+}
+
+static void graph_amid_requests(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 1, lane.comm));
+
+    CUgraphExec graph = lane_instantiate(&lane);
+
+    CHECK_MPI(MPIX_Irecv_enqueue(buffer.data, SMALL, MPI_BYTE, test_rank, 0, lane.comm, &request));
+    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 2, lane.comm));
+    gpu_barrier();
+    CU(cuGraphLaunch, graph, lane.cuda);
+    expect_failed(&lane, &buffer);
+    CHECK_MPI_ERROR(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
+    CHECK(request == MPI_REQUEST_NULL);
+    lane_close(&lane);
+}
+
+/* The program never asks, and never frees the communicator. */
+static void truncation_is_fatal(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = lane_buffer(0, SMALL, 0);
+    test_buffer_t in = lane_buffer(0, 1, 0);
+
+    MPI_Comm_set_errhandler(lane.comm, MPI_ERRORS_ARE_FATAL);
+    lane_shift(&lane, &out, &in, SMALL, 0);
+}
+
+/* MPI_Finalize waits for what is enqueued, also when the CUDA stream is gone. */
+static void nothing_is_freed(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = lane_buffer(0, MIB, 0);
+    test_buffer_t in = lane_buffer(1, MIB, 0);
+
+    test_buffer_fill(&out, lane_seed(test_rank, 0), MIB);
+    lane_shift(&lane, &out, &in, MIB, 0);
+    CU(cuStreamDestroy, lane.cuda);
+    test_finalize();
+    test_buffer_expect(&in, lane_seed(lane.previous, 0), MIB);
+    _exit(0);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_entry_t tests[] = {
+        TEST(refusals),         TEST(memory_of_another_gpu), TEST(setup_fails_on_one_rank),
+        TEST(nobody_sends),     TEST(launch_fails),          TEST(peer_dies),
+        TEST(graph_amid_requests), TEST(truncation_is_fatal), TEST(nothing_is_freed),
+    };
+
+    return test_main(argc, argv, tests, TEST_COUNT(tests));
+}
