@@ -12,6 +12,7 @@ MPS_SWEEP = (8, 512, 4 * K, 64 * K, M, 16 * M)
 SUMS = (8, 4 * K, 256 * K, 4 * M, 16 * M, 256 * M)
 PEERS = ("ucx", "ob1", "stock", "mvapich")
 COLLECTIVE_PEERS = (*PEERS, "ucc")
+UNSIZED = ("stencil", "rows", "columns", "cg", "startup")  # how such tests' names begin
 LEVEL = 1 / 1.1  # with a peer, given the noise between launches
 
 
@@ -22,7 +23,7 @@ class Point(NamedTuple):
     buffers: int | None = None  # for a test that takes counts, which reports it as its window
 
     def argument(self) -> str:
-        sized = not self.test.startswith(("stencil", "startup")) and self.test != "barrier"
+        sized = not self.test.startswith(UNSIZED) and self.test != "barrier"
         return (f"{self.test}@{self.memory}" + (f"={self.size}" if sized else "")
                 + ("" if self.buffers is None else f"/{self.buffers}"))
 
@@ -36,12 +37,14 @@ class Target:
     """peer: at least `bound` times as fast as the peer named, or else the fastest. baseline: at
     most `bound` times the test's own baseline. excess: at most `bound` microseconds over it. time:
     at most `bound` microseconds. device: at least `bound` times as fast as with cudaMalloc memory.
-    blocking: at most `bound` times as long as the work's blocking test."""
+    blocking: at most `bound` times as long as the work's blocking test. synchronized: at least
+    `bound` times as fast as that test."""
 
     bound: float
     smallest: int = 0
     largest: int = 1024 * M
-    against: Literal["peer", "baseline", "excess", "time", "device", "blocking"] = "peer"
+    against: Literal["peer", "baseline", "excess", "time", "device", "blocking",
+                     "synchronized"] = "peer"
     peer: str | None = None
 
 
@@ -60,6 +63,7 @@ class Work:
     # What its launch needs: a thread level, or one visible GPU for each rank.
     setting: Literal["", "funneled", "multiple", "own-gpu"] = ""
     blocking: str | None = None  # the test that does the same by blocking calls
+    further: tuple[Target, ...] = ()  # that hold beside the one for each size
 
     @property
     def mps(self) -> bool:
@@ -79,7 +83,7 @@ class Work:
 
     def reference(self, target: Target) -> Work | None:
         """The other work of the subject's that a target refers to."""
-        if target.against == "blocking" and self.blocking:
+        if target.against in ("blocking", "synchronized") and self.blocking:
             return replace(self, test=self.blocking)
         return replace(self, memory="device") if target.against == "device" else None
 
@@ -124,6 +128,19 @@ def started_allreduce(test: str, memory: str, sizes: tuple[int, ...]) -> Work:
                 peers=("ucc",) if (test, memory) == ("iallreduce", "device") else ())
 
 
+def queued_stencil(halo: str, order: str, *targets: Target) -> Work:
+    """MVAPICH's calls free their state as they run, so a graph cannot replay them."""
+    return Work("enqueue", f"Stencil step, {halo}, {ORDERS[order]}", f"{halo}-{order}", "device",
+                (8 * K,), (Target(1, against="synchronized"),), blocking=f"stencil-{halo}",
+                further=targets, peers=("mvapich",) if order == "enqueue" else ())
+
+
+def queued_cg(order: str, bound: float) -> Work:
+    return Work("cg", f"Conjugate gradient step, {ORDERS[order]}, 4 ranks", f"cg-{order}", "device",
+                (8 * K,), (Target(bound, against="synchronized"),), ranks=4, peers=(),
+                blocking="cg")
+
+
 def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
     peers = COLLECTIVE_PEERS if test == "allreduce" else PEERS
     return Work("own-gpu", f"{title}, one visible GPU", test, "device", sizes, (Target(1),),
@@ -133,6 +150,7 @@ def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
 OVERLAPPED = (8 * K, 1600 * K, 16 * M)
 EXPORTABLE = {"vmm-fd": "Exportable VMM", "vmm-split": "VMM in 20 MiB mappings",
               "pool-fd": "Exportable pool"}
+ORDERS = {"enqueue": "enqueued", "graph": "in a graph"}
 SUMMED = {"device": "cudaMalloc", "vmm-fd": "exportable VMM", "pool": "default pool",
           "vmm": "plain VMM"}
 
@@ -186,6 +204,9 @@ WORKS = (
     stencil("stencil", "columns", 2, 1.15),
     stencil("stencil", "rows", 4, 1.3),
     stencil("stencil", "columns", 4, 1.3),
+    *(work for halo in ("rows", "columns")
+      for work in (queued_stencil(halo, "enqueue", Target(2.5, peer="mvapich")),
+                   queued_stencil(halo, "graph"))),
     Work("allreduce", "Device allreduce, 4 ranks", "allreduce", "device",
          (8, 4 * K, 256 * K, 16 * M), (Target(5, largest=8), Target(100, 16 * M)), ranks=4,
          peers=COLLECTIVE_PEERS),
@@ -225,6 +246,11 @@ WORKS = (
              (Target(15, largest=64 * K), Target(6, M, M))),
         *(replace(stencil("stencil", halo, 2), targets=(Target(10, against="excess"),))
           for halo in ("rows", "columns")),
+        *(queued_stencil(halo, order, Target(excess, against="excess"))
+          for halo in ("rows", "columns") for order, excess in (("enqueue", 9), ("graph", 6))),
+        Work("cg", "Conjugate gradient step, 4 ranks", "cg", "device", (8 * K,), ranks=4, peers=()),
+        queued_cg("enqueue", 1),
+        queued_cg("graph", 1.5),
         Work("allreduce", "Device allreduce, 4 ranks", "allreduce", "device", SUMS,
              ahead_of_ucc(3), ranks=4, peers=COLLECTIVE_PEERS),
         *(allreduce(memory, SUMS, ahead_of_ucc(2)) for memory in SUMMED if memory != "device"),

@@ -71,7 +71,8 @@ def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str,
         ratio = own.value / own.baseline if own and own.baseline else None
     else:
         other = results.figure(work.reference(target), size, work.subject)
-        words = f"≤ {bound}x blocking" if at_most else f"≥ {bound}x cudaMalloc"
+        name = "cudaMalloc" if target.against == "device" else target.against
+        words = f"{'≤' if at_most else '≥'} {bound}x {name}"
         ratio = own.value / other.value if own and other else None
         if ratio and own.unit == "us" and not at_most:
             ratio = 1 / ratio
@@ -90,11 +91,12 @@ def row(results: Results, work: Work, size: int) -> list[str] | None:
     peers = {name.removeprefix("stock-"): cell(results.outcome(work, size, name))
              for name in work.peers}
     advantage = results.advantage(work, size)
-    target = work.target(size)
+    verdicts = [judge(results, work, size, target)
+                for target in (work.target(size), *work.further) if target]
     return [work.title, size_label(size), cell(results.outcome(work, size, work.subject)),
             *(peers.get(name, "") for name in COLLECTIVE_PEERS),
             f"{number(advantage)}x" if advantage else "",
-            *(judge(results, work, size, target) if target else ("", ""))]
+            *("; ".join(verdict[part] for verdict in verdicts) for part in (0, 1))]
 
 
 def ratio_table(results: Results) -> str:

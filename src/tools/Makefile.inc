@@ -17,10 +17,12 @@ smipc_bench_SOURCES = \
     $(tools_common_sources) \
     src/tools/bench/allocations.c \
     src/tools/bench/buffer.c src/tools/bench/buffer.h \
+    src/tools/bench/cg.c src/tools/bench/cg_kernel.h \
     src/tools/bench/collectives.c \
     src/tools/bench/command_line.c src/tools/bench/command_line.h \
     src/tools/bench/fail.c src/tools/bench/fail.h \
     src/tools/bench/gpu.c src/tools/bench/gpu.h \
+    src/tools/bench/grid.c src/tools/bench/grid.h \
     src/tools/bench/main.c \
     src/tools/bench/measure.c src/tools/bench/measure.h \
     src/tools/bench/memory.h \
@@ -31,10 +33,13 @@ smipc_bench_SOURCES = \
     src/tools/bench/polling.c \
     src/tools/bench/report.c src/tools/bench/report.h \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
+    src/tools/bench/steps.c src/tools/bench/steps.h \
+    src/tools/bench/stream_calls.c src/tools/bench/stream_calls.h \
     src/tools/bench/table.c src/tools/bench/test.h
-smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
+smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) \
+    -DSMIPC_API_LIBRARY='"$$ORIGIN/$(call from_bindir,$(libdir))/libsmipc_api.so.0"'
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
-EXTRA_DIST += src/tools/bench/stencil_kernel.cu
+EXTRA_DIST += src/tools/bench/cg_kernel.cuh src/tools/bench/stencil_kernel.cu
 
 # The same program for a library with MPICH's ABI, such as MVAPICH, whose own compiler wrapper may
 # be missing: make smipc-bench-mpich MPICH_PREFIX=DIR. It is phony because the prefix may change.

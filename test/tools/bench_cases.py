@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from install.common import make_variable
 from runner import Case, Context, check
-from runner.case import Settings, Word
+from runner.case import NONZERO, Settings, Word
 
 ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4", "--compute", "0.0005"]
 SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "subarray", "touched",
@@ -19,6 +20,7 @@ SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "su
 OVERLAPS = ["exchange-busy", "exchange-full", "step-busy", "step-full"]
 BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
+QUEUED = [f"{work}-{order}" for work in ("rows", "columns", "cg") for order in ("enqueue", "graph")]
 FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iterations,baseline,"
           "verified").split(",")
 
@@ -69,6 +71,34 @@ def production(context: Context) -> None:
     for result in results:
         check(result["verified"] and result["median"] > 0, str(result))
         expect(result["baseline"] is not None, result["test"].startswith("step"))
+
+
+def solver(context: Context) -> None:
+    """A grid of one cell has converged long before its steps end."""
+    for ranks, grid in ((1, "33"), (3, "300"), (2, "1")):
+        results = bench(context, [*ONCE, "-t", "0.02", "--grid", grid, "cg@device,pool"], ranks)
+        expect(column(results, "verified"), [True] * 2)
+
+
+def queued(context: Context, ranks: int, memory: str) -> None:
+    results = bench(context, [*ONCE, "-m", memory, *QUEUED], ranks)
+    expect([(result["test"], result["verified"], result["baseline"] is None) for result in results],
+           [(test, True, test.startswith("cg")) for test in QUEUED])
+
+
+def early_fault(context: Context) -> None:
+    """The stencil's last step is right, so only the synchronized loop can show the fault."""
+    for test in ("rows-enqueue", "columns-graph", "cg-graph"):
+        wrong_data(context, "shift", [test], "device")
+
+
+def without_stream_calls(context: Context) -> None:
+    command = [*bench_command(context), *ONCE]
+    other = ["--mca", "pml", "ob1", "--mca", "btl", "self", "-n", "1"]
+    mpirun = make_variable(context, "MPIRUN")
+    context.run([mpirun, *other, *command, "stencil-rows"])
+    context.run([mpirun, *other, *command, "rows-enqueue@device"], status=NONZERO,
+                expect=["smipc-run"])
 
 
 def split_mappings(context: Context) -> None:
@@ -213,6 +243,8 @@ def bad_arguments(context: Context) -> None:
         ("--stride", "4"): "at least --block",
         ("stencil-rows=8",): "takes no sizes",
         ("ipc-copy@pool",): "device memory only",
+        ("cg",): "needs GPU memory",
+        ("rows-graph@device:pinned",): "needs GPU memory",
         ("--window", "0"): "--window takes a number from 1",
         ("--grid", "1M"): "--grid takes a number from 1",
         ("--format", "xml"): "table, csv or json",
@@ -248,6 +280,12 @@ CASES = [
     Case("bench-host", function=partial(every_test, memory="host", ranks=4)),
     Case("bench-gpu", function=partial(every_test, memory=GPU_MEMORIES, ranks=2), needs=["gpu"]),
     Case("bench-production", function=production, needs=["gpu"]),
+    Case("bench-cg", function=solver, needs=["gpu"]),
+    Case("bench-queued", function=partial(queued, ranks=2, memory="device"), needs=["gpu"]),
+    Case("bench-queued-mps", function=partial(queued, ranks=3, memory="pool:vmm-fd"), needs=["gpu"],
+         env={"FAKECUDA_MPS": 1}),
+    Case("bench-catches-early-fault", function=early_fault, needs=["gpu"]),
+    Case("bench-without-stream-calls", function=without_stream_calls, needs=["gpu"]),
     Case("bench-split-mappings", function=split_mappings, needs=["fake"]),
     Case("bench-thread-levels", function=thread_levels),
     Case("bench-timed-parts", function=timed_parts),
@@ -259,8 +297,8 @@ CASES = [
                             "lose": SIZED + STENCILS + BUSY, "overrun": SIZED + STENCILS + BUSY,
                             "gap": ["vector", "indexed", "subarray", "stencil-columns"]}.items()),
     Case("bench-catches-lose-on-gpu", needs=["fake"],
-         function=partial(wrong_data, tamper="lose", tests=SIZED + STENCILS + OVERLAPS + BUSY,
-                          memory="device")),
+         function=partial(wrong_data, tamper="lose", memory="device",
+                          tests=[*SIZED, *STENCILS, *OVERLAPS, *BUSY, "cg"])),
     Case("bench-formats", function=formats),
     Case("bench-progress", function=progress),
     Case("bench-windows", function=windows),

@@ -211,6 +211,37 @@ def sums(context: Context) -> None:
         expect(list(rows[f"{title}, 4 ranks, MPS", size].values())[-3:], cells)
 
 
+def enqueued(context: Context) -> None:
+    """smipc also runs the synchronized steps, and a row shows each of its targets."""
+    prefix = stand_ins(context)
+    environment = {"PATH": prefix / "bin", "PYTHONPATH": no_matplotlib(context)}
+    context.run(compare(context, "--prefix", prefix, "--mvapich", prefix, "--mvapich-bench",
+                        prefix / "bin/smipc-bench-mpich", "--only=enqueue,mps-enqueue,mps-cg"),
+                env=environment)
+    expect([(launch["transport"], launch["mps"], len(launch["results"]))
+            for launch in launches(context)],
+           [("smipc", False, 6), ("mvapich", False, 2),
+            ("smipc", True, 6), ("mvapich", True, 2), ("smipc", True, 3)])
+    expect([word for launch in launches(context) for word in launch["command"]
+            if "@device=" in word], [])
+
+    raw = json.loads((context.tmp / "out/results.json").read_text())
+    for launch in raw["launches"]:
+        for record in launch["results"]:
+            if launch["transport"] == "smipc" and record["test"].endswith(("enqueue", "graph")):
+                record.update(median=50, baseline=42)
+    (context.tmp / "raw.json").write_text(json.dumps(raw))
+    context.run(compare(context, "--redraw", "raw.json"), env=environment)
+    rows = table(context)
+    wanted = {
+        "Stencil step, rows, enqueued": "met: 2.00x; MISSED: 2.00x",
+        "Stencil step, columns, enqueued, MPS": "met: 2.00x; met: +8.0 µs",
+        "Stencil step, columns, in a graph, MPS": "met: 2.00x; MISSED: +8.0 µs",
+        "Conjugate gradient step, in a graph, 4 ranks, MPS": "met: 2.00x",
+    }
+    expect({title: rows[title, "8 KiB"]["Result"] for title in wanted}, wanted)
+
+
 def own_gpu(context: Context) -> None:
     prefix = stand_ins(context, gpus=2)
     context.run(compare(context, "--prefix", prefix, "--only=own-gpu", "--transports=ucx"),
@@ -453,6 +484,7 @@ CASES = [
     Case("compare-hanging-peer", function=hanging_peer),
     Case("compare-more-peers", function=more_peers),
     Case("compare-sums", function=sums),
+    Case("compare-enqueued", function=enqueued),
     Case("compare-own-gpu", function=own_gpu),
     Case("compare-mps-leads", function=mps_leads),
     Case("gpu-check-mps", function=gpu_check_mps),

@@ -4,10 +4,13 @@
  *   overrun  changes the byte after each message
  *   gap      changes the byte after the first 8-byte piece of each derived type
  *   lose     delivers the warm-up's messages, and none of the timed ones
+ *   shift    takes one early enqueued send from 8 bytes further on
  *   clock    gives the program a clock that advances 1 ms with each message it receives
  *   threads  prints the thread level in force at MPI_Finalize
  */
 #include "config.h"
+
+#include "api/smipc_stream.h"
 
 #include <dlfcn.h>
 #include <mpi.h>
@@ -29,6 +32,7 @@
 
 enum {
     MAX_PENDING = 256,
+    SHIFTED_SEND = 7,
     SCRATCH_SIZE = 1 << 20
 };
 
@@ -166,6 +170,20 @@ int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void
 {
     void *target = intercept(recvbuf, recvcount, recvtype);
     return strike(PMPI_Alltoall(sendbuf, sendcount, sendtype, target, recvcount, recvtype, comm));
+}
+
+/* The benchmark has loaded the library for the calls that are not here. */
+int MPIX_Isend_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                       MPI_Comm comm, MPI_Request *request)
+{
+    static int sends;
+    void *library = dlopen("libsmipc_api.so.0", RTLD_NOW | RTLD_NOLOAD);
+    __typeof__(MPIX_Isend_enqueue) *send = library != NULL ? dlsym(library, __func__) : NULL;
+    if (send == NULL) {
+        abort();
+    }
+    const size_t shift = mode_is("shift") && ++sends == SHIFTED_SEND ? 8 : 0;
+    return send((const char *)buf + shift, count, datatype, dest, tag, comm, request);
 }
 
 static bool is_in_program(const void *address)

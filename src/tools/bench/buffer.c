@@ -99,6 +99,13 @@ void smipc_buffer_read(const struct smipc_buffer *buffer, size_t offset, void *t
     }
 }
 
+void *smipc_buffer_snapshot(const struct smipc_buffer *buffer)
+{
+    void *copy = smipc_resize(NULL, buffer->size, 1);
+    smipc_buffer_read(buffer, 0, copy, buffer->size);
+    return copy;
+}
+
 void smipc_buffer_touch(const struct smipc_buffer *buffer)
 {
     const size_t words = buffer->size / sizeof(uint64_t);

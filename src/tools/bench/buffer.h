@@ -23,6 +23,8 @@ void smipc_buffer_set(const struct smipc_buffer *buffer, unsigned char value);
 void smipc_buffer_write(const struct smipc_buffer *buffer, size_t offset, const void *source,
                         size_t size);
 void smipc_buffer_read(const struct smipc_buffer *buffer, size_t offset, void *target, size_t size);
+/* A copy of all of it, for the caller to free. */
+void *smipc_buffer_snapshot(const struct smipc_buffer *buffer);
 /* Reads every word and writes it back, which draws managed pages to whoever does so. */
 void smipc_buffer_touch(const struct smipc_buffer *buffer);
 

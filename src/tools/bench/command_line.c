@@ -217,6 +217,9 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
             (lower != upper || strcmp(smipc_memory_names[lower], test->only_memory) != 0)) {
             return reject(options, "%s runs on %s memory only", test->name, test->only_memory);
         }
+        if (test->gpu_memory && !(smipc_memory_is_on_gpu(lower) && smipc_memory_is_on_gpu(upper))) {
+            return reject(options, "%s needs GPU memory, as in %s@device", test->name, test->name);
+        }
         if (test->default_sizes == NULL) {
             point.bytes = test == &smipc_test_startup ? 0 : options->grid * test->element_size;
         }

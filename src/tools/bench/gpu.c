@@ -6,14 +6,12 @@
 
 #include "device/libcuda.h"
 #include "tools/bench/fail.h"
-#include "tools/bench/stencil_kernel.h"
 
 #include <string.h>
 
 #define CUDA(name, ...) check(smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
-    THREADS_PER_BLOCK = 256,
     BLOCKS_PER_MULTIPROCESSOR = 8, /* no GPU holds more of that size */
     LIGHT_BLOCKS = 8,
     FULL_WAVES = 128,
@@ -258,20 +256,27 @@ static void close_handle(void *mapping)
     CUDA(cuIpcCloseMemHandle, address_of(mapping));
 }
 
-static CUfunction find_kernel(const char *name)
+#define KERNEL_FIELD(name, type) CUfunction name;
+#define FIND_KERNEL(name, type) CUDA(cuModuleGetFunction, &found.name, module, #name);
+
+struct kernels {
+    SMIPC_BENCH_KERNELS(KERNEL_FIELD)
+};
+
+static const struct kernels *kernels(void)
 {
     static CUmodule module;
+    static struct kernels found;
     if (module == NULL) {
         CUDA(cuModuleLoadData, &module, stencil_image);
+        SMIPC_BENCH_KERNELS(FIND_KERNEL)
     }
-    CUfunction kernel = NULL;
-    CUDA(cuModuleGetFunction, &kernel, module, name);
-    return kernel;
+    return &found;
 }
 
 static void launch(CUfunction kernel, unsigned blocks, void *arguments)
 {
-    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, &arguments,
+    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, SMIPC_BENCH_THREADS, 1, 1, 0, stream, &arguments,
          NULL);
 }
 
@@ -282,41 +287,71 @@ static void synchronize(void)
 
 static void relax(void *target, const void *source, uint32_t edge)
 {
-    static CUfunction kernel;
-    if (kernel == NULL) {
-        kernel = find_kernel("smipc_bench_stencil");
-    }
     struct smipc_stencil_arguments arguments = {
         .source = address_of(source), .target = address_of(target), .edge = edge};
-    launch(kernel, (edge * edge + THREADS_PER_BLOCK - 1) / THREADS_PER_BLOCK, &arguments);
-    synchronize();
+    launch(kernels()->smipc_bench_stencil,
+           (edge * edge + SMIPC_BENCH_THREADS - 1) / SMIPC_BENCH_THREADS, &arguments);
+}
+
+static void solve(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments)
+{
+    const CUfunction phases[] = {[SMIPC_CG_CURVATURE] = kernels()->smipc_bench_cg_curvature,
+                                 [SMIPC_CG_RESIDUAL] = kernels()->smipc_bench_cg_residual,
+                                 [SMIPC_CG_ADVANCE] = kernels()->smipc_bench_cg_advance};
+    struct smipc_cg_arguments copy = *arguments;
+    launch(phases[phase], copy.edge, &copy);
 }
 
 static void touch(void *target, size_t words)
 {
-    static CUfunction kernel;
-    if (kernel == NULL) {
-        kernel = find_kernel("smipc_bench_touch");
-    }
     struct smipc_touch_arguments arguments = {.target = address_of(target), .words = words};
-    launch(kernel, (unsigned)(words / THREADS_PER_BLOCK + 1), &arguments);
+    launch(kernels()->smipc_bench_touch, (unsigned)(words / SMIPC_BENCH_THREADS + 1), &arguments);
     synchronize();
 }
 
 static void occupy(enum smipc_load load, uint32_t rounds)
 {
-    static CUfunction kernel;
     static CUdeviceptr sink;
     static int multiprocessors;
-    if (kernel == NULL) {
-        kernel = find_kernel("smipc_bench_busy");
+    if (sink == 0) {
         CUDA(cuMemAlloc, &sink, sizeof(uint32_t));
         CUDA(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
              device);
     }
     struct smipc_busy_arguments arguments = {.sink = sink, .rounds = rounds};
     const unsigned full = (unsigned)multiprocessors * BLOCKS_PER_MULTIPROCESSOR * FULL_WAVES;
-    launch(kernel, load == SMIPC_LOAD_FULL ? full : LIGHT_BLOCKS, &arguments);
+    launch(kernels()->smipc_bench_busy, load == SMIPC_LOAD_FULL ? full : LIGHT_BLOCKS, &arguments);
+}
+
+static void *share_stream(void)
+{
+    kernels(); /* to load one later would wait for enqueued calls, or break a capture */
+    return stream;
+}
+
+static void begin_capture(void)
+{
+    CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+static void *end_capture(void)
+{
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
+    CUDA(cuStreamEndCapture, stream, &graph);
+    CUDA(cuGraphInstantiateWithFlags, &executable, graph, 0);
+    CUDA(cuGraphDestroy, graph);
+    return executable;
+}
+
+static void launch_graph(void *graph)
+{
+    CUDA(cuGraphLaunch, graph, stream);
+}
+
+static void destroy_graph(void *graph)
+{
+    CUDA(cuGraphExecDestroy, graph);
 }
 
 static const struct smipc_gpu cuda = {
@@ -330,10 +365,16 @@ static const struct smipc_gpu cuda = {
     .export_handle = export_handle,
     .open_handle = open_handle,
     .close_handle = close_handle,
-    .relax = relax,
     .touch = touch,
+    .relax = relax,
+    .solve = solve,
     .occupy = occupy,
     .synchronize = synchronize,
+    .share_stream = share_stream,
+    .begin_capture = begin_capture,
+    .end_capture = end_capture,
+    .launch_graph = launch_graph,
+    .destroy_graph = destroy_graph,
 };
 
 const struct smipc_gpu *const smipc_gpu = &cuda;

@@ -1,9 +1,10 @@
-/* All that the benchmark asks of a GPU. Each operation but `occupy` waits for its work, and any
- * failure ends the job. */
+/* All that the benchmark asks of a GPU. Each operation waits for its work, unless it is said to
+ * start it, and any failure ends the job. */
 #ifndef SMIPC_BENCH_GPU_H
 #define SMIPC_BENCH_GPU_H
 
 #include "tools/bench/memory.h"
+#include "tools/bench/stencil_kernel.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,6 +19,12 @@ enum smipc_load {
     SMIPC_LOAD_COUNT
 };
 
+enum smipc_cg_phase {
+    SMIPC_CG_CURVATURE,
+    SMIPC_CG_RESIDUAL,
+    SMIPC_CG_ADVANCE
+};
+
 struct smipc_gpu {
     /* Makes a device current and returns its name. With wrap, the index counts round the GPUs. */
     const char *(*select)(int index, bool wrap);
@@ -30,11 +37,19 @@ struct smipc_gpu {
     struct smipc_ipc_handle (*export_handle)(const void *allocation);
     void *(*open_handle)(const struct smipc_ipc_handle *handle);
     void (*close_handle)(void *mapping);
-    void (*relax)(void *target, const void *source, uint32_t edge);
     void (*touch)(void *target, size_t words);
+    /* These two start a kernel. */
+    void (*relax)(void *target, const void *source, uint32_t edge);
+    void (*solve)(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments);
     /* Starts a kernel in which each thread computes for so many rounds. */
     void (*occupy)(enum smipc_load load, uint32_t rounds);
     void (*synchronize)(void);
+    /* The CUDA stream on which all of this runs. */
+    void *(*share_stream)(void);
+    void (*begin_capture)(void);
+    void *(*end_capture)(void);        /* returns the graph */
+    void (*launch_graph)(void *graph); /* starts it */
+    void (*destroy_graph)(void *graph);
 };
 
 /* NULL in a build without CUDA. */

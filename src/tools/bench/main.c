@@ -5,6 +5,7 @@
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
 #include "tools/bench/report.h"
+#include "tools/bench/steps.h"
 #include "tools/bench/test.h"
 
 #include <limits.h>
@@ -91,6 +92,11 @@ static struct smipc_result startup_result(const struct smipc_point *point, int r
 static int run_job(struct smipc_options *options, bool valid)
 {
     const char *gpu = valid ? select_gpu(options) : NULL;
+    for (size_t i = 0; i < options->point_count; i++) {
+        if (options->points[i].test->order != SMIPC_ORDER_SYNCHRONIZED) {
+            smipc_steps_reserve();
+        }
+    }
     const double start = smipc_now();
     start_mpi(options->threads);
     int rank = 0;

@@ -6,27 +6,11 @@
 
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
+#include "tools/bench/grid.h"
 #include "tools/bench/payload.h"
+#include "tools/bench/steps.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-enum {
-    TAG_FORWARD,
-    TAG_BACKWARD
-};
-
-static size_t pitch_of(const struct smipc_trial *trial)
-{
-    return trial->options->grid + 2;
-}
-
-/* Where line number `line` starts: 0 and grid + 1 are the halos, 1 and grid the edges. */
-static double *line_at(const struct smipc_trial *trial, void *grid, size_t line)
-{
-    const bool columns = trial->derived_type != MPI_DATATYPE_NULL;
-    return (double *)grid + (columns ? pitch_of(trial) + line : line * pitch_of(trial) + 1);
-}
 
 static void relax_on_host(double *target, const double *source, size_t edge)
 {
@@ -41,7 +25,7 @@ static void relax_on_host(double *target, const double *source, size_t edge)
 
 static double *initial_grid(const struct smipc_trial *trial)
 {
-    const size_t cells = pitch_of(trial) * pitch_of(trial);
+    const size_t cells = smipc_grid_pitch(trial) * smipc_grid_pitch(trial);
     double *grid = smipc_resize(NULL, cells, sizeof(*grid));
     for (size_t i = 0; i < cells; i++) {
         grid[i] = (double)(smipc_payload_word(trial->rank, 0, i) >> 32);
@@ -49,15 +33,19 @@ static double *initial_grid(const struct smipc_trial *trial)
     return grid;
 }
 
+static void restart(const struct smipc_trial *trial)
+{
+    double *grid = initial_grid(trial);
+    smipc_buffer_write(&trial->send, 0, grid, trial->send.size);
+    smipc_buffer_write(&trial->receive, 0, grid, trial->receive.size);
+    free(grid);
+}
+
 static void open_rows(struct smipc_trial *trial)
 {
-    const size_t size = pitch_of(trial) * pitch_of(trial) * sizeof(double);
-    trial->send = smipc_buffer_allocate(trial->memory, size);
-    trial->receive = smipc_buffer_allocate(trial->memory, size);
-    double *grid = initial_grid(trial);
-    smipc_buffer_write(&trial->send, 0, grid, size);
-    smipc_buffer_write(&trial->receive, 0, grid, size);
-    free(grid);
+    trial->send = smipc_buffer_allocate(trial->memory, smipc_grid_bytes(trial));
+    trial->receive = smipc_buffer_allocate(trial->memory, smipc_grid_bytes(trial));
+    restart(trial);
     trial->count = (int)trial->options->grid;
     trial->datatype = MPI_DOUBLE;
 }
@@ -65,13 +53,14 @@ static void open_rows(struct smipc_trial *trial)
 static void open_columns(struct smipc_trial *trial)
 {
     open_rows(trial);
-    MPI_Type_vector(trial->count, 1, (int)pitch_of(trial), MPI_DOUBLE, &trial->derived_type);
+    MPI_Type_vector(trial->count, 1, (int)smipc_grid_pitch(trial), MPI_DOUBLE,
+                    &trial->derived_type);
     MPI_Type_commit(&trial->derived_type);
     trial->count = 1;
     trial->datatype = trial->derived_type;
 }
 
-static void sweep(struct smipc_trial *trial)
+static void start_sweep(struct smipc_trial *trial)
 {
     const struct smipc_buffer older = trial->send;
     trial->send = trial->receive;
@@ -84,66 +73,58 @@ static void sweep(struct smipc_trial *trial)
     }
 }
 
-static void exchange_halos(const struct smipc_trial *trial, void *grid)
+static void sweep(struct smipc_trial *trial)
 {
-    const size_t edge = trial->options->grid;
-    const int next = (trial->rank + 1) % trial->ranks;
-    const int previous = (trial->rank + trial->ranks - 1) % trial->ranks;
-    MPI_Request requests[4];
-    MPI_Irecv(line_at(trial, grid, 0), trial->count, trial->datatype, previous, TAG_FORWARD,
-              MPI_COMM_WORLD, &requests[0]);
-    MPI_Irecv(line_at(trial, grid, edge + 1), trial->count, trial->datatype, next, TAG_BACKWARD,
-              MPI_COMM_WORLD, &requests[1]);
-    MPI_Isend(line_at(trial, grid, edge), trial->count, trial->datatype, next, TAG_FORWARD,
-              MPI_COMM_WORLD, &requests[2]);
-    MPI_Isend(line_at(trial, grid, 1), trial->count, trial->datatype, previous, TAG_BACKWARD,
-              MPI_COMM_WORLD, &requests[3]);
-    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    start_sweep(trial);
+    if (smipc_memory_is_on_gpu(trial->memory)) {
+        smipc_gpu->synchronize();
+    }
 }
 
 static void step(struct smipc_trial *trial)
 {
-    sweep(trial);
-    exchange_halos(trial, trial->receive.data);
+    start_sweep(trial);
+    smipc_grid_exchange(trial, trial->receive.data);
 }
 
-/* Fills the halos by a call and a layout of its own, so that it shares no fault with the step. */
-static void expect_halos(const struct smipc_trial *trial, double *grid)
+static void open_queued_sweeps(struct smipc_trial *trial)
 {
-    const size_t edge = trial->options->grid;
-    const size_t spacing = trial->derived_type != MPI_DATATYPE_NULL ? pitch_of(trial) : 1;
-    double *line = smipc_resize(NULL, edge, sizeof(*line));
-    for (int forward = 0; forward < 2; forward++) {
-        const int shift = forward ? 1 : trial->ranks - 1;
-        const double *outgoing = line_at(trial, grid, forward ? edge : 1);
-        double *halo = line_at(trial, grid, forward ? 0 : edge + 1);
-        for (size_t i = 0; i < edge; i++) {
-            line[i] = outgoing[i * spacing];
-        }
-        MPI_Sendrecv_replace(line, (int)edge, MPI_DOUBLE, (trial->rank + shift) % trial->ranks,
-                             TAG_FORWARD, (trial->rank + trial->ranks - shift) % trial->ranks,
-                             TAG_FORWARD, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        for (size_t i = 0; i < edge; i++) {
-            halo[i * spacing] = line[i];
-        }
+    open_rows(trial);
+    trial->messages = SMIPC_QUEUED_STEPS;
+}
+
+static void queue_sweeps(struct smipc_trial *trial)
+{
+    for (int i = 0; i < SMIPC_QUEUED_STEPS; i++) {
+        start_sweep(trial);
     }
-    free(line);
+    smipc_gpu->synchronize();
+}
+
+static void open_queued_rows(struct smipc_trial *trial)
+{
+    open_rows(trial);
+    smipc_steps_open(trial, step);
+}
+
+static void open_queued_columns(struct smipc_trial *trial)
+{
+    open_columns(trial);
+    smipc_steps_open(trial, step);
 }
 
 /* Repeats the last step on the host, from the older grid, and compares every cell. */
 static bool verify_last_step(const struct smipc_trial *trial, bool exchanged)
 {
-    const size_t size = trial->receive.size;
     double *expected = initial_grid(trial);
-    double *actual = smipc_resize(NULL, size, 1);
-    smipc_buffer_read(&trial->send, 0, actual, size);
-    relax_on_host(expected, actual, trial->options->grid);
+    double *older = smipc_buffer_snapshot(&trial->send);
+    relax_on_host(expected, older, trial->options->grid);
     if (exchanged) {
-        expect_halos(trial, expected);
+        smipc_grid_expect_halos(trial, expected);
     }
-    smipc_buffer_read(&trial->receive, 0, actual, size);
-    const bool right = smipc_payload_compare(trial, actual, expected, size, 0);
-    free(actual);
+    const bool right =
+        smipc_payload_holds(trial, &trial->receive, 0, expected, trial->receive.size);
+    free(older);
     free(expected);
     return right;
 }
@@ -156,6 +137,12 @@ static bool verify_sweep(const struct smipc_trial *trial)
 static bool verify_step(const struct smipc_trial *trial)
 {
     return verify_last_step(trial, true);
+}
+
+static bool verify_queued(const struct smipc_trial *trial)
+{
+    const bool right = verify_step(trial);
+    return smipc_steps_match_synchronized(trial, restart) && right;
 }
 
 static const struct smipc_test no_exchange = {
@@ -182,4 +169,46 @@ const struct smipc_test smipc_test_stencil_columns = {
     .open = open_columns,
     .iterate = step,
     .verify = verify_step,
+};
+
+static const struct smipc_test queued_sweeps = {
+    .open = open_queued_sweeps,
+    .iterate = queue_sweeps,
+    .verify = verify_sweep,
+};
+
+#define QUEUED_TEST                                                                                \
+    .element_size = sizeof(double), .gpu_memory = true, .baseline = &queued_sweeps,                \
+    .iterate = smipc_steps_iterate, .verify = verify_queued, .close = smipc_steps_close
+
+const struct smipc_test smipc_test_rows_enqueue = {
+    QUEUED_TEST,
+    .name = "rows-enqueue",
+    .summary = "stencil-rows by enqueued calls, beside sweeps with no wait",
+    .order = SMIPC_ORDER_ENQUEUED,
+    .open = open_queued_rows,
+};
+
+const struct smipc_test smipc_test_rows_graph = {
+    QUEUED_TEST,
+    .name = "rows-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
+    .open = open_queued_rows,
+};
+
+const struct smipc_test smipc_test_columns_enqueue = {
+    QUEUED_TEST,
+    .name = "columns-enqueue",
+    .summary = "stencil-columns by enqueued calls, beside sweeps with no wait",
+    .order = SMIPC_ORDER_ENQUEUED,
+    .open = open_queued_columns,
+};
+
+const struct smipc_test smipc_test_columns_graph = {
+    QUEUED_TEST,
+    .name = "columns-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
+    .open = open_queued_columns,
 };

@@ -1,4 +1,5 @@
 #include "device/kernel_memory.cuh"
+#include "tools/bench/cg_kernel.cuh"
 #include "tools/bench/stencil_kernel.h"
 
 static __device__ double *stencil_cell(uint64_t grid, uint32_t index)

@@ -1,6 +1,8 @@
 #ifndef SMIPC_BENCH_STENCIL_KERNEL_H
 #define SMIPC_BENCH_STENCIL_KERNEL_H
 
+#include "tools/bench/cg_kernel.h"
+
 #include <stdint.h>
 
 /* Both grids hold edge x edge doubles inside a border one cell wide, row by row. */
@@ -22,8 +24,14 @@ struct smipc_touch_arguments {
 };
 
 /* X(name, its argument's type), for every kernel in stencil_kernel.cu. */
+// clang-format off
 #define SMIPC_BENCH_KERNELS(X)                                                                     \
     X(smipc_bench_stencil, smipc_stencil_arguments)                                                \
-    X(smipc_bench_busy, smipc_busy_arguments) X(smipc_bench_touch, smipc_touch_arguments)
+    X(smipc_bench_busy, smipc_busy_arguments)                                                      \
+    X(smipc_bench_touch, smipc_touch_arguments)                                                    \
+    X(smipc_bench_cg_curvature, smipc_cg_arguments)                                                \
+    X(smipc_bench_cg_residual, smipc_cg_arguments)                                                 \
+    X(smipc_bench_cg_advance, smipc_cg_arguments)
+// clang-format on
 
 #endif

@@ -34,6 +34,13 @@ const struct smipc_test *const smipc_tests[] = {
     &smipc_test_alltoall,
     &smipc_test_stencil_rows,
     &smipc_test_stencil_columns,
+    &smipc_test_rows_enqueue,
+    &smipc_test_rows_graph,
+    &smipc_test_columns_enqueue,
+    &smipc_test_columns_graph,
+    &smipc_test_cg,
+    &smipc_test_cg_enqueue,
+    &smipc_test_cg_graph,
     &smipc_test_startup,
     NULL,
 };

@@ -12,6 +12,13 @@ enum smipc_metric {
     SMIPC_METRIC_RATE
 };
 
+/* How a solver's MPI calls are kept in order with its kernels. */
+enum smipc_order {
+    SMIPC_ORDER_SYNCHRONIZED,
+    SMIPC_ORDER_ENQUEUED,
+    SMIPC_ORDER_GRAPH
+};
+
 /* A buffer is a row of slots, each with one message and then guard bytes. */
 struct smipc_slots {
     size_t count;
@@ -41,6 +48,7 @@ struct smipc_trial {
     MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
     MPI_Request *requests;
     MPI_Request persistent;
+    struct smipc_queue *queue; /* NULL unless the calls are enqueued */
     void *mapping;
     struct smipc_buffer *buffers; /* as many as the point has */
     size_t first_slot;            /* added to a slot's number, to give it other content */
@@ -59,9 +67,11 @@ struct smipc_test {
     bool strided;
     bool paired;
     bool needs_gpu;  /* even for host memory */
+    bool gpu_memory; /* takes only the kinds that kernels work on */
     bool threaded;   /* starts a thread, which makes no MPI call */
     bool self_timed; /* only a part of each iteration counts */
     enum smipc_metric metric;
+    enum smipc_order order;
     const struct smipc_test *baseline; /* measured beside it, at the same point */
 
     void (*open)(struct smipc_trial *trial); /* optional */
@@ -86,6 +96,13 @@ extern const struct smipc_test smipc_test_allreduce_init;
 extern const struct smipc_test smipc_test_alltoall;
 extern const struct smipc_test smipc_test_stencil_rows;
 extern const struct smipc_test smipc_test_stencil_columns;
+extern const struct smipc_test smipc_test_rows_enqueue;
+extern const struct smipc_test smipc_test_rows_graph;
+extern const struct smipc_test smipc_test_columns_enqueue;
+extern const struct smipc_test smipc_test_columns_graph;
+extern const struct smipc_test smipc_test_cg;
+extern const struct smipc_test smipc_test_cg_enqueue;
+extern const struct smipc_test smipc_test_cg_graph;
 extern const struct smipc_test smipc_test_subarray;
 extern const struct smipc_test smipc_test_touched;
 extern const struct smipc_test smipc_test_exchange_busy;

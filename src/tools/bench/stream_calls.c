@@ -1,0 +1,31 @@
+#include "config.h"
+
+#include "tools/bench/stream_calls.h"
+
+#include "tools/bench/fail.h"
+
+#include <dlfcn.h>
+#include <stddef.h>
+
+static void *find(const char *name)
+{
+    void *call = dlsym(RTLD_DEFAULT, name);
+#ifdef OPEN_MPI
+    if (call == NULL) {
+        void *library = dlopen(SMIPC_API_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+        call = library != NULL ? dlsym(library, name) : NULL;
+    }
+#endif
+    if (call == NULL) {
+        smipc_fail("there is no %s (%s); the enqueue and graph tests need smipc-run, or an MPI "
+                   "library with MPICH's stream calls",
+                   name, dlerror());
+    }
+    return call;
+}
+
+struct smipc_stream_calls smipc_stream_calls_find(void)
+{
+#define FIND(name) .name = (__typeof__(name) *)find(#name),
+    return (struct smipc_stream_calls){SMIPC_STREAM_CALLS(FIND)};
+}
