@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 import sys
 from functools import partial
+from pathlib import Path
 
+from api.building import mpicxx, own_prefix, pkg_config
+from install.common import make_variable
 from runner import Case, Context, check
 
 SMALL_MODEL = ["--steps", "3", "--layers", "3", "--width", "96", "--batch", "16"]
@@ -24,6 +27,29 @@ def train(context: Context, device: str, allocator: str | None = None) -> None:
     check(digests["blocking"] == digests["hooks"], f"the modes' weights differ: {digests}")
 
 
+def build_cg(context: Context) -> Path:
+    """As its first lines say, but for this build's GPUs."""
+    program = context.tmp / "cg"
+    compiler = [make_variable(context, "NVCC"), "-ccbin", mpicxx(context)]
+    options = ["-Werror", "all-warnings", *make_variable(context, "NVCC_GENCODE").split()]
+    flags = pkg_config(context, own_prefix(context), "--cflags", "--libs")
+    context.run([*compiler, *options, "-o", program, "@SOURCE@/examples/cg.cu", *flags])
+    return program
+
+
+def cg_builds(context: Context) -> None:
+    """The fake driver cannot run its kernels."""
+    context.run([build_cg(context), "0"], 1, status=2, expect=["^usage: cg"])
+
+
+def cg_solves(context: Context) -> None:
+    program = build_cg(context)
+    for ranks, edge in ((1, 300), (3, 40), (2, 1)):
+        output = context.run([program, edge], ranks).output
+        found = re.search(r"^\d+ steps .*; residual (\S+)$", output, re.MULTILINE)
+        check(found and float(found[1]) < 2e-8, "the solver has not converged")
+
+
 ALLOCATORS = {
     "native": None,
     "expandable": "expandable_segments:True",
@@ -31,6 +57,8 @@ ALLOCATORS = {
 }
 
 CASES = [
+    Case("cg-builds", function=cg_builds, needs=["cuda"]),
+    Case("cg-solves", function=cg_solves, needs=["real"]),
     Case("train-cpu", function=partial(train, device="cpu"), needs=["pytorch"]),
     *(
         Case(
