@@ -32,6 +32,9 @@ dist_pythonpackage_DATA = \
     src/api/python/smipc/__init__.py \
     src/api/python/smipc/_arrays.py \
     src/api/python/smipc/_library.py \
+    src/api/python/smipc/_messages.py \
+    src/api/python/smipc/_retention.py \
+    src/api/python/smipc/_streams.py \
     src/api/python/smipc/py.typed
 
 # Python leaves its caches there.

@@ -19,6 +19,7 @@ test_api_datatypes_LDFLAGS = $(TEST_API_LINKING)
 test_api_datatypes_LDADD = $(TEST_API_LDADD) -lm
 
 EXTRA_DIST += \
+    examples/cg.py \
     test/api/building.py \
     test/api/cases.py \
     test/api/programs \

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 from install.common import MPIRUN_OPTIONS, copy_tree
-from runner import NONZERO, Case, Context
+from runner import NONZERO, Case, Context, check
 from transfer.lanes import across_hosts
 
 from . import building
@@ -94,9 +96,49 @@ def python_cases() -> Iterator[Case]:
     )
 
 
+def residual(rows: int, columns: int, steps: int) -> float:
+    """Of examples/cg.py's problem, on the CPU and undivided."""
+    cells = [(row, column) for row in range(rows) for column in range(columns)]
+    r = dict.fromkeys(cells, 1.0)
+    p, rr = dict(r), float(len(cells))
+    for _ in range(steps):
+        q = {
+            (i, j): 4 * p[i, j]
+            - sum(p.get(cell, 0) for cell in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)))
+            for i, j in cells
+        }
+        alpha = rr / sum(p[cell] * q[cell] for cell in cells)
+        r = {cell: r[cell] - alpha * q[cell] for cell in cells}
+        old_rr, rr = rr, sum(value * value for value in r.values())
+        p = {cell: r[cell] + rr / old_rr * p[cell] for cell in cells}
+    return math.sqrt(rr)
+
+
+def conjugate_gradient(context: Context) -> None:
+    ranks, size, steps = 3, 32, 25
+    context.run(script(sys.executable, "from common import need; need('cupy')"), 1)
+    command = [sys.executable, "@SOURCE@/examples/cg.py", "--size", size, "--steps", steps]
+    output = context.run(command, ranks, expect=["^the solutions agree"]).output
+    found = [float(text) for text in re.findall(r"residual (\S+)", output)]
+    expected = residual(ranks * size, size, steps)
+    is_right = len(found) == 2 and all(math.isclose(x, expected, rel_tol=1e-5) for x in found)
+    check(is_right, f"the residuals are {found}, expected {expected}")
+
+
+def stream_cases() -> Iterator[Case]:
+    base = Case("", ranks=3, env=NO_CACHE, expect=["^passed"], timeout=300)
+    runs = [("own", "driver"), ("system", "driver"), ("own", "cupy"), ("own", "torch-cuda")]
+    for name, library in runs:
+        command = [PYTHONS[name], "@SOURCE@/test/api/programs/streams.py", library]
+        needs = [LIBRARIES[library]]
+        yield replace(base, name=f"python/{name}/streams-{library}", command=command, needs=needs)
+    yield Case("python/cg", function=conjugate_gradient, env=NO_CACHE, needs=["real"], timeout=300)
+
+
 CASES = [
     *type_cases(),
     *(Case(f"build/{test.__name__}", function=test) for test in building.TESTS),
     Case("build/cuda", function=building.cuda, needs=["cuda"], timeout=300),
     *python_cases(),
+    *stream_cases(),
 ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import weakref
 
 import libraries
 import smipc
@@ -70,18 +69,17 @@ def views() -> None:
 
 def request_holds_array() -> None:
     array = library.array([rank] * 50000, "float16")
-    # A tensor's memory outlives the object.
-    watch = weakref.ref(array.untyped_storage() if hasattr(array, "detach") else array)
+    is_held = libraries.watch(array)
     request = WORLD.Isend(smipc.buffer(array), (rank + 1) % size)
     del array
     gc.collect()
-    assert watch() is not None
+    assert is_held()
     received = library.array([0] * 50000, "float16")
     WORLD.Recv(smipc.buffer(received), (rank - 1) % size)
     request.Wait()
     assert (library.values(received) == (rank - 1) % size).all()
     del request
-    assert watch() is None
+    assert not is_held()
 
 
 def numpy_corners() -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from common import need, np
@@ -51,6 +53,27 @@ class Driver:
         self.call("cuMemcpy", target, source, ctypes.c_size_t(size))
         self.call("cuStreamSynchronize", None)
 
+    def stream(self) -> int:
+        stream, non_blocking = ctypes.c_void_p(), 1
+        self.call("cuStreamCreate", ctypes.byref(stream), non_blocking)
+        return stream.value
+
+    def wait(self, stream: int) -> None:
+        self.call("cuStreamSynchronize", ctypes.c_void_p(stream))
+
+    def assign(self, stream: int, target: DeviceArray, source: DeviceArray) -> None:
+        size = ctypes.c_size_t(source.host.nbytes)
+        self.call("cuMemcpyAsync", target.address, source.address, size, ctypes.c_void_p(stream))
+
+    def capture(self, stream: int, work: Callable[[], None]) -> Callable[[], None]:
+        handle, graph, runnable = ctypes.c_void_p(stream), ctypes.c_void_p(), ctypes.c_void_p()
+        global_mode, no_flags = 0, ctypes.c_uint64(0)
+        self.call("cuStreamBeginCapture_v2", handle, global_mode)
+        work()
+        self.call("cuStreamEndCapture", handle, ctypes.byref(graph))
+        self.call("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, no_flags)
+        return lambda: self.call("cuGraphLaunch", runnable, handle)
+
 
 class DeviceArray:
     def __init__(self, host: Any) -> None:
@@ -76,6 +99,22 @@ class CuPy:
     def values(self, array: Any) -> Any:
         return array.get()
 
+    def stream(self) -> Any:
+        return self.cupy.cuda.Stream(non_blocking=True)
+
+    def wait(self, stream: Any) -> None:
+        stream.synchronize()
+
+    def assign(self, stream: Any, target: Any, source: Any) -> None:
+        with stream:
+            self.cupy.copyto(target, source)
+
+    def capture(self, stream: Any, work: Callable[[], None]) -> Callable[[], None]:
+        stream.begin_capture()
+        work()
+        graph = stream.end_capture()
+        return lambda: graph.launch(stream)
+
 
 class Torch:
     has_bfloat16 = True
@@ -94,6 +133,33 @@ class Torch:
     def values(self, tensor: Any) -> Any:
         host = tensor.detach().cpu()
         return (host.float() if host.dtype == self.torch.bfloat16 else host).numpy()
+
+    def stream(self) -> Any:
+        return self.torch.cuda.Stream()
+
+    def wait(self, stream: Any) -> None:
+        stream.synchronize()
+
+    def assign(self, stream: Any, target: Any, source: Any) -> None:
+        with self.torch.cuda.stream(stream):
+            target.copy_(source)
+
+    def capture(self, stream: Any, work: Callable[[], None]) -> Callable[[], None]:
+        graph = self.torch.cuda.CUDAGraph()
+        with self.torch.cuda.graph(graph, stream=stream):
+            work()
+
+        def launch() -> None:
+            with self.torch.cuda.stream(stream):
+                graph.replay()
+
+        return launch
+
+
+def watch(array: Any) -> Callable[[], bool]:
+    """Whether the array's memory is still held. A tensor's outlives the object."""
+    reference = weakref.ref(array.untyped_storage() if hasattr(array, "detach") else array)
+    return lambda: reference() is not None
 
 
 def chosen() -> Any:

@@ -6,8 +6,9 @@ from mpi4py import MPI
 
 from ._arrays import Buffer, buffer
 from ._library import sixteen_bit_type
+from ._streams import StreamComm, StreamRequest
 
-__all__ = ["BFLOAT16", "FLOAT16", "Buffer", "buffer"]
+__all__ = ["BFLOAT16", "FLOAT16", "Buffer", "StreamComm", "StreamRequest", "buffer"]
 
 FLOAT16: MPI.Datatype
 BFLOAT16: MPI.Datatype

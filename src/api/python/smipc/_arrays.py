@@ -83,6 +83,8 @@ def _dtype_name(array: object, typestr: str) -> str:
 
 
 def span_of(array: object) -> Span:
+    if isinstance(array, MPI.memory):
+        return Span(array.address, array.nbytes, "uint8", array.readonly, array)
     if hasattr(array, "data_ptr") and hasattr(array, "is_conj"):
         return _tensor_span(array)
     interface = getattr(array, "__cuda_array_interface__", None) or getattr(

@@ -1,0 +1,236 @@
+"""Sends, receives and collectives in the order of a CUDA stream."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import c_char_p, c_void_p
+from typing import Any
+
+from mpi4py import MPI
+
+from ._arrays import Span
+from ._library import function
+from ._messages import IN_PLACE, NOTHING, Message, c_int, message, status_span, stream_handle
+from ._retention import Retention
+
+_REQUEST_NULL = MPI._handleof(MPI.REQUEST_NULL)
+_INT = ctypes.c_int
+_MESSAGE = (c_void_p, _INT, c_void_p)
+_TRANSFER = (*_MESSAGE, _INT, _INT, c_void_p)
+
+_info_set_hex = function("MPIX_Info_set_hex", c_void_p, c_char_p, c_void_p, _INT)
+_stream_create = function("MPIX_Stream_create", c_void_p, c_void_p)
+_stream_free = function("MPIX_Stream_free", c_void_p)
+_comm_create = function("MPIX_Stream_comm_create", c_void_p, c_void_p, c_void_p)
+_get_error = function("MPIX_Stream_comm_get_error", c_void_p, c_void_p)
+_send = function("MPIX_Send_enqueue", *_TRANSFER)
+_recv = function("MPIX_Recv_enqueue", *_TRANSFER, c_void_p)
+_isend = function("MPIX_Isend_enqueue", *_TRANSFER, c_void_p)
+_irecv = function("MPIX_Irecv_enqueue", *_TRANSFER, c_void_p)
+_wait = function("MPIX_Wait_enqueue", c_void_p, c_void_p)
+_waitall = function("MPIX_Waitall_enqueue", _INT, c_void_p, c_void_p)
+_allreduce = function("MPIX_Allreduce_enqueue", c_void_p, *_MESSAGE, c_void_p, c_void_p)
+_bcast = function("MPIX_Bcast_enqueue", *_MESSAGE, _INT, c_void_p)
+_allgather = function("MPIX_Allgather_enqueue", *_MESSAGE, *_MESSAGE, c_void_p)
+_alltoall = function("MPIX_Alltoall_enqueue", *_MESSAGE, *_MESSAGE, c_void_p)
+
+# Freeing is collective, so it is not left to the collector, nor are the arrays still in use.
+_open: set[StreamComm] = set()
+
+
+def _check(error: int) -> None:
+    if error != MPI.SUCCESS:
+        raise MPI.Exception(error)
+
+
+def _create_stream(handle: int) -> c_void_p:
+    stream, value = c_void_p(), c_void_p(handle)
+    info = MPI.Info.Create()
+    try:
+        info.Set("type", "cudaStream_t")
+        size = ctypes.sizeof(value)
+        _check(_info_set_hex(MPI._handleof(info), b"value", ctypes.byref(value), size))
+        _check(_stream_create(MPI._handleof(info), ctypes.byref(stream)))
+    finally:
+        info.Free()
+    return stream
+
+
+class StreamRequest:
+    """Of Isend_enqueue or Irecv_enqueue, for one Wait_enqueue or Waitall_enqueue."""
+
+    def __init__(self) -> None:
+        self._handle = c_void_p()
+
+
+class StreamComm:
+    """The ranks of a communicator, with calls that return at once and act in stream order.
+
+    A buffer is a contiguous array of CuPy, PyTorch or NumPy, `(array, datatype)` or
+    `(array, count, datatype)`. It is kept alive until the stream has passed the call or, if a graph
+    captured that, until Free(). One thread at a time may use the object.
+    """
+
+    def __init__(self, comm: MPI.Intracomm, stream: object) -> None:
+        """Collective. `stream` is CuPy's or PyTorch's, or a cudaStream_t as an integer."""
+        if not isinstance(comm, MPI.Intracomm):
+            raise TypeError(f"expected an MPI.Intracomm, not {type(comm).__name__}")
+        handle = stream_handle(stream)
+        self.stream = stream
+        self.rank = comm.rank
+        self.size = comm.size
+        self._comm = MPI.Intracomm()
+        self._started: dict[StreamRequest, Span] = {}
+        self._stream = _create_stream(handle)
+        try:
+            self._retention = Retention(handle)
+            _check(_comm_create(MPI._handleof(comm), self._stream, MPI._addressof(self._comm)))
+        except BaseException:
+            _stream_free(ctypes.byref(self._stream))
+            raise
+        _open.add(self)
+
+    def __enter__(self) -> StreamComm:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """After an exception, the stream may be waiting for what will never be sent."""
+        if kind is None:
+            self.Free()
+
+    @property
+    def _handle(self) -> int:
+        if self not in _open:
+            raise ValueError("the stream communicator has been freed")
+        return MPI._handleof(self._comm)
+
+    def _enqueued(self, error: int, *spans: Span) -> None:
+        # Even a call that failed may have left work in the stream.
+        try:
+            self._retention.hold(spans)
+        finally:
+            _check(error)
+
+    def _transfer(self, buf: Any, peer: int, tag: int, written: bool) -> tuple[Span, list[int]]:
+        data = NOTHING if peer == MPI.PROC_NULL else message(buf, written=written)
+        return data.span, [*data.arguments(), c_int(peer, "rank"), c_int(tag, "tag"), self._handle]
+
+    def _start(self, call: Any, span: Span, arguments: list[int]) -> StreamRequest:
+        request = StreamRequest()
+        _check(call(*arguments, ctypes.byref(request._handle)))
+        self._started[request] = span
+        return request
+
+    def Send_enqueue(self, buf: Any, dest: int, tag: int = 0) -> None:
+        span, arguments = self._transfer(buf, dest, tag, False)
+        self._enqueued(_send(*arguments), span)
+
+    def Recv_enqueue(
+        self, buf: Any, source: int, tag: int = 0, status: MPI.Status | None = None
+    ) -> None:
+        """`status` is filled in when the stream gets there."""
+        span, arguments = self._transfer(buf, source, tag, True)
+        result = status_span(status)
+        self._enqueued(_recv(*arguments, result.address), span, result)
+
+    def Isend_enqueue(self, buf: Any, dest: int, tag: int = 0) -> StreamRequest:
+        return self._start(_isend, *self._transfer(buf, dest, tag, False))
+
+    def Irecv_enqueue(self, buf: Any, source: int, tag: int = 0) -> StreamRequest:
+        return self._start(_irecv, *self._transfer(buf, source, tag, True))
+
+    def _require_started(self, requests: Sequence[StreamRequest]) -> None:
+        if len(self._started.keys() & requests) != len(requests):
+            raise ValueError("wait for each request once, on the communicator that started it")
+
+    def _waited(self, error: int, requests: Sequence[StreamRequest], *spans: Span) -> None:
+        """A wait that fails may have taken its requests, or left them for another."""
+        taken = [request for request in requests if request._handle.value == _REQUEST_NULL]
+        self._enqueued(error, *map(self._started.pop, taken), *spans)
+
+    def Wait_enqueue(self, request: StreamRequest, status: MPI.Status | None = None) -> None:
+        self._require_started([request])
+        result = status_span(status)
+        self._waited(_wait(ctypes.byref(request._handle), result.address), [request], result)
+
+    def Waitall_enqueue(
+        self, requests: Sequence[StreamRequest], statuses: Sequence[MPI.Status] | None = None
+    ) -> None:
+        """Fastest without `statuses`."""
+        self._require_started(requests)
+        if statuses is None:
+            handles = (c_void_p * len(requests))(*(request._handle for request in requests))
+            error = _waitall(len(handles), handles, None)
+            for request, handle in zip(requests, handles):
+                request._handle.value = handle
+            self._waited(error, requests)
+        elif len(statuses) != len(requests):
+            raise ValueError(f"{len(statuses)} statuses for {len(requests)} requests")
+        else:
+            # mpi4py's statuses do not lie in one array. The first wait starts all the requests.
+            for request, status in zip(requests, statuses):
+                self.Wait_enqueue(request, status)
+
+    def Allreduce_enqueue(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> None:
+        """`sendbuf` may be MPI.IN_PLACE, here and in the other collectives."""
+        if not isinstance(op, MPI.Op):
+            raise TypeError(f"expected an MPI.Op, not {type(op).__name__}")
+        send, receive = _pair(sendbuf, 1, recvbuf, 1)
+        if send is not IN_PLACE and send.datatype != receive.datatype:
+            raise ValueError("the two buffers differ in their datatype")
+        arguments = (send.span.address, *receive.arguments(), MPI._handleof(op), self._handle)
+        self._enqueued(_allreduce(*arguments), send.span, receive.span)
+
+    def Bcast_enqueue(self, buf: Any, root: int = 0) -> None:
+        data = message(buf, written=root != self.rank)
+        self._enqueued(_bcast(*data.arguments(), c_int(root, "root"), self._handle), data.span)
+
+    def Allgather_enqueue(self, sendbuf: Any, recvbuf: Any) -> None:
+        self._exchange(_allgather, *_pair(sendbuf, 1, recvbuf, self.size))
+
+    def Alltoall_enqueue(self, sendbuf: Any, recvbuf: Any) -> None:
+        self._exchange(_alltoall, *_pair(sendbuf, self.size, recvbuf, self.size))
+
+    def _exchange(self, call: Any, send: Message, receive: Message) -> None:
+        error = call(*send.arguments(), *receive.arguments(), self._handle)
+        self._enqueued(error, send.span, receive.span)
+
+    def _error(self) -> int:
+        error = _INT()
+        _check(_get_error(self._handle, ctypes.byref(error)))
+        return error.value
+
+    def check(self) -> None:
+        """Raises MPI.Exception if a call that the stream has passed failed. Waits for nothing."""
+        _check(self._error())
+
+    def synchronize(self) -> None:
+        """Waits for the stream, and then does check()."""
+        self._retention.synchronize()
+        self.check()
+
+    def Free(self) -> None:
+        """Collective. Does synchronize() first. No graph with its calls may run afterwards."""
+        if self not in _open:
+            return
+        if self._started:
+            raise ValueError(f"{len(self._started)} request(s) have not been waited for")
+        self._retention.synchronize()
+        error = self._error()
+        self._comm.Free()
+        _open.remove(self)
+        self._retention.close()
+        _check(_stream_free(ctypes.byref(self._stream)))
+        _check(error)
+
+
+def _pair(sendbuf: Any, sent: int, recvbuf: Any, received: int) -> tuple[Message, Message]:
+    """The buffers of a collective, each with its number of blocks."""
+    receive = message(recvbuf, written=True, blocks=received)
+    if sendbuf is MPI.IN_PLACE:
+        return IN_PLACE, receive
+    send = message(sendbuf, written=False, blocks=sent)
+    if send.block_size() != receive.block_size():
+        raise ValueError(f"blocks of {send.block_size()} bytes go into {receive.block_size()}")
+    return send, receive
