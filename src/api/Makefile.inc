@@ -5,7 +5,8 @@ lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
     src/api/datatypes.c \
     src/api/plugin.c src/api/plugin.h
-src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
+src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/src/api $(OMPI_CPPFLAGS) \
+    $(UCX_CPPFLAGS)
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
 src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
