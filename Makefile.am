@@ -33,6 +33,7 @@ pkglib_LTLIBRARIES =
 
 include src/Makefile.inc
 include src/mca/coll/Makefile.inc
+include src/mca/osc/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
 include src/stream/Makefile.inc
@@ -47,6 +48,7 @@ include test/api/Makefile.inc
 include test/stream/Makefile.inc
 include test/layers/Makefile.inc
 include test/progress/Makefile.inc
+include test/rma/Makefile.inc
 include test/prototype/Makefile.inc
 include test/tuning/Makefile.inc
 include test/soak/Makefile.inc

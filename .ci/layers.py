@@ -20,7 +20,7 @@ LAYERS = [
     {"shm", "layout"},
     {"device"},
     {"lane"},
-    {"p2p", "coll", "stream"},
+    {"p2p", "coll", "stream", "rma"},
     {"engine"},
     {"mca", "preload", "api", "tools"},
 ]

@@ -83,12 +83,27 @@ engine_sources = \
     src/coll/team.c src/coll/team.h \
     src/coll/topology.c src/coll/topology.h \
     src/coll/work.c src/coll/work.h \
+    src/rma/access.h \
+    src/rma/barrier.c src/rma/barrier.h \
+    src/rma/epoch.c src/rma/epoch.h \
+    src/rma/exposure.c src/rma/exposure.h \
+    src/rma/move.c src/rma/move.h \
+    src/rma/origin.c src/rma/origin.h \
+    src/rma/rma.c src/rma/rma.h \
+    src/rma/server.c src/rma/server.h \
+    src/rma/tables.c src/rma/tables.h \
+    src/rma/task.c src/rma/task.h \
+    src/rma/update.c src/rma/update.h \
+    src/rma/window.c src/rma/window.h \
+    src/rma/wire.c src/rma/wire.h \
     src/engine/collectives.c src/engine/collectives.h \
     src/engine/engine.c src/engine/engine.h \
+    src/engine/epochs.c src/engine/epochs.h \
     src/engine/lock.c src/engine/lock.h \
     src/engine/messages.c src/engine/messages.h \
     src/engine/progress.c src/engine/progress.h \
     src/engine/progress_thread.c src/engine/progress_thread.h \
+    src/engine/windows.c src/engine/windows.h \
     src/mca/services.c src/mca/services.h
 cuda_sources = \
     src/device/bind.c src/device/bind.h \

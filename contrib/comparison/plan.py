@@ -141,6 +141,16 @@ def queued_cg(order: str, bound: float) -> Work:
                 blocking="cg")
 
 
+def one_sided(put: float, puts: float, accumulate: float) -> tuple[Work, ...]:
+    """Open MPI's components crash in MPI_Accumulate on device memory."""
+    return (
+        Work("one-sided", "Put and fence", "put", "device", (24, 4_000_000), (Target(put),)),
+        Work("one-sided", "48 puts and fence", "puts", "device", (3000,), (Target(puts),)),
+        Work("one-sided", "Accumulate and fence", "accumulate", "device", (400_000,),
+             (Target(accumulate, peer="mvapich"),), peers=("mvapich",)),
+    )
+
+
 def with_own_gpu(title: str, test: str, *sizes: int) -> Work:
     peers = COLLECTIVE_PEERS if test == "allreduce" else PEERS
     return Work("own-gpu", f"{title}, one visible GPU", test, "device", sizes, (Target(1),),
@@ -214,6 +224,7 @@ WORKS = (
     started_allreduce("iallreduce", "device", (8, 16 * M)),
     Work("alltoall", "Device alltoall, 4 ranks", "alltoall", "device", (8, 4 * K, 64 * K, M),
          (Target(8),), ranks=4, peers=COLLECTIVE_PEERS),
+    *one_sided(5, 8, 5),
     Work("host", "Host latency", "latency", "host", (8, 64, 512, 4 * K, 64 * K, M),
          (Target(1, largest=4 * K),)),
     Work("host", "Host bandwidth", "bandwidth", "host", (4 * K, 64 * K, M, 4 * M, 16 * M),
@@ -256,6 +267,7 @@ WORKS = (
         *(allreduce(memory, SUMS, ahead_of_ucc(2)) for memory in SUMMED if memory != "device"),
         *(started_allreduce(test, memory, SUMS)
           for test in ("iallreduce", "allreduce-init") for memory in SUMMED),
+        *one_sided(1, 8, 2),
         *PRODUCTION,
     )),
 )

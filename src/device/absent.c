@@ -23,6 +23,7 @@
 smipc_gpu_context_t *smipc_gpu_contexts;
 
 bool smipc_supports_cuda(void) { return false; }
+bool smipc_has_cuda_context(void) { return false; }
 bool smipc_is_device_memory(const void *address) { return false; }
 bool smipc_is_gpu_memory(const void *address) { return false; }
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
@@ -113,6 +114,8 @@ bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word) {
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
 { abort(); }
 void smipc_user_stream_drain(const smipc_user_stream_t *stream) { abort(); }
+bool smipc_owner_is_self(const smipc_gpu_context_t *context) { abort(); }
+bool smipc_context_is_alive(smipc_gpu_context_t *context) { abort(); }
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -83,6 +83,14 @@ bool smipc_supports_cuda(void)
     return smipc_cuda_is_loaded;
 }
 
+bool smipc_has_cuda_context(void)
+{
+    CUcontext current = NULL;
+
+    return smipc_cuda_is_loaded && smipc_cuda.cuCtxGetCurrent(&current) == CUDA_SUCCESS &&
+           current != NULL;
+}
+
 /* Small messages mostly come from the brk heap or the main stack, where CUDA maps nothing. Asking
  * the driver would be a third of their latency. */
 static bool is_surely_host(uintptr_t address)

@@ -40,6 +40,9 @@ void smipc_memory_start(void);
 /* The build has CUDA support and the driver is installed. */
 bool smipc_supports_cuda(void);
 
+/* Has this thread a current context? */
+bool smipc_has_cuda_context(void);
+
 /* Is the byte at this address out of the CPU's reach? Managed memory is not. */
 bool smipc_is_device_memory(const void *address);
 /* Is it that, or managed memory? */

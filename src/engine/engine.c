@@ -9,6 +9,7 @@
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
+#include "rma/rma.h"
 #include "shm/segment.h"
 #include "stream/watchdog.h"
 #include "util/background.h"
@@ -33,6 +34,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_gpu_start(&smipc_sharing_callbacks);
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();
+    smipc_rma_start();
 }
 
 static void check_agreement(const smipc_peer_info_t *info)
@@ -126,6 +128,7 @@ void smipc_stop(void)
     smipc_user_streams_stop();
     smipc_gpu_stop();
     smipc_teams_stop();
+    smipc_rma_stop();
     smipc_p2p_stop();
     smipc_background_stop();
     smipc_segment_leave();

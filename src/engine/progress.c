@@ -13,6 +13,7 @@
 #include "p2p/protocols/table.h"
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
+#include "rma/rma.h"
 #include "stream/jobs.h"
 #include "util/tuning.h"
 
@@ -73,6 +74,7 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
     int events = smipc_lanes_progress();
 
     events += smipc_teams_progress();
+    events += smipc_rma_progress();
     events += smipc_p2p_progress();
     events += smipc_protocols_gpu_progress(now);
     /* After those, since a peer may be counting on the launch of what they have submitted. */
@@ -99,6 +101,7 @@ static inline int progress_locked(void)
     int events = smipc_lanes_progress();
 
     events += smipc_teams_progress();
+    events += smipc_rma_progress();
     return events + smipc_p2p_progress();
 }
 

@@ -1,5 +1,5 @@
-/* What pml/smipc lends to coll/smipc. Components cannot link to each other, so it goes through a
- * pointer in the library that both load. Set while smipc_is_active(). */
+/* What pml/smipc lends to the other components. They cannot link to each other, so it goes through
+ * a pointer in the library that all load. Set while smipc_is_active(). */
 #ifndef SMIPC_MCA_SERVICES_H
 #define SMIPC_MCA_SERVICES_H
 
@@ -10,6 +10,7 @@ struct ompi_datatype_t;
 typedef struct smipc_services {
     void (*describe)(smipc_buffer_t *buffer, const void *address, size_t count,
                      struct ompi_datatype_t *type);
+    smipc_layout_t *(*layout_of)(struct ompi_datatype_t *type);
     int (*error_code)(smipc_status_t status);
     struct ompi_datatype_t *float16; /* these two are NULL if they could not be made */
     struct ompi_datatype_t *bfloat16;

@@ -11,7 +11,6 @@ src_smipc_calls_la_SOURCES = \
     src/preload/file.c \
     src/preload/handler.h \
     src/preload/pack.c \
-    src/preload/refuse.c \
     src/preload/replace.c
 src_smipc_calls_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 src_smipc_calls_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden

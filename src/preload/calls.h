@@ -84,60 +84,12 @@
 
 #define SMIPC_READ_AND_WRITE(CALLS, X) CALLS(X, read, void *) CALLS(X, write, const void *)
 
-#define SMIPC_ORIGIN_PARAMETERS(Buffer) Buffer origin, int count, MPI_Datatype type
-#define SMIPC_RESULT_PARAMETERS void *result, int result_count, MPI_Datatype result_type
-#define SMIPC_TARGET_PARAMETERS                                                                    \
-    int target, MPI_Aint displacement, int target_count, MPI_Datatype target_type
-#define SMIPC_TARGET_ARGUMENTS target, displacement, target_count, target_type
-
-/* A one-sided call and its variant that returns a request. */
-#define SMIPC_WINDOW_CALL_PAIR(X, name, request_name, parameters, arguments)                       \
-    X(name, (SMIPC_UNWRAP parameters, MPI_Win window), (SMIPC_UNWRAP arguments, window))           \
-    X(request_name, (SMIPC_UNWRAP parameters, MPI_Win window, MPI_Request * request),              \
-      (SMIPC_UNWRAP arguments, window, request))
-
-#define SMIPC_ONE_BUFFER_WINDOW_CALLS(X)                                                           \
-    SMIPC_WINDOW_CALL_PAIR(X, Put, Rput,                                                           \
-                           (SMIPC_ORIGIN_PARAMETERS(const void *), SMIPC_TARGET_PARAMETERS),       \
-                           (origin, count, type, SMIPC_TARGET_ARGUMENTS))                          \
-    SMIPC_WINDOW_CALL_PAIR(X, Get, Rget,                                                           \
-                           (SMIPC_ORIGIN_PARAMETERS(void *), SMIPC_TARGET_PARAMETERS),             \
-                           (origin, count, type, SMIPC_TARGET_ARGUMENTS))                          \
-    SMIPC_WINDOW_CALL_PAIR(                                                                        \
-        X, Accumulate, Raccumulate,                                                                \
-        (SMIPC_ORIGIN_PARAMETERS(const void *), SMIPC_TARGET_PARAMETERS, MPI_Op op),               \
-        (origin, count, type, SMIPC_TARGET_ARGUMENTS, op))
-
-#define SMIPC_TWO_BUFFER_WINDOW_CALLS(X)                                                           \
-    SMIPC_WINDOW_CALL_PAIR(                                                                        \
-        X, Get_accumulate, Rget_accumulate,                                                        \
-        (SMIPC_ORIGIN_PARAMETERS(const void *), SMIPC_RESULT_PARAMETERS, SMIPC_TARGET_PARAMETERS,  \
-         MPI_Op op),                                                                               \
-        (origin, count, type, result, result_count, result_type, SMIPC_TARGET_ARGUMENTS, op))
-
-#define SMIPC_OTHER_WINDOW_CALLS(X)                                                                \
-    X(Fetch_and_op,                                                                                \
-      (const void *origin, void *result, MPI_Datatype type, int target, MPI_Aint displacement,     \
-       MPI_Op op, MPI_Win window),                                                                 \
-      (origin, result, type, target, displacement, op, window))                                    \
-    X(Compare_and_swap,                                                                            \
-      (const void *origin, const void *compare, void *result, MPI_Datatype type, int target,       \
-       MPI_Aint displacement, MPI_Win window),                                                     \
-      (origin, compare, result, type, target, displacement, window))                               \
-    X(Win_create,                                                                                  \
-      (void *base, MPI_Aint size, int unit, MPI_Info info, MPI_Comm comm, MPI_Win *window),        \
-      (base, size, unit, info, comm, window))                                                      \
-    X(Win_attach, (MPI_Win window, void *base, MPI_Aint size), (window, base, size))
-
 #define SMIPC_CALLS(X)                                                                             \
     SMIPC_BUFFER_CALLS(X)                                                                          \
     SMIPC_READ_AND_WRITE(SMIPC_BLOCKING_FILE_CALLS, X)                                             \
     SMIPC_READ_AND_WRITE(SMIPC_NONBLOCKING_FILE_CALLS, X)                                          \
     SMIPC_READ_AND_WRITE(SMIPC_BEGIN_FILE_CALLS, X)                                                \
-    SMIPC_READ_AND_WRITE(SMIPC_END_FILE_CALLS, X)                                                  \
-    SMIPC_ONE_BUFFER_WINDOW_CALLS(X)                                                               \
-    SMIPC_TWO_BUFFER_WINDOW_CALLS(X)                                                               \
-    SMIPC_OTHER_WINDOW_CALLS(X)
+    SMIPC_READ_AND_WRITE(SMIPC_END_FILE_CALLS, X)
 
 #define SMIPC_HANDLER(name, parameters)                                                            \
     int smipc_handle_##name(__typeof__(PMPI_##name) *real, SMIPC_UNWRAP parameters)

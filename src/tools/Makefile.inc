@@ -26,6 +26,7 @@ smipc_bench_SOURCES = \
     src/tools/bench/main.c \
     src/tools/bench/measure.c src/tools/bench/measure.h \
     src/tools/bench/memory.h \
+    src/tools/bench/one_sided.c \
     src/tools/bench/options.h \
     src/tools/bench/overlap.c \
     src/tools/bench/pairs.c src/tools/bench/pairs.h \

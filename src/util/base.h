@@ -24,6 +24,9 @@ typedef enum smipc_status {
     SMIPC_BAD_BUFFER, /* freed, overrun, or of both host and device memory */
     SMIPC_GPU_FAILED,
     SMIPC_PEER_FAILED,
+    SMIPC_OUT_OF_RANGE, /* these three are a window's */
+    SMIPC_WRONG_EPOCH,
+    SMIPC_BAD_REGION, /* it overlaps another, is one too many, or was never attached */
 } smipc_status_t;
 
 /* A topic names a section of help-smipc.txt, whose format takes the arguments. */

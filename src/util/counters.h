@@ -25,6 +25,11 @@
     X(hierarchical_collectives, false, "collectives done on the GPUs of several nodes")            \
     X(staged_collectives, false, "collectives whose device data was staged in host memory")        \
     X(cpu_reductions, false, "reductions made by the CPU because no kernel could run")             \
+    X(rma_direct, false, "one-sided operations that this rank, their origin, carried out")         \
+    X(rma_delegated, false, "those that it left to the GPU's owner")                               \
+    X(rma_by_target, false, "those that it left to their target, for want of a mapping")           \
+    X(rma_served, false, "one-sided operations carried out for other ranks")                       \
+    X(rma_gpu_accumulates, false, "accumulates given to the reduction kernel")                     \
     X(kernel_launches, false, "launches of copy and reduction kernels")                            \
     X(kernel_withdrawals, false, "batches moved to DMA because their kernel found no room")        \
     X(waiter_launches, false, "copy kernels launched ahead by a rank that waited in MPI")          \

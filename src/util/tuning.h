@@ -100,6 +100,18 @@
       "all ranks' operands in scratch, up to which each reduces for itself and spares a copy") \
     X(coll_staged_warning, BYTES, MIB, 0, 1024 * GIB, \
       "a collective from which staging costs enough to be worth a warning") \
+    X(rma_in_flight, COUNT, 480, 1, MIB,                                                           \
+      "one-sided operations under way to one target; each progress call looks at all")             \
+    X(rma_atomics_per_lock, COUNT, 64, 1, MIB,                                                     \
+      "accumulates on one target before another process gets a chance")                            \
+    X(rma_tables, COUNT, 64, 0, 64 * KIB,                                                          \
+      "tables of other ranks' target datatypes that are kept; they are searched one by one")       \
+    X(rma_launch_size, BYTES, MIB, 0, 1024 * GIB,                                                  \
+      "a put or get from which its copy starts within the call, and shares no launch")             \
+    X(rma_cpu_max, BYTES, 4 * KIB, 0, GIB,                                                         \
+      "an accumulate that the CPU does sooner than a further launch or a switch")                  \
+    X(rma_scratch_max, BYTES, 8 * MIB, 4 * KIB, 32 * MIB,                                          \
+      "device memory for an operand that the reduction kernel cannot take as it is")               \
     X(host_reduce_step, BYTES, 256 * KIB, 4 * KIB, 2 * MIB, \
       "pinned memory for each rank's operand while the CPU reduces") \
     X(host_reduce_latency, TIME, 15 * US, 0, S, \

@@ -171,55 +171,6 @@ static void test_bad_arguments(void)
     set_error_handlers(MPI_ERRORS_ARE_FATAL);
 }
 
-#define CHECK_REFUSED(call) CHECK_MPI_ERROR(call, MPI_ERR_BUFFER)
-
-static void refuse_accesses(void *device, MPI_Win window)
-{
-    int host[2] = {0};
-    MPI_Request request = MPI_REQUEST_NULL;
-#define TARGET test_rank, 0, 1, MPI_INT
-    CHECK_REFUSED(MPI_Put(device, 1, MPI_INT, TARGET, window));
-    CHECK_REFUSED(MPI_Rput(device, 1, MPI_INT, TARGET, window, &request));
-    CHECK_REFUSED(MPI_Get(device, 1, MPI_INT, TARGET, window));
-    CHECK_REFUSED(MPI_Rget(device, 1, MPI_INT, TARGET, window, &request));
-    CHECK_REFUSED(MPI_Accumulate(device, 1, MPI_INT, TARGET, MPI_SUM, window));
-    CHECK_REFUSED(MPI_Raccumulate(device, 1, MPI_INT, TARGET, MPI_SUM, window, &request));
-    CHECK_REFUSED(
-        MPI_Get_accumulate(device, 1, MPI_INT, host, 1, MPI_INT, TARGET, MPI_SUM, window));
-    CHECK_REFUSED(MPI_Rget_accumulate(host, 1, MPI_INT, device, 1, MPI_INT, TARGET, MPI_SUM, window,
-                                      &request));
-    CHECK_REFUSED(MPI_Fetch_and_op(host, device, MPI_INT, test_rank, 0, MPI_SUM, window));
-    CHECK_REFUSED(MPI_Compare_and_swap(host, device, &host[1], MPI_INT, test_rank, 0, window));
-    CHECK_MPI(MPI_Put(device, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, window));
-}
-
-static void test_refusals(void)
-{
-    set_error_handlers(MPI_ERRORS_RETURN);
-    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4096, 0);
-    MPI_Win window = MPI_WIN_NULL;
-    CHECK_REFUSED(MPI_Win_create(buffer.data, 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
-
-    CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window));
-    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-    CHECK_REFUSED(MPI_Win_attach(window, buffer.data, 4096));
-    MPI_Win_free(&window);
-
-    /* The window is none the worse for it. */
-    int *cell = NULL;
-    const int value = 42;
-    CHECK_MPI(MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &window));
-    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, test_rank, 0, window);
-    refuse_accesses(buffer.data, window);
-    CHECK_MPI(MPI_Put(&value, 1, MPI_INT, TARGET, window));
-    MPI_Win_unlock(test_rank, window);
-    CHECK_EQ(*cell, value);
-    MPI_Win_free(&window);
-    test_buffer_free(&buffer);
-    set_error_handlers(MPI_ERRORS_ARE_FATAL);
-}
-
 /* The CPU can use this memory, so windows on it work as they do without smipc. */
 static void test_managed_window(void)
 {
@@ -234,14 +185,6 @@ static void test_managed_window(void)
     test_pattern_expect(cells, 4096, 1, 0);
     MPI_Win_free(&window);
     test_buffer_free(&buffer);
-}
-
-static void test_fatal_refusal(void)
-{
-    const test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4096, 0);
-    MPI_Win window = MPI_WIN_NULL;
-    MPI_Win_create(buffer.data, 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    FAIL("the job went on");
 }
 
 static void test_attached_buffer(void)
@@ -281,8 +224,7 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         {"sendrecv_replace", test_sendrecv_replace}, {"pack", test_pack},
-        {"bad_arguments", test_bad_arguments},       {"refusals", test_refusals},
-        {"managed_window", test_managed_window},     {"fatal_refusal", test_fatal_refusal},
+        {"bad_arguments", test_bad_arguments},       {"managed_window", test_managed_window},
         {"attached_buffer", test_attached_buffer},   {"query", test_query},
     };
     support_before_init = MPIX_Query_cuda_support();

@@ -17,7 +17,6 @@ PROFILER = "@BUILD@/test/coll/.libs/profiler.so"
 LIBRARY = "@BUILD@/test/coll/.libs/counted_calls.so"
 COUNTED = ["Sendrecv_replace", "Pack", "File_write_at"]
 COMMUNICATORS = ["subcommunicators", "intercommunicator", "outstanding", "pending_transfer"]
-REFUSED = ["Put", "Rget", "Accumulate", "Fetch_and_op", "Win_create", "Win_attach"]
 
 
 def collectives(*arguments: str) -> list[str]:
@@ -133,19 +132,8 @@ def preload_cases() -> Iterator[Case]:
     yield Case("preload/files-host", file_calls(*files, "memory=host"), 2)
     romio = file_calls("every_call", "short_read", "romio=1")
     yield Case("preload/files-romio", romio, 2, mca={"io": "^ompio"}, needs=[*GPU, "ompi4"])
-    explanations = [f"smipc: MPI_{call} cannot use GPU memory" for call in REFUSED]
-    yield Case("preload/refusals", buffer_calls("refusals"), 2, needs=GPU, expect=explanations)
     yield Case("preload/attached-buffer", buffer_calls("attached_buffer"), 1, needs=GPU)
     yield Case("preload/managed-window", buffer_calls("managed_window"), 2, needs=GPU)
-    yield Case(
-        "preload/fatal-refusal",
-        buffer_calls("fatal_refusal"),
-        1,
-        needs=GPU,
-        status=NONZERO,
-        expect=["smipc: MPI_Win_create cannot use GPU memory"],
-        reject=["FAIL", "Segmentation"],
-    )
     query = Case("preload/query", buffer_calls("query"), 1)
     yield replace(query, needs=GPU, expect=["CUDA support: 1 before MPI_Init, 1 after"])
     yield replace(

@@ -25,7 +25,6 @@ ASAN = [
     "coll/failing-calls",
     "coll/preload/buffers",
     "coll/preload/files",
-    "coll/preload/refusals",
     "coll/ranks-2",
     "gpu/cache-off",
     "gpu/crowded-mps",

@@ -132,6 +132,13 @@ def odd_ranks(context: Context) -> None:
         expect(column(results, "verified"), [True] * 6)
 
 
+def one_sided(context: Context) -> None:
+    results = bench(context, [*ONCE, "-m", "device,host:pool", "-s", "8,70000", "put", "puts",
+                              "accumulate"])
+    expect([(r["window"], r["verified"]) for r in results],
+           [(window, True) for window in (1, 48, 1) for _ in range(4)])
+
+
 def large_sums(context: Context) -> None:
     """The addends repeat after 1 MiB less 20 bytes."""
     results = bench(context, [*ONCE, "allreduce=1048556,1048560,3M"], 3)
@@ -291,6 +298,7 @@ CASES = [
     Case("bench-timed-parts", function=timed_parts),
     Case("bench-odd-ranks", function=odd_ranks),
     Case("bench-large-sums", function=large_sums),
+    Case("bench-one-sided", function=one_sided, needs=["gpu"]),
     Case("bench-figures", function=figures),
     *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
       for tamper, tests in {"flip": [*SIZED, *STENCILS, *BUSY, "barrier-buffers/2"],

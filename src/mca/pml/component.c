@@ -108,6 +108,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         return NULL;
     }
     smipc_services = (smipc_services_t){.describe = mca_pml_smipc_describe,
+                                        .layout_of = mca_pml_smipc_layout_of,
                                         .error_code = mca_pml_smipc_error_code};
     mca_pml_smipc_float16_start();
     *priority = PRIORITY;

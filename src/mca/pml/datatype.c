@@ -85,7 +85,7 @@ static int watch(ompi_datatype_t *type)
                : result;
 }
 
-static smipc_layout_t *layout_of(ompi_datatype_t *type)
+smipc_layout_t *mca_pml_smipc_layout_of(ompi_datatype_t *type)
 {
     if (__atomic_load_n(&type->pml_data, __ATOMIC_ACQUIRE) == 0) {
         opal_mutex_lock(&lock);
@@ -105,7 +105,7 @@ static smipc_layout_t *layout_of(ompi_datatype_t *type)
 void mca_pml_smipc_describe_shaped(smipc_buffer_t *buffer, const void *address, size_t count,
                                    ompi_datatype_t *type)
 {
-    smipc_buffer_init_shaped(buffer, (uintptr_t)address, layout_of(type), count);
+    smipc_buffer_init_shaped(buffer, (uintptr_t)address, mca_pml_smipc_layout_of(type), count);
 }
 
 void mca_pml_smipc_datatypes_stop(void)

@@ -35,6 +35,7 @@ void mca_pml_smipc_waits_stop(void);
 
 /* datatype.c */
 
+smipc_layout_t *mca_pml_smipc_layout_of(ompi_datatype_t *type);
 void mca_pml_smipc_describe_shaped(smipc_buffer_t *buffer, const void *address, size_t count,
                                    ompi_datatype_t *type);
 void mca_pml_smipc_datatypes_stop(void);

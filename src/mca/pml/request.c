@@ -77,6 +77,12 @@ int mca_pml_smipc_error_code(smipc_status_t status)
         return MPI_ERR_TRUNCATE;
     case SMIPC_BAD_BUFFER:
         return MPI_ERR_BUFFER;
+    case SMIPC_OUT_OF_RANGE:
+        return MPI_ERR_RMA_RANGE;
+    case SMIPC_WRONG_EPOCH:
+        return MPI_ERR_RMA_SYNC;
+    case SMIPC_BAD_REGION:
+        return MPI_ERR_RMA_ATTACH;
     case SMIPC_GPU_FAILED:
         return cuda_error_code();
     case SMIPC_PEER_FAILED:
