@@ -103,9 +103,10 @@ int MPIX_Allgather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype send
     smipc_stream_collective_t collective = {.kind = SMIPC_STREAM_ALLGATHER};
     const int error = smipc_api_begin(&call);
 
-    return error != MPI_SUCCESS ? error
-                                : run(&call, &collective, (side_t){sendbuf, sendcount, sendtype, false},
-                                      (side_t){recvbuf, recvcount, recvtype, true});
+    return error != MPI_SUCCESS
+               ? error
+               : run(&call, &collective, (side_t){sendbuf, sendcount, sendtype, false},
+                     (side_t){recvbuf, recvcount, recvtype, true});
 }
 
 int MPIX_Alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
@@ -115,7 +116,8 @@ int MPIX_Alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendt
     smipc_stream_collective_t collective = {.kind = SMIPC_STREAM_ALLTOALL};
     const int error = smipc_api_begin(&call);
 
-    return error != MPI_SUCCESS ? error
-                                : run(&call, &collective, (side_t){sendbuf, sendcount, sendtype, true},
-                                      (side_t){recvbuf, recvcount, recvtype, true});
+    return error != MPI_SUCCESS
+               ? error
+               : run(&call, &collective, (side_t){sendbuf, sendcount, sendtype, true},
+                     (side_t){recvbuf, recvcount, recvtype, true});
 }

@@ -294,7 +294,8 @@ static void close_state(smipc_api_comm_t *state, const char *name)
     }
 }
 
-/* Requests outlive their communicator. Their wait cannot block to close it, so MPI_Finalize does. */
+/* Requests outlive their communicator. Their wait cannot block to close it, so MPI_Finalize does.
+ */
 static int on_comm_free(MPI_Comm comm, int key, void *value, void *unused)
 {
     smipc_api_comm_t *state = value;
@@ -341,12 +342,12 @@ static void attach(const smipc_api_comm_t *wanted)
 
     lock();
     if (keyval == MPI_KEYVAL_INVALID) {
-        smipc_require(
-            PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_comm_free, &own, NULL) == MPI_SUCCESS &&
-                PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &last, NULL) ==
-                    MPI_SUCCESS &&
-                PMPI_Comm_set_attr(MPI_COMM_SELF, last, NULL) == MPI_SUCCESS,
-            "MPI_Comm_create_keyval");
+        smipc_require(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_comm_free, &own, NULL) ==
+                              MPI_SUCCESS &&
+                          PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &last,
+                                                  NULL) == MPI_SUCCESS &&
+                          PMPI_Comm_set_attr(MPI_COMM_SELF, last, NULL) == MPI_SUCCESS,
+                      "MPI_Comm_create_keyval");
         keyval = own;
     }
     state->stream->references++;
@@ -372,13 +373,13 @@ static bool connect_ports(smipc_api_comm_t *state, smipc_stream_t *stream)
     bool *reaches = smipc_allocate_zeroed(size * sizeof(*reaches));
 
     if (stream != NULL) {
-        state->core = smipc_stream_comm_offer(stream, (smipc_comm_t *)state->inner->c_pml_comm, rank,
-                                              &offers[rank]);
+        state->core = smipc_stream_comm_offer(stream, (smipc_comm_t *)state->inner->c_pml_comm,
+                                              rank, &offers[rank]);
     }
     PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, offers, sizeof(*offers), MPI_BYTE, state->inner);
 
-    bool is_ready =
-        stream == NULL || (state->core != NULL && smipc_stream_comm_map(state->core, offers, reaches));
+    bool is_ready = stream == NULL ||
+                    (state->core != NULL && smipc_stream_comm_map(state->core, offers, reaches));
 
     for (size_t i = 0; i < size; i++) {
         verdicts[i] = (verdict_t){reaches[i], !is_ready};

@@ -11,8 +11,8 @@
 struct smipc_mpix_stream {
     smipc_stream_t *core; /* NULL if it is no CUDA stream */
     size_t references;
-    size_t requests;      /* not yet waited for */
-    bool were_captured;   /* those requests */
+    size_t requests;    /* not yet waited for */
+    bool were_captured; /* those requests */
 };
 
 typedef struct smipc_api_comm {

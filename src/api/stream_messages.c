@@ -75,13 +75,14 @@ static int post(smipc_api_call_t *call, const arguments_t *given, MPI_Request *h
 
     /* The buffer for a missing neighbour may lie anywhere. */
     if (error == MPI_SUCCESS) {
-        error = smipc_api_describe(call, given->address,
-                                   given->rank == MPI_PROC_NULL && given->count > 0 ? 0 : given->count,
-                                   1, given->type, &buffer);
+        error =
+            smipc_api_describe(call, given->address,
+                               given->rank == MPI_PROC_NULL && given->count > 0 ? 0 : given->count,
+                               1, given->type, &buffer);
     }
     if (error == MPI_SUCCESS && given->rank != MPI_PROC_NULL) {
-        error = smipc_api_raise_status(call,
-                                       smipc_stream_post(call->state->core, &buffer, message, &core));
+        error = smipc_api_raise_status(
+            call, smipc_stream_post(call->state->core, &buffer, message, &core));
     }
     if (error != MPI_SUCCESS) {
         return error;
@@ -254,8 +255,9 @@ static int wait_for(const char *name, int count, MPI_Request *handles, MPI_Statu
     }
 
     /* The requests of a stream that has failed can still be got rid of. */
-    const bool can_launch = call.state != NULL && smipc_stream_failure(call.state->stream->core->watch) ==
-                                                      SMIPC_FAILURE_NONE;
+    const bool can_launch =
+        call.state != NULL &&
+        smipc_stream_failure(call.state->stream->core->watch) == SMIPC_FAILURE_NONE;
     const int error = can_launch ? smipc_api_begin(&call) : MPI_SUCCESS;
 
     call.is_captured |= !can_launch; /* which enqueues no receipt */

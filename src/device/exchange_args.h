@@ -38,9 +38,9 @@ typedef struct smipc_port {
     bool is_near; /* both ends are on one GPU */
     bool sleeps;
 
-    uint32_t sent;       /* envelopes; each has the eager slot of its number, if that is free */
-    uint32_t taken;      /* envelopes */
-    uint32_t posted;     /* receives without a message */
+    uint32_t sent;   /* envelopes; each has the eager slot of its number, if that is free */
+    uint32_t taken;  /* envelopes */
+    uint32_t posted; /* receives without a message */
     uint32_t unexpected_count;
     uint32_t is_granted; /* a message is coming through the fragment slots */
     uint32_t unused[19]; /* the peer writes the cache lines that follow */
@@ -67,7 +67,7 @@ typedef enum smipc_step_kind {
 /* What a step passes to the one after it. */
 #define SMIPC_OUTCOME(length, is_truncated) ((uint64_t)(length) << 1 | ((is_truncated) ? 1U : 0U))
 #define SMIPC_OUTCOME_LENGTH(outcome) ((outcome) >> 1)
-#define SMIPC_OUTCOME_IS_TRUNCATED(outcome) (((outcome) & 1) != 0)
+#define SMIPC_OUTCOME_IS_TRUNCATED(outcome) (((outcome)&1) != 0)
 
 typedef struct smipc_step {
     smipc_view_t view;

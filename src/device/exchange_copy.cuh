@@ -127,7 +127,8 @@ static __device__ void copy_offered(const smipc_exchange_head_t &head, claim &ow
 
     for (;;) {
         if (threadIdx.x == 0) {
-            own.tile = own.tile != NO_TILE ? own.tile : count_up(FIELD(board, smipc_board_t, claimed));
+            own.tile =
+                own.tile != NO_TILE ? own.tile : count_up(FIELD(board, smipc_board_t, claimed));
             own.offered = smipc_poll(FIELD(board, smipc_board_t, offered));
         }
         __syncthreads();
@@ -212,7 +213,8 @@ static __device__ void leave_board(const smipc_exchange_head_t &head, bool is_le
     smipc_board_t &board = *smipc_global<smipc_board_t>(board_of(head));
 
     if (is_leader) {
-        smipc_publish(FIELD(board_of(head), smipc_board_t, offered), board.offered | BOARD_IS_CLOSED);
+        smipc_publish(FIELD(board_of(head), smipc_board_t, offered),
+                      board.offered | BOARD_IS_CLOSED);
     }
     __threadfence();
     if (count_up(FIELD(board_of(head), smipc_board_t, left)) == gridDim.x - 1) {

@@ -50,9 +50,8 @@ static __device__ __forceinline__ bool is_stuck(const smipc_exchange_head_t &hea
 
 /* The first words are on their way while the slot is looked at. */
 template <typename Word>
-static __device__ __forceinline__ void send_quickly(const smipc_exchange_head_t &head,
-                                                    const smipc_quick_step_t &step,
-                                                    quick_state &state)
+static __device__ __forceinline__ void
+send_quickly(const smipc_exchange_head_t &head, const smipc_quick_step_t &step, quick_state &state)
 {
     const uint32_t stride = blockDim.x * sizeof(Word);
     const uint32_t first = threadIdx.x * sizeof(Word);
@@ -120,7 +119,8 @@ static __device__ __forceinline__ uint64_t pick_envelope(const smipc_quick_step_
         if ((int32_t)envelope == step.tag && ahead-- == 0) {
             const uint32_t length = (uint16_t)(envelope >> LENGTH_SHIFT);
 
-            return (envelope & EAGER) != 0 && length <= step.length && (length & (step.word - 1)) == 0
+            return (envelope & EAGER) != 0 && length <= step.length &&
+                           (length & (step.word - 1)) == 0
                        ? envelope
                        : 0;
         }

@@ -72,7 +72,8 @@ static __device__ __forceinline__ uint64_t eager_slot(uint64_t port, uint32_t sl
     return port + sizeof(smipc_port_t) + (uint64_t)slot * SMIPC_EAGER_SLOT_SIZE;
 }
 
-static __device__ __forceinline__ uint64_t fragment_slot(uint64_t port, uint32_t slot, uint64_t size)
+static __device__ __forceinline__ uint64_t fragment_slot(uint64_t port, uint32_t slot,
+                                                         uint64_t size)
 {
     return eager_slot(port, SMIPC_EAGER_SLOTS) + slot * size;
 }
@@ -122,7 +123,8 @@ static __device__ __forceinline__ uint64_t eager_envelope(uint32_t number, int32
            (uint32_t)tag;
 }
 
-static __device__ __forceinline__ uint64_t bare_envelope(uint32_t number, int32_t tag, uint64_t step)
+static __device__ __forceinline__ uint64_t bare_envelope(uint32_t number, int32_t tag,
+                                                         uint64_t step)
 {
     return lap_of(number) << LAP_SHIFT | step << PLACE_SHIFT | (uint32_t)tag;
 }
@@ -322,7 +324,8 @@ static __device__ void accept_message(exchange &work, smipc_step_t &step)
         action->flat = eager_slot(step.other, place);
         action->length = step.moved = least(length, step.length);
         signal_peer(work, *action, port, ITEM(0, smipc_port_t, is_busy, place), 0, false);
-        action->scope = 0; /* the slot has been read by then, and nothing was written for the peer */
+        action->scope =
+            0; /* the slot has been read by then, and nothing was written for the peer */
         end_receive(*action, step, length > step.length);
     } else if (action != nullptr) {
         signal_peer(work, *action, port, FIELD(0, smipc_port_t, grant),

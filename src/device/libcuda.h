@@ -43,10 +43,10 @@ typedef enum smipc_cuda_user {
     X(cuGetErrorName, BOTH)                                                                        \
     X(cuGraphAddKernelNode, ENGINE)                                                                \
     X(cuGraphCreate, ENGINE)                                                                       \
-    X(cuGraphDestroy, ENGINE)                                                                      \
-    X(cuGraphExecDestroy, ENGINE)                                                                  \
-    X(cuGraphInstantiateWithFlags, ENGINE)                                                         \
-    X(cuGraphLaunch, ENGINE)                                                                       \
+    X(cuGraphDestroy, BOTH)                                                                        \
+    X(cuGraphExecDestroy, BOTH)                                                                    \
+    X(cuGraphInstantiateWithFlags, BOTH)                                                           \
+    X(cuGraphLaunch, BOTH)                                                                         \
     X(cuInit, TOOLS)                                                                               \
     X(cuIpcCloseMemHandle, BOTH)                                                                   \
     X(cuIpcGetMemHandle, BOTH)                                                                     \
@@ -95,9 +95,11 @@ typedef enum smipc_cuda_user {
     X(cuModuleUnload, ENGINE)                                                                      \
     X(cuPointerGetAttributes, ENGINE)                                                              \
     X(cuPointerSetAttribute, ENGINE)                                                               \
+    X(cuStreamBeginCapture, TOOLS)                                                                 \
     X(cuStreamCreate, BOTH)                                                                        \
     X(cuStreamCreateWithPriority, ENGINE)                                                          \
     X(cuStreamDestroy, ENGINE)                                                                     \
+    X(cuStreamEndCapture, TOOLS)                                                                   \
     X(cuStreamGetCtx, ENGINE)                                                                      \
     X(cuStreamIsCapturing, ENGINE)                                                                 \
     X(cuStreamQuery, ENGINE)                                                                       \

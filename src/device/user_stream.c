@@ -169,8 +169,9 @@ uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t si
     }
 
     const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
-    const bool is_done = on_host ? SMIPC_CUDA(cuMemHostAlloc, &host, size, CU_MEMHOSTALLOC_DEVICEMAP)
-                                 : SMIPC_CUDA(cuMemAlloc, &memory, size);
+    const bool is_done = on_host
+                             ? SMIPC_CUDA(cuMemHostAlloc, &host, size, CU_MEMHOSTALLOC_DEVICEMAP)
+                             : SMIPC_CUDA(cuMemAlloc, &memory, size);
 
     if (is_relaxed) {
         SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
@@ -217,7 +218,8 @@ bool smipc_user_stream_exchange(const smipc_user_stream_t *stream, const smipc_m
 bool smipc_user_stream_exchange_quickly(const smipc_user_stream_t *stream,
                                         const smipc_quick_steps_t *list)
 {
-    return launch(stream, smipc_exchange_quick_kernel, list->head.count, SMIPC_EXCHANGE_THREADS, list);
+    return launch(stream, smipc_exchange_quick_kernel, list->head.count, SMIPC_EXCHANGE_THREADS,
+                  list);
 }
 
 bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold)
@@ -225,8 +227,9 @@ bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_
     const size_t blocks =
         smipc_divide_up(fold->length / fold->arithmetic.element_size, SMIPC_BLOCK_THREADS);
 
-    return launch(stream, smipc_fold_kernel, (unsigned)smipc_min(blocks, stream->context->full_grid),
-                  SMIPC_BLOCK_THREADS, fold);
+    return launch(stream, smipc_fold_kernel,
+                  (unsigned)smipc_min(blocks, stream->context->full_grid), SMIPC_BLOCK_THREADS,
+                  fold);
 }
 
 bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word)

@@ -6,7 +6,7 @@
 #include "util/counters.h"
 
 enum {
-    TAG = -2,          /* all of them come in one order */
+    TAG = -2,           /* all of them come in one order */
     RANKS_AT_ONCE = 64, /* in one wait */
     BCAST_RADIX = 8
 };
@@ -93,9 +93,12 @@ static void copy(call_t *call, parts_t from, parts_t to)
 
 static void fold(call_t *call, size_t pitch, size_t length, uint64_t result)
 {
-    const smipc_fold_t job = {call->collective->arithmetic, (uint32_t)call->ranks,
-                              call->scratch.origin,         pitch,
-                              length,                       result};
+    const smipc_fold_t job = {call->collective->arithmetic,
+                              (uint32_t)call->ranks,
+                              call->scratch.origin,
+                              pitch,
+                              length,
+                              result};
     smipc_stream_t *stream = call->comm->stream;
 
     if (call->status != SMIPC_OK || length == 0) {
@@ -236,10 +239,10 @@ static void alltoall(call_t *call)
 smipc_status_t smipc_stream_collective_enqueue(smipc_stream_comm_t *comm,
                                                smipc_stream_collective_t *collective)
 {
-    static void (*const algorithms[])(call_t *call) = {[SMIPC_STREAM_ALLREDUCE] = allreduce,
-                                                       [SMIPC_STREAM_BCAST] = bcast,
-                                                       [SMIPC_STREAM_ALLGATHER] = allgather,
-                                                       [SMIPC_STREAM_ALLTOALL] = alltoall};
+    static void (*const algorithms[])(call_t * call) = {[SMIPC_STREAM_ALLREDUCE] = allreduce,
+                                                        [SMIPC_STREAM_BCAST] = bcast,
+                                                        [SMIPC_STREAM_ALLGATHER] = allgather,
+                                                        [SMIPC_STREAM_ALLTOALL] = alltoall};
     call_t call = {comm,
                    collective,
                    (size_t)comm->comm->size,

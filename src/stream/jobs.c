@@ -75,7 +75,8 @@ static void start(job_t *job)
         smipc_p2p_receive_internal(request, plan->comm->comm, plan->rank, plan->tag);
     } else {
         request->received = SMIPC_OUTCOME_LENGTH(job->call->outcome);
-        request->status = SMIPC_OUTCOME_IS_TRUNCATED(job->call->outcome) ? SMIPC_TRUNCATED : SMIPC_OK;
+        request->status =
+            SMIPC_OUTCOME_IS_TRUNCATED(job->call->outcome) ? SMIPC_TRUNCATED : SMIPC_OK;
         note_done(request);
     }
 }
@@ -139,7 +140,8 @@ static void cancel_receives(smipc_stream_t *stream)
 {
     job_t *job = NULL;
 
-    ucs_list_for_each (job, &stream->jobs, link) {
+    ucs_list_for_each(job, &stream->jobs, link)
+    {
         if (job->call != NULL && job->plan.receives) {
             smipc_p2p_cancel(&job->request);
         }
@@ -151,7 +153,8 @@ int smipc_jobs_serve(void)
     smipc_stream_t *stream = NULL;
     int events = 0;
 
-    ucs_list_for_each (stream, &smipc_calling_streams, calling_link) {
+    ucs_list_for_each(stream, &smipc_calling_streams, calling_link)
+    {
         events += answer_bells(stream);
         if (smipc_stream_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
@@ -170,7 +173,8 @@ bool smipc_jobs_drop(smipc_stream_comm_t *comm)
     bool is_quiet = true;
 
     smipc_jobs_progress();
-    ucs_list_for_each_safe (job, next, &comm->stream->jobs, link) {
+    ucs_list_for_each_safe(job, next, &comm->stream->jobs, link)
+    {
         if (job->plan.comm == comm && job->call == NULL) {
             destroy(job);
         } else if (job->plan.comm == comm) {

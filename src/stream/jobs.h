@@ -15,8 +15,8 @@ typedef struct smipc_stream_report {
 /* The parts that are asked for are done in the order of their fields. */
 typedef struct smipc_job_plan {
     smipc_stream_comm_t *comm;
-    bool packs;   /* from `buffer` to `staging` */
-    bool sends;   /* these two: `staging` if there is one, and otherwise `buffer` */
+    bool packs; /* from `buffer` to `staging` */
+    bool sends; /* these two: `staging` if there is one, and otherwise `buffer` */
     bool receives;
     bool unpacks; /* from `staging` to `buffer` */
     smipc_stream_report_t report;

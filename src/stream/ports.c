@@ -101,8 +101,9 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     peer->wakes = offer->sleeps && rank != comm->rank;
     port->peer = peer->theirs = theirs + (size_t)comm->peers[comm->rank].place * port_size(comm);
     port->peer_gate =
-        peer->wakes ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, gate))
-              : 0;
+        peer->wakes
+            ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, gate))
+            : 0;
     port->truncated = smipc_user_stream_reach(gpu, comm->truncated->address);
     port->fragment_size = (uint32_t)comm->fragment_size;
     port->is_near = !peer->mapping.on_other_gpu;

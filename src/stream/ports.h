@@ -19,10 +19,10 @@ typedef struct smipc_stream_offer {
 } smipc_stream_offer_t;
 
 typedef struct smipc_stream_peer {
-    uint64_t port; /* 0 if the progress thread carries its messages */
+    uint64_t port;   /* 0 if the progress thread carries its messages */
     uint64_t theirs; /* the port at its end */
     bool wakes;
-    int place;     /* among the ports, or -1 */
+    int place; /* among the ports, or -1 */
     smipc_mapping_t mapping;
 } smipc_stream_peer_t;
 

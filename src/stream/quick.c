@@ -18,7 +18,8 @@ static uint64_t find_rows(const smipc_step_t *step, smipc_rows_t *rows)
         rows->stride = (uint32_t)level.stride;
     }
 
-    const uint64_t all = rows->address | rows->unit | rows->stride | step->length | SMIPC_REDUCE_WORD;
+    const uint64_t all =
+        rows->address | rows->unit | rows->stride | step->length | SMIPC_REDUCE_WORD;
 
     return all & (0 - all);
 }
@@ -53,7 +54,8 @@ bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
             other->is_last = false;
         }
     }
-    memmove(&list->step[place + 1], &list->step[place], (list->head.count++ - place) * sizeof(added));
+    memmove(&list->step[place + 1], &list->step[place],
+            (list->head.count++ - place) * sizeof(added));
     list->step[place] = added;
     return true;
 }

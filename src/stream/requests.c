@@ -76,7 +76,8 @@ static smipc_step_t *add_step(request_t *request, smipc_step_kind_t kind, uint64
     step->length = request->message.length;
     step->other = other;
     step->tag = request->message.tag;
-    step->after = request->step_count != 0 ? request->index[request->step_count - 1] : SMIPC_NO_STEP;
+    step->after =
+        request->step_count != 0 ? request->index[request->step_count - 1] : SMIPC_NO_STEP;
     step->driver = LOCAL_DRIVER;
     step->is_ordered = request->message.is_send;
     request->index[request->step_count++] = step->index;
@@ -111,10 +112,10 @@ static void add_transfer(request_t *request, const smipc_view_t *view)
         add_step(request, message->is_send ? SMIPC_STEP_SEND : SMIPC_STEP_RECEIVE, peer->port);
 
     step->view = *view;
-    step->driver =
-        (uint8_t)(1 + (2 * peer->place + (message->is_send ? 1 : 0)) % (SMIPC_EXCHANGE_DRIVERS - 1));
-    /* A send waits for its grant and for slots to come back, a receive for its envelope and for each
-     * fragment. */
+    step->driver = (uint8_t)(1 + (2 * peer->place + (message->is_send ? 1 : 0)) %
+                                     (SMIPC_EXCHANGE_DRIVERS - 1));
+    /* A send waits for its grant and for slots to come back, a receive for its envelope and for
+     * each fragment. */
     if (message->rank != comm->rank) {
         request->sleeps +=
             1 + fragments - (message->is_send ? smipc_min(fragments, SMIPC_FRAGMENT_SLOTS) : 0);
@@ -239,7 +240,8 @@ static void take_stock(smipc_stream_t *stream, wait_t *wait)
     *wait = (wait_t){.is_first = true,
                      .is_whole = stream->step_count <= SMIPC_MANY_STEPS,
                      .is_quick = stream->step_count <= SMIPC_QUICK_STEPS};
-    ucs_list_for_each_safe (each, next, &stream->requests, link) {
+    ucs_list_for_each_safe(each, next, &stream->requests, link)
+    {
         sleeps |= each->comm->sleeps;
         wait->sleeps += each->sleeps;
         wait->is_first &= !each->is_launched;
@@ -265,7 +267,8 @@ static void take_stock(smipc_stream_t *stream, wait_t *wait)
 
 static bool enqueue_steps(const smipc_stream_t *stream, wait_t *wait, smipc_many_steps_t *list)
 {
-    const smipc_exchange_mode_t mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
+    const smipc_exchange_mode_t mode =
+        wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
 
     for (size_t at = 0; at < stream->step_count; at += SMIPC_MANY_STEPS) {
         const bool is_last = stream->step_count - at <= SMIPC_MANY_STEPS;
@@ -337,7 +340,8 @@ void smipc_requests_abandon(smipc_stream_comm_t *comm)
     request_t *each = NULL;
     request_t *next = NULL;
 
-    ucs_list_for_each_safe (each, next, &comm->stream->requests, link) {
+    ucs_list_for_each_safe(each, next, &comm->stream->requests, link)
+    {
         if (each->comm == comm) {
             smipc_stream_fail(comm->stream->watch, SMIPC_FAILURE_ENQUEUE);
             destroy(each);

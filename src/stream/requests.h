@@ -21,7 +21,7 @@ typedef struct smipc_stream_message {
 smipc_status_t smipc_requests_adopt(const smipc_stream_t *stream, smipc_buffer_t *buffer);
 /* It starts with the stream's next wait. NULL after an error has been reported. */
 smipc_stream_request_t *smipc_requests_post(smipc_stream_comm_t *comm,
-                                           const smipc_stream_message_t *message);
+                                            const smipc_stream_message_t *message);
 /* Adds it to the next wait, which frees it. `report` may be NULL. */
 void smipc_requests_await(smipc_stream_request_t *request, const smipc_stream_report_t *report);
 /* Enqueues that wait. If this fails, so does the stream. */

@@ -1,5 +1,5 @@
-/* A stream of the program's, as the stream-ordered calls use it. Its calls come from one thread at a
- * time, and drop the engine's lock around whatever may block. */
+/* A stream of the program's, as the stream-ordered calls use it. Its calls come from one thread at
+ * a time, and drop the engine's lock around whatever may block. */
 #ifndef SMIPC_STREAM_STREAM_H
 #define SMIPC_STREAM_STREAM_H
 

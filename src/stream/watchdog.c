@@ -109,7 +109,8 @@ static void *run(void *life)
         const uint64_t now = smipc_now();
         smipc_watched_t *each = NULL;
 
-        ucs_list_for_each (each, &all_watched, link) {
+        ucs_list_for_each(each, &all_watched, link)
+        {
             look_after(each, now);
         }
         nap(now + smipc_tuning.stream_watch_interval);

@@ -1,5 +1,6 @@
-/* Kernels that poll. A few of a launch's blocks find room at a time, each on a thread that keeps its
- * stack while it pauses. The threads take turns, so still only one piece of work runs at once. */
+/* Kernels that poll. A few of a launch's blocks find room at a time, each on a thread that keeps
+ * its stack while it pauses. The threads take turns, so still only one piece of work runs at once.
+ */
 #include "config.h"
 
 #include "fakecuda/driver.h"

@@ -43,14 +43,13 @@ static inline void __threadfence_system()
     __threadfence();
 }
 
-template <typename T>
-static inline T atomicAdd(T *word, typename std::common_type<T>::type amount)
+template <typename T> static inline T atomicAdd(T *word, typename std::common_type<T>::type amount)
 {
     return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
 }
 
 static inline unsigned long long atomicCAS(unsigned long long *word, unsigned long long expected,
-                                    unsigned long long value)
+                                           unsigned long long value)
 {
     __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;

@@ -12,7 +12,10 @@ static void run_block(const void *argument, unsigned block, unsigned blocks)
     Kernel(*static_cast<const Argument *>(argument));
 }
 
-#define POLLING_KERNEL(name, type) {#name, sizeof(type), nullptr, true, run_block<type, name>}
+#define POLLING_KERNEL(name, type)                                                                 \
+    {                                                                                              \
+#name, sizeof(type), nullptr, true, run_block < type, name>                                \
+    }
 
 const fake_kernel fake_exchange_kernels[] = {
     POLLING_KERNEL(smipc_exchange_quick, smipc_quick_steps_t),

@@ -192,8 +192,8 @@ static CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS *wanted, struct lau
                                  .needs_multiprocessors = true,
                                  .spins = function->kernel->spins,
                                  .fills_gpu = function->kernel->spins && wanted->gridDimX > 1 &&
- function->kernel->run_block == NULL,
- .size = sizeof(**launch) + size},
+                                              function->kernel->run_block == NULL,
+                                 .size = sizeof(**launch) + size},
                         .kernel = function->kernel,
                         .module = function->module,
                         .context = fake_context(),

@@ -54,7 +54,8 @@ static void reduce(const lane_t *lane, size_t round, reduction_t reduction, int 
     fill_with_numbers(&in, lane_seed(test_rank, round));
     fill_with_numbers(&out, lane_seed(test_rank, round));
     fill_with_numbers(&reference, lane_seed(test_rank, round));
-    MPI_Allreduce(MPI_IN_PLACE, reference.data, count, reduction.type, reduction.op, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, reference.data, count, reduction.type, reduction.op,
+                  MPI_COMM_WORLD);
     CHECK_MPI(MPIX_Allreduce_enqueue(is_in_place ? MPI_IN_PLACE : in.data, out.data, count,
                                      reduction.type, reduction.op, lane->comm));
     lane_sync(lane);
@@ -69,15 +70,22 @@ static void allreduce(void)
 {
     static const int counts[] = {0, 1, 1000, 9001, 150001};
     const reduction_t reductions[] = {
-        {MPI_INT, MPI_SUM},          {MPI_UNSIGNED_CHAR, MPI_BXOR}, {MPI_INT64_T, MPI_MIN},
-        {MPI_DOUBLE_INT, MPI_MAXLOC}, {MPI_DOUBLE, MPI_SUM},         {MPI_FLOAT, MPI_PROD},
-        {MPIX_C_FLOAT16, MPI_SUM},   {MPIX_BFLOAT16, MPI_SUM},      {MPI_C_DOUBLE_COMPLEX, MPI_PROD},
+        {MPI_INT, MPI_SUM},
+        {MPI_UNSIGNED_CHAR, MPI_BXOR},
+        {MPI_INT64_T, MPI_MIN},
+        {MPI_DOUBLE_INT, MPI_MAXLOC},
+        {MPI_DOUBLE, MPI_SUM},
+        {MPI_FLOAT, MPI_PROD},
+        {MPIX_C_FLOAT16, MPI_SUM},
+        {MPIX_BFLOAT16, MPI_SUM},
+        {MPI_C_DOUBLE_COMPLEX, MPI_PROD},
     };
     const size_t kinds = test_number_option("exact", 0) ? 4 : TEST_COUNT(reductions);
     lane_t lane = lane_open();
 
     for (size_t round = 0; round < kinds * TEST_COUNT(counts); round++) {
-        reduce(&lane, round, reductions[round / TEST_COUNT(counts)], counts[round % TEST_COUNT(counts)]);
+        reduce(&lane, round, reductions[round / TEST_COUNT(counts)],
+               counts[round % TEST_COUNT(counts)]);
     }
     lane_close(&lane);
 }

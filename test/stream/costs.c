@@ -46,8 +46,8 @@ static void no_kernel_polls(void)
         const int size = tag == UNWANTED ? (int)buffer.size : 0;
 
         if (test_rank == 0) {
-            CHECK_MPI(
-                MPIX_Recv_enqueue(buffer.data, size, MPI_BYTE, 1, tag, lane.comm, MPI_STATUS_IGNORE));
+            CHECK_MPI(MPIX_Recv_enqueue(buffer.data, size, MPI_BYTE, 1, tag, lane.comm,
+                                        MPI_STATUS_IGNORE));
         } else {
             CHECK_EQ(nanosleep(&pause, NULL), 0);
             CHECK_MPI(MPIX_Send_enqueue(buffer.data, size, MPI_BYTE, 0, tag, lane.comm));

@@ -119,7 +119,8 @@ static void memory_of_another_gpu(void)
 
     test_buffer_t buffer = lane_buffer(0, SMALL, 0);
 
-    CHECK_MPI_ERROR(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 0, 0, lane.comm), MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 0, 0, lane.comm),
+                    MPI_ERR_BUFFER);
     lane_close(&lane);
 }
 
@@ -252,9 +253,15 @@ static void nothing_is_freed(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        TEST(refusals),         TEST(memory_of_another_gpu), TEST(setup_fails_on_one_rank),
-        TEST(nobody_sends),     TEST(launch_fails),          TEST(peer_dies),
-        TEST(graph_amid_requests), TEST(truncation_is_fatal), TEST(nothing_is_freed),
+        TEST(refusals),
+        TEST(memory_of_another_gpu),
+        TEST(setup_fails_on_one_rank),
+        TEST(nobody_sends),
+        TEST(launch_fails),
+        TEST(peer_dies),
+        TEST(graph_amid_requests),
+        TEST(truncation_is_fatal),
+        TEST(nothing_is_freed),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

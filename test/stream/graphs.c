@@ -51,10 +51,12 @@ static void replays_among_plain_calls(void)
     }
 }
 
-static void enqueue_step(const lane_t *lane, const test_buffer_t *value, const test_buffer_t *passed)
+static void enqueue_step(const lane_t *lane, const test_buffer_t *value,
+                         const test_buffer_t *passed)
 {
     lane_shift(lane, value, passed, value->size, 0);
-    CHECK_MPI(MPIX_Allreduce_enqueue(passed->data, value->data, 1, MPI_UINT64_T, MPI_SUM, lane->comm));
+    CHECK_MPI(
+        MPIX_Allreduce_enqueue(passed->data, value->data, 1, MPI_UINT64_T, MPI_SUM, lane->comm));
 }
 
 /* Nothing synchronizes. Each step multiplies a number by the count of ranks, which should be odd,

@@ -45,8 +45,8 @@ static void in_stream_order(void)
         MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         CHECK_MPI(MPIX_Send_enqueue(out.data, LARGE, MPI_BYTE, lane.next, 5, lane.comm));
     }
-    CHECK_MPI(
-        MPIX_Recv_enqueue(in.data, LARGE, MPI_BYTE, lane.previous, 5, lane.comm, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPIX_Recv_enqueue(in.data, LARGE, MPI_BYTE, lane.previous, 5, lane.comm,
+                                MPI_STATUS_IGNORE));
     if (test_rank != 1) {
         CU(cuMemcpyDtoDAsync, (uintptr_t)out.data, (uintptr_t)in.data, LARGE, lane.cuda);
         CHECK_MPI(MPIX_Send_enqueue(out.data, LARGE, MPI_BYTE, lane.next, 5, lane.comm));
@@ -70,7 +70,8 @@ typedef struct {
 } piece_t;
 
 /* Messages of one tag keep their order, and the tags come in any. */
-static void order_receives(test_random_t *random, const piece_t *pieces, size_t *order, size_t count)
+static void order_receives(test_random_t *random, const piece_t *pieces, size_t *order,
+                           size_t count)
 {
     bool *is_taken = test_calloc(count, sizeof(*is_taken));
 
@@ -115,7 +116,8 @@ static void shuffle(const lane_t *lane, size_t round, size_t count, size_t large
         CHECK_MPI(MPIX_Isend_enqueue(out.data + pieces[i].position, (int)pieces[i].size, MPI_BYTE,
                                      lane->next, pieces[i].tag, lane->comm, &requests[2 * i]));
         CHECK_MPI(MPIX_Irecv_enqueue(in.data + wanted->position, (int)wanted->size, MPI_BYTE,
-                                     lane->previous, wanted->tag, lane->comm, &requests[2 * i + 1]));
+                                     lane->previous, wanted->tag, lane->comm,
+                                     &requests[2 * i + 1]));
     }
     for (size_t end = 2 * count, taken = 0; end > 0; end -= taken) {
         taken = end < group ? end : group;
@@ -199,7 +201,8 @@ static void communicators_of_one_stream(void)
         in[i] = lane_buffer(i, LARGE, 0);
         test_buffer_fill(&out[i], lane_seed(test_rank, i), LARGE);
     }
-    CHECK_MPI(MPIX_Isend_enqueue(out[0].data, LARGE, MPI_BYTE, lane.next, 0, lane.comm, &requests[0]));
+    CHECK_MPI(
+        MPIX_Isend_enqueue(out[0].data, LARGE, MPI_BYTE, lane.next, 0, lane.comm, &requests[0]));
     CHECK_MPI(
         MPIX_Isend_enqueue(out[1].data, LARGE, MPI_BYTE, lane.next, 0, other.comm, &requests[1]));
     CHECK_MPI(MPIX_Recv_enqueue(in[1].data, LARGE, MPI_BYTE, lane.previous, 0, other.comm,
@@ -247,8 +250,10 @@ static void self_and_nobody(void)
     expect_status(&statuses[0], test_rank, 1, SMALL);
     test_buffer_expect(&in, 3, SMALL);
 
-    CHECK_MPI(MPIX_Isend_enqueue(out.data, MIB - 1, MPI_BYTE, test_rank, 2, lane.comm, &requests[0]));
-    CHECK_MPI(MPIX_Irecv_enqueue(in.data, MIB, MPI_BYTE, MPI_PROC_NULL, 2, lane.comm, &requests[1]));
+    CHECK_MPI(
+        MPIX_Isend_enqueue(out.data, MIB - 1, MPI_BYTE, test_rank, 2, lane.comm, &requests[0]));
+    CHECK_MPI(
+        MPIX_Irecv_enqueue(in.data, MIB, MPI_BYTE, MPI_PROC_NULL, 2, lane.comm, &requests[1]));
     CHECK_MPI(MPIX_Irecv_enqueue(in.data, MIB, MPI_BYTE, test_rank, 2, lane.comm, &requests[2]));
     CHECK_MPI(MPIX_Waitall_enqueue(4, requests, statuses));
     CHECK_MPI(MPIX_Wait_enqueue(&requests[0], MPI_STATUS_IGNORE));
@@ -264,8 +269,8 @@ static void self_and_nobody(void)
 
 static void truncation(void)
 {
-    static const size_t sizes[][2] = {
-        {SMALL, SMALL - 1}, {SMALL, 0}, {MIB, 0}, {MIB, 3}, {MIB, 128 * KIB}, {MIB, MIB - 1}};
+    static const size_t sizes[][2] = {{SMALL, SMALL - 1}, {SMALL, 0},       {MIB, 0},
+                                      {MIB, 3},           {MIB, 128 * KIB}, {MIB, MIB - 1}};
     lane_t lane = lane_open();
 
     for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
@@ -308,8 +313,8 @@ static void pass_layouts(const lane_t *lane, size_t round, layout_t from, layout
     test_buffer_fill(&out, lane_seed(test_rank, round), out.size);
     CHECK_MPI(MPIX_Irecv_enqueue(in.data - layout_start(to), to.count, to.type, lane->previous, 0,
                                  lane->comm, &requests[0]));
-    CHECK_MPI(MPIX_Isend_enqueue(out.data - layout_start(from), from.count, from.type, lane->next, 0,
-                                 lane->comm, &requests[1]));
+    CHECK_MPI(MPIX_Isend_enqueue(out.data - layout_start(from), from.count, from.type, lane->next,
+                                 0, lane->comm, &requests[1]));
     MPI_Type_free(&from.type);
     MPI_Type_free(&to.type);
     CHECK_MPI(MPIX_Waitall_enqueue(2, requests, MPI_STATUSES_IGNORE));
