@@ -34,6 +34,7 @@ OUTSIDE = {
 # A function or variable that other files can name.
 DEFINITION = r"^(?!static|extern|typedef)\w[\w *]*?\b(\w+)(?:\([^;{]*\)\n\{|(?:\[\w*\])?(?: =|;))"
 STAND_INS = ("compat/", "device/absent.c")  # for Open MPI's headers, and for the device layer
+INSTALLED = ("api/smipc.h",)  # includes the other public header, which is installed beside it
 
 Graph = dict[str, set[str]]
 
@@ -86,7 +87,7 @@ def misplaced(sources: dict[str, str]) -> Iterator[str]:
             yield f"{file} is in no layer"
         for header in includes(text):
             is_relative = ".." in header or f"{Path(file).parent}/{header}" in sources
-            if is_relative and f'"{header}"' in text:
+            if is_relative and f'"{header}"' in text and file not in INSTALLED:
                 yield f"{file} must name {header} by its path under src"
             for pattern, folders in OUTSIDE.items():
                 if re.match(pattern, header) and not file.startswith(folders):

@@ -1,12 +1,16 @@
-include_HEADERS = src/api/smipc.h
+include_HEADERS = src/api/smipc.h src/api/smipc_stream.h
 
 # The one library that programs link. libtool's manual says when each number of its version changes.
 lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
     src/api/datatypes.c \
-    src/api/plugin.c src/api/plugin.h
-src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/src/api $(OMPI_CPPFLAGS) \
-    $(UCX_CPPFLAGS)
+    src/api/plugin.c src/api/plugin.h \
+    src/api/stream_collectives.c \
+    src/api/stream_comm.c src/api/stream_comm.h \
+    src/api/stream_messages.c \
+    src/api/stream_types.c src/api/stream_types.h \
+    src/mca/coll/arithmetic.c
+src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
 src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)

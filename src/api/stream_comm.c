@@ -36,9 +36,11 @@ int smipc_api_raise(const smipc_api_call_t *call, int error)
         return error;
     }
     if (call->comm == NULL || call->comm == MPI_COMM_NULL) {
-        return SMIPC_INVOKE_WITHOUT_HANDLE(error, call->name);
+        (void)SMIPC_INVOKE_WITHOUT_HANDLE(error, call->name);
+    } else {
+        (void)OMPI_ERRHANDLER_INVOKE(call->comm, error, call->name);
     }
-    return OMPI_ERRHANDLER_INVOKE(call->comm, error, call->name);
+    return error;
 }
 
 int smipc_api_raise_status(const smipc_api_call_t *call, smipc_status_t status)

@@ -124,6 +124,7 @@ typedef struct smipc_step_table {
     bool has_failed;
     bool is_asleep;
     uint64_t tally; /* of the quick kernel's blocks */
+    uint64_t ended; /* those of them that are done, if it has a fold */
     smipc_board_t board;
     uint16_t order[SMIPC_STREAM_STEPS];
     smipc_step_t step[SMIPC_STREAM_STEPS];
@@ -208,12 +209,6 @@ typedef struct smipc_quick_step {
     bool wakes;
 } smipc_quick_step_t;
 
-/* A whole wait, with the sends first. Each step has a block. */
-typedef struct smipc_quick_steps {
-    smipc_exchange_head_t head;
-    smipc_quick_step_t step[SMIPC_QUICK_STEPS];
-} smipc_quick_steps_t;
-
 /* Combines operands that lie `pitch` apart, in their order. */
 typedef struct smipc_fold {
     smipc_arithmetic_t arithmetic;
@@ -223,6 +218,13 @@ typedef struct smipc_fold {
     uint64_t length;
     uint64_t result;
 } smipc_fold_t;
+
+/* A whole wait, with the sends first. Each step has a block. */
+typedef struct smipc_quick_steps {
+    smipc_exchange_head_t head;
+    smipc_quick_step_t step[SMIPC_QUICK_STEPS];
+    smipc_fold_t fold; /* of what has arrived, unless its length is 0 */
+} smipc_quick_steps_t;
 
 #define SMIPC_EXCHANGE_KERNELS(X)                                                                  \
     X(smipc_exchange_quick, smipc_quick_steps_t)                                                   \

@@ -109,7 +109,7 @@ smipc_status_t smipc_stream_launch(smipc_stream_t *stream)
 {
     smipc_lock();
 
-    const smipc_status_t status = smipc_requests_launch(stream);
+    const smipc_status_t status = smipc_requests_launch(stream, NULL);
 
     smipc_unlock();
     return status;

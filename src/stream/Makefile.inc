@@ -19,11 +19,3 @@ BUILT_SOURCES += src/device/exchange_kernels.fatbin.h
 CLEANFILES += src/device/exchange_kernels.fatbin.h
 endif
 src/device/exchange_kernels.fatbin.h: override NVCCFLAGS += --fmad=false
-
-include_HEADERS += src/api/smipc_stream.h
-src_libsmipc_api_la_SOURCES += \
-    src/api/stream_collectives.c \
-    src/api/stream_comm.c src/api/stream_comm.h \
-    src/api/stream_messages.c \
-    src/api/stream_types.c src/api/stream_types.h \
-    src/mca/coll/arithmetic.c

@@ -3,7 +3,6 @@
 #include "stream/collectives.h"
 
 #include "stream/requests.h"
-#include "util/counters.h"
 
 enum {
     TAG = -2,           /* all of them come in one order */
@@ -66,22 +65,35 @@ static void post(call_t *call, bool is_send, size_t rank, const parts_t *parts)
     }
 }
 
-static void wait(call_t *call)
+static void wait_and_fold(call_t *call, const smipc_fold_t *fold)
 {
-    const smipc_status_t status = smipc_requests_launch(call->comm->stream);
+    const bool folds = fold != NULL && fold->length != 0 && call->status == SMIPC_OK;
+    const smipc_status_t status = smipc_requests_launch(call->comm->stream, folds ? fold : NULL);
 
     call->status = call->status != SMIPC_OK ? call->status : status;
 }
 
-static void exchange(call_t *call, parts_t from, parts_t to, bool includes_self)
+static void wait(call_t *call)
+{
+    wait_and_fold(call, NULL);
+}
+
+/* The last wait is left to the caller. */
+static void post_exchange(call_t *call, parts_t from, parts_t to, bool includes_self)
 {
     for (size_t distance = includes_self ? 0 : 1; distance < call->ranks; distance++) {
-        post(call, false, (call->rank + call->ranks - distance) % call->ranks, &to);
-        post(call, true, (call->rank + distance) % call->ranks, &from);
-        if ((distance + 1) % RANKS_AT_ONCE == 0 || distance + 1 == call->ranks) {
+        if (distance != 0 && distance % RANKS_AT_ONCE == 0) {
             wait(call);
         }
+        post(call, false, (call->rank + call->ranks - distance) % call->ranks, &to);
+        post(call, true, (call->rank + distance) % call->ranks, &from);
     }
+}
+
+static void exchange(call_t *call, parts_t from, parts_t to, bool includes_self)
+{
+    post_exchange(call, from, to, includes_self);
+    wait(call);
 }
 
 static void copy(call_t *call, parts_t from, parts_t to)
@@ -91,26 +103,12 @@ static void copy(call_t *call, parts_t from, parts_t to)
     wait(call);
 }
 
-static void fold(call_t *call, size_t pitch, size_t length, uint64_t result)
+/* Brings `length` bytes of each rank's `inputs` into the scratch memory, and combines them. */
+static void reduce(call_t *call, parts_t inputs, size_t pitch, size_t length, uint64_t result)
 {
-    const smipc_fold_t job = {call->collective->arithmetic,
-                              (uint32_t)call->ranks,
-                              call->scratch.origin,
-                              pitch,
-                              length,
-                              result};
-    smipc_stream_t *stream = call->comm->stream;
-
-    if (call->status != SMIPC_OK || length == 0) {
-        return;
-    }
-    smipc_counters.stream_launches++;
-    smipc_stream_callbacks.unlock();
-    if (!smipc_user_stream_fold(&stream->gpu, &job)) {
-        smipc_stream_fail(stream->watch, SMIPC_FAILURE_ENQUEUE);
-        call->status = SMIPC_GPU_FAILED;
-    }
-    smipc_stream_callbacks.lock();
+    post_exchange(call, inputs, parts_of(&call->scratch, 0, pitch, length), true);
+    wait_and_fold(call, &(smipc_fold_t){call->collective->arithmetic, (uint32_t)call->ranks,
+                                        call->scratch.origin, pitch, length, result});
 }
 
 /* Every rank gets all the operands, which saves a second exchange. */
@@ -120,14 +118,13 @@ static void reduce_everywhere(call_t *call, size_t pitch)
     const size_t length = receive->length;
     const uint32_t element = call->collective->arithmetic.element_size;
     const size_t total = call->ranks * pitch;
+    const parts_t inputs = parts_of(&call->collective->send, 0, 0, length);
 
-    exchange(call, parts_of(&call->collective->send, 0, 0, length),
-             parts_of(&call->scratch, 0, pitch, length), true);
     if (receive->on_device && receive->layout == NULL &&
         receive->origin % (element & (0 - element)) == 0) {
-        fold(call, pitch, length, receive->origin);
+        reduce(call, inputs, pitch, length, receive->origin);
     } else {
-        fold(call, pitch, length, call->scratch.origin + total);
+        reduce(call, inputs, pitch, length, call->scratch.origin + total);
         copy(call, parts_of(&call->scratch, total, 0, length), parts_of(receive, 0, 0, length));
     }
 }
@@ -145,8 +142,7 @@ static void reduce_in_slices(call_t *call, size_t pitch)
         const parts_t inputs = parts_of(&collective->send, at, slice, slice);
         const size_t own = length_of_part(&inputs, call->rank);
 
-        exchange(call, inputs, parts_of(&call->scratch, 0, pitch, own), true);
-        fold(call, pitch, own, call->scratch.origin + total);
+        reduce(call, inputs, pitch, own, call->scratch.origin + total);
         exchange(call, parts_of(&call->scratch, total, 0, own),
                  parts_of(&collective->receive, at, slice, slice), true);
     }

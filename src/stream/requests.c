@@ -311,21 +311,35 @@ static bool enqueue(const smipc_stream_t *stream, wait_t *wait)
     return is_enqueued;
 }
 
-smipc_status_t smipc_requests_launch(smipc_stream_t *stream)
+/* A wait that may sleep is several launches, and a long fold wants more than one block. */
+static bool takes_fold(const wait_t *wait, const smipc_fold_t *fold)
 {
-    if (stream->step_count == 0) {
+    return wait->is_quick && wait->quick.head.count != 0 && wait->sleeps == 0 &&
+           fold->length / fold->arithmetic.element_size <= SMIPC_EXCHANGE_THREADS;
+}
+
+smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t *fold)
+{
+    if (stream->step_count == 0 && fold == NULL) {
         return SMIPC_OK;
     }
 
     const bool has_failed = smipc_stream_failure(stream->watch) != SMIPC_FAILURE_NONE;
-    wait_t wait;
+    wait_t wait = {0};
 
-    take_stock(stream, &wait);
-    smipc_counters.stream_launches +=
-        smipc_divide_up(stream->step_count, SMIPC_MANY_STEPS) + wait.sleeps;
+    if (stream->step_count != 0) {
+        take_stock(stream, &wait);
+    }
+    if (fold != NULL && takes_fold(&wait, fold)) {
+        wait.quick.fold = *fold;
+        fold = NULL;
+    }
+    smipc_counters.stream_launches += smipc_divide_up(stream->step_count, SMIPC_MANY_STEPS) +
+                                      wait.sleeps + (fold != NULL ? 1 : 0);
     smipc_stream_callbacks.unlock();
 
-    const bool is_enqueued = !has_failed && enqueue(stream, &wait);
+    const bool is_enqueued = !has_failed && enqueue(stream, &wait) &&
+                             (fold == NULL || smipc_user_stream_fold(&stream->gpu, fold));
 
     smipc_stream_callbacks.lock();
     stream->step_count = 0;

@@ -74,7 +74,7 @@ FAILURES = [
 ]
 MIXED = case("mixed", "messages", f"every_size tags_in_any_order {STATUSES}", ranks=3)
 REASONS = ["no wildcards", "no CUDA stream", "1024 requests", "user-defined", "graph capture"]
-ONE_LAUNCH = case("one-launch", "costs", "one_launch_for_a_wait")
+ONE_LAUNCH = case("one-launch", "costs", "one_launch_for_a_wait one_launch_for_a_small_sum")
 
 CASES = [
     *SUITE,

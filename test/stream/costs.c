@@ -28,6 +28,32 @@ static void one_launch_for_a_wait(void)
     lane_close(&lane);
 }
 
+/* Likewise. In place, so that a sum which came before a send would show. */
+static void one_launch_for_a_small_sum(void)
+{
+    enum {
+        SUMS = 20
+    };
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, sizeof(int), 0);
+    const unsigned long long before = test_counter("stream_launches");
+    int sum = 1 + test_rank;
+
+    if (gpu_takes_turns()) {
+        test_skip("the ranks take turns on the GPU");
+    }
+    test_buffer_write(&buffer, 0, &sum, sizeof(sum));
+    for (int i = 0; i < SUMS; i++) {
+        CHECK_MPI(
+            MPIX_Allreduce_enqueue(MPI_IN_PLACE, buffer.data, 1, MPI_INT, MPI_SUM, lane.comm));
+    }
+    lane_sync(&lane);
+    test_buffer_read(&buffer, 0, &sum, sizeof(sum));
+    CHECK_EQ(sum, 3 << (SUMS - 1));
+    CHECK_EQ(test_counter("stream_launches") - before, SUMS);
+    lane_close(&lane);
+}
+
 /* Rank 1 is late, and first sends many messages that rank 0 is not waiting for. */
 static void no_kernel_polls(void)
 {
@@ -76,7 +102,8 @@ static void memory_comes_back(void)
 
 int main(int argc, char **argv)
 {
-    static const test_entry_t tests[] = {TEST(one_launch_for_a_wait), TEST(no_kernel_polls),
+    static const test_entry_t tests[] = {TEST(one_launch_for_a_wait),
+                                         TEST(one_launch_for_a_small_sum), TEST(no_kernel_polls),
                                          TEST(memory_comes_back)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
