@@ -38,6 +38,7 @@ include src/preload/Makefile.inc
 include src/api/Makefile.inc
 include src/stream/Makefile.inc
 include src/tools/Makefile.inc
+include src/tools/wrappers/Makefile.inc
 include test/support/Makefile.inc
 include test/fakecuda/Makefile.inc
 include test/unit/Makefile.inc

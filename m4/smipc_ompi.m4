@@ -1,7 +1,7 @@
 # SMIPC_CHECK_OMPI
 # Finds Open MPI through its compiler wrapper, then its internal headers. Substitutes MPICC,
-# MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS, OMPI_CPPFLAGS and AGENT_VARIABLE, the environment
-# variable that makes this mpirun start ranks through a wrapper.
+# MPICXX, MPIFC, MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS, OMPI_CPPFLAGS and AGENT_VARIABLE, the
+# environment variable that makes this mpirun start ranks through a wrapper.
 AC_DEFUN([SMIPC_CHECK_OMPI], [
 AC_ARG_WITH([ompi],
     [AS_HELP_STRING([--with-ompi=DIR],
@@ -21,6 +21,7 @@ AC_PATH_PROGS([OMPI_INFO], [ompi_info], [], [$smipc_ompi_path])
 smipc_ompi_bindir=`AS_DIRNAME(["$OMPI_INFO"])`
 AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc], [], [$smipc_ompi_bindir])
 AC_PATH_PROGS([MPIRUN], [mpirun.openmpi mpirun], [], [$smipc_ompi_bindir])
+AC_PATH_PROGS([MPICXX], [mpicxx.openmpi mpicxx], [], [$smipc_ompi_bindir])
 AC_PATH_PROGS([MPIFC], [mpifort.openmpi mpifort], [], [$smipc_ompi_bindir])
 AS_IF([test -z "$OMPI_INFO" || test -z "$MPICC" || test -z "$MPIRUN"],
     [AC_MSG_ERROR([Open MPI's ompi_info, mpicc and mpirun were not found in $smipc_ompi_path.

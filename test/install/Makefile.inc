@@ -2,6 +2,13 @@ check_PROGRAMS += test/install/descriptors
 test_install_descriptors_CPPFLAGS = $(TEST_CPPFLAGS)
 test_install_descriptors_LDADD = src/libsmipc.la $(TEST_LDADD)
 
+# detect is built here only so that warnings and lint reach it; the cases build their own.
+check_PROGRAMS += test/install/project/detect
+test_install_project_detect_CPPFLAGS = $(MPI_CFLAGS)
+test_install_project_detect_LDADD = $(MPI_LIBS)
+
+
+
 check_LTLIBRARIES += test/install/ptracer_log.la
 test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
 test_install_ptracer_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
@@ -16,5 +23,9 @@ EXTRA_DIST += \
     test/install/one-node-slurm \
     test/install/packages.py \
     test/install/plugin.py \
+    test/install/project/CMakeLists.txt \
+    test/install/project/GNUmakefile \
+    test/install/project/ranks.f90 \
     test/install/smipc_exec.py \
-    test/install/users.py
+    test/install/users.py \
+    test/install/wrappers.py

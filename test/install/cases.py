@@ -4,7 +4,16 @@ import os
 
 from runner import Case
 
-from . import configure, launcher, mps, packages, plugin, smipc_exec, users
+from . import (
+    configure,
+    launcher,
+    mps,
+    packages,
+    plugin,
+    smipc_exec,
+    users,
+    wrappers,
+)
 
 # The cases that configure smipc anew are slow. This variable asks for them without --full.
 SLOW = not os.environ.get("SMIPC_TEST_PACKAGES")
@@ -19,6 +28,7 @@ CASES = [
     *users.cases(),
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
     Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),
+    *(Case(f"wrappers/{test.__name__}", function=test) for test in wrappers.TESTS),
     *(Case(f"configure/{test.__name__}", function=test, full=SLOW) for test in configure.TESTS),
     *(
         Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package", full=SLOW)
