@@ -59,7 +59,7 @@ include test/install/Makefile.inc
 
 smipc-exec smipc-run smipc-run-rank smipc-run-select: %: src/tools/%.in Makefile
 	$(AM_V_GEN)sed -e 's|@MPIRUN[@]|$(MPIRUN)|' -e 's|@OMPI_INFO[@]|$(OMPI_INFO)|' \
-	    -e 's|@AGENT_VARIABLE[@]|$(AGENT_VARIABLE)|' \
+	    -e 's|@AGENT_VARIABLE[@]|$(AGENT_VARIABLE)|' -e 's|@HAVE_CUDA[@]|$(have_cuda)|' \
 	    -e 's|@BIN_TO_LIBRARIES[@]|$(call from_bindir,$(pkglibdir))|' \
 	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
 	    $< > $@.tmp

@@ -40,6 +40,8 @@
 #define SMIPC_HOST_NAME_KEY OPAL_PMIX_HOSTNAME
 #define SMIPC_STRING_TYPE OPAL_STRING
 
+typedef char *smipc_info_text_t;
+
 static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 {
     return comm->c_contextid;
@@ -136,6 +138,8 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 #define SMIPC_SCOPE_JOB PMIX_GLOBAL
 #define SMIPC_HOST_NAME_KEY PMIX_HOSTNAME
 #define SMIPC_STRING_TYPE PMIX_STRING
+
+typedef const char *smipc_info_text_t;
 
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
 

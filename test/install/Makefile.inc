@@ -7,6 +7,9 @@ check_PROGRAMS += test/install/project/detect
 test_install_project_detect_CPPFLAGS = $(MPI_CFLAGS)
 test_install_project_detect_LDADD = $(MPI_LIBS)
 
+check_PROGRAMS += test/install/memory_kinds
+test_install_memory_kinds_CPPFLAGS = $(MPI_CFLAGS)
+test_install_memory_kinds_LDADD = $(MPI_LIBS)
 
 
 check_LTLIBRARIES += test/install/ptracer_log.la
@@ -18,6 +21,7 @@ EXTRA_DIST += \
     test/install/cases.py \
     test/install/common.py \
     test/install/configure.py \
+    test/install/detection.py \
     test/install/launcher.py \
     test/install/mps.py \
     test/install/one-node-slurm \

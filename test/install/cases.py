@@ -6,6 +6,7 @@ from runner import Case
 
 from . import (
     configure,
+    detection,
     launcher,
     mps,
     packages,
@@ -29,6 +30,10 @@ CASES = [
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
     Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),
     *(Case(f"wrappers/{test.__name__}", function=test) for test in wrappers.TESTS),
+    Case("detection/memory_kinds", function=detection.memory_kinds, needs=["gpu"]),
+    Case("detection/without_preload", function=detection.memory_kinds_without_preload),
+    Case("detection/ompi_info", function=detection.ompi_info),
+    Case("detection/julia", function=detection.julia),
     *(Case(f"configure/{test.__name__}", function=test, full=SLOW) for test in configure.TESTS),
     *(
         Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package", full=SLOW)

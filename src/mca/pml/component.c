@@ -4,6 +4,7 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/float16.h"
+#include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
 #include "util/library.h"
 
@@ -90,6 +91,7 @@ static bool is_in_own_open_mpi(void)
 static int register_component(void)
 {
     mca_pml_smipc_register_parameters(&mca_pml_smipc_component.pmlm_version);
+    mca_pml_smipc_memory_kinds_register(&mca_pml_smipc_component.pmlm_version);
     return OMPI_SUCCESS;
 }
 
@@ -112,7 +114,11 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
                                         .error_code = mca_pml_smipc_error_code};
     mca_pml_smipc_float16_start();
     *priority = PRIORITY;
-    return mca_pml_smipc_start(progress_threads || mpi_threads) ? &mca_pml_smipc_module : NULL;
+    if (!mca_pml_smipc_start(progress_threads || mpi_threads)) {
+        return NULL;
+    }
+    mca_pml_smipc_memory_kinds_start();
+    return &mca_pml_smipc_module;
 }
 
 static int finalize(void)

@@ -4,6 +4,7 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/coll_preference.h"
+#include "mca/pml/memory_kinds.h"
 
 #include "ompi/message/message.h"
 #include "opal/runtime/opal_progress.h"
@@ -18,8 +19,11 @@ static int enable(bool is_enabled)
 
 static int add_comm(ompi_communicator_t *comm)
 {
-    const int result = smipc_coll_preference_push(comm);
+    int result = mca_pml_smipc_memory_kinds_report(comm);
 
+    if (result == OMPI_SUCCESS) {
+        result = smipc_coll_preference_push(comm);
+    }
     if (result != OMPI_SUCCESS) {
         return result;
     }
