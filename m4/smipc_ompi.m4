@@ -108,6 +108,7 @@ AC_CHECK_HEADER([ompi_config.h], [],
 which a plugin needs. Do one of these:
   - on Debian or Ubuntu, use the package libopenmpi-dev;
   - give --with-ompi-source=DIR, the configured tree that this Open MPI was built in;
+  - make such a tree from its source tarball with contrib/ompi-headers;
   - reinstall Open MPI with its configure option --with-devel-headers.])], [/* none */])
 AC_CHECK_HEADER([ompi/communicator/communicator.h], [],
     [AC_MSG_ERROR([Open MPI's internal headers do not compile: see config.log. They need those of

@@ -187,6 +187,7 @@ component_LTLIBRARIES += src/mca_pml_smipc.la
 src_mca_pml_smipc_la_SOURCES = \
     src/mca/compat.h src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/pml/abi.c src/mca/pml/abi.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h \
     src/mca/pml/waits.c
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)

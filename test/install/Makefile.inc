@@ -11,6 +11,9 @@ check_PROGRAMS += test/install/memory_kinds
 test_install_memory_kinds_CPPFLAGS = $(MPI_CFLAGS)
 test_install_memory_kinds_LDADD = $(MPI_LIBS)
 
+check_PROGRAMS += test/install/grown_class
+test_install_grown_class_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
+test_install_grown_class_LDADD = $(MPI_LIBS) -ldl
 
 check_LTLIBRARIES += test/install/ptracer_log.la
 test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
@@ -30,6 +33,7 @@ EXTRA_DIST += \
     test/install/project/CMakeLists.txt \
     test/install/project/GNUmakefile \
     test/install/project/ranks.f90 \
+    test/install/site_mpi.py \
     test/install/smipc_exec.py \
     test/install/users.py \
     test/install/wrappers.py

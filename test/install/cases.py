@@ -11,6 +11,7 @@ from . import (
     mps,
     packages,
     plugin,
+    site_mpi,
     smipc_exec,
     users,
     wrappers,
@@ -34,6 +35,8 @@ CASES = [
     Case("detection/without_preload", function=detection.memory_kinds_without_preload),
     Case("detection/ompi_info", function=detection.ompi_info),
     Case("detection/julia", function=detection.julia),
+    *(Case(f"site-mpi/{test.__name__}", function=test) for test in site_mpi.TESTS),
+    Case("site-mpi/tarball", function=site_mpi.tarball, needs=["site"], timeout=1800, full=True),
     *(Case(f"configure/{test.__name__}", function=test, full=SLOW) for test in configure.TESTS),
     *(
         Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package", full=SLOW)

@@ -89,6 +89,10 @@ class Setup:
                 all(map(importlib.util.find_spec, ("torch", "mpi4py"))),
                 "PyTorch and mpi4py",
             ),
+            "site": (
+                {"SMIPC_TEST_SITE_MPI", "SMIPC_TEST_SITE_TARBALL"} <= os.environ.keys(),
+                "an Open MPI and its source, in SMIPC_TEST_SITE_MPI and SMIPC_TEST_SITE_TARBALL",
+            ),
             "foreign": (
                 "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
                 "a tree built for another Open MPI, in SMIPC_TEST_FOREIGN_STAGE",

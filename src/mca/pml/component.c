@@ -4,6 +4,7 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/float16.h"
+#include "mca/pml/abi.h"
 #include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
 #include "util/library.h"
@@ -69,25 +70,6 @@ static void find_help_file(void)
     smipc_reporter = (smipc_reporter_t){show_help, end_job};
 }
 
-/* Open MPI's structures change even within a series, and its loader does not check. */
-static bool is_in_own_open_mpi(void)
-{
-    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-    char built_for[32];
-    int length = 0;
-    const int prefix = snprintf(built_for, sizeof(built_for), "Open MPI v%d.%d.%d",
-                                OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
-
-    if (PMPI_Get_library_version(running, &length) == MPI_SUCCESS &&
-        strncmp(running, built_for, (size_t)prefix) == 0 &&
-        (running[prefix] < '0' || running[prefix] > '9')) {
-        return true;
-    }
-    running[strcspn(running, ",")] = '\0';
-    smipc_warn("other-open-mpi", built_for, running);
-    return false;
-}
-
 static int register_component(void)
 {
     mca_pml_smipc_register_parameters(&mca_pml_smipc_component.pmlm_version);
@@ -98,7 +80,7 @@ static int register_component(void)
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads)
 {
     find_help_file();
-    if (!is_in_own_open_mpi() || !mca_pml_smipc_check_parameters()) {
+    if (!mca_pml_smipc_abi_matches() || !mca_pml_smipc_check_parameters()) {
         return NULL;
     }
     if (SMIPC_ULFM_IS_ON) {
