@@ -110,4 +110,4 @@ check-local: stage-sanitized
 	$(top_srcdir)/test/run --build '$(abs_builddir)' $(TESTFLAGS)
 
 clean-local:
-	rm -rf stage stage.tmp stage.log sanitize-*
+	rm -rf arm stage stage.tmp stage.log sanitize-*

@@ -13,6 +13,17 @@ test_unit_plain_CPPFLAGS = $(unit_cppflags)
 test_unit_plain_LDFLAGS = -no-install
 test_unit_plain_LDADD = src/libsmipc.la
 
+# The same for 64-bit Arm, with the engine linked in. CFLAGS and CPPFLAGS are the host's.
+ARM_CC = aarch64-linux-gnu-gcc
+arm_sources = $(src_libengine_la_SOURCES) $(table_sources) $(test_unit_plain_SOURCES)
+arm_objects = $(patsubst %.c,arm/%.o,$(filter %.c,$(arm_sources)))
+arm/%.o: %.c | $(BUILT_SOURCES)
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(ARM_CC) $(DEFS) $(DEFAULT_INCLUDES) $(engine_cppflags) \
+	    $(engine_cflags) -O2 -MMD -MP -c -o $@ $<
+arm/unit: $(arm_objects)
+	$(AM_V_CCLD)$(ARM_CC) -pthread -o $@ $^ -ldl -lm
+-include $(arm_objects:.o=.d)
+
 check_PROGRAMS += test/unit/message
 test_unit_message_CPPFLAGS = $(TEST_CPPFLAGS)
 test_unit_message_LDADD = $(TEST_LDADD)
@@ -32,4 +43,4 @@ test_unit_nvtx_log_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_unit_nvtx_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 endif
 
-EXTRA_DIST += test/unit/cases.py test/unit/help_topics.py test/unit/jobs.py
+EXTRA_DIST += test/unit/arm.py test/unit/cases.py test/unit/help_topics.py test/unit/jobs.py
