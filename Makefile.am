@@ -24,12 +24,20 @@ check_LTLIBRARIES =
 check_PROGRAMS =
 check_SCRIPTS =
 component_LTLIBRARIES =
-dist_doc_DATA =
 dist_man1_MANS = src/tools/smipc-run.1
 dist_pkgdata_DATA =
 noinst_HEADERS =
 noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =
+
+# The manual and the examples keep their places beside the README, so that its links hold.
+dist_doc_DATA = NEWS README.md
+manualdir = $(docdir)/docs
+manual_DATA = $(wildcard $(srcdir)/docs/*.md)
+plotsdir = $(manualdir)/plots
+plots_DATA = $(wildcard $(srcdir)/docs/plots/*.*)
+examplesdir = $(docdir)/examples
+examples_DATA = $(wildcard $(srcdir)/examples/*.*)
 
 include src/Makefile.inc
 include src/mca/coll/Makefile.inc
@@ -91,7 +99,8 @@ dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -rf {} +
 
 uninstall-hook:
-	for dir in '$(pkglibdir)' '$(pkgdatadir)' '$(docdir)' '$(componentdir)'; do \
+	for dir in '$(pkglibdir)' '$(pkgdatadir)' '$(pkgincludedir)' '$(plotsdir)' \
+	        '$(manualdir)' '$(examplesdir)' '$(docdir)' '$(componentdir)'; do \
 	    test ! -d "$(DESTDIR)$$dir" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$dir"; \
 	done
 

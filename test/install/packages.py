@@ -15,6 +15,30 @@ from .common import STATS, dependency_options, transfer
 MAKE = ["make", "-s", f"-j{os.cpu_count()}"]
 FAST = {"CFLAGS": "-O0", "CXXFLAGS": "-O0", "MAKEFLAGS": None}
 SUITE = ["transfer/modes/host", "transfer/modes/device", "transfer/ucx/modes/host"]
+SUITE += ["rma/windows/device"]
+TOOLS = [f"smipc-{name}" for name in ("run", "exec", "info", "bench", "cc", "c++", "fort")]
+
+
+def check_contents(context: Context, files: list[str]) -> None:
+    """Every way of installing carries every part, wherever its libraries go."""
+    texts = [*context.source.glob("docs/*.md"), *context.source.glob("examples/*.*")]
+    parts = [
+        *(f"bin/{tool}" for tool in TOOLS),
+        *(f"share/man/man1/{tool}.1" for tool in TOOLS),
+        *(f"mca_{framework}_smipc.so" for framework in ("pml", "coll", "osc")),
+        *(f"include/{name}.h" for name in ("smipc", "smipc_stream", "smipc/mpi-ext")),
+        *(f"share/doc/smipc/{path.relative_to(context.source)}" for path in texts),
+        *(f"python/smipc/{path.name}" for path in context.source.glob("src/api/python/smipc/*.*")),
+        "libsmipc_api.so",
+        "libsmipc_preload.so",
+        "pkgconfig/smipc.pc",
+    ]
+    missing = [
+        part
+        for part in parts
+        if not any(file.endswith((f"/{part}", f"/{part}.gz")) for file in files)
+    ]
+    check(not missing, f"{missing} were not installed")
 
 
 def prepare(context: Context, *programs: str) -> list[str]:
@@ -40,9 +64,7 @@ def install_and_remove(context: Context, source: Path, options: list[str], gpu: 
     build.mkdir()
     context.run([source / "configure", "-q", f"--prefix={prefix}", *options], cwd=build, env=FAST)
     context.run([*MAKE, "install"], cwd=build, env=FAST)
-    for tool in ("smipc-run", "smipc-exec", "smipc-info", "smipc-bench"):
-        check((prefix / "bin" / tool).exists(), f"{tool} was not installed")
-        check((prefix / f"share/man/man1/{tool}.1").exists(), f"{tool} has no man page")
+    check_contents(context, [str(path) for path in prefix.rglob("*")])
     (prefix / "lib/smipc/python/smipc/__pycache__").mkdir()  # as the first import does
 
     # What is installed must need neither tree.
@@ -96,11 +118,13 @@ done
 dpkg --install smipc_*.deb
 {suite}
 smipc-info
-dpkg --listfiles smipc | grep smipc-exec.1
+dpkg --listfiles smipc > files
 mpirun {exec_transfer} 2>&1 | grep "eager_messages [1-9]"
 mpirun --mca pml smipc {transfer}
 mpicc -o program {program} $(pkg-config --cflags --libs smipc)
 mpirun --mca pml smipc -n 1 ./program | grep "sums 3c00 3f80"
+smipc-cc -o detect {detect}
+smipc-run -n 1 ./detect | grep "macro {cuda:d}, query ., bfloat16 2"
 mpirun --mca pml smipc -n 1 /usr/bin/python3 -c "import smipc; smipc.BFLOAT16"
 ! mpirun --mca pml smipc --mca pml_smipc_lanes none-such {transfer} || exit 1
 echo "not asked for: $(mpirun {transfer} 2>&1 | grep -c smipc:) lines"
@@ -123,6 +147,8 @@ def debian(context: Context) -> None:
     script = DEB_SCRIPT.format(
         suite=shlex.join(map(str, suite(context, Path("/usr/bin/smipc-run")))),
         program=shlex.quote(str(context.source / "test/api/user_program.c")),
+        detect=shlex.quote(str(context.source / "test/install/project/detect.c")),
+        cuda=context.setup.cuda,
         transfer=shlex.join(map(str, transfer(context))),
         exec_transfer=shlex.join(map(str, transfer(context, "smipc-exec"))),
     )
@@ -133,6 +159,7 @@ def debian(context: Context) -> None:
         reject=["supposed to get help"],
     )
     check(result.counter("eager_messages") > 0, "plain mpirun did not use smipc")
+    check_contents(context, (context.tmp / "files").read_text().splitlines())
 
 
 TESTS = [git_clone, host_only_tarball, distcheck, debian]
