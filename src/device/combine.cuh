@@ -116,12 +116,14 @@ template <typename Real> constexpr bool is_complex<complex<Real>> = true;
         }                                                                                          \
         break;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is statements */
 #define SWITCH(CASES)                                                                              \
     switch (op) {                                                                                  \
         CASES                                                                                      \
     default:                                                                                       \
         break;                                                                                     \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* totals[i] = totals[i] op next[i] */
 template <typename T, uint32_t count, typename Value = typename number<T>::value>

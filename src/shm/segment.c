@@ -171,6 +171,11 @@ smipc_chunk_t *smipc_segment_get_chunk(size_t size)
     return smipc_pool_get(&chunks, size);
 }
 
+uint64_t smipc_segment_reserve(size_t size)
+{
+    return smipc_pool_retire(smipc_segment_get_chunk(size));
+}
+
 void *smipc_segment_map_extent(uint64_t offset)
 {
     return map(offset - offset % SMIPC_EXTENT_SIZE, SMIPC_EXTENT_SIZE);

@@ -59,6 +59,8 @@ smipc_ring_end_t smipc_segment_ring(int from, int to);
 
 /* At most an extent. The chunk's address is an offset; smipc_pool_put gives it back. */
 smipc_chunk_t *smipc_segment_get_chunk(size_t size) __attribute__((returns_nonnull));
+/* The offset of memory that is never given back. */
+uint64_t smipc_segment_reserve(size_t size);
 /* The address of any rank's chunk. */
 void *smipc_segment_at(uint64_t offset) __attribute__((returns_nonnull));
 /* A new mapping of the extent that holds `offset`, for the caller to give to the next function. */

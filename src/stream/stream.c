@@ -16,7 +16,7 @@ static bool set_up(smipc_stream_t *stream)
     static const smipc_step_table_t empty;
 
     /* Never given back: a peer may open the gate or report a failure at any later time. */
-    stream->watch_offset = smipc_segment_get_chunk(sizeof(*stream->watch))->address;
+    stream->watch_offset = smipc_segment_reserve(sizeof(*stream->watch));
     stream->watch = smipc_segment_at(stream->watch_offset);
     *stream->watch = (smipc_stream_watch_t){.gate = 1};
     stream->calls_chunk = smipc_segment_get_chunk(sizeof(smipc_calls_t));

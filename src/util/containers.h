@@ -2,6 +2,7 @@
 #ifndef SMIPC_UTIL_CONTAINERS_H
 #define SMIPC_UTIL_CONTAINERS_H
 
+#include "util/assert.h"
 #include "util/base.h"
 
 #define kcalloc(count, size) smipc_allocate_zeroed((count) * (size))
@@ -38,6 +39,7 @@ static inline void **smipc_map_insert(smipc_map_t *map, uint64_t key)
         int outcome = 0;
 
         at = kh_put(smipc_map, map, key, &outcome);
+        SMIPC_ASSERT(outcome > 0 && map->vals != NULL); /* the allocators do not return failure */
         kh_value(map, at) = NULL;
     }
     return &kh_value(map, at);

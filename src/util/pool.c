@@ -70,6 +70,15 @@ void smipc_pool_put(smipc_chunk_t *chunk)
     }
 }
 
+uint64_t smipc_pool_retire(smipc_chunk_t *chunk)
+{
+    const uint64_t address = chunk->address;
+
+    chunk->pool->chunks_in_use--;
+    free(chunk);
+    return address;
+}
+
 void smipc_pool_reset(smipc_pool_t *pool)
 {
     for (size_t i = 0; i < sizeof(pool->spare) / sizeof(pool->spare[0]); i++) {

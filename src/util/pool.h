@@ -24,6 +24,8 @@ typedef struct smipc_pool {
 smipc_chunk_t *smipc_pool_get(smipc_pool_t *pool, size_t size);
 /* Does nothing with NULL. */
 void smipc_pool_put(smipc_chunk_t *chunk);
+/* Returns the address, which the pool will not deal out again, and forgets the chunk. */
+uint64_t smipc_pool_retire(smipc_chunk_t *chunk);
 /* Forgets all blocks; freeing them is the owner's business. */
 void smipc_pool_reset(smipc_pool_t *pool);
 

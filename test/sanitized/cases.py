@@ -11,12 +11,13 @@ from coll import cases as coll
 from gpu import cases as gpu
 from runner import Case, Context, check, full_tier
 from soak import cases as soak
+from stream import cases as stream
 from transfer import cases as transfer
 from transfer.lanes import UCX, over_ucx
 
 from .variants import asan, tsan
 
-FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "transfer": transfer}
+FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "stream": stream, "transfer": transfer}
 PLAIN = {f"{name}/{case.name}": case for name, folder in FOLDERS.items() for case in folder.CASES}
 
 ASAN = [
@@ -32,6 +33,8 @@ ASAN = [
     "gpu/handle-does-not-open",
     "gpu/no-memory-left",
     "gpu/waiter",
+    "stream/host-graphs",
+    "stream/refusals",
     "transfer/all-send-first-1",
     "transfer/communicators/host",
     "transfer/datatypes/pipeline",
@@ -69,6 +72,9 @@ ASAN_FULL = [
     "soak/collectives",
     "soak/device",
     "soak/two-hosts/host",
+    "stream/mps/collectives",
+    "stream/nobody-sends",
+    "stream/ucx/messages",
     "transfer/datatypes/device",
     "transfer/datatypes/unexportable",
     "transfer/matching/device",
@@ -89,6 +95,7 @@ TSAN = [
     "coll/threads",
     "coll/unattended",
     "gpu/threads",
+    "stream/host-graphs",
     "transfer/threads/host",
     "transfer/ucx/threads/host",
 ]
@@ -99,6 +106,8 @@ TSAN_FULL = [
     "soak/device-threads",
     "soak/host-threads",
     "soak/ucx/host-threads",
+    "stream/nobody-sends",
+    "stream/statuses",
     "transfer/threads/device",
     "transfer/threads/descriptors",
     "transfer/threads/mps",

@@ -61,6 +61,7 @@ static void combine_real(const smipc_arithmetic_t *arithmetic, uint8_t *result,
                    arithmetic->op == SMIPC_SUM ? ai + bi
                                                : multiply(a, bi, size) + multiply(ai, b, size));
     }
+    CHECK(arithmetic->op < sizeof(results) / sizeof(*results));
     store_real(arithmetic, result, results[arithmetic->op]);
 }
 

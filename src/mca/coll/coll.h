@@ -133,7 +133,7 @@ int smipc_coll_run_blocking(struct smipc_coll_call *call);
 int smipc_coll_barrier(struct smipc_coll_module *module);
 
 /* nonblocking.c: for persistent calls too. */
-int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **request);
+int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **result);
 
 /* rewrite.c */
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call);

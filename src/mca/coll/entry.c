@@ -127,7 +127,7 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
 
 #define COMM ompi_communicator_t *comm __attribute__((unused))
 #define NOTHING_PARAMETERS COMM
-#define NOTHING_FIELDS .root = 0
+#define NOTHING_FIELDS .root = 0 /* NOLINT(bugprone-macro-parentheses): an initializer */
 #define BROADCAST_PARAMETERS PLAIN_PARAMETERS(send), int root, COMM
 #define BROADCAST_FIELDS                                                                           \
     PLAIN_FIELDS(send), .receive = {.base = send, .count = (size_t)send_count, .type = send_type}, \
