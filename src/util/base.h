@@ -53,6 +53,7 @@ uint64_t smipc_now(void);
 
 /* For the body of a progress function, whose prologue would otherwise run in every idle call. */
 #define SMIPC_NOINLINE __attribute__((noinline))
+#define SMIPC_ALWAYS_INLINE inline __attribute__((always_inline))
 
 static inline void smipc_prefetch_for_write(const void *address)
 {

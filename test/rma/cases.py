@@ -160,6 +160,7 @@ CASES = [
     on_two_hosts(job("errors", "errors", *ERRORS, "flavor=dynamic")),
     WINDOWS,
     MIXED_WINDOWS,
+    job("windows/allocated", "windows", "no_target", "flavor=allocate"),
     job("windows/dynamic", "windows", "absent_target", "flavor=dynamic", "memory=vmm-fd"),
     counts(job("windows/mapped", "windows", "absent_target"), ["rma_direct"], ["rma_served"]),
     on_two_hosts(job("windows", "windows")),

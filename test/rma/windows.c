@@ -191,6 +191,67 @@ static void other_communicators(void)
     test_buffer_free(&source);
 }
 
+static void no_target(void)
+{
+    rma_window_t window = rma_window_of_zeros(SIZE);
+    test_buffer_t own = rma_origin(3 * sizeof(long));
+    MPI_Request requests[4];
+
+#define OPERAND own.data, 1, MPI_LONG
+#define RESULT own.data + sizeof(long), 1, MPI_LONG
+#define NOWHERE MPI_PROC_NULL, SIZE, 1, MPI_LONG
+    test_buffer_fill(&own, 1, own.size);
+    MPI_Win_lock_all(0, window.win);
+    MPI_Put(OPERAND, NOWHERE, window.win);
+    MPI_Get(RESULT, NOWHERE, window.win);
+    MPI_Accumulate(OPERAND, NOWHERE, MPI_SUM, window.win);
+    MPI_Get_accumulate(OPERAND, RESULT, NOWHERE, MPI_SUM, window.win);
+    MPI_Rput(OPERAND, NOWHERE, window.win, &requests[0]);
+    MPI_Rget(RESULT, NOWHERE, window.win, &requests[1]);
+    MPI_Raccumulate(OPERAND, NOWHERE, MPI_SUM, window.win, &requests[2]);
+    MPI_Rget_accumulate(OPERAND, RESULT, NOWHERE, MPI_SUM, window.win, &requests[3]);
+    MPI_Fetch_and_op(own.data, own.data + sizeof(long), MPI_LONG, MPI_PROC_NULL, SIZE, MPI_SUM,
+                     window.win);
+    MPI_Compare_and_swap(own.data, own.data + sizeof(long), own.data + 2 * sizeof(long), MPI_LONG,
+                         MPI_PROC_NULL, SIZE, window.win);
+    MPI_Waitall(TEST_COUNT(requests), requests, MPI_STATUSES_IGNORE);
+    MPI_Win_unlock_all(window.win);
+    test_buffer_expect(&own, 1, own.size);
+    rma_window_free(&window);
+    test_buffer_free(&own);
+}
+
+/* Windows of Open MPI's components and of the engine take each other's handles, and are used in
+ * turn. */
+static void handles_reused(void)
+{
+    enum {
+        WINDOWS = 3
+    };
+    test_buffer_t source = rma_origin(PART);
+
+    for (size_t round = 0; round < RMA_FLAVORS; round++) {
+        rma_window_t windows[WINDOWS];
+
+        for (size_t i = 0; i < WINDOWS; i++) {
+            windows[i] = rma_window_create((rma_flavor_t)((round + i) % RMA_FLAVORS),
+                                           rma_kind("memory", i), SIZE);
+            MPI_Win_fence(0, windows[i].win);
+        }
+        test_buffer_fill(&source, round, PART);
+        for (size_t i = 0; i < WINDOWS; i++) {
+            MPI_Put(source.data, PART - (int)i, MPI_BYTE, rma_next(),
+                    rma_at(&windows[i], rma_next(), 0), PART - (int)i, MPI_BYTE, windows[i].win);
+        }
+        for (size_t i = 0; i < WINDOWS; i++) {
+            MPI_Win_fence(0, windows[i].win);
+            test_buffer_expect(&windows[i].memory, round, PART - i);
+            rma_window_free(&windows[i]);
+        }
+    }
+    test_buffer_free(&source);
+}
+
 /* MPI_Finalize gets it, with an epoch open. */
 static void never_freed(void)
 {
@@ -211,7 +272,8 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {TEST(one_rank_has_memory), TEST(absent_target),
                                          TEST(absent_origin),       TEST(changing_regions),
-                                         TEST(other_communicators), TEST(never_freed)};
+                                         TEST(other_communicators), TEST(no_target),
+                                         TEST(handles_reused),      TEST(never_freed)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

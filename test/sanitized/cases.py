@@ -131,6 +131,7 @@ PARTS = {
     "smipc_ucx",
     "mca_pml_smipc",
     "mca_coll_smipc",
+    "mca_osc_smipc",
 }
 
 

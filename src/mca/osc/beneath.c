@@ -45,11 +45,22 @@ static int end(const completion_t *completion, int error)
     return first_of(completion->error, error);
 }
 
+/* As in every job that has only host memory. */
+static bool has_nothing_to_add(const smipc_osc_window_t *window)
+{
+    return window->staging_count == 0 && !window->has_engine_operations &&
+           !window->has_engine_regions;
+}
+
 #define WRAP(name, rank, parameters, arguments)                                                    \
     static int wrapped_##name parameters                                                           \
     {                                                                                              \
+        const smipc_osc_window_t *window = smipc_osc_window_of(win);                               \
+        if (has_nothing_to_add(window)) {                                                          \
+            return window->functions.osc_##name arguments;                                         \
+        }                                                                                          \
         const completion_t completion = begin(win, rank);                                          \
-        return end(&completion, completion.window->functions.osc_##name arguments);                \
+        return end(&completion, window->functions.osc_##name arguments);                           \
     }
 
 #define COMPLETING_CALLS(X)                                                                        \

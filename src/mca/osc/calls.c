@@ -1,27 +1,56 @@
 /* The entry points of the operations. */
 #include "config.h"
 
-#include "mca/osc/osc.h"
+#include "mca/osc/pass_on.h"
 
 #include "ompi/op/op.h"
 
 typedef smipc_osc_call_t call_t;
 
-static int perform(ompi_win_t *win, const call_t *call)
+/* Not every component checks this. */
+static SMIPC_ALWAYS_INLINE bool is_in_range(const smipc_osc_offer_t *offer,
+                                            const smipc_osc_call_t *call)
+{
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    int64_t offset = 0;
+
+    return call->count == 0 || call->type->super.size == 0 ||
+           (smipc_osc_span(call, &lowest, &highest) &&
+            !__builtin_mul_overflow(call->displacement, (int64_t)offer->unit, &offset) &&
+            !__builtin_add_overflow(lowest, offset, &lowest) &&
+            !__builtin_add_overflow(highest, offset, &highest) && lowest >= 0 &&
+            (uint64_t)highest <= offer->size);
+}
+
+static SMIPC_ALWAYS_INLINE unsigned bit_if_on_device(const call_t *call, int role)
+{
+    return (unsigned)smipc_mpi_buffer_is_on_device(call->buffers[role]) << role;
+}
+
+/* Inlined, and handing on only copies of the call, so that for host memory it stays in registers.
+ */
+static SMIPC_ALWAYS_INLINE int perform(ompi_win_t *win, const call_t *call)
 {
     smipc_osc_window_t *window = smipc_osc_window_of(win);
 
-    if (win->w_osc_module == &window->functions) {
-        return smipc_osc_call_engine(window, call);
-    }
+    if (win->w_osc_module != &window->functions) {
+        if (window->offers != NULL && !is_in_range(&window->offers[call->target], call)) {
+            return MPI_ERR_RMA_RANGE;
+        }
 
-    const int error = smipc_osc_call_beneath(window, call);
+        const unsigned roles = bit_if_on_device(call, SMIPC_RMA_OPERAND) |
+                               bit_if_on_device(call, SMIPC_RMA_RESULT) |
+                               bit_if_on_device(call, SMIPC_RMA_COMPARAND);
+        const int error = roles == 0 ? smipc_osc_pass_on(window, call)
+                                     : smipc_osc_stage(window, (call_t[]){*call}, roles);
 
-    if (window->engine == NULL || (error != OMPI_ERR_RMA_RANGE && error != MPI_ERR_RMA_RANGE)) {
-        return error;
+        if (window->engine == NULL || (error != OMPI_ERR_RMA_RANGE && error != MPI_ERR_RMA_RANGE)) {
+            return error;
+        }
+        window->has_engine_operations = true;
     }
-    window->has_engine_operations = true;
-    return smipc_osc_call_engine(window, call);
+    return smipc_osc_call_engine(window, (call_t[]){*call});
 }
 
 #define BUFFER(address, count, type)                                                               \

@@ -11,23 +11,30 @@ typedef struct long_double_int {
     int index;
 } long_double_int_t;
 
-/* Ids are the same in every process, which the handles of Fortran's parameterized types are not. */
-static ompi_datatype_t *predefined_type(int id)
+/* Copies of Open MPI's tables, which the program may move by growing them while the progress thread
+ * combines. Types go by id: the handles of Fortran's parameterized ones differ between ranks. */
+static ompi_op_t *operators[OMPI_OP_BASE_FORTRAN_OP_MAX];
+static ompi_datatype_t *types[OMPI_DATATYPE_MAX_PREDEFINED];
+
+static void copy_tables(void)
 {
-    for (int index = 0;; index++) {
+    for (int index = 0; index < OMPI_OP_BASE_FORTRAN_OP_MAX; index++) {
+        operators[index] = opal_pointer_array_get_item(ompi_op_f_to_c_table, index);
+    }
+    for (int index = 0; index < opal_pointer_array_get_size(&ompi_datatype_f_to_c_table); index++) {
         ompi_datatype_t *type = opal_pointer_array_get_item(&ompi_datatype_f_to_c_table, index);
 
-        SMIPC_ASSERT(index < opal_pointer_array_get_size(&ompi_datatype_f_to_c_table));
-        if (type != NULL && type->id == id && ompi_datatype_is_predefined(type)) {
-            return type;
+        if (type != NULL && ompi_datatype_is_predefined(type) && type->id >= 0 &&
+            type->id < OMPI_DATATYPE_MAX_PREDEFINED && types[type->id] == NULL) {
+            types[type->id] = type;
         }
     }
 }
 
-void smipc_osc_combine(int op, int type, const void *in, void *inout, size_t count)
+static void combine(int op, int type, const void *in, void *inout, size_t count)
 {
-    ompi_op_t *function = opal_pointer_array_get_item(ompi_op_f_to_c_table, op);
-    ompi_datatype_t *element = predefined_type(type);
+    ompi_op_t *function = operators[op];
+    ompi_datatype_t *element = types[type];
     const size_t size = element->super.size;
 
     if (smipc_type_is_packed(element)) {
@@ -43,4 +50,12 @@ void smipc_osc_combine(int op, int type, const void *in, void *inout, size_t cou
         ompi_op_reduce(function, &pairs[0], &pairs[1], 1, element);
         memcpy((char *)inout + at, &pairs[1], size);
     }
+}
+
+smipc_rma_combiner_t smipc_osc_combiner(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    smipc_require(pthread_once(&once, copy_tables) == 0, "pthread_once");
+    return combine;
 }

@@ -65,7 +65,8 @@ typedef struct smipc_osc_call {
 } smipc_osc_call_t;
 
 /* The bytes that a target's datatype spans, from the displacement. False if they overflow. */
-static inline bool smipc_osc_span(const smipc_osc_call_t *call, int64_t *lowest, int64_t *highest)
+static SMIPC_ALWAYS_INLINE bool smipc_osc_span(const smipc_osc_call_t *call, int64_t *lowest,
+                                               int64_t *highest)
 {
     const opal_datatype_t *type = &call->type->super;
     int64_t last = 0;
@@ -80,7 +81,35 @@ static inline int smipc_osc_error(smipc_status_t status)
     return status == SMIPC_OK ? MPI_SUCCESS : smipc_services.error_code(status);
 }
 
+static inline void smipc_osc_lock(pthread_mutex_t *mutex)
+{
+    smipc_require(pthread_mutex_lock(mutex) == 0, "pthread_mutex_lock");
+}
+
+static inline void smipc_osc_unlock(pthread_mutex_t *mutex)
+{
+    smipc_require(pthread_mutex_unlock(mutex) == 0, "pthread_mutex_unlock");
+}
+
 /* window.c */
+
+enum {
+    SMIPC_OSC_NUMBERED_WINDOWS = 1024
+};
+
+/* For the function below. A place is NULL until its window has been looked for. */
+extern smipc_osc_window_t *_Atomic smipc_osc_windows_by_number[SMIPC_OSC_NUMBERED_WINDOWS];
+smipc_osc_window_t *smipc_osc_find_window(const ompi_win_t *win) __attribute__((returns_nonnull));
+
+static inline smipc_osc_window_t *smipc_osc_window_of(const ompi_win_t *win)
+{
+    const unsigned number = (unsigned)win->w_f_to_c_index;
+    smipc_osc_window_t *window =
+        number < SMIPC_OSC_NUMBERED_WINDOWS ? smipc_osc_windows_by_number[number] : NULL;
+
+    /* A window that could not be freed has lost its number. */
+    return window != NULL && window->win == win ? window : smipc_osc_find_window(win);
+}
 
 smipc_osc_window_t *smipc_osc_window_create(ompi_win_t *win);
 /* Collective. `memory` is NULL for a dynamic window. Fails on every rank or on none. */
@@ -88,7 +117,6 @@ int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t 
                                 const smipc_buffer_t *memory, int unit);
 /* Collective if it has the engine. */
 int smipc_osc_window_destroy(smipc_osc_window_t *window);
-smipc_osc_window_t *smipc_osc_window_of(const ompi_win_t *win) __attribute__((returns_nonnull));
 /* The first keeps a type until the second finds the engine's operations to have ended. */
 void smipc_osc_retain_type(smipc_osc_window_t *window, ompi_datatype_t *type);
 void smipc_osc_release_types(smipc_osc_window_t *window);
@@ -97,13 +125,14 @@ void smipc_osc_release_types(smipc_osc_window_t *window);
 
 int smipc_osc_call_engine(smipc_osc_window_t *window, const smipc_osc_call_t *call);
 
-/* combine.c: a smipc_rma_combiner_t. */
+/* combine.c */
 
-void smipc_osc_combine(int op, int type, const void *in, void *inout, size_t count);
+smipc_rma_combiner_t smipc_osc_combiner(void);
 
 /* staged.c */
 
-int smipc_osc_call_beneath(smipc_osc_window_t *window, const smipc_osc_call_t *call);
+/* `roles` has a bit for each buffer that is on a GPU. */
+int smipc_osc_stage(smipc_osc_window_t *window, const smipc_osc_call_t *call, unsigned roles);
 /* Bracket a call beneath that completes operations, on a rank or SMIPC_ALL_RANKS. */
 uint64_t smipc_osc_last_staging(smipc_osc_window_t *window);
 int smipc_osc_end_stagings(smipc_osc_window_t *window, int rank, uint64_t last);

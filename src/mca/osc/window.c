@@ -6,7 +6,7 @@
 /* The module of a component beneath has no room for a pointer. */
 static pthread_mutex_t windows_lock = PTHREAD_MUTEX_INITIALIZER;
 static smipc_map_t windows;
-static _Atomic uint64_t windows_destroyed;
+smipc_osc_window_t *_Atomic smipc_osc_windows_by_number[SMIPC_OSC_NUMBERED_WINDOWS];
 
 smipc_osc_window_t *smipc_osc_window_create(ompi_win_t *win)
 {
@@ -14,29 +14,41 @@ smipc_osc_window_t *smipc_osc_window_create(ompi_win_t *win)
 
     *window = (smipc_osc_window_t){.win = win, .lock = PTHREAD_MUTEX_INITIALIZER};
     ucs_list_head_init(&window->stagings);
-    pthread_mutex_lock(&windows_lock);
+    smipc_osc_lock(&windows_lock);
     *smipc_map_insert(&windows, (uintptr_t)win) = window;
-    pthread_mutex_unlock(&windows_lock);
+    smipc_osc_unlock(&windows_lock);
     return window;
 }
 
-smipc_osc_window_t *smipc_osc_window_of(const ompi_win_t *win)
+/* Open MPI numbers a window only after it has been made. */
+smipc_osc_window_t *smipc_osc_find_window(const ompi_win_t *win)
 {
-    static _Thread_local struct {
-        const ompi_win_t *win;
-        smipc_osc_window_t *window;
-        uint64_t windows_destroyed;
-    } last;
-    const uint64_t destroyed = atomic_load_explicit(&windows_destroyed, memory_order_relaxed);
+    const unsigned number = (unsigned)win->w_f_to_c_index;
 
-    if (last.win != win || last.windows_destroyed != destroyed) {
-        pthread_mutex_lock(&windows_lock);
-        last.window = smipc_map_find(&windows, (uintptr_t)win);
-        pthread_mutex_unlock(&windows_lock);
-        last.win = win;
-        last.windows_destroyed = destroyed;
+    smipc_osc_lock(&windows_lock);
+
+    smipc_osc_window_t *window = smipc_map_find(&windows, (uintptr_t)win);
+
+    smipc_osc_unlock(&windows_lock);
+    if (number < SMIPC_OSC_NUMBERED_WINDOWS) {
+        smipc_osc_windows_by_number[number] = window;
     }
-    return last.window;
+    return window;
+}
+
+static void forget(const smipc_osc_window_t *window)
+{
+    const unsigned number = (unsigned)window->win->w_f_to_c_index;
+
+    if (number < SMIPC_OSC_NUMBERED_WINDOWS && smipc_osc_windows_by_number[number] == window) {
+        smipc_osc_windows_by_number[number] = NULL;
+    }
+    smipc_osc_lock(&windows_lock);
+    smipc_map_take(&windows, (uintptr_t)window->win);
+    if (kh_size(&windows) == 0) {
+        smipc_map_clear(&windows, NULL);
+    }
+    smipc_osc_unlock(&windows_lock);
 }
 
 int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t *comm,
@@ -54,7 +66,7 @@ int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t 
 
     smipc_window_t *engine =
         smipc_window_create((smipc_comm_t *)comm->c_pml_comm, ompi_comm_rank(comm), memory == NULL,
-                            smipc_osc_combine, &own);
+                            smipc_osc_combiner(), &own);
     smipc_rma_member_info_t *infos = smipc_allocate((size_t)ompi_comm_size(comm) * sizeof(own));
 
     if (memory != NULL) {
@@ -94,13 +106,7 @@ int smipc_osc_window_destroy(smipc_osc_window_t *window)
 
     /* After an error Open MPI keeps the handle, which must not lead here again. */
     window->win->w_flags |= error != MPI_SUCCESS ? OMPI_WIN_INVALID : 0;
-    pthread_mutex_lock(&windows_lock);
-    smipc_map_take(&windows, (uintptr_t)window->win);
-    if (kh_size(&windows) == 0) {
-        smipc_map_clear(&windows, NULL);
-    }
-    windows_destroyed++;
-    pthread_mutex_unlock(&windows_lock);
+    forget(window);
     smipc_map_clear(&window->types, release_type);
     if (window->owns_comm) {
         ompi_comm_free(&window->comm);
@@ -118,7 +124,7 @@ void smipc_osc_retain_type(smipc_osc_window_t *window, ompi_datatype_t *type)
     if (ompi_datatype_is_predefined(type)) {
         return;
     }
-    pthread_mutex_lock(&window->lock);
+    smipc_osc_lock(&window->lock);
 
     void **place = smipc_map_insert(&window->types, (uintptr_t)type);
 
@@ -127,7 +133,7 @@ void smipc_osc_retain_type(smipc_osc_window_t *window, ompi_datatype_t *type)
         *place = type;
         window->type_count++;
     }
-    pthread_mutex_unlock(&window->lock);
+    smipc_osc_unlock(&window->lock);
 }
 
 /* A type is retained only after its operation has been issued, so none is released too soon. */
@@ -138,12 +144,12 @@ void smipc_osc_release_types(smipc_osc_window_t *window)
     if (atomic_load_explicit(&window->type_count, memory_order_relaxed) == 0) {
         return;
     }
-    pthread_mutex_lock(&window->lock);
+    smipc_osc_lock(&window->lock);
     if (smipc_window_is_idle(window->engine)) {
         types = window->types;
         window->types = (smipc_map_t){0};
         window->type_count = 0;
     }
-    pthread_mutex_unlock(&window->lock);
+    smipc_osc_unlock(&window->lock);
     smipc_map_clear(&types, release_type); /* which may run the program's callbacks */
 }
