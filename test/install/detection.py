@@ -41,5 +41,6 @@ def julia(context: Context) -> None:
     answer = "true" if context.setup.cuda else "unset"
     context.run(command, 1, env={"JULIA_MPI_HAS_CUDA": None}, expect=[f"^has {answer}$"])
     context.run(command, 1, env={"JULIA_MPI_HAS_CUDA": "false"}, expect=["^has false$"])
-    other = ["-x", "OMPI_MCA_pml=ob1"]
-    context.run(command, 1, env={"JULIA_MPI_HAS_CUDA": None}, mpirun_args=other, expect=["unset"])
+    if context.setup.open_mpi == 4:  # later, -x does not override smipc-run's choice
+        other, env = ["-x", "OMPI_MCA_pml=ob1"], {"JULIA_MPI_HAS_CUDA": None}
+        context.run(command, 1, env=env, mpirun_args=other, expect=["^has unset$"])
