@@ -20,6 +20,10 @@ static inline const char *smipc_parameter_text(const char *framework, const char
     const mca_base_var_t *parameter = NULL;
     char variable[64];
 
+    /* Components register before pml/smipc can refuse an Open MPI with other structures. */
+    if (OBJ_CLASS(mca_base_var_t)->cls_sizeof != sizeof(*parameter)) {
+        return NULL;
+    }
     if (index >= 0 && mca_base_var_get(index, &parameter) == OPAL_SUCCESS &&
         parameter->mbv_file_value != NULL) {
         const mca_base_var_file_value_t *line = parameter->mbv_file_value;

@@ -36,6 +36,7 @@ CASES = [
     Case("detection/ompi_info", function=detection.ompi_info),
     Case("detection/julia", function=detection.julia),
     *(Case(f"site-mpi/{test.__name__}", function=test) for test in site_mpi.TESTS),
+    Case("site-mpi/debug_headers", function=site_mpi.debug_headers, timeout=900, full=True),
     Case("site-mpi/tarball", function=site_mpi.tarball, needs=["site"], timeout=1800, full=True),
     *(Case(f"configure/{test.__name__}", function=test, full=SLOW) for test in configure.TESTS),
     *(

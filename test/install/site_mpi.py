@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
 
-from runner import NONZERO, Context, check
+from runner import NONZERO, Context, Skip, check
 from runner.case import Word
 
-from .common import write_script
+from .common import dependency_options, make_variable, transfer, write_script
 from .packages import FAST, MAKE
+from .plugin import on_path
 
 RECORD = "printf '%s\\n' \"$@\" > given"
 
@@ -25,6 +27,32 @@ def other_structures(context: Context) -> None:
             expect=[rf"smipc: this Open MPI's {name} has \d+ bytes, but \d+ .*ompi-headers"],
             reject=["^started", "Segmentation"],
         )
+
+
+def debug_headers(context: Context) -> None:
+    """--enable-debug moves the fields of every object, also of those read before the check."""
+    flags = make_variable(context, "OMPI_CPPFLAGS")
+    folders = [Path(word) for word in flags.split() if Path(word, "opal_config.h").exists()]
+    check(folders, f"no opal_config.h in {flags}")
+    headers = shutil.copytree(folders[0], context.tmp / "headers")
+    config = headers / "opal_config.h"
+    text, count = re.subn(r"(#define OPAL_ENABLE_DEBUG) 0", r"\1 1", config.read_text())
+    if count == 0:
+        raise Skip("this Open MPI is a debug build")
+    config.write_text(text)
+
+    prefix = context.tmp / "prefix"
+    options = [*dependency_options(context), "--without-cuda", f"CPPFLAGS=-I{headers}"]
+    context.run([context.source / "configure", "-q", f"--prefix={prefix}", *options], env=FAST)
+    context.run([*MAKE, "install"], env=FAST)
+    context.run(
+        [prefix / "bin/smipc-run", *transfer(context)],
+        status=NONZERO,
+        expect=[r"smipc: this Open MPI's opal_object_t has \d+ bytes"],
+        reject=["Segmentation"],
+    )
+    others = on_path(context, prefix / "lib/openmpi")
+    context.run([make_variable(context, "MPIRUN"), *transfer(context)], env=others)
 
 
 def mock_site(context: Context, options: list[str], body: str, release: int = 7) -> list[Word]:

@@ -15,7 +15,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#define STRUCTURE(type) {#type "_class", sizeof(type)}
+#define STRUCTURE(type) .class_name = #type "_class", .size = sizeof(type)
 
 /* Those that smipc reads, embeds or derives from, the most basic first. Not ompi_proc_t: its tail
  * grows with the components that configure happened to find, and smipc reads only its head. */
@@ -23,27 +23,28 @@ static const struct {
     const char *class_name; /* looked up, because a build may hide some classes */
     size_t size;
 } structures[] = {
-    STRUCTURE(opal_object_t),
-    STRUCTURE(opal_list_item_t),
-    STRUCTURE(opal_list_t),
-    STRUCTURE(opal_mutex_t),
-    STRUCTURE(opal_free_list_item_t),
-    STRUCTURE(opal_free_list_t),
-    STRUCTURE(opal_proc_t),
-    STRUCTURE(opal_info_t),
-    STRUCTURE(opal_datatype_t),
-    STRUCTURE(opal_convertor_t),
-    STRUCTURE(ompi_datatype_t),
-    STRUCTURE(ompi_group_t),
-    STRUCTURE(ompi_communicator_t),
-    STRUCTURE(ompi_request_t),
-    STRUCTURE(ompi_message_t),
-    STRUCTURE(ompi_op_t),
-    STRUCTURE(ompi_errhandler_t),
-    STRUCTURE(ompi_win_t),
-    STRUCTURE(ompi_file_t),
-    STRUCTURE(mca_coll_base_module_t),
-    STRUCTURE(ompi_coll_base_nbc_request_t),
+    {STRUCTURE(opal_object_t)},
+    {STRUCTURE(opal_list_item_t)},
+    {STRUCTURE(opal_list_t)},
+    {STRUCTURE(opal_mutex_t)},
+    {STRUCTURE(opal_free_list_item_t)},
+    {STRUCTURE(opal_free_list_t)},
+    {STRUCTURE(mca_base_var_t)},
+    {STRUCTURE(opal_proc_t)},
+    {STRUCTURE(opal_info_t)},
+    {STRUCTURE(opal_datatype_t)},
+    {STRUCTURE(opal_convertor_t)},
+    {STRUCTURE(ompi_datatype_t)},
+    {STRUCTURE(ompi_group_t)},
+    {STRUCTURE(ompi_communicator_t)},
+    {STRUCTURE(ompi_request_t)},
+    {STRUCTURE(ompi_message_t)},
+    {STRUCTURE(ompi_op_t)},
+    {STRUCTURE(ompi_errhandler_t)},
+    {STRUCTURE(ompi_win_t)},
+    {STRUCTURE(ompi_file_t)},
+    {STRUCTURE(mca_coll_base_module_t)},
+    {STRUCTURE(ompi_coll_base_nbc_request_t)},
 };
 
 static bool version_matches(void)
