@@ -234,6 +234,8 @@ static void failed_allocation(void)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     CHECK(MPI_Win_allocate(test_rank == 1 ? (MPI_Aint)1 << 60 : SIZE, 1, MPI_INFO_NULL,
                            MPI_COMM_WORLD, (void *)&base, &win) != MPI_SUCCESS);
+    CHECK(MPI_Win_allocate_shared(test_rank == 1 ? (MPI_Aint)1 << 60 : SIZE, 1, MPI_INFO_NULL,
+                                  MPI_COMM_WORLD, (void *)&base, &win) != MPI_SUCCESS);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 

@@ -26,7 +26,7 @@ plan_t plan_create(uint64_t seed, size_t size)
         .gaps = (plan_gaps_t)test_number_option("gaps", PLAN_GAPS_ANYWHERE),
         /* Before 4.1.5, osc/rdma crashes in MPI_Compare_and_swap within a node. */
         .has_swaps = test_number_option("gaps", PLAN_GAPS_ANYWHERE) == PLAN_GAPS_ANYWHERE ||
-                     OMPI_MAJOR_VERSION > 4 || OMPI_RELEASE_VERSION >= 5,
+                     (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 5),
         .size = size,
         .arena_size = 4 * size,
         .windows = test_calloc((size_t)test_ranks, sizeof(uint8_t *)),

@@ -8,6 +8,7 @@ src_mca_osc_smipc_la_SOURCES = \
     src/mca/osc/describe.c \
     src/mca/osc/osc.h \
     src/mca/osc/pass_on.h \
+    src/mca/osc/room.c \
     src/mca/osc/staged.c \
     src/mca/osc/sync.c \
     src/mca/osc/window.c

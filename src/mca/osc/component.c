@@ -86,10 +86,14 @@ static uint32_t flags_of(const arguments_t *given, const ompi_osc_base_component
 }
 
 /* Sets `flags` to those of all ranks. */
-static int agree(smipc_osc_window_t *window, const arguments_t *given, uint32_t *flags)
+static int agree(smipc_osc_window_t *window, const arguments_t *given,
+                 const ompi_osc_base_component_t *beneath, uint32_t *flags)
 {
     ompi_communicator_t *comm = given->comm;
-    const smipc_osc_offer_t own = {given->size, (uint32_t)given->unit, *flags};
+    const bool needs_room = beneath != NULL && is_named(beneath, "sm");
+    const smipc_osc_offer_t own = {given->size,
+                                   needs_room ? smipc_osc_shared_room() : SMIPC_OSC_ANY_ROOM,
+                                   (uint32_t)given->unit, *flags};
 
     window->offers = smipc_allocate((size_t)ompi_comm_size(comm) * sizeof(own));
 
@@ -105,6 +109,15 @@ static int agree(smipc_osc_window_t *window, const arguments_t *given, uint32_t 
             }
             return MPI_ERR_BUFFER;
         }
+    }
+    if (error == MPI_SUCCESS && !smipc_osc_has_room(window->offers, ompi_comm_size(comm))) {
+        if (given->flavor == MPI_WIN_FLAVOR_SHARED) {
+            if (ompi_comm_rank(comm) == 0) {
+                smipc_warn("window-failed", 0, "has no room for it in osc_sm_backing_directory");
+            }
+            return MPI_ERR_NO_MEM;
+        }
+        *flags |= NEEDS_ENGINE;
     }
     return error == MPI_SUCCESS && (*flags & HAS_NO_COMPONENT) != 0 ? OMPI_ERR_NOT_SUPPORTED
                                                                     : error;
@@ -178,7 +191,7 @@ static int select_for_window(ompi_win_t *win, void **base, size_t size, int unit
     }
 
     uint32_t flags = flags_of(&given, beneath, &memory);
-    int error = agree(window, &given, &flags);
+    int error = agree(window, &given, beneath, &flags);
     const bool needs_engine = (flags & NEEDS_ENGINE) != 0;
 
     if (needs_engine || flavor == MPI_WIN_FLAVOR_DYNAMIC || flavor == MPI_WIN_FLAVOR_SHARED) {

@@ -13,9 +13,12 @@
 
 #include <pthread.h>
 
+#define SMIPC_OSC_ANY_ROOM UINT64_MAX
+
 /* What a rank brings to a window. */
 typedef struct smipc_osc_offer {
     uint64_t size;
+    uint64_t room; /* for the window's backing file, or SMIPC_OSC_ANY_ROOM */
     uint32_t unit;
     uint32_t flags; /* component.c's */
 } smipc_osc_offer_t;
@@ -120,6 +123,11 @@ int smipc_osc_window_destroy(smipc_osc_window_t *window);
 /* The first keeps a type until the second finds the engine's operations to have ended. */
 void smipc_osc_retain_type(smipc_osc_window_t *window, ompi_datatype_t *type);
 void smipc_osc_release_types(smipc_osc_window_t *window);
+
+/* room.c */
+
+uint64_t smipc_osc_shared_room(void);
+bool smipc_osc_has_room(const smipc_osc_offer_t *offers, int ranks);
 
 /* describe.c */
 
