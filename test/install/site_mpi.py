@@ -11,7 +11,8 @@ from pathlib import Path
 from runner import NONZERO, Context, Skip, check
 from runner.case import Word
 
-from .common import dependency_options, make_variable, transfer, write_script
+from .common import make_variable, transfer, write_script
+from .configure import configure
 from .packages import FAST, MAKE
 from .plugin import on_path
 
@@ -42,8 +43,8 @@ def debug_headers(context: Context) -> None:
     config.write_text(text)
 
     prefix = context.tmp / "prefix"
-    options = [*dependency_options(context), "--without-cuda", f"CPPFLAGS=-I{headers}"]
-    context.run([context.source / "configure", "-q", f"--prefix={prefix}", *options], env=FAST)
+    options = ["--without-cuda", f"CPPFLAGS=-I{headers}", "CFLAGS=-O0"]
+    configure(context, [f"--prefix={prefix}", *options], 0)
     context.run([*MAKE, "install"], env=FAST)
     context.run(
         [prefix / "bin/smipc-run", *transfer(context)],
