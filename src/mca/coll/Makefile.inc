@@ -27,6 +27,7 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c \
     src/mca/coll_preference.h \
+    src/mca/compat_coll.h \
     src/mca/misread.h
 src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden

@@ -12,12 +12,14 @@ struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer,
 {
     struct smipc_mpi_buffer block = {
         .address = buffer->base,
-        .count = NULL != buffer->counts ? (size_t)buffer->counts[index] : buffer->count,
+        .count = NULL != buffer->counts.values ? (size_t)smipc_array_at(buffer->counts, index)
+                                               : buffer->count,
         .type = NULL != buffer->types ? buffer->types[index] : buffer->type,
     };
     if (0 != block.count) {
-        ptrdiff_t offset = NULL != buffer->displacements ? buffer->displacements[index]
-                                                         : index * (ptrdiff_t)block.count;
+        ptrdiff_t offset = NULL != buffer->displacements.values
+                               ? smipc_array_at(buffer->displacements, index)
+                               : index * (ptrdiff_t)block.count;
         if (NULL == buffer->types) {
             offset *= smipc_type_extent(block.type);
         }
@@ -56,12 +58,17 @@ bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
     return false;
 }
 
-#define PLAIN(buffer) (buffer).base, (int)(buffer).count, (buffer).type
-#define VECTOR(buffer) (buffer).base, (buffer).counts, (buffer).displacements, (buffer).type
-#define TYPED(buffer) (buffer).base, (buffer).counts, (buffer).displacements, (buffer).types
+#define PLAIN(buffer) (buffer).base, (smipc_coll_count_t)(buffer).count, (buffer).type
+#define BLOCKS(buffer)                                                                             \
+    (buffer).base, smipc_array_to_counts((buffer).counts),                                         \
+        smipc_array_to_displacements((buffer).displacements)
+#define VECTOR(buffer) BLOCKS(buffer), (buffer).type
+#define TYPED(buffer) BLOCKS(buffer), (buffer).types
 #define OPERANDS(count) call->send.base, call->receive.base, count, call->send.type, call->op
 
-#define NEIGHBOR(buffer) (buffer).base, (buffer).counts, (buffer).offsets, (buffer).types
+#define NEIGHBOR(buffer)                                                                           \
+    (buffer).base, smipc_array_to_counts((buffer).counts),                                         \
+        smipc_array_to_offsets((buffer).displacements), (buffer).types
 
 /* Each signature's arguments, up to the communicator. */
 #define NOTHING comm
@@ -74,9 +81,9 @@ bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
 #define ALLTOALL_VECTOR VECTOR(call->send), VECTOR(call->receive), comm
 #define ALLTOALL_TYPED TYPED(call->send), TYPED(call->receive), comm
 #define NEIGHBOR_TYPED NEIGHBOR(call->send), NEIGHBOR(call->receive), comm
-#define REDUCTION OPERANDS(call->count), comm
-#define ROOTED_REDUCTION OPERANDS(call->count), call->root, comm
-#define VECTOR_REDUCTION OPERANDS(call->counts), comm
+#define REDUCTION OPERANDS((smipc_coll_count_t)call->count), comm
+#define ROOTED_REDUCTION OPERANDS((smipc_coll_count_t)call->count), call->root, comm
+#define VECTOR_REDUCTION OPERANDS(smipc_array_to_counts(call->counts)), comm
 
 #define RUN_BLOCKING(KIND, name, SIGNATURE)                                                        \
     case SMIPC_COLL_##KIND:                                                                        \
@@ -123,7 +130,8 @@ int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **
     const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
     ompi_communicator_t *comm = call->module->comm;
     if (SMIPC_COLL_REDUCE_LOCAL == call->kind) {
-        return beneath->coll_reduce_local(OPERANDS(call->count), beneath->coll_reduce_local_module);
+        return beneath->coll_reduce_local(OPERANDS((smipc_coll_count_t)call->count),
+                                          beneath->coll_reduce_local_module);
     }
     if (SMIPC_COLL_NONBLOCKING != call->form) {
         smipc_coll_await_turn(call->module);

@@ -10,8 +10,7 @@
 #define SMIPC_MCA_COLL_COLL_H
 
 #include "mca/coll/staging.h"
-
-#include "ompi/mca/coll/coll.h"
+#include "mca/compat_coll.h"
 
 /* The collectives that have a blocking, a non-blocking and a persistent form, each with the name of
  * its signature. */
@@ -75,10 +74,9 @@ struct smipc_coll_buffer {
     size_t count;
     ompi_datatype_t *type;
     /* Where set, these replace `count` and `type`. With `types`, displacements are in bytes. */
-    const int *counts;
-    const int *displacements;
+    struct smipc_array counts;
+    struct smipc_array displacements;
     ompi_datatype_t *const *types;
-    const MPI_Aint *offsets; /* the displacements of MPI_Neighbor_alltoallw */
 };
 
 struct smipc_coll_call {
@@ -94,9 +92,9 @@ struct smipc_coll_call {
 
     /* Reductions only. Each buffer is one block, which in place covers the whole input. */
     ompi_op_t *op;
-    int count;         /* as the caller passed it */
-    const int *counts; /* as the caller of MPI_Reduce_scatter passed them */
-    size_t results;    /* the elements of the receive buffer that the call defines on this rank */
+    size_t count;              /* as the caller passed it */
+    struct smipc_array counts; /* as the caller of MPI_Reduce_scatter passed them */
+    size_t results; /* the elements of the receive buffer that the call defines on this rank */
 };
 
 /* The parameters of these names. */
@@ -105,6 +103,8 @@ extern size_t smipc_coll_across_size;
 
 /* entry.c: puts coll/smipc in every slot of the module that has a function beneath it. */
 void smipc_coll_install(struct smipc_coll_module *module);
+/* Gives its slots in the communicator's table back. Not where Open MPI owns that table. */
+void smipc_coll_uninstall(const struct smipc_coll_module *module);
 
 /* call.c */
 struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer, int index);

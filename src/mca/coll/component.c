@@ -2,7 +2,6 @@
 #include "config.h"
 
 #include "mca/coll/direct.h"
-#include "mca/coll/version.h"
 
 #include "mca/coll_preference.h"
 #include "mca/misread.h"
@@ -63,6 +62,14 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     return OMPI_SUCCESS;
 }
 
+/* The modules beneath come next, and look for their own functions in the table. */
+static int disable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    (void)comm;
+    smipc_coll_uninstall((struct smipc_coll_module *)base);
+    return OMPI_SUCCESS;
+}
+
 /* Not at registration, which jobs without pml/smipc go through too. And by ending the job: a
  * component that merely failed would leave GPU buffers to the others. */
 static void check_parameters(void)
@@ -89,6 +96,7 @@ static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int
         smipc_fatal("out-of-memory", sizeof(*module));
     }
     module->super.coll_module_enable = enable_module;
+    module->super.coll_module_disable = SMIPC_COLL_BASE_OWNS_TABLE ? NULL : disable_module;
     *module_priority = priority;
     return &module->super;
 }

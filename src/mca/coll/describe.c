@@ -11,13 +11,13 @@ static size_t results_of(const struct smipc_coll_call *call, int rank)
 {
     switch (call->kind) {
     case SMIPC_COLL_REDUCE_SCATTER:
-        return (size_t)call->counts[rank];
+        return (size_t)smipc_array_at(call->counts, rank);
     case SMIPC_COLL_REDUCE:
-        return rank == call->root ? (size_t)call->count : 0;
+        return rank == call->root ? call->count : 0;
     case SMIPC_COLL_EXSCAN:
-        return 0 != rank ? (size_t)call->count : 0;
+        return 0 != rank ? call->count : 0;
     default:
-        return (size_t)call->count;
+        return call->count;
     }
 }
 
@@ -51,8 +51,8 @@ static void describe_reduction(const struct smipc_coll_call *call, struct smipc_
 /* A block's place, counted in elements of the buffer's type. */
 static ptrdiff_t start_of(const struct smipc_coll_buffer *buffer, int block)
 {
-    return NULL != buffer->displacements ? buffer->displacements[block]
-                                         : block * (ptrdiff_t)buffer->count;
+    return NULL != buffer->displacements.values ? smipc_array_at(buffer->displacements, block)
+                                                : block * (ptrdiff_t)buffer->count;
 }
 
 /* Describes the stretch of elements that covers all blocks, and each peer's piece of it. */

@@ -40,13 +40,13 @@ static void describe_rooted(struct smipc_coll_call *call, struct smipc_coll_buff
 static void describe_reduction(struct smipc_coll_call *call)
 {
     ompi_communicator_t *comm = call->module->comm;
-    size_t inputs = (size_t)call->count;
+    size_t inputs = call->count;
     call->results = inputs;
     if (SMIPC_COLL_REDUCE_SCATTER == call->kind) {
         for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
-            inputs += (size_t)call->counts[rank];
+            inputs += (size_t)smipc_array_at(call->counts, rank);
         }
-        call->results = (size_t)call->counts[ompi_comm_rank(comm)];
+        call->results = (size_t)smipc_array_at(call->counts, ompi_comm_rank(comm));
     } else if (SMIPC_COLL_REDUCE_SCATTER_BLOCK == call->kind) {
         inputs *= (size_t)ompi_comm_size(comm);
     }
@@ -99,13 +99,15 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
 }
 
 /* For each signature, its parameters and the fields of the call that they fill. */
-#define PLAIN_PARAMETERS(side) void *(side), int side##_count, ompi_datatype_t *side##_type
+#define PLAIN_PARAMETERS(side)                                                                     \
+    void *(side), smipc_coll_count_t side##_count, ompi_datatype_t *side##_type
 #define PLAIN_FIELDS(side)                                                                         \
     .side = {.base = (void *)(side), .count = (size_t)side##_count, .type = side##_type}
 #define BLOCKS_PARAMETERS(side)                                                                    \
-    void *(side), const int *side##_counts, const int *side##_displacements
+    void *(side), smipc_coll_counts_t side##_counts, smipc_coll_displacements_t side##_displacements
 #define BLOCKS_FIELDS(side)                                                                        \
-    .base = (void *)(side), .counts = side##_counts, .displacements = side##_displacements
+    .base = (void *)(side), .counts = smipc_array_from_counts(side##_counts),                      \
+    .displacements = smipc_array_from_displacements(side##_displacements)
 #define VECTOR_PARAMETERS(side) BLOCKS_PARAMETERS(side), ompi_datatype_t *side##_type
 #define VECTOR_FIELDS(side) .side = {BLOCKS_FIELDS(side), .type = side##_type}
 #define TYPED_PARAMETERS(side) BLOCKS_PARAMETERS(side), ompi_datatype_t *const *side##_types
@@ -117,12 +119,12 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
     .op = op
 
 #define NEIGHBOR_PARAMETERS(side)                                                                  \
-    void *(side), const int *side##_counts, const MPI_Aint *side##_offsets,                        \
+    void *(side), smipc_coll_counts_t side##_counts, smipc_coll_offsets_t side##_offsets,          \
         ompi_datatype_t *const *side##_types
 #define NEIGHBOR_FIELDS(side)                                                                      \
     .side = {.base = (void *)(side),                                                               \
-             .counts = side##_counts,                                                              \
-             .offsets = side##_offsets,                                                            \
+             .counts = smipc_array_from_counts(side##_counts),                                     \
+             .displacements = smipc_array_from_offsets(side##_offsets),                            \
              .types = side##_types}
 
 #define COMM ompi_communicator_t *comm __attribute__((unused))
@@ -151,12 +153,12 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
 #define NEIGHBOR_TYPED_PARAMETERS                                                                  \
     const NEIGHBOR_PARAMETERS(send), NEIGHBOR_PARAMETERS(receive), COMM
 #define NEIGHBOR_TYPED_FIELDS NEIGHBOR_FIELDS(send), NEIGHBOR_FIELDS(receive)
-#define REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count), COMM
-#define REDUCTION_FIELDS OPERANDS_FIELDS, .count = count
-#define ROOTED_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(int count), int root, COMM
+#define REDUCTION_PARAMETERS OPERANDS_PARAMETERS(smipc_coll_count_t count), COMM
+#define REDUCTION_FIELDS OPERANDS_FIELDS, .count = (size_t)count
+#define ROOTED_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(smipc_coll_count_t count), int root, COMM
 #define ROOTED_REDUCTION_FIELDS REDUCTION_FIELDS, .root = root
-#define VECTOR_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(const int *counts), COMM
-#define VECTOR_REDUCTION_FIELDS OPERANDS_FIELDS, .counts = counts
+#define VECTOR_REDUCTION_PARAMETERS OPERANDS_PARAMETERS(smipc_coll_counts_t counts), COMM
+#define VECTOR_REDUCTION_FIELDS OPERANDS_FIELDS, .counts = smipc_array_from_counts(counts)
 
 #define DESCRIBE(KIND, FORM, ...)                                                                  \
     describe(&(struct smipc_coll_call){.module = (struct smipc_coll_module *)module,               \
@@ -186,7 +188,8 @@ SMIPC_COLLECTIVES(DEFINE_BLOCKING)
 SMIPC_COLLECTIVES(DEFINE_REQUESTS)
 SMIPC_PASSING_COLLECTIVES(DEFINE_REQUESTS)
 
-static int reduce_local(OPERANDS_PARAMETERS(int count), mca_coll_base_module_t *module)
+static int reduce_local(OPERANDS_PARAMETERS(smipc_coll_count_t count),
+                        mca_coll_base_module_t *module)
 {
     return smipc_coll_run_blocking(DESCRIBE(REDUCE_LOCAL, BLOCKING, REDUCTION_FIELDS));
 }
@@ -198,15 +201,42 @@ static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
     return smipc_wait_end(smipc_coll_barrier((struct smipc_coll_module *)module));
 }
 
-#define INSTALL(slot)                                                                              \
-    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
-#define INSTALL_REQUESTS(KIND, name, SIGNATURE) INSTALL(i##name) INSTALL(name##_init)
-#define INSTALL_FORMS(KIND, name, SIGNATURE) INSTALL(name) INSTALL_REQUESTS(KIND, name, SIGNATURE)
+#define REQUEST_SLOTS(KIND, name, SIGNATURE) SLOT(i##name) SLOT(name##_init)
+#define ALL_FORMS(KIND, name, SIGNATURE) SLOT(name) REQUEST_SLOTS(KIND, name, SIGNATURE)
+/* Expands SLOT, as it is then defined, for each function above. */
+#define EACH_SLOT                                                                                  \
+    SMIPC_COLLECTIVES(ALL_FORMS)                                                                   \
+    SMIPC_PASSING_COLLECTIVES(REQUEST_SLOTS) SLOT(reduce_local) SLOT(barrier)
+
+static void enter_in_table(struct smipc_coll_module *module, mca_coll_base_comm_coll_t *table)
+{
+#define SLOT(slot)                                                                                 \
+    if (NULL != module->super.coll_##slot) {                                                       \
+        table->coll_##slot = module->super.coll_##slot;                                            \
+        table->coll_##slot##_module = &module->super;                                              \
+    }
+    EACH_SLOT
+#undef SLOT
+}
 
 void smipc_coll_install(struct smipc_coll_module *module)
 {
-    SMIPC_COLLECTIVES(INSTALL_FORMS)
-    SMIPC_PASSING_COLLECTIVES(INSTALL_REQUESTS)
-    INSTALL(reduce_local)
-    INSTALL(barrier)
+#define SLOT(slot) module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
+    EACH_SLOT
+#undef SLOT
+    if (!SMIPC_COLL_BASE_OWNS_TABLE) {
+        enter_in_table(module, module->comm->c_coll);
+    }
+}
+
+void smipc_coll_uninstall(const struct smipc_coll_module *module)
+{
+    mca_coll_base_comm_coll_t *table = module->comm->c_coll;
+#define SLOT(slot)                                                                                 \
+    if (&module->super == table->coll_##slot##_module) {                                           \
+        table->coll_##slot = module->beneath.coll_##slot;                                          \
+        table->coll_##slot##_module = module->beneath.coll_##slot##_module;                        \
+    }
+    EACH_SLOT
+#undef SLOT
 }

@@ -13,8 +13,8 @@ static size_t average_block_size(const struct smipc_coll_call *call)
 {
     const struct smipc_coll_buffer *buffer =
         0 != call->receive.blocks ? &call->receive : &call->send;
-    return NULL == buffer->counts ? smipc_mpi_buffer_size(smipc_coll_block(buffer, 0))
-                                  : smipc_coll_size(buffer) / (size_t)buffer->blocks;
+    return NULL == buffer->counts.values ? smipc_mpi_buffer_size(smipc_coll_block(buffer, 0))
+                                         : smipc_coll_size(buffer) / (size_t)buffer->blocks;
 }
 
 bool smipc_coll_has_exchange_form(const struct smipc_coll_call *call)

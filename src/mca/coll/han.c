@@ -15,7 +15,8 @@
 
 #define BLOCKING_SLOTS(X) SMIPC_COLLECTIVES(X) X(BARRIER, barrier, NOTHING)
 
-/* han releases the module that it replaces, so each slot beneath needs a reference of its own. */
+/* Where Open MPI owns the table, han releases the module that it replaces, so each slot beneath
+ * needs a reference of its own. */
 #define RETAIN(KIND, name, SIGNATURE) retain(module->beneath.coll_##name##_module);
 #define RELEASE(KIND, name, SIGNATURE) release(module->beneath.coll_##name##_module);
 #define SWAP(KIND, name, SIGNATURE)                                                                \
@@ -56,7 +57,7 @@ void smipc_coll_han_attach(struct smipc_coll_module *module)
             module->han = available->ac_module;
         }
     }
-    if (NULL != module->han) {
+    if (SMIPC_COLL_BASE_OWNS_TABLE && NULL != module->han) {
         retain(module->han);
         BLOCKING_SLOTS(RETAIN)
     }
@@ -64,7 +65,7 @@ void smipc_coll_han_attach(struct smipc_coll_module *module)
 
 void smipc_coll_han_detach(struct smipc_coll_module *module)
 {
-    if (NULL == module->han) {
+    if (!SMIPC_COLL_BASE_OWNS_TABLE || NULL == module->han) {
         return;
     }
     /* Open MPI disables only the modules in the table, and only this frees all that han holds. */

@@ -66,20 +66,56 @@ static bool beneath_only_sends(const struct smipc_coll_call *call)
     }
 }
 
+/* An array to replace one of the call's. It keeps the width of the program's, since a component
+ * beneath may take that of one array for that of all. */
+struct new_array {
+    void *values; /* NULL on failure */
+    bool is_wide;
+};
+
+static struct new_array allocate_array(const struct smipc_coll_buffer *buffer,
+                                       struct smipc_staging *staging)
+{
+    const bool is_wide = buffer->counts.is_wide;
+    const size_t size = (size_t)buffer->blocks * (is_wide ? sizeof(ptrdiff_t) : sizeof(int));
+    return (struct new_array){smipc_staging_allocate(staging, size), is_wide};
+}
+
+static bool fits(struct new_array array, size_t value)
+{
+    return array.is_wide || value <= INT_MAX;
+}
+
+static void store(struct new_array array, int index, ptrdiff_t value)
+{
+    if (array.is_wide) {
+        ((ptrdiff_t *)array.values)[index] = value;
+    } else {
+        ((int *)array.values)[index] = (int)value;
+    }
+}
+
+static struct smipc_array finished(struct new_array array)
+{
+    return (struct smipc_array){array.values, array.is_wide};
+}
+
 static void drop_own_block(struct smipc_coll_buffer *buffer, int rank,
                            struct smipc_staging *staging)
 {
-    int *counts = smipc_staging_allocate(staging, 2 * (size_t)buffer->blocks * sizeof(int));
-    if (NULL == counts) {
+    const struct new_array counts = allocate_array(buffer, staging);
+    const struct new_array displacements = allocate_array(buffer, staging);
+    if (NULL == counts.values || NULL == displacements.values) {
         return;
     }
-    int *displacements = counts + buffer->blocks;
     for (int i = 0; i < buffer->blocks; i++) {
-        counts[i] = i == rank ? 0 : (int)smipc_coll_block(buffer, i).count;
-        displacements[i] = NULL != buffer->counts ? buffer->displacements[i] : i * counts[i];
+        const ptrdiff_t count = i == rank ? 0 : (ptrdiff_t)smipc_coll_block(buffer, i).count;
+        store(counts, i, count);
+        store(displacements, i,
+              NULL != buffer->counts.values ? smipc_array_at(buffer->displacements, i) : i * count);
     }
-    buffer->counts = counts;
-    buffer->displacements = displacements;
+    buffer->counts = finished(counts);
+    buffer->displacements = finished(displacements);
 }
 
 /* Leaves the buffers where they are, and takes this rank's own block out of the call. */
@@ -100,39 +136,40 @@ static void keep_on_device(struct smipc_coll_call *call, struct smipc_staging *s
     }
 }
 
-static const int *pack_displacements(const struct smipc_coll_buffer *buffer,
-                                     struct smipc_staging *staging)
+static struct smipc_array pack_displacements(const struct smipc_coll_buffer *buffer,
+                                             struct smipc_staging *staging)
 {
-    int *displacements = smipc_staging_allocate(staging, (size_t)buffer->blocks * sizeof(int));
+    const struct new_array displacements = allocate_array(buffer, staging);
     size_t elements = 0;
-    for (int i = 0; NULL != displacements && i < buffer->blocks; i++) {
-        if (elements > INT_MAX && 0 != buffer->counts[i]) {
+    for (int i = 0; NULL != displacements.values && i < buffer->blocks; i++) {
+        const size_t count = (size_t)smipc_array_at(buffer->counts, i);
+        if (!fits(displacements, elements) && 0 != count) {
             smipc_warn("too-many-elements");
             smipc_staging_note(staging, MPI_ERR_COUNT);
             break;
         }
-        displacements[i] = elements > INT_MAX ? 0 : (int)elements;
-        elements += (size_t)buffer->counts[i];
+        store(displacements, i, fits(displacements, elements) ? (ptrdiff_t)elements : 0);
+        elements += count;
     }
-    return displacements;
+    return finished(displacements);
 }
 
-/* MPI_Alltoallw's displacements are ints in bytes, so a block's type takes over a larger one. */
+/* MPI_Alltoallw's displacements are in bytes. A block's type takes over one that does not fit. */
 static void pack_typed_blocks(struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
 {
-    const size_t blocks = (size_t)buffer->blocks;
-    int *displacements = smipc_staging_allocate(staging, blocks * sizeof(int));
-    MPI_Datatype *types = smipc_staging_allocate(staging, blocks * sizeof(MPI_Datatype));
+    const struct new_array displacements = allocate_array(buffer, staging);
+    MPI_Datatype *types =
+        smipc_staging_allocate(staging, (size_t)buffer->blocks * sizeof(MPI_Datatype));
     size_t offset = 0;
-    for (int i = 0; NULL != displacements && NULL != types && i < buffer->blocks; i++) {
+    for (int i = 0; NULL != displacements.values && NULL != types && i < buffer->blocks; i++) {
         const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
         const size_t size = smipc_mpi_buffer_size(block);
-        const size_t shift = offset > INT_MAX ? offset : 0;
-        displacements[i] = (int)(offset - shift);
+        const size_t shift = fits(displacements, offset) ? 0 : offset;
+        store(displacements, i, (ptrdiff_t)(offset - shift));
         types[i] = 0 == size ? block.type : smipc_staging_packed_type(staging, block.type, shift);
         offset += size;
     }
-    buffer->displacements = displacements;
+    buffer->displacements = finished(displacements);
     buffer->types = types;
 }
 
@@ -145,7 +182,7 @@ static struct smipc_coll_buffer pack(struct smipc_coll_buffer buffer, struct smi
         return buffer;
     }
     buffer.type = smipc_staging_packed_type(staging, buffer.type, 0);
-    if (NULL != buffer.displacements) {
+    if (NULL != buffer.displacements.values) {
         buffer.displacements = pack_displacements(&buffer, staging);
     }
     return buffer;
