@@ -3,7 +3,7 @@
 #include "api/stream_comm.h"
 
 #include "api/plugin.h"
-#include "mca/coll/version.h"
+#include "mca/compat_mpi.h"
 #include "mca/services.h"
 
 #include "ompi/communicator/communicator.h"

@@ -12,7 +12,6 @@ struct access {
     struct smipc_staging *staging; /* NULL for host memory */
     MPI_File file;
     void *buffer;
-    int count;
     int error;
     struct access *next;
 };
@@ -22,10 +21,10 @@ static pthread_mutex_t split_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct access *split_accesses;
 
 /* After a failure the access goes ahead with no data, since other ranks may be waiting for it. */
-static struct access prepare(MPI_File file, const void *buffer, int count, MPI_Datatype type,
+static struct access prepare(MPI_File file, const void *buffer, MPI_Count count, MPI_Datatype type,
                              bool reads)
 {
-    struct access access = {.file = file, .buffer = (void *)buffer, .count = count};
+    struct access access = {.file = file, .buffer = (void *)buffer};
     const struct smipc_mpi_buffer device = smipc_user_buffer(buffer, count, type);
     if (ompi_file_invalid(file) || !smipc_mpi_buffer_is_on_device(device)) {
         return access;
@@ -43,7 +42,6 @@ static struct access prepare(MPI_File file, const void *buffer, int count, MPI_D
         }
         access.error = smipc_staging_copy(access.staging, SMIPC_BEFORE);
     }
-    access.count = MPI_SUCCESS == access.error ? count : 0;
     return access;
 }
 
@@ -89,7 +87,7 @@ static struct access *allocate_record(struct access *access)
         return NULL;
     }
     struct access *record = smipc_staging_allocate(access->staging, sizeof(*record));
-    access->count = NULL != record ? access->count : 0;
+    access->error = access->staging->error;
     return record;
 }
 
@@ -116,7 +114,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
     {                                                                                              \
         const struct access access = PREPARE;                                                      \
         buffer = access.buffer;                                                                    \
-        count = access.count;                                                                      \
+        count = MPI_SUCCESS == access.error ? count : 0;                                           \
         return conclude(access, real arguments, "MPI_" #name);                                     \
     }
 
@@ -125,7 +123,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
     {                                                                                              \
         const struct access access = PREPARE;                                                      \
         buffer = access.buffer;                                                                    \
-        count = access.count;                                                                      \
+        count = MPI_SUCCESS == access.error ? count : 0;                                           \
         return conclude_on_completion(access, real arguments, "MPI_" #name, request);              \
     }
 
@@ -135,7 +133,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
         struct access access = PREPARE;                                                            \
         struct access *record = allocate_record(&access);                                          \
         buffer = access.buffer;                                                                    \
-        count = access.count;                                                                      \
+        count = MPI_SUCCESS == access.error ? count : 0;                                           \
         return conclude_at_end(access, record, real arguments, "MPI_" #name);                      \
     }
 
@@ -147,7 +145,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
         return conclude(access, real arguments, "MPI_" #name);                                     \
     }
 
-SMIPC_READ_AND_WRITE(SMIPC_BLOCKING_FILE_CALLS, DEFINE_BLOCKING)
-SMIPC_READ_AND_WRITE(SMIPC_NONBLOCKING_FILE_CALLS, DEFINE_NONBLOCKING)
-SMIPC_READ_AND_WRITE(SMIPC_BEGIN_FILE_CALLS, DEFINE_BEGIN)
-SMIPC_READ_AND_WRITE(SMIPC_END_FILE_CALLS, DEFINE_END)
+SMIPC_IN_EACH_WIDTH(SMIPC_BLOCKING_FILE_CALLS, DEFINE_BLOCKING)
+SMIPC_IN_EACH_WIDTH(SMIPC_NONBLOCKING_FILE_CALLS, DEFINE_NONBLOCKING)
+SMIPC_IN_EACH_WIDTH(SMIPC_BEGIN_FILE_CALLS, DEFINE_BEGIN)
+SMIPC_END_FILE_CALLS(DEFINE_END)

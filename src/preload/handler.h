@@ -8,7 +8,7 @@
 #include "ompi/errhandler/errhandler.h"
 
 /* The data that a call's arguments describe; none if they are invalid. */
-static inline struct smipc_mpi_buffer smipc_user_buffer(const void *buffer, MPI_Aint count,
+static inline struct smipc_mpi_buffer smipc_user_buffer(const void *buffer, MPI_Count count,
                                                         MPI_Datatype type)
 {
     const bool valid =
@@ -16,7 +16,7 @@ static inline struct smipc_mpi_buffer smipc_user_buffer(const void *buffer, MPI_
     return (struct smipc_mpi_buffer){(void *)buffer, valid ? (size_t)count : 0, type};
 }
 
-static inline bool smipc_user_data_is_on_device(const void *buffer, MPI_Aint count,
+static inline bool smipc_user_data_is_on_device(const void *buffer, MPI_Count count,
                                                 MPI_Datatype type)
 {
     return smipc_mpi_buffer_is_on_device(smipc_user_buffer(buffer, count, type));

@@ -9,8 +9,8 @@ struct packing {
     struct smipc_mpi_buffer packed;
 };
 
-static struct packing describe(const void *buffer, int count, MPI_Datatype type, const void *packed,
-                               MPI_Aint size, MPI_Aint position)
+static struct packing describe(const void *buffer, MPI_Count count, MPI_Datatype type,
+                               const void *packed, MPI_Count size, MPI_Count position)
 {
     const bool valid = NULL != packed && position >= 0 && position < size;
     return (struct packing){
@@ -35,39 +35,15 @@ static bool is_native_copy(struct packing *packing, MPI_Comm comm)
            has_device_buffer(*packing);
 }
 
-static int copy_native(struct smipc_mpi_buffer to, struct smipc_mpi_buffer from, int *position,
-                       MPI_Comm comm, const char *call)
+static int copy_native(struct packing packing, bool packs, MPI_Comm comm)
 {
     struct smipc_staging *staging = smipc_staging_create(comm);
-    int error = MPI_ERR_NO_MEM;
-    if (NULL != staging) {
-        smipc_staging_add_copy(staging, SMIPC_AFTER, to, from);
-        error = smipc_staging_conclude(staging, MPI_SUCCESS);
+    if (NULL == staging) {
+        return MPI_ERR_NO_MEM;
     }
-    if (MPI_SUCCESS == error) {
-        *position += (int)smipc_mpi_buffer_size(from);
-    }
-    return SMIPC_RAISE(comm, error, call);
-}
-
-int smipc_handle_Pack(__typeof__(PMPI_Pack) *real, const void *buffer, int count, MPI_Datatype type,
-                      void *packed, int size, int *position, MPI_Comm comm)
-{
-    struct packing packing = describe(buffer, count, type, packed, size, position ? *position : -1);
-    if (NULL == position || !is_native_copy(&packing, comm)) {
-        return real(buffer, count, type, packed, size, position, comm);
-    }
-    return copy_native(packing.packed, packing.typed, position, comm, "MPI_Pack");
-}
-
-int smipc_handle_Unpack(__typeof__(PMPI_Unpack) *real, const void *packed, int size, int *position,
-                        void *buffer, int count, MPI_Datatype type, MPI_Comm comm)
-{
-    struct packing packing = describe(buffer, count, type, packed, size, position ? *position : -1);
-    if (NULL == position || !is_native_copy(&packing, comm)) {
-        return real(packed, size, position, buffer, count, type, comm);
-    }
-    return copy_native(packing.typed, packing.packed, position, comm, "MPI_Unpack");
+    smipc_staging_add_copy(staging, SMIPC_AFTER, packs ? packing.packed : packing.typed,
+                           packs ? packing.typed : packing.packed);
+    return smipc_staging_conclude(staging, MPI_SUCCESS);
 }
 
 /* The external format needs conversions that only Open MPI's CPU code makes. */
@@ -75,25 +51,26 @@ struct conversion {
     struct smipc_staging *staging;
     struct packing user;
     struct packing host;
-    MPI_Aint converted;
+    bool packs;
 };
 
-static int begin_conversion(struct conversion *conversion, const char *format, bool packs)
+static int begin_conversion(struct conversion *conversion, const char *format)
 {
+    const bool packs = conversion->packs;
     struct packing *user = &conversion->user;
     if (NULL == MPI_COMM_SELF->c_pml_comm) {
         smipc_warn("no-world-model");
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
-    MPI_Aint external_size = 0;
-    const int error = ompi_datatype_pack_external_size(format, (int)user->typed.count,
-                                                       user->typed.type, &external_size);
+    MPI_Aint element_size = 0;
+    const int error = ompi_datatype_pack_external_size(format, 1, user->typed.type, &element_size);
     if (MPI_SUCCESS != error) {
         return error;
     }
+    const size_t external_size = user->typed.count * (size_t)element_size;
     /* Open MPI 4.1 packs some types at their native size, whatever it says they take. */
     const size_t native_size = smipc_mpi_buffer_size(user->typed);
-    const size_t bound = (size_t)external_size > native_size ? (size_t)external_size : native_size;
+    const size_t bound = external_size > native_size ? external_size : native_size;
     user->packed.count = bound < user->packed.count ? bound : user->packed.count;
 
     struct smipc_staging *staging = smipc_staging_create(MPI_COMM_SELF);
@@ -117,58 +94,59 @@ static int abandon_conversion(const struct conversion *conversion, int error)
     return error;
 }
 
-static int end_conversion(const struct conversion *conversion, struct smipc_mpi_buffer to,
-                          struct smipc_mpi_buffer from, MPI_Aint *position, const char *call)
+/* `converted` is the number of packed bytes that Open MPI wrote or read. */
+static int end_conversion(struct conversion *conversion, size_t converted, const char *call)
 {
-    smipc_staging_add_copy(conversion->staging, SMIPC_AFTER, to, from);
+    const bool packs = conversion->packs;
+    conversion->host.packed.count = converted;
+    smipc_staging_add_copy(conversion->staging, SMIPC_AFTER,
+                           packs ? conversion->user.packed : conversion->user.typed,
+                           packs ? conversion->host.packed : conversion->host.typed);
     const int error = smipc_staging_conclude(conversion->staging, MPI_SUCCESS);
-    if (MPI_SUCCESS != error) {
-        return smipc_raise_without_handle(error, call);
-    }
-    *position += conversion->converted;
-    return MPI_SUCCESS;
+    return MPI_SUCCESS == error ? error : smipc_raise_without_handle(error, call);
 }
 
-int smipc_handle_Pack_external(__typeof__(PMPI_Pack_external) *real, const char *format,
-                               const void *buffer, int count, MPI_Datatype type, void *packed,
-                               MPI_Aint size, MPI_Aint *position)
-{
-    static const char call[] = "MPI_Pack_external";
-    struct conversion conversion = {
-        .user = describe(buffer, count, type, packed, size, position ? *position : -1)};
-    if (NULL == position || !has_device_buffer(conversion.user)) {
-        return real(format, buffer, count, type, packed, size, position);
-    }
-    struct packing *host = &conversion.host;
-    int error = begin_conversion(&conversion, format, true);
-    error = MPI_SUCCESS != error
-                ? smipc_raise_without_handle(error, call)
-                : real(format, host->typed.address, count, type, host->packed.address,
-                       (MPI_Aint)host->packed.count, &conversion.converted);
-    if (MPI_SUCCESS != error) {
-        return abandon_conversion(&conversion, error);
-    }
-    host->packed.count = (size_t)conversion.converted;
-    return end_conversion(&conversion, conversion.user.packed, host->packed, position, call);
-}
+/* MPI declares the buffer that is read const. */
+#define PACKS _Generic(buffer, const void * : true, default : false)
+#define DESCRIBE describe(buffer, count, type, packed, size, NULL != position ? *position : -1)
 
-int smipc_handle_Unpack_external(__typeof__(PMPI_Unpack_external) *real, const char *format,
-                                 const void *packed, MPI_Aint size, MPI_Aint *position,
-                                 void *buffer, int count, MPI_Datatype type)
-{
-    static const char call[] = "MPI_Unpack_external";
-    struct conversion conversion = {
-        .user = describe(buffer, count, type, packed, size, position ? *position : -1)};
-    if (NULL == position || !has_device_buffer(conversion.user)) {
-        return real(format, packed, size, position, buffer, count, type);
+#define DEFINE_NATIVE(name, parameters, arguments)                                                 \
+    SMIPC_HANDLER(name, parameters)                                                                \
+    {                                                                                              \
+        struct packing packing = DESCRIBE;                                                         \
+        if (NULL == position || !is_native_copy(&packing, comm)) {                                 \
+            return real arguments;                                                                 \
+        }                                                                                          \
+        const int error = copy_native(packing, PACKS, comm);                                       \
+        if (MPI_SUCCESS == error) {                                                                \
+            *position += (__typeof__(size))packing.packed.count;                                   \
+        }                                                                                          \
+        return SMIPC_RAISE(comm, error, "MPI_" #name);                                             \
     }
-    const struct packing *host = &conversion.host;
-    int error = begin_conversion(&conversion, format, false);
-    error = MPI_SUCCESS != error ? smipc_raise_without_handle(error, call)
-                                 : real(format, host->packed.address, (MPI_Aint)host->packed.count,
-                                        &conversion.converted, host->typed.address, count, type);
-    if (MPI_SUCCESS != error) {
-        return abandon_conversion(&conversion, error);
+
+#define DEFINE_EXTERNAL(name, parameters, arguments)                                               \
+    SMIPC_HANDLER(name, parameters)                                                                \
+    {                                                                                              \
+        struct conversion conversion = {.user = DESCRIBE, .packs = PACKS};                         \
+        if (NULL == position || !has_device_buffer(conversion.user)) {                             \
+            return real arguments;                                                                 \
+        }                                                                                          \
+        __typeof__(size) *const user_position = position;                                          \
+        __typeof__(size) converted = 0;                                                            \
+        int error = begin_conversion(&conversion, format);                                         \
+        buffer = conversion.host.typed.address;                                                    \
+        packed = conversion.host.packed.address;                                                   \
+        size = (__typeof__(size))conversion.host.packed.count;                                     \
+        position = &converted;                                                                     \
+        error = MPI_SUCCESS == error ? real arguments                                              \
+                                     : smipc_raise_without_handle(error, "MPI_" #name);            \
+        if (MPI_SUCCESS != error) {                                                                \
+            return abandon_conversion(&conversion, error);                                         \
+        }                                                                                          \
+        error = end_conversion(&conversion, (size_t)converted, "MPI_" #name);                      \
+        *user_position += MPI_SUCCESS == error ? converted : 0;                                    \
+        return error;                                                                              \
     }
-    return end_conversion(&conversion, conversion.user.typed, host->typed, position, call);
-}
+
+SMIPC_IN_EACH_WIDTH(SMIPC_PACK_CALLS, DEFINE_NATIVE)
+SMIPC_IN_EACH_WIDTH(SMIPC_EXTERNAL_PACK_CALLS, DEFINE_EXTERNAL)

@@ -8,7 +8,7 @@ struct outgoing {
     struct smipc_mpi_buffer copy;
 };
 
-static bool needs_staging(const void *buffer, int count, MPI_Datatype type, MPI_Comm comm)
+static bool needs_staging(const void *buffer, MPI_Count count, MPI_Datatype type, MPI_Comm comm)
 {
     return !ompi_comm_invalid(comm) && smipc_user_data_is_on_device(buffer, count, type);
 }
@@ -28,35 +28,37 @@ static struct outgoing copy_outgoing(struct smipc_mpi_buffer data, MPI_Comm comm
     return out;
 }
 
-int smipc_handle_Sendrecv_replace(__typeof__(PMPI_Sendrecv_replace) *real, void *buffer, int count,
-                                  MPI_Datatype type, int destination, int send_tag, int source,
-                                  int receive_tag, MPI_Comm comm, MPI_Status *result)
-{
-    if (!needs_staging(buffer, count, type, comm)) {
-        return real(buffer, count, type, destination, send_tag, source, receive_tag, comm, result);
+#define DEFINE_HANDLER(name, parameters, arguments, exchange, conclusion)                          \
+    SMIPC_HANDLER(name, parameters)                                                                \
+    {                                                                                              \
+        if (!needs_staging(buffer, count, type, comm)) {                                           \
+            return real arguments;                                                                 \
+        }                                                                                          \
+        const struct outgoing out = copy_outgoing(smipc_user_buffer(buffer, count, type), comm);   \
+        const int error =                                                                          \
+            SMIPC_WIDEST(exchange)(out.copy.address, count, out.copy.type, destination, send_tag,  \
+                                   buffer, count, type, source, receive_tag, comm, result);        \
+        return conclusion;                                                                         \
     }
-    const struct outgoing out = copy_outgoing(smipc_user_buffer(buffer, count, type), comm);
-    return smipc_staging_conclude(
-        out.staging, PMPI_Sendrecv(out.copy.address, count, out.copy.type, destination, send_tag,
-                                   buffer, count, type, source, receive_tag, comm, result));
-}
 
-#if SMIPC_HAVE_ISENDRECV
-int smipc_handle_Isendrecv_replace(__typeof__(PMPI_Isendrecv_replace) *real, void *buffer,
-                                   int count, MPI_Datatype type, int destination, int send_tag,
-                                   int source, int receive_tag, MPI_Comm comm, MPI_Request *result)
+#define DEFINE_BLOCKING(name, parameters, arguments)                                               \
+    DEFINE_HANDLER(name, parameters, arguments, PMPI_Sendrecv,                                     \
+                   smipc_staging_conclude(out.staging, error))
+#define DEFINE_NONBLOCKING(name, parameters, arguments)                                            \
+    DEFINE_HANDLER(name, parameters, arguments, PMPI_Isendrecv,                                    \
+                   conclude_on_completion(out.staging, error, comm, result))
+
+/* Unused where Open MPI has no MPI_Isendrecv_replace. */
+__attribute__((unused)) static int conclude_on_completion(struct smipc_staging *staging, int error,
+                                                          MPI_Comm comm, MPI_Request *request)
 {
-    if (!needs_staging(buffer, count, type, comm)) {
-        return real(buffer, count, type, destination, send_tag, source, receive_tag, comm, result);
-    }
-    const struct outgoing out = copy_outgoing(smipc_user_buffer(buffer, count, type), comm);
-    const int error = PMPI_Isendrecv(out.copy.address, count, out.copy.type, destination, send_tag,
-                                     buffer, count, type, source, receive_tag, comm, result);
     if (MPI_SUCCESS != error) {
-        return smipc_staging_conclude(out.staging, error);
+        return smipc_staging_conclude(staging, error);
     }
-    *result = smipc_staging_to_request(out.staging, *result, OMPI_REQUEST_PML,
-                                       (ompi_mpi_object_t){.comm = comm});
+    *request = smipc_staging_to_request(staging, *request, OMPI_REQUEST_PML,
+                                        (ompi_mpi_object_t){.comm = comm});
     return MPI_SUCCESS;
 }
-#endif
+
+SMIPC_IN_EACH_WIDTH(SMIPC_BLOCKING_REPLACE_CALLS, DEFINE_BLOCKING)
+SMIPC_IN_EACH_WIDTH(SMIPC_NONBLOCKING_REPLACE_CALLS, DEFINE_NONBLOCKING)

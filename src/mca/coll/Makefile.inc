@@ -8,7 +8,7 @@ src_libstaging_la_SOURCES = \
     src/mca/coll/request.c \
     src/mca/coll/staging.c \
     src/mca/coll/staging.h \
-    src/mca/coll/version.h
+    src/mca/compat_mpi.h
 src_libstaging_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 src_libstaging_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 
