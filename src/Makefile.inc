@@ -185,7 +185,8 @@ src_smipc_ucx_la_LIBADD = $(UCX_LIBS)
 # Never unloaded, since datatypes that outlive MPI_Finalize point at its callbacks.
 component_LTLIBRARIES += src/mca_pml_smipc.la
 src_mca_pml_smipc_la_SOURCES = \
-    src/mca/compat.h src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
+    src/mca/compat.h src/mca/compat_osc.h \
+    src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
     src/mca/pml/abi.c src/mca/pml/abi.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h \

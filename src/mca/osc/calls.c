@@ -59,10 +59,11 @@ static SMIPC_ALWAYS_INLINE int perform(ompi_win_t *win, const call_t *call)
     }
 /* Its operand may be anything then, even a null datatype. */
 #define OPERAND(address, count, type) BUFFER(address, op == MPI_NO_OP ? 0 : (count), type)
-#define TARGET_PARAMETERS int target, ptrdiff_t displacement, int count, ompi_datatype_t *type
+#define TARGET_PARAMETERS                                                                          \
+    int target, ptrdiff_t displacement, smipc_osc_count_t count, ompi_datatype_t *type
 #define TARGET target, displacement, (size_t)count, type
 
-static int rput(const void *origin, int origin_count, ompi_datatype_t *origin_type,
+static int rput(const void *origin, smipc_osc_count_t origin_count, ompi_datatype_t *origin_type,
                 TARGET_PARAMETERS, ompi_win_t *win, ompi_request_t **request)
 {
     return perform(win, &(call_t){SMIPC_OSC_PUT,
@@ -71,14 +72,14 @@ static int rput(const void *origin, int origin_count, ompi_datatype_t *origin_ty
                                   .request = request});
 }
 
-static int put(const void *origin, int origin_count, ompi_datatype_t *origin_type,
+static int put(const void *origin, smipc_osc_count_t origin_count, ompi_datatype_t *origin_type,
                TARGET_PARAMETERS, ompi_win_t *win)
 {
     return rput(origin, origin_count, origin_type, target, displacement, count, type, win, NULL);
 }
 
-static int rget(void *origin, int origin_count, ompi_datatype_t *origin_type, TARGET_PARAMETERS,
-                ompi_win_t *win, ompi_request_t **request)
+static int rget(void *origin, smipc_osc_count_t origin_count, ompi_datatype_t *origin_type,
+                TARGET_PARAMETERS, ompi_win_t *win, ompi_request_t **request)
 {
     return perform(win, &(call_t){SMIPC_OSC_GET,
                                   {[SMIPC_RMA_RESULT] = BUFFER(origin, origin_count, origin_type)},
@@ -86,14 +87,15 @@ static int rget(void *origin, int origin_count, ompi_datatype_t *origin_type, TA
                                   .request = request});
 }
 
-static int get(void *origin, int origin_count, ompi_datatype_t *origin_type, TARGET_PARAMETERS,
-               ompi_win_t *win)
+static int get(void *origin, smipc_osc_count_t origin_count, ompi_datatype_t *origin_type,
+               TARGET_PARAMETERS, ompi_win_t *win)
 {
     return rget(origin, origin_count, origin_type, target, displacement, count, type, win, NULL);
 }
 
-static int raccumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                       TARGET_PARAMETERS, ompi_op_t *op, ompi_win_t *win, ompi_request_t **request)
+static int raccumulate(const void *origin, smipc_osc_count_t origin_count,
+                       ompi_datatype_t *origin_type, TARGET_PARAMETERS, ompi_op_t *op,
+                       ompi_win_t *win, ompi_request_t **request)
 {
     return perform(win,
                    &(call_t){SMIPC_OSC_ACCUMULATE,
@@ -103,15 +105,17 @@ static int raccumulate(const void *origin, int origin_count, ompi_datatype_t *or
                              request});
 }
 
-static int accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                      TARGET_PARAMETERS, ompi_op_t *op, ompi_win_t *win)
+static int accumulate(const void *origin, smipc_osc_count_t origin_count,
+                      ompi_datatype_t *origin_type, TARGET_PARAMETERS, ompi_op_t *op,
+                      ompi_win_t *win)
 {
     return raccumulate(origin, origin_count, origin_type, target, displacement, count, type, op,
                        win, NULL);
 }
 
-static int rget_accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                           void *result, int result_count, ompi_datatype_t *result_type,
+static int rget_accumulate(const void *origin, smipc_osc_count_t origin_count,
+                           ompi_datatype_t *origin_type, void *result,
+                           smipc_osc_count_t result_count, ompi_datatype_t *result_type,
                            TARGET_PARAMETERS, ompi_op_t *op, ompi_win_t *win,
                            ompi_request_t **request)
 {
@@ -123,8 +127,9 @@ static int rget_accumulate(const void *origin, int origin_count, ompi_datatype_t
                                   request});
 }
 
-static int get_accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
-                          void *result, int result_count, ompi_datatype_t *result_type,
+static int get_accumulate(const void *origin, smipc_osc_count_t origin_count,
+                          ompi_datatype_t *origin_type, void *result,
+                          smipc_osc_count_t result_count, ompi_datatype_t *result_type,
                           TARGET_PARAMETERS, ompi_op_t *op, ompi_win_t *win)
 {
     return rget_accumulate(origin, origin_count, origin_type, result, result_count, result_type,

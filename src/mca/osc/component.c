@@ -24,7 +24,7 @@ typedef struct arguments {
     ompi_win_t *win;
     void **base;
     size_t size;
-    int unit;
+    smipc_osc_unit_t unit;
     ompi_communicator_t *comm;
     opal_info_t *info;
     int flavor;
@@ -93,7 +93,7 @@ static int agree(smipc_osc_window_t *window, const arguments_t *given,
     const bool needs_room = beneath != NULL && is_named(beneath, "sm");
     const smipc_osc_offer_t own = {given->size,
                                    needs_room ? smipc_osc_shared_room() : SMIPC_OSC_ANY_ROOM,
-                                   (uint32_t)given->unit, *flags};
+                                   (uint64_t)given->unit, *flags};
 
     window->offers = smipc_allocate((size_t)ompi_comm_size(comm) * sizeof(own));
 
@@ -102,7 +102,7 @@ static int agree(smipc_osc_window_t *window, const arguments_t *given,
                                      MPI_BYTE, comm, comm->c_coll->coll_allgather_module);
 
     for (int rank = 0; rank < ompi_comm_size(comm) && error == MPI_SUCCESS; rank++) {
-        *flags |= window->offers[rank].flags;
+        *flags |= (uint32_t)window->offers[rank].flags;
         if ((window->offers[rank].flags & HAS_BAD_MEMORY) != 0) {
             if (ompi_comm_rank(comm) == 0) {
                 smipc_warn("window-failed", rank, "passed memory that cannot be used");
@@ -178,7 +178,7 @@ static int use_beneath(smipc_osc_window_t *window, const arguments_t *given,
     return error;
 }
 
-static int select_for_window(ompi_win_t *win, void **base, size_t size, int unit,
+static int select_for_window(ompi_win_t *win, void **base, size_t size, smipc_osc_unit_t unit,
                              ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
     const arguments_t given = {win, base, size, unit, comm, info, flavor};
@@ -210,8 +210,8 @@ static int select_for_window(ompi_win_t *win, void **base, size_t size, int unit
     return error;
 }
 
-static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
-                 opal_info_t *info, int flavor)
+static int query(ompi_win_t *win, void **base, size_t size, smipc_osc_unit_t unit,
+                 ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     (void)win;
     (void)base;
@@ -238,7 +238,7 @@ static int finalize(void)
 static int register_parameters(void);
 
 OMPI_DECLSPEC const ompi_osc_base_component_t mca_osc_smipc_component = {
-    .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, .mca_component_name = "smipc",
+    .osc_version = {SMIPC_OSC_BASE_VERSION, .mca_component_name = "smipc",
                     MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                           OMPI_RELEASE_VERSION),
                     .mca_register_component_params = register_parameters},

@@ -68,7 +68,8 @@ static int describe_target(const smipc_osc_call_t *call, smipc_rma_access_t *acc
     }
     action->origin = action->lowest = (uint64_t)lowest;
     action->highest = (uint64_t)highest;
-    if (!opal_datatype_is_contiguous_memory_layout(type, (int32_t)call->count)) {
+    /* It takes an int32_t, and asks only whether that is 1. */
+    if (!opal_datatype_is_contiguous_memory_layout(type, (int32_t)smipc_min(call->count, 2))) {
         access->layout = smipc_services.layout_of(call->type);
         action->shape = smipc_layout_repeat(access->layout, call->count);
         action->origin = (uint64_t)access->layout->origin;

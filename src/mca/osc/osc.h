@@ -7,6 +7,7 @@
 
 #include "engine/epochs.h"
 #include "engine/windows.h"
+#include "mca/compat_osc.h"
 #include "mca/services.h"
 
 #include "ompi/win/win.h"
@@ -19,8 +20,8 @@
 typedef struct smipc_osc_offer {
     uint64_t size;
     uint64_t room; /* for the window's backing file, or SMIPC_OSC_ANY_ROOM */
-    uint32_t unit;
-    uint32_t flags; /* component.c's */
+    uint64_t unit;
+    uint64_t flags; /* component.c's */
 } smipc_osc_offer_t;
 
 typedef struct smipc_osc_window {
@@ -117,7 +118,7 @@ static inline smipc_osc_window_t *smipc_osc_window_of(const ompi_win_t *win)
 smipc_osc_window_t *smipc_osc_window_create(ompi_win_t *win);
 /* Collective. `memory` is NULL for a dynamic window. Fails on every rank or on none. */
 int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t *comm,
-                                const smipc_buffer_t *memory, int unit);
+                                const smipc_buffer_t *memory, smipc_osc_unit_t unit);
 /* Collective if it has the engine. */
 int smipc_osc_window_destroy(smipc_osc_window_t *window);
 /* The first keeps a type until the second finds the engine's operations to have ended. */

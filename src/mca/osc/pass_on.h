@@ -5,10 +5,11 @@
 #include "mca/osc/osc.h"
 
 #define BUFFER(role)                                                                               \
-    call->buffers[role].address, (int)call->buffers[role].count, call->buffers[role].type
+    call->buffers[role].address, (smipc_osc_count_t)call->buffers[role].count,                     \
+        call->buffers[role].type
 #define OPERAND BUFFER(SMIPC_RMA_OPERAND)
 #define RESULT BUFFER(SMIPC_RMA_RESULT)
-#define TARGET call->target, call->displacement, (int)call->count, call->type
+#define TARGET call->target, call->displacement, (smipc_osc_count_t)call->count, call->type
 #define WITH_OR_WITHOUT_REQUEST(name, ...)                                                         \
     (call->request != NULL ? beneath->osc_r##name(__VA_ARGS__, window->win, call->request)         \
                            : beneath->osc_##name(__VA_ARGS__, window->win))

@@ -52,7 +52,7 @@ static void forget(const smipc_osc_window_t *window)
 }
 
 int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t *comm,
-                                const smipc_buffer_t *memory, int unit)
+                                const smipc_buffer_t *memory, smipc_osc_unit_t unit)
 {
     smipc_rma_member_info_t own = {.unit = (uint64_t)unit};
     int error = ompi_comm_dup(comm, &window->comm);
