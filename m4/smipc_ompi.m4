@@ -5,7 +5,7 @@
 AC_DEFUN([SMIPC_CHECK_OMPI], [
 AC_ARG_WITH([ompi],
     [AS_HELP_STRING([--with-ompi=DIR],
-        [prefix of Open MPI 4.1 or 5.0 @<:@default: that of mpicc in PATH@:>@])])
+        [prefix of Open MPI 4.1, 5.0 or 6.0 @<:@default: that of mpicc in PATH@:>@])])
 AC_ARG_WITH([ompi-source],
     [AS_HELP_STRING([--with-ompi-source=DIR],
         [the configured tree that Open MPI was built in, for an installation that has no
@@ -32,9 +32,9 @@ smipc_ompi_version=`"$MPICC" --showme:version 2>&1 | sed -n 's/.*Open MPI \([[^ 
 AC_MSG_RESULT([${smipc_ompi_version:-unknown}])
 AS_CASE([$smipc_ompi_version],
     [4.1.*], [AGENT_VARIABLE=OMPI_MCA_orte_fork_agent],
-    [5.0.*], [AGENT_VARIABLE=PRTE_MCA_odls_base_exec_agent],
+    [5.0.*|6.0.*], [AGENT_VARIABLE=PRTE_MCA_odls_base_exec_agent],
     [""], [AC_MSG_ERROR([$MPICC --showme:version failed. Install the package libopenmpi-dev.])],
-    [AC_MSG_ERROR([smipc needs Open MPI 4.1 or 5.0, and $MPICC belongs to $smipc_ompi_version.
+    [AC_MSG_ERROR([smipc needs Open MPI 4.1, 5.0 or 6.0, and $MPICC belongs to $smipc_ompi_version.
 Choose another with --with-ompi=DIR.])])
 
 smipc_ompi_incdirs=`"$MPICC" --showme:incdirs`

@@ -1,4 +1,5 @@
-/* The differences between Open MPI 4.1 and 5.0 that pml/smipc meets, and the code it shares. */
+/* The differences between Open MPI 4.1, 5.0 and 6.0. This file has those that pml/smipc meets, and
+ * compat_coll.h, compat_osc.h and compat_mpi.h the rest. No other file tests the version. */
 #ifndef SMIPC_MCA_COMPAT_H
 #define SMIPC_MCA_COMPAT_H
 
@@ -12,6 +13,7 @@
 #include "ompi/attribute/attribute.h"
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "ompi/mca/bml/bml.h"
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/runtime/params.h"
@@ -126,7 +128,7 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
     return result;
 }
 
-#elif OMPI_MAJOR_VERSION == 5
+#elif OMPI_MAJOR_VERSION == 5 || OMPI_MAJOR_VERSION == 6
 
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
@@ -221,10 +223,37 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 }
 
 #else
-#error "smipc supports Open MPI 4.1 and 5.0"
+#error "smipc supports Open MPI 4.1, 5.0 and 6.0"
 #endif
 
-#if OMPI_MAJOR_VERSION == 5 && OPAL_ENABLE_FT_MPI
+#if OMPI_MAJOR_VERSION >= 6
+
+/* The library for programs that were built against MPI 5's standard ABI. */
+#define SMIPC_STANDARD_ABI_LIBRARY "libmpi_abi.so.1"
+
+#define smipc_bsend_allocate mca_pml_base_bsend_request_alloc_buf
+#define smipc_bsend_free mca_pml_base_bsend_request_free
+
+#else
+
+#define SMIPC_STANDARD_ABI_LIBRARY NULL
+
+/* The process has one attached buffer, which all communicators use. */
+static inline void *smipc_bsend_allocate(const ompi_communicator_t *comm, size_t size)
+{
+    (void)comm;
+    return mca_pml_base_bsend_request_alloc_buf(size);
+}
+
+static inline int smipc_bsend_free(const ompi_communicator_t *comm, void *address)
+{
+    (void)comm;
+    return mca_pml_base_bsend_request_free(address);
+}
+
+#endif
+
+#if OMPI_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
 #pragma weak ompi_ftmpi_enabled
 #pragma weak ompi_ftmpi_output_handle
 #define SMIPC_ULFM_IS_ON ompi_ftmpi_enabled

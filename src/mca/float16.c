@@ -9,13 +9,15 @@
 
 #include "mca/float16.h"
 
+#include "mca/compat_osc.h"
+
 #include "ompi/datatype/ompi_datatype_internal.h"
 #include "ompi/op/op.h"
 
 #include <mpi-ext.h>
 #include <stdio.h>
 
-/* Open MPI does not promise to export it. In 4.1, a window's target finds types in it by id. */
+/* Open MPI does not promise to export it. */
 #pragma weak ompi_datatype_basicDatatypes
 
 enum {
@@ -70,7 +72,7 @@ static ompi_datatype_t *create(int id, const char *name)
                          OMPI_DATATYPE_FLAG_DATA_FLOAT | OMPI_DATATYPE_FLAG_ANALYZED |
                          OMPI_DATATYPE_FLAG_MONOTONIC;
     type->id = id;
-    snprintf(type->name, sizeof(type->name), "%s", name);
+    snprintf(type->name, MPI_MAX_OBJECT_NAME, "%s", name);
     return type;
 }
 
@@ -80,7 +82,7 @@ static ompi_datatype_t *enter(ompi_datatype_t **type, int id, const char *name)
 {
     const ompi_datatype_t **by_id = ompi_datatype_basicDatatypes;
 
-    if (by_id == NULL && OMPI_MAJOR_VERSION == 4) {
+    if (by_id == NULL && SMIPC_OSC_FINDS_TYPES_BY_ID) {
         return NULL;
     }
     if (*type == NULL) {

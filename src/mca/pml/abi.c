@@ -79,7 +79,20 @@ static bool sizes_match(void)
     return true;
 }
 
+/* The preloaded calls and the public header's would take that ABI's handles for pointers. */
+static bool handles_match(void)
+{
+    const char *name = SMIPC_STANDARD_ABI_LIBRARY;
+    void *library = name != NULL ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+
+    if (library != NULL) {
+        dlclose(library);
+        smipc_warn("standard-abi", name);
+    }
+    return library == NULL;
+}
+
 bool mca_pml_smipc_abi_matches(void)
 {
-    return version_matches() && sizes_match();
+    return version_matches() && sizes_match() && handles_match();
 }

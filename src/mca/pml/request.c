@@ -6,7 +6,6 @@
 #include "device/device.h"
 
 #include "ompi/errhandler/errcode.h"
-#include "ompi/mca/pml/base/pml_base_bsend.h"
 
 #include <stdio.h>
 
@@ -171,7 +170,8 @@ void mca_pml_smipc_complete(smipc_request_t *core)
         status->_cancelled = core->is_cancelled;
     }
     if (request->buffered != NULL) {
-        mca_pml_base_bsend_request_free(request->buffered);
+        smipc_require(smipc_bsend_free(request->call.comm, request->buffered) == OMPI_SUCCESS,
+                      "mca_pml_base_bsend_request_free");
     }
     finish(request,
            core->status == SMIPC_OK ? MPI_SUCCESS : mca_pml_smipc_error_code(core->status));
@@ -222,7 +222,7 @@ ompi_request_t *mca_pml_smipc_post_receive(const mca_pml_smipc_call_t *call,
 static int send_buffered(const mca_pml_smipc_call_t *call, const smipc_destination_t *destination,
                          smipc_buffer_t *buffer)
 {
-    void *copy = mca_pml_base_bsend_request_alloc_buf(smipc_max(buffer->length, 1));
+    void *copy = smipc_bsend_allocate(call->comm, smipc_max(buffer->length, 1));
 
     if (copy == NULL) {
         return MPI_ERR_BUFFER;
