@@ -7,7 +7,8 @@ test_coll_libcoll_la_SOURCES = \
     test/coll/elements.c test/coll/elements.h \
     test/coll/image.c test/coll/image.h \
     test/coll/model.c test/coll/model.h \
-    test/coll/trial.c test/coll/trial.h
+    test/coll/trial.c test/coll/trial.h \
+    test/coll/widths.h
 
 check_PROGRAMS += test/coll/collectives
 test_coll_collectives_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -50,6 +51,10 @@ test_coll_context_twice_LDADD = $(TEST_LDADD)
 check_PROGRAMS += test/coll/buffer_calls
 test_coll_buffer_calls_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_buffer_calls_LDADD = $(test_coll_collectives_LDADD)
+
+check_PROGRAMS += test/coll/large_counts
+test_coll_large_counts_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_large_counts_LDADD = $(TEST_LDADD)
 
 check_PROGRAMS += test/coll/file_calls
 test_coll_file_calls_CPPFLAGS = $(TEST_CPPFLAGS)

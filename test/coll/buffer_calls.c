@@ -3,6 +3,7 @@
 
 #include "coll/elements.h"
 #include "coll/image.h"
+#include "coll/widths.h"
 
 #include <mpi-ext.h>
 #include <stdio.h>
@@ -23,12 +24,12 @@ static void replace(void *data, int count, MPI_Datatype type, int to, int from, 
                     bool blocking)
 {
     if (blocking) {
-        MPI_Sendrecv_replace(data, count, type, to, 7, from, 7, MPI_COMM_WORLD, status);
+        IN_WIDTH(MPI_Sendrecv_replace, data, count, type, to, 7, from, 7, MPI_COMM_WORLD, status);
         return;
     }
 #if OMPI_MAJOR_VERSION >= 5
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Isendrecv_replace(data, count, type, to, 7, from, 7, MPI_COMM_WORLD, &request);
+    IN_WIDTH(MPI_Isendrecv_replace, data, count, type, to, 7, from, 7, MPI_COMM_WORLD, &request);
     MPI_Wait(&request, status);
 #endif
 }
@@ -68,6 +69,16 @@ static void test_sendrecv_replace(void)
 static int pack(bool external, const void *data, int count, MPI_Datatype type, void *packed,
                 int size, int *position)
 {
+#if HAS_LARGE_COUNTS
+    if (uses_large_counts()) {
+        MPI_Count large = *position;
+        const int error =
+            external ? MPI_Pack_external_c("external32", data, count, type, packed, size, &large)
+                     : MPI_Pack_c(data, count, type, packed, size, &large, MPI_COMM_WORLD);
+        *position = (int)large;
+        return error;
+    }
+#endif
     if (!external) {
         return MPI_Pack(data, count, type, packed, size, position, MPI_COMM_WORLD);
     }
@@ -80,6 +91,16 @@ static int pack(bool external, const void *data, int count, MPI_Datatype type, v
 static int unpack(bool external, void *data, int count, MPI_Datatype type, const void *packed,
                   int size, int *position)
 {
+#if HAS_LARGE_COUNTS
+    if (uses_large_counts()) {
+        MPI_Count large = *position;
+        const int error =
+            external ? MPI_Unpack_external_c("external32", packed, size, &large, data, count, type)
+                     : MPI_Unpack_c(packed, size, &large, data, count, type, MPI_COMM_WORLD);
+        *position = (int)large;
+        return error;
+    }
+#endif
     if (!external) {
         return MPI_Unpack(packed, size, position, data, count, type, MPI_COMM_WORLD);
     }
@@ -212,6 +233,75 @@ static void test_attached_buffer(void)
     test_buffer_free(&attached);
 }
 
+#if OMPI_MAJOR_VERSION >= 6
+/* The buffers of the process, a session and a communicator are attached at once. Each is detached
+ * in the other width. */
+static void test_owned_buffers(void)
+{
+    enum {
+        PROCESS,
+        SESSION,
+        COMM,
+        OWNERS,
+        SIZE = 100000,
+        ROOM = SIZE + MPI_BSEND_OVERHEAD
+    };
+    test_buffer_t data = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+    test_buffer_t attached[OWNERS];
+    void *detached[OWNERS] = {NULL};
+    MPI_Comm comms[OWNERS] = {MPI_COMM_SELF, MPI_COMM_NULL, MPI_COMM_NULL};
+    MPI_Session session = MPI_SESSION_NULL;
+    MPI_Group self = MPI_GROUP_NULL;
+
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+    MPI_Comm_create_from_group(self, "owned", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comms[SESSION]);
+    MPI_Comm_dup(MPI_COMM_SELF, &comms[COMM]);
+    for (int i = 0; i < OWNERS; i++) {
+        attached[i] = test_buffer_alloc(TEST_DEVICE, ROOM, 0);
+    }
+    CHECK_MPI(IN_WIDTH(MPI_Buffer_attach, attached[PROCESS].data, ROOM));
+    CHECK_MPI(IN_WIDTH(MPI_Session_attach_buffer, session, attached[SESSION].data, ROOM));
+    CHECK_MPI(IN_WIDTH(MPI_Comm_attach_buffer, comms[COMM], attached[COMM].data, ROOM));
+    for (int i = 0; i < OWNERS; i++) {
+        test_buffer_fill(&data, (uint64_t)i, SIZE);
+        MPI_Bsend(data.data, SIZE, MPI_BYTE, 0, 0, comms[i]);
+    }
+    for (int i = 0; i < OWNERS; i++) {
+        test_buffer_clear(&data);
+        MPI_Recv(data.data, SIZE, MPI_BYTE, 0, 0, comms[i], MPI_STATUS_IGNORE);
+        test_buffer_expect(&data, (uint64_t)i, SIZE);
+    }
+
+    int sizes[OWNERS] = {0};
+    MPI_Count large_sizes[OWNERS] = {0};
+    if (uses_large_counts()) {
+        CHECK_MPI(MPI_Buffer_detach(&detached[PROCESS], &sizes[PROCESS]));
+        CHECK_MPI(MPI_Session_detach_buffer(session, &detached[SESSION], &sizes[SESSION]));
+        CHECK_MPI(MPI_Comm_detach_buffer(comms[COMM], &detached[COMM], &sizes[COMM]));
+    } else {
+        CHECK_MPI(MPI_Buffer_detach_c(&detached[PROCESS], &large_sizes[PROCESS]));
+        CHECK_MPI(MPI_Session_detach_buffer_c(session, &detached[SESSION], &large_sizes[SESSION]));
+        CHECK_MPI(MPI_Comm_detach_buffer_c(comms[COMM], &detached[COMM], &large_sizes[COMM]));
+    }
+    for (int i = 0; i < OWNERS; i++) {
+        CHECK(detached[i] == attached[i].data);
+        CHECK_EQ(sizes[i] + large_sizes[i], ROOM);
+        test_buffer_free(&attached[i]);
+    }
+    MPI_Comm_free(&comms[COMM]);
+    MPI_Comm_free(&comms[SESSION]);
+    MPI_Group_free(&self);
+    MPI_Session_finalize(&session);
+    test_buffer_free(&data);
+}
+#else
+static void test_owned_buffers(void)
+{
+    test_skip("buffers of sessions and communicators need Open MPI 6");
+}
+#endif
+
 static int support_before_init;
 
 static void test_query(void)
@@ -223,9 +313,13 @@ static void test_query(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        {"sendrecv_replace", test_sendrecv_replace}, {"pack", test_pack},
-        {"bad_arguments", test_bad_arguments},       {"managed_window", test_managed_window},
-        {"attached_buffer", test_attached_buffer},   {"query", test_query},
+        {"sendrecv_replace", test_sendrecv_replace},
+        {"pack", test_pack},
+        {"bad_arguments", test_bad_arguments},
+        {"managed_window", test_managed_window},
+        {"attached_buffer", test_attached_buffer},
+        {"owned_buffers", test_owned_buffers},
+        {"query", test_query},
     };
     support_before_init = MPIX_Query_cuda_support();
     return elements_main(argc, argv, tests, TEST_COUNT(tests));

@@ -3,6 +3,8 @@
 
 #include "coll/trial.h"
 
+#include "coll/widths.h"
+
 #define CALL(Name, name, ...)                                                                      \
     return CALL_IN_FORM(call->form, Name, name, request, __VA_ARGS__, call->comm)
 
@@ -11,11 +13,73 @@
 #define TYPED(side) (side)->address, (side)->counts, (side)->displacements, (side)->types
 #define OPERANDS(count) send->address, receive->address, count, receive->types[0], call->op
 
+#if HAS_LARGE_COUNTS
+typedef struct {
+    void *address;
+    MPI_Count counts[MAX_PEERS];
+    MPI_Aint displacements[MAX_PEERS];
+    const MPI_Datatype *types;
+} large_side_t;
+
+static const large_side_t *widen(const side_t *side, large_side_t *large)
+{
+    *large = (large_side_t){.address = side->address, .types = side->types};
+    for (int i = 0; i < MAX_PEERS; i++) {
+        large->counts[i] = side->counts[i];
+        large->displacements[i] = side->displacements[i];
+    }
+    return large;
+}
+
+#define CALL_LARGE(Name, name, ...)                                                                \
+    (BLOCKING == call->form ? MPI_##Name##_c(__VA_ARGS__, call->comm)                              \
+     : NONBLOCKING == call->form                                                                   \
+         ? MPI_I##name##_c(__VA_ARGS__, call->comm, request)                                       \
+         : MPI_##Name##_init_c(__VA_ARGS__, call->comm, MPI_INFO_NULL, request))
+
+/* False for a call without arrays, which reaches smipc alike in both widths. The arrays outlast the
+ * call, so only one may be under way. */
+static bool try_large(const call_t *call, MPI_Request *request, int *error)
+{
+    static large_side_t sides[2];
+    const large_side_t *send = widen(&call->send, &sides[0]);
+    const large_side_t *receive = widen(&call->receive, &sides[1]);
+    switch (call->collective) {
+    case GATHERV:
+        *error = CALL_LARGE(Gatherv, gatherv, PLAIN(send), VECTOR(receive), call->root);
+        return true;
+    case SCATTERV:
+        *error = CALL_LARGE(Scatterv, scatterv, VECTOR(send), PLAIN(receive), call->root);
+        return true;
+    case ALLGATHERV:
+        *error = CALL_LARGE(Allgatherv, allgatherv, PLAIN(send), VECTOR(receive));
+        return true;
+    case ALLTOALLV:
+        *error = CALL_LARGE(Alltoallv, alltoallv, VECTOR(send), VECTOR(receive));
+        return true;
+    case ALLTOALLW:
+        *error = CALL_LARGE(Alltoallw, alltoallw, TYPED(send), TYPED(receive));
+        return true;
+    case REDUCE_SCATTER:
+        *error = CALL_LARGE(Reduce_scatter, reduce_scatter, OPERANDS(receive->counts));
+        return true;
+    default:
+        return false;
+    }
+}
+#endif
+
 int call_try(const call_t *call, MPI_Request *request)
 {
     const side_t *send = &call->send;
     const side_t *receive = &call->receive;
     *request = MPI_REQUEST_NULL;
+#if HAS_LARGE_COUNTS
+    int error = MPI_SUCCESS;
+    if (uses_large_counts() && try_large(call, request, &error)) {
+        return error;
+    }
+#endif
     switch (call->collective) {
     case BCAST:
         CALL(Bcast, bcast, PLAIN(receive), call->root);

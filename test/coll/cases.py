@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from runner import NONZERO, Case, Context, Skip, check
+from transfer.cases import require_huge_memory
 from transfer.lanes import across_hosts
 
 from . import paths, selection
@@ -133,6 +134,7 @@ def preload_cases() -> Iterator[Case]:
     romio = file_calls("every_call", "short_read", "romio=1")
     yield Case("preload/files-romio", romio, 2, mca={"io": "^ompio"}, needs=[*GPU, "ompi4"])
     yield Case("preload/attached-buffer", buffer_calls("attached_buffer"), 1, needs=GPU)
+    yield Case("preload/owned-buffers", buffer_calls("owned_buffers"), 1, needs=[*GPU, "ompi6"])
     yield Case("preload/managed-window", buffer_calls("managed_window"), 2, needs=GPU)
     query = Case("preload/query", buffer_calls("query"), 1)
     yield replace(query, needs=GPU, expect=["CUDA support: 1 before MPI_Init, 1 after"])
@@ -146,6 +148,34 @@ def preload_cases() -> Iterator[Case]:
     yield Case("preload/query-other-pml", function=query_under_other_pml)
 
 
+def above_int_max(test: str, context: Context) -> None:
+    require_huge_memory()
+    context.run(["test/coll/large_counts", test], 2)
+
+
+def large_count_cases() -> Iterator[Case]:
+    def case(name: str, command: list[str], ranks: int) -> Case:
+        return Case(f"large-counts/{name}", command, ranks, needs=[*GPU, "ompi6"])
+
+    arrays = case("collectives", collectives("derived_types", "mixed_memory", "large=1"), 3)
+    yield arrays
+    yield replace(arrays, name="large-counts/never-staged", mca={"coll_smipc_large_size": 0})
+    yield case("buffers", buffer_calls("sendrecv_replace", "pack", "large=1"), 2)
+    yield case("owned-buffers", buffer_calls("owned_buffers", "large=1"), 1)
+    yield case("files", file_calls("every_call", "large=1"), 2)
+    yield case("out-of-range", ["test/coll/large_counts", "out_of_range"], 2)
+    for test in ("sendrecv_replace", "bcast", "reductions", "gatherv", "pack", "put"):
+        yield Case(
+            f"large-counts/huge/{test}",
+            function=partial(above_int_max, test),
+            mca={"coll_smipc_large_size": 1 << 40},  # staged blocks get new displacements
+            needs=[*GPU, "ompi6"],
+            timeout=600,
+            lock="memory",
+            full=True,
+        )
+
+
 def query_under_other_pml(context: Context) -> None:
     ob1 = ["--mca", "pml", "ob1"]
     unloaded = ["env", "-u", "LD_PRELOAD", *context.words(buffer_calls("query"))]
@@ -154,4 +184,11 @@ def query_under_other_pml(context: Context) -> None:
     context.run(buffer_calls("query"), 1, mpirun_args=ob1, expect=[own[0] if own else ""])
 
 
-CASES = [*collective_cases(), *paths.cases(), *selection.cases(), *profiler_cases(), *preload_cases()]
+CASES = [
+    *collective_cases(),
+    *paths.cases(),
+    *selection.cases(),
+    *profiler_cases(),
+    *preload_cases(),
+    *large_count_cases(),
+]

@@ -4,6 +4,9 @@
  */
 #include "config.h"
 
+/* Open MPI 6 deprecates MPI_Info_get for a call that 4.1 lacks. */
+#define OMPI_WANT_MPI_INTERFACE_WARNING 0
+
 #include "coll/draw.h"
 #include "coll/image.h"
 

@@ -6,6 +6,7 @@
 
 #include "coll/elements.h"
 #include "coll/image.h"
+#include "coll/widths.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,33 +56,35 @@ typedef struct {
     {                                                                                              \
         switch (method) {                                                                          \
         case PLAIN:                                                                                \
-            return MPI_File_##verb(HERE, &access->status);                                         \
+            return IN_WIDTH(MPI_File_##verb, HERE, &access->status);                               \
         case ALL:                                                                                  \
-            return MPI_File_##verb##_all(HERE, &access->status);                                   \
+            return IN_WIDTH(MPI_File_##verb##_all, HERE, &access->status);                         \
         case SHARED:                                                                               \
-            return MPI_File_##verb##_shared(HERE, &access->status);                                \
+            return IN_WIDTH(MPI_File_##verb##_shared, HERE, &access->status);                      \
         case ORDERED:                                                                              \
-            return MPI_File_##verb##_ordered(HERE, &access->status);                               \
+            return IN_WIDTH(MPI_File_##verb##_ordered, HERE, &access->status);                     \
         case AT:                                                                                   \
-            return MPI_File_##verb##_at(AT_OFFSET, &access->status);                               \
+            return IN_WIDTH(MPI_File_##verb##_at, AT_OFFSET, &access->status);                     \
         case AT_ALL:                                                                               \
-            return MPI_File_##verb##_at_all(AT_OFFSET, &access->status);                           \
+            return IN_WIDTH(MPI_File_##verb##_at_all, AT_OFFSET, &access->status);                 \
         case I_PLAIN:                                                                              \
-            return MPI_File_i##verb(HERE, &access->request);                                       \
+            return IN_WIDTH(MPI_File_i##verb, HERE, &access->request);                             \
         case I_ALL:                                                                                \
-            return MPI_File_i##verb##_all(HERE, &access->request);                                 \
+            return IN_WIDTH(MPI_File_i##verb##_all, HERE, &access->request);                       \
         case I_SHARED:                                                                             \
-            return MPI_File_i##verb##_shared(HERE, &access->request);                              \
+            return IN_WIDTH(MPI_File_i##verb##_shared, HERE, &access->request);                    \
         case I_AT:                                                                                 \
-            return MPI_File_i##verb##_at(AT_OFFSET, &access->request);                             \
+            return IN_WIDTH(MPI_File_i##verb##_at, AT_OFFSET, &access->request);                   \
         case I_AT_ALL:                                                                             \
-            return MPI_File_i##verb##_at_all(AT_OFFSET, &access->request);                         \
+            return IN_WIDTH(MPI_File_i##verb##_at_all, AT_OFFSET, &access->request);               \
         case SPLIT_ALL:                                                                            \
-            return MPI_File_##verb##_all_begin(HERE) || MPI_File_##verb##_all_end(END);            \
+            return IN_WIDTH(MPI_File_##verb##_all_begin, HERE) || MPI_File_##verb##_all_end(END);  \
         case SPLIT_ORDERED:                                                                        \
-            return MPI_File_##verb##_ordered_begin(HERE) || MPI_File_##verb##_ordered_end(END);    \
+            return IN_WIDTH(MPI_File_##verb##_ordered_begin, HERE) ||                              \
+                   MPI_File_##verb##_ordered_end(END);                                             \
         default:                                                                                   \
-            return MPI_File_##verb##_at_all_begin(AT_OFFSET) || MPI_File_##verb##_at_all_end(END); \
+            return IN_WIDTH(MPI_File_##verb##_at_all_begin, AT_OFFSET) ||                          \
+                   MPI_File_##verb##_at_all_end(END);                                              \
         }                                                                                          \
     }
 

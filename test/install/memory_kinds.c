@@ -1,4 +1,8 @@
 /* Prints the info key mpi_memory_alloc_kinds of communicators made in several ways. */
+
+/* Open MPI 6 deprecates MPI_Info_get for a call that 4.1 lacks. */
+#define OMPI_WANT_MPI_INTERFACE_WARNING 0
+
 #include <mpi.h>
 
 #include <stdio.h>

@@ -85,6 +85,7 @@ class Setup:
             "real": (self.gpu == "real", "a real GPU"),
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
+            "ompi6": (self.open_mpi >= 6, "Open MPI 6"),
             "pytorch": (
                 all(map(importlib.util.find_spec, ("torch", "mpi4py"))),
                 "PyTorch and mpi4py",

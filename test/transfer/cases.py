@@ -91,11 +91,15 @@ def eager_limit_case(limit: int) -> Case:
     return Case(f"eager-limit/{limit}", function=run, mca=mca, full=limit > 131072)
 
 
+def require_huge_memory() -> None:
+    free = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+    if free is None or int(free[1]) < HUGE_NEEDS_KIB:
+        raise Skip("needs 10 GiB of free memory")
+
+
 def huge_case(name: str, test: str, memory: str = "host:host", lanes: str | None = None) -> Case:
     def run(context: Context) -> None:
-        free = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
-        if free is None or int(free[1]) < HUGE_NEEDS_KIB:
-            raise Skip("needs 10 GiB of free memory")
+        require_huge_memory()
         context.run(program("huge", test, f"memory={memory}"), 2)
 
     needs = [] if memory == "host:host" else ["gpu"]

@@ -1,6 +1,9 @@
 /* Messages of 4 GiB + 1 MiB between two ranks. */
 #include "config.h"
 
+/* Open MPI 6 deprecates MPI_Get_elements_x for a call that the earlier series lack. */
+#define OMPI_WANT_MPI_INTERFACE_WARNING 0
+
 #include "transfer/batch.h"
 
 #include <stdlib.h>
