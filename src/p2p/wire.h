@@ -1,5 +1,5 @@
-/* The headers of point-to-point messages. docs/architecture.md shows how they interact. A
- * "transfer" or "cookie" is a pointer that only its owner interprets. */
+/* The headers of point-to-point messages. docs/wire-format.md lists them all. A "transfer" or
+ * "cookie" is a pointer that only its owner interprets. */
 #ifndef SMIPC_P2P_WIRE_H
 #define SMIPC_P2P_WIRE_H
 
