@@ -61,7 +61,7 @@ def environment(context: Context) -> None:
     after = environment_of(context, [smipc_exec(context)], env)
     changed = {name for name in {*before, *after} if before.get(name) != after.get(name)}
     ours = {"LD_PRELOAD", PATH_VARIABLE, "OMPI_MCA_pml", "OMPI_MCA_smipc_run_component_path"}
-    ours.add("PYTHONPATH")
+    ours |= {"PYTHONPATH", "JULIA_MPI_HAS_CUDA"} if context.setup.cuda else {"PYTHONPATH"}
     check(changed == ours, f"it changed {changed}")
     check(after["OMPI_MCA_pml"] == "smipc", "it did not select smipc")
     twice = environment_of(context, [smipc_exec(context)] * 2, env)

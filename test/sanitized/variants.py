@@ -47,7 +47,8 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["PMIX_MCA_gds"] = None if "two-hosts" in case.name else "hash"
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
-            env["OMPI_MCA_pml_smipc_tuning"] = "free_list_length=0"
+            tunings = [case.mca.get("pml_smipc_tuning"), "free_list_length=0"]
+            env["OMPI_MCA_pml_smipc_tuning"] = ",".join(str(each) for each in tunings if each)
             # adapt never releases the module beneath it.
             env["OMPI_MCA_coll"] = "^adapt"
         if sanitizer == "thread":

@@ -12,7 +12,7 @@ PRINTERS = {
     "mca/help-smipc.txt": "smipc_warn|smipc_fatal",
 }
 STRING = r'"(?:\\.|[^"\\])*"'
-TOPIC = r'"([a-z]+(?:-[a-z]+)+)"'
+TOPIC = r'"(?!smipc-)([a-z]+(?:-[a-z]+)+)"'  # smipc- starts the names of tools and threads
 
 
 def read_topics(path: Path) -> dict[str, int]:
