@@ -127,6 +127,7 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
              .displacements = smipc_array_from_offsets(side##_offsets),                            \
              .types = side##_types}
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a parameter */
 #define COMM ompi_communicator_t *comm __attribute__((unused))
 #define NOTHING_PARAMETERS COMM
 #define NOTHING_FIELDS .root = 0 /* NOLINT(bugprone-macro-parentheses): an initializer */

@@ -18,11 +18,12 @@ uint64_t smipc_osc_shared_room(void)
     const char *const *directory = NULL;
     struct statvfs status;
 
-    return index >= 0 &&
-                   mca_base_var_get_value(index, (void *)&directory, NULL, NULL) == OPAL_SUCCESS &&
-                   *directory != NULL && statvfs(*directory, &status) == 0
-               ? (uint64_t)status.f_bavail * status.f_bsize
-               : SMIPC_OSC_ANY_ROOM;
+    if (index < 0 ||
+        mca_base_var_get_value(index, (void *)&directory, NULL, NULL) != OPAL_SUCCESS ||
+        directory == NULL || *directory == NULL || statvfs(*directory, &status) != 0) {
+        return SMIPC_OSC_ANY_ROOM;
+    }
+    return (uint64_t)status.f_bavail * status.f_bsize;
 }
 
 bool smipc_osc_has_room(const smipc_osc_offer_t *offers, int ranks)
