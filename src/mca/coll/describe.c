@@ -75,8 +75,10 @@ static void describe_blocks(const struct smipc_coll_buffer *buffer, int peers,
             end = start + (ptrdiff_t)block.count;
         }
     }
+    /* A buffer that this rank does not use may have any type. coll/han passes NULL. */
     plan->stretch[side] =
-        (struct smipc_mpi_buffer){address, first < end ? (size_t)(end - first) : 0, buffer->type};
+        first < end ? (struct smipc_mpi_buffer){address, (size_t)(end - first), buffer->type}
+                    : (struct smipc_mpi_buffer){NULL, 0, MPI_BYTE};
     for (int peer = 0; peer < peers; peer++) {
         const int i = 1 == buffer->blocks ? 0 : peer;
         const size_t length = first < end ? smipc_mpi_buffer_size(smipc_coll_block(buffer, i)) : 0;
