@@ -135,10 +135,15 @@ def stream_cases() -> Iterator[Case]:
     yield Case("python/cg", function=conjugate_gradient, env=NO_CACHE, needs=["real"], timeout=300)
 
 
+def with_mpi4py(case: Case) -> Case:
+    """A distribution's mpi4py is tied to that distribution's Open MPI."""
+    python = case.command[0] if case.command else sys.executable
+    return replace(case, needs=[*case.needs, f"mpi4py:{python}"])
+
+
 CASES = [
     *type_cases(),
     *(Case(f"build/{test.__name__}", function=test) for test in building.TESTS),
     Case("build/cuda", function=building.cuda, needs=["cuda"], timeout=300),
-    *python_cases(),
-    *stream_cases(),
+    *map(with_mpi4py, [*python_cases(), *stream_cases()]),
 ]

@@ -75,6 +75,9 @@ static void test_operators(void)
 {
     int turn = 0;
     for (const number_t *number = numbers; number < numbers + number_count; number++) {
+        if (!number_is_available(number)) {
+            continue;
+        }
         for (size_t op = 0; op < predefined_op_count; op++) {
             for (int i = 0; i < 2 && 0 != (predefined_ops[op].classes & number->class); i++) {
                 /* A blocking allreduce for each pair, and the other reductions in turn. */

@@ -188,6 +188,13 @@ int elements_main(int argc, char **argv, const test_entry_t *tests, size_t count
     return 0;
 }
 
+bool number_is_available(const number_t *number)
+{
+    int size = 0;
+    MPI_Type_size(number->type, &size);
+    return size > 0;
+}
+
 static const number_t *number_of(MPI_Datatype type)
 {
     for (size_t i = 0; i < number_count; i++) {

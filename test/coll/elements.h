@@ -42,6 +42,9 @@ extern const size_t number_count;
 extern const predefined_op_t predefined_ops[];
 extern const size_t predefined_op_count;
 
+/* An Open MPI 6 that was built without Fortran has Fortran's types in name only. */
+bool number_is_available(const number_t *number);
+
 /* Both operators work on triples; `compose` does not commute. */
 extern MPI_Datatype triples[TRIPLE_LAYOUTS];
 extern MPI_Op op_compose;

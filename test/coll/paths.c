@@ -73,6 +73,9 @@ static void test_operators(void)
     const int reductions = COLLECTIVES - FIRST_REDUCTION;
     int turn = 0;
     for (const number_t *number = numbers; number < numbers + number_count; number++) {
+        if (!number_is_available(number)) {
+            continue;
+        }
         for (size_t op = 0; op < predefined_op_count && number->width <= sizeof(double); op++) {
             if (0 == (predefined_ops[op].classes & number->class)) {
                 continue;

@@ -24,6 +24,7 @@ CASES = [
     *(Case(f"smipc-run/{test.__name__}", function=test) for test in launcher.TESTS),
     # real_daemon knows its server by name, and the others' mocks have that name too.
     *(Case(f"smipc-run/mps/{test.__name__}", function=test, lock="mps") for test in mps.TESTS),
+    Case("smipc-run/mps/standard_input", function=mps.standard_input, needs=["stdin"], lock="mps"),
     Case("smipc-run/mps/real_daemon", function=mps.real_daemon, needs=["real"], lock="mps"),
     *(Case(f"smipc-exec/{test.__name__}", function=test) for test in smipc_exec.TESTS),
     Case("smipc-exec/slurm", function=smipc_exec.under_slurm, full=True),

@@ -34,6 +34,24 @@ def write_script(path: Path, body: str) -> Path:
     return path
 
 
+def remote_launch(context: Context, *variables: str) -> list[Word]:
+    """mpirun's options for a shell that stands in for ssh, and inherits as little as ssh would."""
+    host, named = "127.0.0.2", ""
+    if context.setup.open_mpi >= 6:
+        # Its mpirun forgets the name that it was given for a node, and takes the node's own.
+        named = f"unshare --map-root-user --uts sh -c 'hostname {host} && exec \"$@\"' sh"
+        if context.run(["sh", "-c", f"{named} true"], status=None).status != 0:
+            raise Skip("needs root or user namespaces")
+    kept = " ".join(['PATH="$PATH" HOME="$HOME" TMPDIR="$TMPDIR"', *variables])
+    shell = write_script(
+        context.tmp / "remote-shell", f'shift; exec {named} env -i {kept} sh -c "$*"'
+    )
+    # Images without ssh set plm=isolated, under which mpirun starts no daemon, and then calls the
+    # node that has none "already filled".
+    plm = "rsh" if context.setup.open_mpi == 4 else "ssh"
+    return ["--mca", "plm", plm, "--mca", f"plm_{plm}_agent", shell, "--host", host]
+
+
 def installed(context: Context, name: str) -> Path:
     """A file of the tree under test."""
     prefix = context.setup.smipc_run.resolve().parents[1]

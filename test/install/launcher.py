@@ -14,6 +14,7 @@ from .common import (
     copy_tree,
     installed,
     make_variable,
+    remote_launch,
     transfer,
     transfer_by_smipc,
     write_script,
@@ -160,16 +161,8 @@ def moved_tree(context: Context) -> None:
 
 
 def remote_node(context: Context) -> None:
-    """In place of ssh, a shell that inherits as little as one on another node would."""
     smipc_run = copy_tree(context, "a prefix")
-    shell = write_script(
-        context.tmp / "remote-shell",
-        'shift; exec env -i PATH="$PATH" HOME="$HOME" TMPDIR="$TMPDIR" REMOTE=yes sh -c "$*"',
-    )
-    # Images without ssh set plm=isolated, under which mpirun starts no daemon, and then calls the
-    # node that has none "already filled".
-    plm = "rsh" if context.setup.open_mpi == 4 else "ssh"
-    launch = ["--mca", "plm", plm, "--mca", f"plm_{plm}_agent", shell, "--host", "127.0.0.2"]
+    launch = remote_launch(context, "REMOTE=yes")
     report = 'echo "$REMOTE $OMPI_MCA_pml $LD_PRELOAD $(grep -c preload /proc/$$/maps)"'
     context.run(
         [smipc_run, *launch, *MPIRUN_OPTIONS, "-n", 1]

@@ -14,7 +14,7 @@ from runner import NONZERO, Context, Skip, check
 from runner.case import Settings, Word
 from runner.process import Process
 
-from .common import MPIRUN_OPTIONS, STATS, transfer, write_script
+from .common import MPIRUN_OPTIONS, STATS, remote_launch, transfer, write_script
 
 CONTROL = "nvidia-cuda-mps-control"
 PIPES = "CUDA_MPS_PIPE_DIRECTORY"
@@ -108,16 +108,22 @@ def waiting_job(context: Context, mock: Mock, *wrapper: Word) -> Iterator[Proces
 
 def serves_the_job(context: Context) -> None:
     mock = Mock(context)
-    rank = f'test -e "${PIPES}/control" && cat && printf "[%s]" "$@"; exit 42'
-    words = job(context, "sh", "-c", rank, "sh", "--mps", "a $b")
+    rank = f'test -e "${PIPES}/control" && printf "[%s]" "$@"; exit 42'
     context.run(
-        ["sh", "-c", 'echo input | "$@"', "sh", *words],
+        job(context, "sh", "-c", rank, "sh", "--mps", "a $b"),
         env=mock.env,
         status=42,
-        expect=[r"^input\n\[--mps\]\[a \$b\]"],
+        expect=[r"^\[--mps\]\[a \$b\]"],
         reject=["smipc-run:"],
     )
     check(mock.read("modes").split() == ["700"] * 3, f"the modes are {mock.read('modes')}")
+    mock.require_clean_end()
+
+
+def standard_input(context: Context) -> None:
+    mock = Mock(context)
+    words = job(context, "cat")
+    context.run(["sh", "-c", 'echo input | "$@"', "sh", *words], env=mock.env, expect=["^input$"])
     mock.require_clean_end()
 
 
@@ -238,16 +244,9 @@ def long_tmpdir(context: Context) -> None:
 
 
 def remote_node(context: Context) -> None:
-    """In place of ssh, a shell that inherits as little as one on another node would."""
-    shell = write_script(
-        context.tmp / "remote-shell",
-        'shift; exec env -i PATH="$PATH" HOME="$HOME" TMPDIR="$TMPDIR" sh -c "$*"',
-    )
-    plm = "rsh" if context.setup.open_mpi == 4 else "ssh"
-    launch: list[Word] = ["--mca", "plm", plm, "--mca", f"plm_{plm}_agent", shell]
     mock = Mock(context)
     report = f'echo "$OMPI_MCA_pml ${{{PIPES}-without}}"'
-    words = job(context, *launch, "--host", "127.0.0.2", "sh", "-c", report)
+    words = job(context, *remote_launch(context), "sh", "-c", report)
     context.run(words, env=mock.env, expect=["^smipc without$"])
     mock.require_clean_end()
 

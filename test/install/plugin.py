@@ -64,7 +64,7 @@ def standard_abi(context: Context) -> None:
     context.run(
         ["test/install/memory_kinds"],
         1,
-        mpirun_args=["-x", f"LD_PRELOAD={context.build}/test/install/.libs/standard_abi.so"],
+        mpirun_args=["-x", f"LD_PRELOAD={context.build}/test/install/.libs/libmpi_abi.so.1"],
         status=NONZERO,
         expect=["smipc: this program uses MPI's standard ABI"],
         reject=["^world:", "Segmentation"],

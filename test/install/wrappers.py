@@ -31,8 +31,8 @@ def makefile(context: Context) -> None:
 
 
 def fortran(context: Context) -> None:
-    if make_variable(context, "MPIFC") == "" or shutil.which("gfortran") is None:
-        raise Skip("needs mpifort and gfortran")
+    if not (context.build / "test/transfer/fortran").exists():
+        raise Skip("needs gfortran, and an Open MPI with Fortran")
     folder = project(context)
     command = ["make", f"MPIFC={context.bin}/smipc-fort", "in-fortran"]
     context.run(command, cwd=folder, env={"MAKEFLAGS": None})

@@ -45,7 +45,7 @@ class Case:
     mca: Settings = field(default_factory=dict)
     env: Settings = field(default_factory=dict)
     mpirun_args: Sequence[Word] = ()
-    needs: Sequence[str] = ()  # gpu, fake, real, cuda (built with it), ompi4 to ompi6, foreign
+    needs: Sequence[str] = ()  # such as gpu, real or ompi5; Setup.lacks has them all
     status: int = 0
     expect: Sequence[str] = ()  # regular expressions that the output must hold
     reject: Sequence[str] = ()  # and those that it must not

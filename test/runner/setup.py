@@ -19,6 +19,12 @@ driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
 driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
 print(count.value)
 """
+MPI4PY_PROBE = """
+import mpi4py
+mpi4py.rc.initialize = False
+from mpi4py import MPI
+print(MPI.get_vendor()[1][0])
+"""
 
 
 @functools.cache
@@ -41,6 +47,13 @@ def open_mpi_major(launcher: list[str]) -> int:
     if version is None:
         raise OSError(f"{launcher[0]} --version names no Open MPI: {banner.stdout}{banner.stderr}")
     return int(version[1])
+
+
+@functools.cache
+def open_mpi_of_mpi4py(python: str) -> int | None:
+    """The major version of the library that this Python's mpi4py loads, if it has one."""
+    probe = subprocess.run(["env", python, "-c", MPI4PY_PROBE], capture_output=True, check=False)
+    return int(probe.stdout) if probe.returncode == 0 else None
 
 
 class Setup:
@@ -78,6 +91,10 @@ class Setup:
 
     def lacks(self, need: str) -> str | None:
         """Why a case with this need cannot run, if so."""
+        if need.startswith("mpi4py:"):
+            found = open_mpi_of_mpi4py(need.removeprefix("mpi4py:"))
+            fits = found in (None, self.open_mpi)  # without one, the case itself skips
+            return None if fits else f"needs an mpi4py for Open MPI {self.open_mpi}, not {found}"
         met, what = {
             "cuda": (self.cuda, "a build with the CUDA Toolkit"),
             "gpu": (self.gpu != "none", "a GPU or the fake driver"),
@@ -86,6 +103,7 @@ class Setup:
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
             "ompi6": (self.open_mpi >= 6, "Open MPI 6"),
+            "stdin": (self.open_mpi < 6, "an mpirun that forwards its input; Open MPI 6's loses it"),
             "pytorch": (
                 all(map(importlib.util.find_spec, ("torch", "mpi4py"))),
                 "PyTorch and mpi4py",

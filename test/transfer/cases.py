@@ -205,6 +205,17 @@ def ending_cases() -> Iterator[Case]:
     yield Case("leaves-nothing/abort", function=faults.abort_leaves_nothing)
 
 
+def ulfm_declined(context: Context) -> None:
+    context.run(
+        QUICK,
+        2,
+        mpirun_args=["--with-ft", "ulfm"],
+        # Open MPI 6's mpirun tolerates even the failure of every rank.
+        status=NONZERO if context.setup.open_mpi == 5 else None,
+        expect=["smipc(.|\n)*(ULFM|fault tolerance)", "No components .* in the pml framework"],
+    )
+
+
 def fortran(context: Context) -> None:
     if not (context.build / "test/transfer/fortran").exists():
         raise Skip("needs a Fortran compiler")
@@ -249,15 +260,7 @@ def rest_of_mpi_cases() -> Iterator[Case]:
     yield from (mpi4, over_ucx(mpi4), across_hosts(mpi4))
     yield from map(reopening, (alone, over_ucx(alone)))
     yield on_memory(replace(mpi4, name="sessions-and-partitioned/device"), "device:device")
-    yield Case(
-        "ulfm-declined",
-        QUICK,
-        2,
-        mpirun_args=["--with-ft", "ulfm"],
-        needs=["ompi5"],
-        status=NONZERO,
-        expect=["smipc(.|\n)*(ULFM|fault tolerance)"],
-    )
+    yield Case("ulfm-declined", function=ulfm_declined, needs=["ompi5"])
 
 
 def refusal(name: str, expect: str, ranks: int = 2, **parameters: str) -> Case:
