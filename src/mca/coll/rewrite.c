@@ -188,6 +188,26 @@ static struct smipc_coll_buffer pack(struct smipc_coll_buffer buffer, struct smi
     return buffer;
 }
 
+static bool is_root_under_han(const struct smipc_coll_call *call, enum smipc_coll_kind kind)
+{
+    return kind == call->kind && NULL != call->module->han &&
+           call->root == ompi_comm_rank(call->module->comm) &&
+           0 == strcmp(smipc_coll_component_beneath(call), "han");
+}
+
+/* The root of a gatherv in coll/han may reorder the blocks in a buffer of its own, which it reads
+ * as if the type began at its origin. */
+static bool han_would_misplace(const struct smipc_coll_call *call)
+{
+    return is_root_under_han(call, SMIPC_COLL_GATHERV) && 0 != call->receive.type->super.true_lb;
+}
+
+/* That of a scatterv sizes such a buffer by the receive type, and fills it with the send type. */
+static bool han_would_overrun(const struct smipc_coll_call *call)
+{
+    return is_root_under_han(call, SMIPC_COLL_SCATTERV) && call->send.type != call->receive.type;
+}
+
 /* A gather in coll/han reads the root's send buffer with the receive type, so if one is packed,
  * the other must be too. */
 static bool must_match_other_buffer(const struct smipc_coll_call *call,
@@ -200,12 +220,13 @@ static bool must_match_other_buffer(const struct smipc_coll_call *call,
 static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer *buffer,
                          struct smipc_staging *staging)
 {
-    if (!smipc_coll_is_on_device(buffer) && !must_match_other_buffer(call, buffer)) {
+    const bool receives = buffer == &call->receive;
+    if (!smipc_coll_is_on_device(buffer) && !must_match_other_buffer(call, buffer) &&
+        !(receives && han_would_misplace(call))) {
         return;
     }
     const struct smipc_coll_buffer packed = pack(*buffer, staging);
     const int rank = ompi_comm_rank(call->module->comm);
-    const bool receives = buffer == &call->receive;
     for (int i = 0; MPI_SUCCESS == staging->error && i < buffer->blocks; i++) {
         const struct smipc_mpi_buffer device = smipc_coll_block(buffer, i);
         const struct smipc_mpi_buffer host = smipc_coll_block(&packed, i);
@@ -218,6 +239,14 @@ static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer 
         }
     }
     *buffer = packed;
+}
+
+/* With the root's own block out of the call, its receive type can be the send type. */
+static void stage_scatter_in_place(struct smipc_coll_call *call, struct smipc_staging *staging)
+{
+    copy_own_block(call, staging);
+    stage_blocks(call, &call->send, staging);
+    call->receive = (struct smipc_coll_buffer){.base = MPI_IN_PLACE, .type = call->send.type};
 }
 
 /* libnbc's algorithm for these in place overwrites blocks it has yet to send when a count is zero.
@@ -300,7 +329,8 @@ static void retain_datatypes(const struct smipc_coll_buffer *buffer, struct smip
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call)
 {
     return smipc_coll_is_on_device(&call->send) || smipc_coll_is_on_device(&call->receive) ||
-           is_unsafe_in_place(call) || needs_widening(call);
+           is_unsafe_in_place(call) || needs_widening(call) || han_would_misplace(call) ||
+           han_would_overrun(call);
 }
 
 bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *staging)
@@ -328,6 +358,8 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
                    smipc_coll_large_size &&
                beneath_only_sends(call)) {
         keep_on_device(call, staging);
+    } else if (is_root_under_han(call, SMIPC_COLL_SCATTERV)) {
+        stage_scatter_in_place(call, staging);
     } else {
         stage_blocks(call, &call->send, staging);
         stage_blocks(call, &call->receive, staging);
