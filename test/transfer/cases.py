@@ -206,14 +206,10 @@ def ending_cases() -> Iterator[Case]:
 
 
 def ulfm_declined(context: Context) -> None:
-    context.run(
-        QUICK,
-        2,
-        mpirun_args=["--with-ft", "ulfm"],
-        # Open MPI 6's mpirun tolerates even the failure of every rank.
-        status=NONZERO if context.setup.open_mpi == 5 else None,
-        expect=["smipc(.|\n)*(ULFM|fault tolerance)", "No components .* in the pml framework"],
-    )
+    # With --with-ft, Open MPI 6's mpirun hangs or reports success when every rank has failed.
+    options = ["--with-ft", "ulfm"] if context.setup.open_mpi == 5 else ["--mca", "mpi_ft_enable", "1"]
+    expect = ["smipc(.|\n)*(ULFM|fault tolerance)"]
+    context.run(QUICK, 2, mpirun_args=options, status=NONZERO, expect=expect)
 
 
 def fortran(context: Context) -> None:
