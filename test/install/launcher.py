@@ -142,6 +142,13 @@ def one_launching_thread(context: Context) -> None:
     check(many <= few, f"mpirun had {many} threads for 40 ranks, and {few} for 2")
 
 
+def one_launching_thread_remotely(context: Context) -> None:
+    count = ["sh", "-c", "ls /proc/$PPID/task | wc -l"]
+    here = int(context.run(count, 1).output)
+    there = int(context.run(count, 1, mpirun_args=remote_launch(context)).output.split()[-1])
+    check(there <= here, f"the daemon had {there} threads, and mpirun {here}")
+
+
 def moved_tree(context: Context) -> None:
     smipc_run = copy_tree(context, "it's a (new) place")
     link = context.tmp / "link"
@@ -189,6 +196,7 @@ TESTS = [
     no_noise,
     users_agent,
     one_launching_thread,
+    one_launching_thread_remotely,
     moved_tree,
     remote_node,
     unusable_tree,
