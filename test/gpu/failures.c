@@ -55,10 +55,14 @@ static void send_to_self(void)
 {
     test_buffer_t source = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
     test_buffer_t target = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    MPI_Request request = MPI_REQUEST_NULL;
 
     test_buffer_fill(&source, 1, LARGE);
-    const int result = MPI_Sendrecv(source.data, LARGE, MPI_BYTE, test_rank, 0, target.data, LARGE,
-                                    MPI_BYTE, test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    /* If its send fails, Open MPI 6's MPI_Sendrecv cancels the receive and leaves the message. */
+    MPI_Irecv(target.data, LARGE, MPI_BYTE, test_rank, 0, MPI_COMM_WORLD, &request);
+    report(MPI_Send(source.data, LARGE, MPI_BYTE, test_rank, 0, MPI_COMM_WORLD));
+    const int result = MPI_Wait(&request, MPI_STATUS_IGNORE);
+
     report(result);
     if (result == MPI_SUCCESS) {
         test_buffer_expect(&target, 1, LARGE);
