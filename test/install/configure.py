@@ -59,7 +59,10 @@ def headers_apart_from_nvcc(context: Context) -> None:
         raise Skip("this toolkit's headers are among the system's")
     write_script(context.tmp / "cuda/bin/nvcc", f'exec {nvcc} "$@"')
     configure(context, [f"--with-cuda={context.tmp}/cuda"], 0)
-    check(f"-isystem {include}" in (context.tmp / "Makefile").read_text(), f"{include} is not used")
+    # The wrapped nvcc may name the same directory through a link.
+    makefile = (context.tmp / "Makefile").read_text()
+    used = re.search(r"^CUDA_CPPFLAGS = *-isystem (\S+)", makefile, re.MULTILINE)
+    check(used and Path(used[1]).samefile(include), f"{include} is not used")
 
 
 def no_internal_headers(context: Context) -> None:

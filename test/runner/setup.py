@@ -103,7 +103,7 @@ class Setup:
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
             "ompi6": (self.open_mpi >= 6, "Open MPI 6"),
-            "stdin": (self.open_mpi < 6, "an mpirun that forwards its input; Open MPI 6's loses it"),
+            "stdin": (self.open_mpi < 6, "an mpirun that forwards its input, unlike Open MPI 6's"),
             "pytorch": (
                 all(map(importlib.util.find_spec, ("torch", "mpi4py"))),
                 "PyTorch and mpi4py",

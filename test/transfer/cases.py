@@ -207,9 +207,9 @@ def ending_cases() -> Iterator[Case]:
 
 def ulfm_declined(context: Context) -> None:
     # With --with-ft, Open MPI 6's mpirun hangs or reports success when every rank has failed.
-    options = ["--with-ft", "ulfm"] if context.setup.open_mpi == 5 else ["--mca", "mpi_ft_enable", "1"]
+    options = "--with-ft ulfm" if context.setup.open_mpi == 5 else "--mca mpi_ft_enable 1"
     expect = ["smipc(.|\n)*(ULFM|fault tolerance)"]
-    context.run(QUICK, 2, mpirun_args=options, status=NONZERO, expect=expect)
+    context.run(QUICK, 2, mpirun_args=options.split(), status=NONZERO, expect=expect)
 
 
 def fortran(context: Context) -> None:
