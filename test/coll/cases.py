@@ -164,17 +164,11 @@ def large_count_cases() -> Iterator[Case]:
     yield case("owned-buffers", buffer_calls("owned_buffers", "large=1"), 1)
     yield case("files", file_calls("every_call", "large=1"), 2)
     yield case("out-of-range", ["test/coll/large_counts", "out_of_range"], 2)
-    mca = {
-        "coll_smipc_large_size": 1 << 40,  # staged blocks get new displacements
-        # Open MPI's reductions over a tree cut the count to an int, under ob1 too.
-        "coll_tuned_use_dynamic_rules": 1,
-        "coll_tuned_reduce_algorithm": "linear",
-    }
     for test in ("sendrecv_replace", "bcast", "reductions", "gatherv", "pack", "put"):
         yield Case(
             f"large-counts/huge/{test}",
             function=partial(above_int_max, test),
-            mca=mca,
+            mca={"coll_smipc_large_size": 1 << 40},  # staged blocks get new displacements
             needs=[*GPU, "ompi6"],
             timeout=600,
             lock="memory",

@@ -5,6 +5,8 @@
 
 #include "opal/runtime/opal_progress.h"
 
+#include <limits.h>
+
 size_t smipc_coll_large_size;
 size_t smipc_coll_across_size;
 
@@ -116,6 +118,30 @@ static int run_blocking(const struct smipc_coll_call *call,
     return MPI_ERR_INTERN;
 }
 
+static void skip_elements(struct smipc_coll_buffer *buffer, size_t count, ptrdiff_t extent)
+{
+    if (MPI_IN_PLACE != buffer->base) {
+        buffer->base = (void *)((uintptr_t)buffer->base + count * (uintptr_t)extent);
+    }
+}
+
+/* Open MPI 6's reductions over a tree cut the count to an int, and report no error. */
+static int reduce_in_pieces(const struct smipc_coll_call *call,
+                            const mca_coll_base_comm_coll_t *beneath)
+{
+    const ptrdiff_t extent = smipc_type_extent(call->send.type);
+    struct smipc_coll_call piece = *call;
+    int error = MPI_SUCCESS;
+
+    for (size_t left = call->count; MPI_SUCCESS == error && 0 != left; left -= piece.count) {
+        piece.count = smipc_min(left, (size_t)INT_MAX / 2);
+        error = run_blocking(&piece, beneath);
+        skip_elements(&piece.send, piece.count, extent);
+        skip_elements(&piece.receive, piece.count, extent);
+    }
+    return error;
+}
+
 int smipc_coll_barrier_beneath(struct smipc_coll_module *module)
 {
     smipc_coll_await_turn(module);
@@ -137,7 +163,10 @@ int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **
         smipc_coll_await_turn(call->module);
     }
     if (SMIPC_COLL_BLOCKING == call->form) {
-        const int error = run_blocking(call, smipc_coll_step_aside(call->module));
+        beneath = smipc_coll_step_aside(call->module);
+        const int error = SMIPC_COLL_REDUCE == call->kind && call->count > INT_MAX
+                              ? reduce_in_pieces(call, beneath)
+                              : run_blocking(call, beneath);
         smipc_coll_step_back(call->module);
         return error;
     }
