@@ -129,10 +129,10 @@ static void keep_on_device(struct smipc_coll_call *call, struct smipc_staging *s
         drop_own_block(&call->send, rank, staging);
         drop_own_block(&call->receive, rank, staging);
         call->kind = SMIPC_COLL_ALLTOALL == call->kind ? SMIPC_COLL_ALLTOALLV : call->kind;
-    } else if (is_scatter(call)) {
-        call->receive.base = MPI_IN_PLACE;
     } else {
-        call->send.base = MPI_IN_PLACE;
+        struct smipc_coll_buffer *own = is_scatter(call) ? &call->receive : &call->send;
+        own->base = MPI_IN_PLACE;
+        own->blocks = 0;
     }
 }
 
