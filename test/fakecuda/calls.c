@@ -65,6 +65,13 @@ void *fake_allocate_handle(size_t size)
     return handle->object;
 }
 
+void fake_keep(const void *object)
+{
+    if (object != NULL) {
+        *(const void **)fake_allocate_handle(sizeof(object)) = object;
+    }
+}
+
 uint64_t fake_setting(const char *name, uint64_t fallback)
 {
     const char *const text = getenv(name);

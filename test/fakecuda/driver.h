@@ -45,14 +45,20 @@ void fake_leave(const CUresult *entry);
 void *fake_allocate(size_t size);
 /* For an object that is never freed, so that a use after its destruction can be told. */
 void *fake_allocate_handle(size_t size);
+/* Hides the object, which may be NULL, from LeakSanitizer. */
+void fake_keep(const void *object);
 uint64_t fake_setting(const char *name, uint64_t fallback);
 
 /* Opens each driver function: locks until it returns, counts the call, and fails it on demand. */
-#define FAKE_ENTER(need)                                                                           \
+#define FAKE_ENTER(need) FAKE_ENTER_TO_FREE(need, NULL)
+
+/* Opens one that frees `object`. If it fails, the object's leak is not the caller's. */
+#define FAKE_ENTER_TO_FREE(need, object)                                                           \
     static struct fake_function fake_this;                                                         \
     __attribute__((cleanup(fake_leave))) const CUresult fake_entry =                               \
         fake_enter(&fake_this, __func__, __builtin_return_address(0), need);                       \
     if (fake_entry != CUDA_SUCCESS) {                                                              \
+        fake_keep(object);                                                                         \
         return fake_entry;                                                                         \
     }                                                                                              \
     (void)0

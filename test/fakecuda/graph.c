@@ -72,7 +72,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
 
 CUresult cuGraphDestroy(CUgraph graph)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
+    FAKE_ENTER_TO_FREE(FAKE_NEED_INIT, graph);
     fake_graph_destroy(graph);
     return CUDA_SUCCESS;
 }

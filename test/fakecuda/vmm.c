@@ -171,8 +171,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, vo
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
     struct chunk *const chunk = fake_pointer(handle);
+    FAKE_ENTER_TO_FREE(FAKE_NEED_INIT, chunk);
     fake_segment_release(chunk->anchor);
     free(chunk);
     return CUDA_SUCCESS;
