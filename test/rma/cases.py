@@ -15,8 +15,6 @@ from transfer.lanes import STATS, across_hosts
 KINDS = "host,pinned,registered,device,pool,vmm,managed,vmm-fd,pool-fd"
 ANYTHING = ["flavor=any", f"memory={KINDS}", f"origin={KINDS}"]
 ENGINE = {"osc_smipc_host_windows": 1}
-# Open MPI 5.0.7's emulated atomics get MPI_BXOR wrong, under ob1 too.
-NO_ATOMICS = {"osc_rdma_acc_use_amo": 0}
 TURNS = {"FAKECUDA_MPS": 0}
 MPS = {"FAKECUDA_MPS": 1}
 TWO_GPUS = {"FAKECUDA_DEVICES": 2, "TEST_GPU_PER_RANK": 1}
@@ -37,9 +35,8 @@ def job(name: str, program: str, *arguments: str, ranks: int = 2) -> Case:
 def model(name: str, *arguments: str, ranks: int = 2) -> Case:
     """Without `gaps`, the engine gets every window: Open MPI's own components would not pass."""
     case = job(f"model/{name}", "model", *arguments, ranks=ranks)
-    if any(word.startswith("gaps=") for word in arguments):
-        return given(case, **NO_ATOMICS)
-    return given(case, **ENGINE) if "flavor=any" in arguments else case
+    is_tame = any(word.startswith("gaps=") for word in arguments)
+    return case if is_tame or "flavor=any" not in arguments else given(case, **ENGINE)
 
 
 def given(case: Case, **mca: int | str) -> Case:

@@ -274,13 +274,15 @@ static void add(plan_t *plan, const cell_t *cell, plan_operation_t operation)
     apply(plan, &operation);
 }
 
-/* Open MPI's vectorized sums of narrow integers saturate, where they should wrap around. */
+/* Open MPI's vectorized sums of narrow integers saturate, where they should wrap around. Its
+ * osc/rdma gets MPI_BXOR wrong in 5.0.7, so that is left to the windows that smipc carries. */
 static MPI_Op choose_operator(plan_t *plan, size_t element_size, bool may_replace)
 {
     const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_BXOR, MPI_MAX, MPI_MIN, MPI_REPLACE};
     const size_t first = element_size < sizeof(int32_t) ? 2 : 0;
+    MPI_Op op = ops[first + below(plan, TEST_COUNT(ops) - first - (may_replace ? 0 : 1))];
 
-    return ops[first + below(plan, TEST_COUNT(ops) - first - (may_replace ? 0 : 1))];
+    return op == MPI_BXOR && plan->gaps != PLAN_GAPS_ANYWHERE ? MPI_MAX : op;
 }
 
 /* One put; gets; accumulates that commute, from any ranks; or any atomics from one rank. */
