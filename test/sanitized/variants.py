@@ -42,9 +42,11 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["LD_PRELOAD"] = "@BUILD@/test/sanitized/.libs/keep_loaded.so"
         # Newer runtimes crash where process_vm_readv fails, as it does when UCX probes with it.
         env["UCX_TLS"] = "^cma"
-        # PMIx can map its store at an address that the sanitizer keeps for itself. Across hosts
-        # Open MPI 4.1 needs that store to know which ranks share one.
-        env["PMIX_MCA_gds"] = None if "two-hosts" in case.name else "hash"
+        # PMIx can map its stores at an address that the sanitizer keeps for itself. Across hosts
+        # Open MPI 4.1 needs the older ones to know which ranks share a host.
+        env["PMIX_MCA_gds"] = "^shmem2" if "two-hosts" in case.name else "hash"
+        # Open MPI's hooks, which the UCX lane opens, overwrite the runtime's mmap and what follows.
+        env["OMPI_MCA_memory"] = "^patcher"
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
             tunings = [case.mca.get("pml_smipc_tuning"), "free_list_length=0"]
@@ -52,10 +54,8 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
             # adapt never releases the module beneath it.
             env["OMPI_MCA_coll"] = "^adapt"
         if sanitizer == "thread":
-            # By default UCX patches the code of mmap, which here is TSan's own, and crashes it. So
-            # would the hooks of Open MPI's that the UCX lane opens.
+            # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
             env["UCX_MEM_EVENTS"] = "no"
-            env["OMPI_MCA_memory"] = "^patcher"
     return replace(
         case,
         name=f"{prefix}/{case.name}",
