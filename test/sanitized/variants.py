@@ -28,6 +28,8 @@ JOB_OPTIONS = {
         f"suppressions={HERE}/races.supp",
         # Open MPI's headers order relaxed atomics with fences, which TSan does not follow.
         "force_seq_cst_atomics=1",
+        # A suppression cannot match the earlier access once its stack is forgotten.
+        "history_size=7",
     ],
 }
 
@@ -47,15 +49,17 @@ def variant(case: Case, prefix: str, sanitizer: str) -> Case:
         env["PMIX_MCA_gds"] = "^shmem2" if "two-hosts" in case.name else "hash"
         # Open MPI's hooks, which the UCX lane opens, overwrite the runtime's mmap and what follows.
         env["OMPI_MCA_memory"] = "^patcher"
+        # On a busy machine these jobs are slow enough to draw smipc's advice on waits.
+        tunings = ["slow_wait_warning=3600s", case.mca.get("pml_smipc_tuning")]
         if sanitizer == "address":
             # An object on a free list could be used after its end, unseen.
-            tunings = [case.mca.get("pml_smipc_tuning"), "free_list_length=0"]
-            env["OMPI_MCA_pml_smipc_tuning"] = ",".join(str(each) for each in tunings if each)
+            tunings.append("free_list_length=0")
             # adapt never releases the module beneath it.
             env["OMPI_MCA_coll"] = "^adapt"
         if sanitizer == "thread":
             # By default UCX patches the code of mmap, which here is TSan's own, and crashes it.
             env["UCX_MEM_EVENTS"] = "no"
+        env["OMPI_MCA_pml_smipc_tuning"] = ",".join(str(each) for each in tunings if each)
     return replace(
         case,
         name=f"{prefix}/{case.name}",
