@@ -40,6 +40,7 @@ uint64_t smipc_gpu_start_range(const char *text) { return 0; }
 void smipc_gpu_end_range(uint64_t range) {}
 
 /* The rest are reached only with a device buffer. */
+bool smipc_is_in_host_function(void) { abort(); }
 int smipc_gpu_progress(uint64_t now) { abort(); }
 const char *smipc_gpu_last_error(void) { abort(); }
 void smipc_gpu_bind(smipc_buffer_t *buffer) { abort(); }

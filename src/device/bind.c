@@ -15,8 +15,9 @@
  * the program does after its call is no concern of the progress thread's. */
 static bool needs_ordering(const smipc_gpu_memory_t *memory)
 {
-    return !smipc_is_in_background && (smipc_settings.stream_aware ||
-                                       !(memory->is_ordered || memory->context->orders_all_memory));
+    return !smipc_is_in_background &&
+           (smipc_settings.stream_aware ||
+            !(memory->is_ordered || smipc_context_orders_plain_copies(memory->context)));
 }
 
 /* The attribute serves only cudaMalloc memory: VMM refuses it, and on pool memory it misses the
@@ -25,9 +26,6 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 {
     static const unsigned enable = 1;
 
-    if (!needs_ordering(memory)) {
-        return true;
-    }
     if (!smipc_gpu_push_context(memory->context)) {
         return false;
     }
@@ -46,12 +44,10 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 
 /* Does it matter whether the program has run a kernel? Reading the clock costs a tenth of a
  * message. */
-static bool depends_on_kernels(const smipc_gpu_memory_t *memory)
+static bool depends_on_kernels(const smipc_gpu_context_t *context)
 {
-    const smipc_gpu_context_t *context = memory->context;
-
-    return needs_ordering(memory) || context->module == NULL ||
-           !context->allows_lingering_kernels || smipc_owner_takes_turns(context);
+    return context->module == NULL || !context->allows_lingering_kernels ||
+           smipc_owner_takes_turns(context);
 }
 
 void smipc_gpu_bind(smipc_buffer_t *buffer)
@@ -64,9 +60,14 @@ void smipc_gpu_bind(smipc_buffer_t *buffer)
     memory->context = smipc_context_for(memory);
     if (memory->context == NULL) {
         buffer->status = SMIPC_GPU_FAILED;
-    } else if (depends_on_kernels(memory)) {
+        return;
+    }
+
+    const bool is_unordered = needs_ordering(memory);
+
+    if (is_unordered || depends_on_kernels(memory->context)) {
         smipc_gpu_enter();
-        if (order_plain_copies(memory)) {
+        if (!is_unordered || order_plain_copies(memory)) {
             smipc_kernels_load_if_idle(memory->context);
         } else {
             buffer->status = SMIPC_GPU_FAILED;

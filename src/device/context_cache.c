@@ -6,6 +6,7 @@
 #include "device/context.h"
 #include "device/idle.h"
 #include "device/import.h"
+#include "device/kernel_module.h"
 #include "device/owner.h"
 #include "device/queue.h"
 #include "util/settings.h"
@@ -71,6 +72,8 @@ static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
     smipc_import_cache_init(&context->imports,
                             smipc_settings.ipc_cache ? smipc_settings.ipc_cache_entries : 0,
                             smipc_settings.ipc_cache_bytes);
+    context->launches_block = smipc_cuda_launches_block();
+    smipc_kernels_init(context);
     smipc_bounce_init(context);
     smipc_owner_join(context);
     smipc_gpu_contexts = context;

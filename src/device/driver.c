@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -34,6 +35,19 @@ void smipc_cuda_load(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     smipc_require(pthread_once(&once, load) == 0, "pthread_once");
+}
+
+/* The driver has no query for either. Nsight Compute sets this variable for its target. */
+bool smipc_cuda_replays_kernels(void)
+{
+    return getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") != NULL;
+}
+
+bool smipc_cuda_launches_block(void)
+{
+    const char *setting = getenv("CUDA_LAUNCH_BLOCKING");
+
+    return setting != NULL && strtol(setting, NULL, 10) != 0;
 }
 
 bool smipc_cuda_check(CUresult result, const char *call)

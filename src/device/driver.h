@@ -7,6 +7,11 @@
 
 extern bool smipc_cuda_is_loaded;
 
+/* Nsight Compute runs each kernel several times, and puts memory back in between. */
+bool smipc_cuda_replays_kernels(void);
+/* Under CUDA_LAUNCH_BLOCKING, a launch returns only when its kernel has ended. */
+bool smipc_cuda_launches_block(void);
+
 /* Loads the driver once, if there is one, without initializing it. */
 void smipc_cuda_load(void);
 

@@ -103,14 +103,13 @@ static bool await_default_stream(smipc_gpu_context_t *context)
     return SMIPC_CUDA(cuStreamSynchronize, uses_follower ? context->follower : CU_STREAM_LEGACY);
 }
 
-/* If there is no memory to create this thread's stream, nothing is pending on it. */
-static bool await_per_thread_stream(void)
+/* Nothing is pending on a stream that the driver cannot provide, as on a full GPU or in a green
+ * context. A fault of the context has shown in the wait for the default stream. */
+static void await_per_thread_stream(void)
 {
-    const CUresult result = is_capturing(CU_STREAM_PER_THREAD)
-                                ? CUDA_SUCCESS
-                                : smipc_cuda.cuStreamSynchronize(CU_STREAM_PER_THREAD);
-
-    return result == CUDA_ERROR_OUT_OF_MEMORY || smipc_cuda_check(result, "cuStreamSynchronize");
+    if (!is_capturing(CU_STREAM_PER_THREAD)) {
+        SMIPC_CUDA_TRY(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+    }
 }
 
 static void warn_of_waits(uint64_t waited)
@@ -121,6 +120,33 @@ static void warn_of_waits(uint64_t waited)
         (total += waited) > smipc_tuning.slow_wait_warning) {
         smipc_warn("default-stream-waits");
     }
+}
+
+static bool has_sync_flag(void)
+{
+    unsigned flags = 0;
+
+    return SMIPC_CUDA_TRY(cuCtxGetFlags, &flags) && (flags & CONTEXT_SYNC_MEMOPS) != 0;
+}
+
+/* cudaSetDeviceFlags replaces all of the flags, so smipc's may be gone at any call. */
+bool smipc_context_orders_plain_copies(smipc_gpu_context_t *context)
+{
+    CUcontext current = NULL;
+
+    if (!context->orders_all_memory) {
+        return false;
+    }
+    if (SMIPC_CUDA_TRY(cuCtxGetCurrent, &current) && current == context->handle) {
+        context->orders_all_memory = has_sync_flag();
+    } else if (SMIPC_CUDA_TRY(cuCtxPushCurrent, context->handle)) {
+        smipc_gpu_relax_captures();
+        context->orders_all_memory = has_sync_flag();
+        smipc_gpu_pop_context();
+    } else {
+        context->orders_all_memory = false;
+    }
+    return context->orders_all_memory;
 }
 
 /* The context's flag takes effect only once all its kernels have ended. */
@@ -134,13 +160,14 @@ bool smipc_context_order_plain_copies(smipc_gpu_context_t *context)
         SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
         SMIPC_CUDA_BLOCKING(context->orders_all_memory =
                                 SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS));
-    } else if (has_flag && SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
-        context->orders_all_memory = (flags & CONTEXT_SYNC_MEMOPS) != 0; /* as UCX has it */
+    } else if (has_flag) {
+        context->orders_all_memory = has_sync_flag(); /* as UCX has it */
     }
 
     const uint64_t start = smipc_now();
-    const bool is_ordered = await_default_stream(context) && await_per_thread_stream();
+    const bool is_ordered = await_default_stream(context);
 
+    await_per_thread_stream();
     if (has_flag && !smipc_thread_level_allows(smipc_settings.whole_context)) {
         warn_of_waits(smipc_now() - start);
     }

@@ -13,6 +13,8 @@ extern uint64_t smipc_compute_epoch;
  * Never in the progress thread, since the program may launch one at any moment. */
 bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout);
 
+/* Does every plain cudaMemcpy and cudaMemset return only when done? Any context may be current. */
+bool smipc_context_orders_plain_copies(smipc_gpu_context_t *context);
 /* Waits for any plain cudaMemcpy or cudaMemset that has returned early, and where it may, sees to
  * it that none does again. False after an error has been reported. */
 bool smipc_context_order_plain_copies(smipc_gpu_context_t *context);

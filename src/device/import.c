@@ -172,7 +172,8 @@ static void try_other_gpu(smipc_gpu_context_t *context, const smipc_import_t *im
     const smipc_allocation_t *record = smipc_segment_at(import->allocation.proof);
 
     if (__atomic_load_n(&record->size, __ATOMIC_ACQUIRE) == 0 ||
-        smipc_import_cache_find(&context->imports, import->local_rank, record->id) != NULL) {
+        smipc_import_cache_find(&context->imports, import->local_rank, record->id) != NULL ||
+        !smipc_peer_gpu_can_prove(context)) {
         return;
     }
 

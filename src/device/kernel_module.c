@@ -64,6 +64,18 @@ static void explain(CUresult error)
     }
 }
 
+/* A kernel that is replayed would end its message in the first pass, and go on copying after the
+ * peer has used the buffer again. DMA is never replayed. */
+void smipc_kernels_init(smipc_gpu_context_t *context)
+{
+    context->retry_load_at = smipc_cuda_replays_kernels() ? UINT64_MAX : 0;
+}
+
+bool smipc_kernels_are_ruled_out(const smipc_gpu_context_t *context)
+{
+    return context->retry_load_at == UINT64_MAX;
+}
+
 static bool is_load_due(const smipc_gpu_context_t *context)
 {
     return context->module == NULL && smipc_now() >= context->retry_load_at;

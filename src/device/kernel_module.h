@@ -5,6 +5,10 @@
 
 #include "device/memory.h"
 
+void smipc_kernels_init(smipc_gpu_context_t *context);
+/* The context will never have them. */
+bool smipc_kernels_are_ruled_out(const smipc_gpu_context_t *context);
+
 /* Takes the chance, so that a later copy that needs a kernel does not have to wait. */
 void smipc_kernels_load_if_idle(smipc_gpu_context_t *context);
 /* For a copy that would otherwise take `detour` nanoseconds. A program that always has a kernel

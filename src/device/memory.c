@@ -137,6 +137,20 @@ bool smipc_memory_identify(uint64_t address, uint64_t *id)
     return smipc_cuda_try(ask_id(address, id), "cuPointerGetAttributes");
 }
 
+/* CUDA runs host functions in threads of its own, so the answer holds for the thread's life. */
+bool smipc_is_in_host_function(void)
+{
+    static _Thread_local bool has_asked;
+    static _Thread_local bool is_refused;
+    uint64_t id = 0;
+
+    if (!has_asked) {
+        has_asked = true;
+        is_refused = ask_id((uintptr_t)&id, &id) == CUDA_ERROR_NOT_PERMITTED;
+    }
+    return is_refused;
+}
+
 static bool ask_all(uintptr_t address, known_t *known)
 {
     static CUpointer_attribute attributes[] = {
@@ -200,6 +214,29 @@ static bool is_settled(const known_t *known)
                : !memory->may_be_on_host || memory->cu_context != NULL;
 }
 
+/* With an operation that does not exist, the system call only reads its argument. */
+static bool is_readable(uintptr_t address)
+{
+    const int saved = errno;
+    const bool has_faulted = syscall(SYS_rt_sigprocmask, -1, address - address % sizeof(uint64_t),
+                                     NULL, sizeof(uint64_t)) != 0 &&
+                             errno == EFAULT;
+
+    errno = saved;
+    return !has_faulted;
+}
+
+/* In a host function the driver answers no question, but the CPU can tell what it may read. */
+static bool suits_host_function(uintptr_t address)
+{
+    const bool is_host = address < SMIPC_GPU_PAGE || is_readable(address);
+
+    if (!is_host) {
+        smipc_warn("gpu-memory-in-host-function", (void *)address);
+    }
+    return is_host;
+}
+
 /* Valid until the thread's next call. NULL after an error has been reported. Ids never repeat, and
  * asking for one takes half as long as asking for the rest too. */
 static const known_t *query(uintptr_t address)
@@ -207,8 +244,10 @@ static const known_t *query(uintptr_t address)
     static const known_t host;
     static _Thread_local known_t cache[KNOWN_ALLOCATIONS];
     uint64_t id = 0;
+    const CUresult result = ask_id(address, &id);
 
-    if (!smipc_cuda_check(ask_id(address, &id), "cuPointerGetAttributes")) {
+    if (result == CUDA_ERROR_NOT_PERMITTED ? !suits_host_function(address)
+                                           : !smipc_cuda_check(result, "cuPointerGetAttributes")) {
         return NULL;
     }
     if (id == 0) {
@@ -259,18 +298,6 @@ bool smipc_is_device_memory(const void *address)
 bool smipc_is_gpu_memory(const void *address)
 {
     return is_on_gpu(address, true);
-}
-
-/* With an operation that does not exist, the system call only reads its argument. */
-static bool is_readable(uintptr_t address)
-{
-    const int saved = errno;
-    const bool has_faulted = syscall(SYS_rt_sigprocmask, -1, address - address % sizeof(uint64_t),
-                                     NULL, sizeof(uint64_t)) != 0 &&
-                             errno == EFAULT;
-
-    errno = saved;
-    return !has_faulted;
 }
 
 static uintptr_t *record_of(uintptr_t address)

@@ -43,6 +43,10 @@ bool smipc_supports_cuda(void);
 /* Has this thread a current context? */
 bool smipc_has_cuda_context(void);
 
+/* Is this a thread in which CUDA runs host functions, and permits no call? The driver must be
+ * running. */
+bool smipc_is_in_host_function(void);
+
 /* Is the byte at this address out of the CPU's reach? Managed memory is not. */
 bool smipc_is_device_memory(const void *address);
 /* Is it that, or managed memory? */

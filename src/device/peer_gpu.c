@@ -3,6 +3,7 @@
 #include "device/peer_gpu.h"
 
 #include "device/context.h"
+#include "device/idle.h"
 #include "device/kernel_module.h"
 #include "device/kernel_stream.h"
 #include "device/queue.h"
@@ -109,11 +110,11 @@ static bool copy_by_kernel(smipc_gpu_context_t *context, CUdeviceptr to, CUdevic
     if (smipc_kernel_stream_open(queue) &&
         smipc_kernel_launch(context, queue, smipc_copy_few_ranges_kernel, 1, SMIPC_BLOCK_THREADS,
                             &list)) {
-        const uint64_t deadline = smipc_now() + smipc_tuning.kernel_wait_max;
+        const uint64_t deadline = smipc_now() + smipc_tuning.proof_timeout;
 
-        while (result == CUDA_ERROR_NOT_READY && smipc_now() < deadline) {
+        do {
             result = smipc_cuda.cuStreamQuery(queue->kernels.handle);
-        }
+        } while (result == CUDA_ERROR_NOT_READY && smipc_now() < deadline);
     }
     return result == CUDA_SUCCESS;
 }
@@ -140,6 +141,18 @@ static outcome_t round_trip(smipc_gpu_context_t *context, CUdeviceptr theirs,
     return outcome;
 }
 
+/* Only the first call waits long for an idle context, since a program may never leave it so. */
+bool smipc_peer_gpu_can_prove(smipc_gpu_context_t *context)
+{
+    if (!context->has_sought_proof && context->module == NULL &&
+        !smipc_kernels_are_ruled_out(context)) {
+        (void)smipc_context_is_idle(context, smipc_tuning.proof_timeout);
+    }
+    context->has_sought_proof = true;
+    return smipc_kernels_load_to_save(context, smipc_tuning.idle_check_timeout) ||
+           smipc_kernels_are_ruled_out(context);
+}
+
 void smipc_peer_gpu_prove(smipc_gpu_context_t *context, uint64_t gpu, CUdeviceptr their_page)
 {
     const CUdeviceptr theirs = their_page + GUESTS + (size_t)smipc_segment.self * SAMPLE_SIZE;
@@ -150,15 +163,13 @@ void smipc_peer_gpu_prove(smipc_gpu_context_t *context, uint64_t gpu, CUdevicept
         return;
     }
 
-    const outcome_t by_dma = round_trip(context, theirs, copy_by_dma);
+    outcome_t outcome = round_trip(context, theirs, copy_by_dma);
 
-    if (by_dma == GARBLED ||
-        (by_dma == INTACT && smipc_gpu_can_launch(context, smipc_tuning.idle_check_timeout) &&
-         round_trip(context, theirs, copy_by_kernel) == GARBLED)) {
-        if (conclude(context, gpu, SMIPC_REACH_NONE)) {
-            smipc_warn("broken-peer-access");
-        }
-    } else if (by_dma == INTACT) {
-        conclude(context, gpu, SMIPC_REACH_PROVEN);
+    if (outcome == INTACT && !smipc_kernels_are_ruled_out(context)) {
+        outcome = round_trip(context, theirs, copy_by_kernel);
+    }
+    if (outcome != INCONCLUSIVE &&
+        conclude(context, gpu, outcome == INTACT ? SMIPC_REACH_PROVEN : SMIPC_REACH_NONE)) {
+        smipc_warn("broken-peer-access");
     }
 }

@@ -17,7 +17,12 @@ typedef enum smipc_reach {
 uint64_t smipc_peer_gpu_offer_proof(smipc_gpu_context_t *context);
 
 smipc_reach_t smipc_peer_gpu_reach(const smipc_gpu_context_t *context, uint64_t gpu);
-/* These two need the context to be current. The first lasting failure gets a warning. */
+
+/* The rest need the context to be current. The first lasting failure gets a warning. */
+
+/* Kernels can lose what DMA delivers, so a proof needs smipc's kernels if they will ever run. */
+bool smipc_peer_gpu_can_prove(smipc_gpu_context_t *context);
+/* The GPU stays untried if a copy fails, or its kernel finds no room. */
 void smipc_peer_gpu_prove(smipc_gpu_context_t *context, uint64_t gpu, CUdeviceptr their_page);
 void smipc_peer_gpu_give_up(smipc_gpu_context_t *context, uint64_t gpu, CUresult open_error);
 

@@ -95,6 +95,7 @@ struct smipc_gpu_context {
     bool is_retained;
     bool is_gone;                  /* destroyed or reset by the program, with everything in it */
     bool allows_lingering_kernels; /* some systems forbid the CPU managed memory while one runs */
+    bool launches_block;
     bool orders_all_memory;
     /* Called once, when it is found to be gone. */
     void (*forget)(smipc_gpu_context_t *context);
@@ -115,7 +116,7 @@ struct smipc_gpu_context {
     CUfunction kernels[SMIPC_KERNEL_COUNT];
     CUdeviceptr gates;
     CUresult module_error;   /* of the last try */
-    uint64_t retry_load_at;  /* after such an error ... */
+    uint64_t retry_load_at;  /* after such an error, or UINT64_MAX for never ... */
     uint64_t retry_interval; /* ... which doubles each time */
     uint64_t unloaded_debt;  /* nanoseconds of detours for want of the module ... */
     uint64_t next_load_wait; /* ... and at how many to wait as long for an idle context */
@@ -126,6 +127,7 @@ struct smipc_gpu_context {
     smipc_map_t peer_gpus;  /* what peer_gpu.c has found of each, by digest */
     CUdeviceptr proof_page; /* where it and the peers do that */
     smipc_chunk_t *proof_record;
+    bool has_sought_proof;
     smipc_bounce_t bounce;
     smipc_garbage_t *garbage; /* waits to be freed until that would not block */
     size_t garbage_count;

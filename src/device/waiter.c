@@ -128,7 +128,7 @@ static CUresult launch(uint64_t first_job)
 static bool is_allowed(const smipc_gpu_context_t *context)
 {
     return smipc_thread_level_allows(smipc_settings.waiting_kernel) &&
-           context->allows_lingering_kernels && context->gates != 0 &&
+           context->allows_lingering_kernels && !context->launches_block && context->gates != 0 &&
            !smipc_owner_takes_turns(context);
 }
 

@@ -89,7 +89,7 @@ int smipc_join_node(const smipc_peer_info_t *infos, int count)
     } else {
         join_segment(&infos[self], 1, 0); /* for staging, and for messages to this process */
     }
-    smipc_activate(count > CPU_COUNT(&cpus));
+    smipc_activate(count > CPU_COUNT(&cpus), smipc_progress_thread_summon);
     if (smipc_settings.progress_thread) {
         smipc_progress_thread_start();
     }

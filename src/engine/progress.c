@@ -23,6 +23,7 @@
 static _Atomic bool is_active;
 static _Atomic uint64_t program_polls;
 static size_t spins_before_yield;
+static void (*summon_progress_thread)(void);
 static _Thread_local struct {
     unsigned depth;
     bool involves_gpu;
@@ -34,8 +35,9 @@ bool smipc_is_active(void)
 }
 
 /* Open MPI knows of oversubscribed slots, but not of a CPU set or of other jobs. */
-void smipc_activate(bool is_oversubscribed)
+void smipc_activate(bool is_oversubscribed, void (*summon_thread)(void))
 {
+    summon_progress_thread = summon_thread;
     spins_before_yield = is_oversubscribed ? 1 : smipc_tuning.spins_before_yield;
     is_active = true;
 }
@@ -129,6 +131,13 @@ int smipc_progress(void)
     if (!atomic_load_explicit(&is_active, memory_order_acquire) || !smipc_try_lock()) {
         return 0;
     }
+    /* Any message that arrives may need a driver call, even if this thread's own do not. */
+    if (smipc_gpu_is_in_use() && smipc_is_in_host_function()) {
+        smipc_unlock();
+        summon_progress_thread();
+        sched_yield();
+        return 0;
+    }
 
     const int events = progress_locked();
 
@@ -147,7 +156,7 @@ int smipc_progress(void)
 void smipc_release_freed_memory(smipc_comm_t *comm)
 {
     smipc_lock();
-    if (smipc_gpu_is_in_use()) {
+    if (smipc_gpu_is_in_use() && !smipc_is_in_host_function()) {
         smipc_gpu_enter();
         smipc_gpu_reclaim();
         smipc_gpu_leave();

@@ -10,8 +10,9 @@ struct smipc_comm;
 
 /* pml/smipc was selected and has not been finalized. */
 bool smipc_is_active(void);
-/* `is_oversubscribed`: the node has more ranks than they have CPUs. */
-void smipc_activate(bool is_oversubscribed);
+/* `is_oversubscribed`: the node has more ranks than they have CPUs. `summon_thread` is called,
+ * without the lock, in place of the progress that a thread cannot make itself. */
+void smipc_activate(bool is_oversubscribed, void (*summon_thread)(void));
 void smipc_deactivate(void);
 
 /* Returns the number of events. */

@@ -27,6 +27,7 @@ static pthread_mutex_t start_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool has_tried;
 static _Atomic bool should_stop;
 static _Atomic pid_t running_in; /* 0 if there is no thread; a forked child has none either */
+static _Atomic uint64_t summoned_until;
 static pthread_t thread;
 static sem_t alarm_bell;
 
@@ -65,7 +66,8 @@ static void sleep_until_held(void)
 
 static bool has_work(void)
 {
-    return !should_stop && (smipc_settings.progress_thread || smipc_background_is_held());
+    return !should_stop && (smipc_settings.progress_thread || smipc_background_is_held() ||
+                            smipc_now() < summoned_until);
 }
 
 /* Polls for as long as one event follows another, up to a limit. True if there were any. */
@@ -200,6 +202,18 @@ void smipc_progress_thread_start(void)
     if (!atomic_load_explicit(&has_tried, memory_order_acquire)) {
         start_once();
     }
+}
+
+/* The caller cannot tell which of its polls is the last, so a deadline ends the thread's work. The
+ * hold only wakes it. */
+void smipc_progress_thread_summon(void)
+{
+    smipc_progress_thread_start();
+    smipc_lock();
+    summoned_until = smipc_now() + smipc_tuning.thread_linger;
+    smipc_background_hold();
+    smipc_background_release();
+    smipc_unlock();
 }
 
 void smipc_progress_thread_stop(void)

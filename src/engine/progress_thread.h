@@ -7,6 +7,8 @@
 /* Cheap if it has been called before. From then on the engine takes its lock at any thread level.
  * If no thread can be created, it warns, and operations advance only within MPI calls. */
 void smipc_progress_thread_start(void);
+/* Has it make progress for a while, in place of a caller that may not use CUDA. */
+void smipc_progress_thread_summon(void);
 void smipc_progress_thread_stop(void);
 
 #endif

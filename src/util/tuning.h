@@ -161,6 +161,8 @@
       "where DMA would take longer than that, the wait grows by this many times the difference")   \
     X(idle_check_timeout, TIME, 30 * US, 0, S,                                                     \
       "wait for an event to show an idle context, where the work can also be done later")          \
+    X(proof_timeout, TIME, 200 * MS, MS, 60 * S,                                                   \
+      "wait for the kernel of the test copy to another GPU; until one has run, messages are staged")\
     X(blocked_warning, TIME, 10 * S, MS, HOUR,                                                     \
       "wait for kernels that smipc could not see, before it says so")                              \
     X(slow_wait_warning, TIME, S, 0, HOUR,                                                         \

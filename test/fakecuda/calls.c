@@ -23,6 +23,7 @@ struct failure_rule {
 };
 
 pthread_mutex_t fake_lock = PTHREAD_MUTEX_INITIALIZER;
+_Thread_local bool fake_is_in_host_function;
 
 static struct fake_function *functions[MAX_FUNCTIONS];
 static size_t function_count;
@@ -196,6 +197,9 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
     }
     if (need != FAKE_NEED_NOTHING && fake_driver_state != CUDA_SUCCESS) {
         return fake_driver_state;
+    }
+    if (need != FAKE_NEED_NOTHING && fake_is_in_host_function) {
+        return CUDA_ERROR_NOT_PERMITTED;
     }
     const CUresult result = fake_capture_check_call(function->name);
     return result == CUDA_SUCCESS && need == FAKE_NEED_CONTEXT ? fake_context_state(fake_context())

@@ -131,6 +131,21 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal, unsigned *flags, int *acti
     return CUDA_SUCCESS;
 }
 
+static CUresult create(CUcontext *created, CUdevice ordinal, unsigned flags)
+{
+    if (fake_device_of(ordinal) < 0) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    for (size_t i = FAKE_MAX_DEVICES; i < MAX_CONTEXTS; i++) {
+        if (contexts[i].id == 0) {
+            activate(&contexts[i], ordinal, flags);
+            *created = &contexts[i];
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 #if CUDA_VERSION >= 13000
 CUresult cuCtxCreate(CUcontext *created, __attribute__((unused)) CUctxCreateParams *parameters,
                      unsigned flags, CUdevice ordinal)
@@ -139,17 +154,8 @@ CUresult cuCtxCreate(CUcontext *created, unsigned flags, CUdevice ordinal)
 #endif
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    if (fake_device_of(ordinal) < 0) {
-        return CUDA_ERROR_INVALID_DEVICE;
-    }
-    for (size_t i = FAKE_MAX_DEVICES; i < MAX_CONTEXTS; i++) {
-        if (contexts[i].id == 0) {
-            activate(&contexts[i], ordinal, flags);
-            *created = &contexts[i];
-            return push(*created);
-        }
-    }
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    const CUresult result = create(created, ordinal, flags);
+    return result == CUDA_SUCCESS ? push(*created) : result;
 }
 
 CUresult cuCtxDestroy(CUcontext context)
@@ -238,6 +244,58 @@ CUresult cuCtxSetFlags(unsigned flags)
     fake_context()->flags = flags;
     return CUDA_SUCCESS;
 }
+
+/* As cudaSetDeviceFlags does, this replaces all of a running context's flags. */
+CUresult cuDevicePrimaryCtxSetFlags(CUdevice ordinal, unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    CUcontext context = primary_context(ordinal);
+    if (context == NULL) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    context->flags = flags;
+    return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12040
+/* A green context is a created one here, with no resources of its own. */
+CUresult cuDeviceGetDevResource(CUdevice ordinal, CUdevResource *resource, CUdevResourceType type)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *resource = (CUdevResource){.type = type};
+    return fake_device_of(ordinal) >= 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *description, CUdevResource *resources,
+                                   unsigned count)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *description = (CUdevResourceDesc)resources;
+    return count == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx *green, CUdevResourceDesc description, CUdevice ordinal,
+                          unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    CUcontext context = NULL;
+    const CUresult result = description != NULL && flags == CU_GREEN_CTX_DEFAULT_STREAM
+                                ? create(&context, ordinal, 0)
+                                : CUDA_ERROR_INVALID_VALUE;
+    if (result == CUDA_SUCCESS) {
+        context->is_green = true;
+        *green = (CUgreenCtx)context;
+    }
+    return result;
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    *context = (CUcontext)green;
+    return check_alive(*context);
+}
+#endif
 
 CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
 {

@@ -38,6 +38,8 @@ struct fake_function {
 };
 
 extern pthread_mutex_t fake_lock;
+/* The thread runs a host function, so every call of its is refused. */
+extern _Thread_local bool fake_is_in_host_function;
 
 CUresult fake_enter(struct fake_function *function, const char *symbol, const void *caller,
                     enum fake_need need);
@@ -163,6 +165,7 @@ struct CUctx_st {
     int device;
     unsigned flags;
     unsigned retains;
+    bool is_green;
     CUresult sticky_error;
     struct CUstream_st legacy_stream;
     /* Follows every other stream, for cuCtxRecordEvent. */

@@ -48,6 +48,9 @@ CUresult fake_stream_resolve(CUstream handle, CUstream *stream)
         if (context == NULL) {
             return CUDA_ERROR_INVALID_CONTEXT;
         }
+        if (handle == CU_STREAM_PER_THREAD && context->is_green) {
+            return CUDA_ERROR_INVALID_HANDLE;
+        }
         *stream = &context->legacy_stream;
         const CUresult result =
             handle != CU_STREAM_PER_THREAD ? fake_capture_check_legacy_stream() : CUDA_SUCCESS;

@@ -53,6 +53,10 @@ check_PROGRAMS += test/gpu/exhausted
 test_gpu_exhausted_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_exhausted_LDADD = $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/gpu/host_functions
+test_gpu_host_functions_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_host_functions_LDADD = $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/gpu/static_runtime
 test_gpu_static_runtime_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_static_runtime_LDFLAGS = -L$(CUDA_INCLUDE)/../lib -L$(CUDA_INCLUDE)/../lib64

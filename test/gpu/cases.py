@@ -167,6 +167,13 @@ WAITING = [
         env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1},
         mca=PATIENT,
     ),
+    case(
+        "waiter-blocking-launches",
+        "waiting",
+        f"{SERVES} allowed=0",
+        env={**MPS, "CUDA_LAUNCH_BLOCKING": 1},
+        mca=PATIENT,
+    ),
     case("waiter-threads", "waiting", f"{SERVES} threads=1 allowed=0", env=MPS),
     case(
         "waiter-threads-forced",
@@ -192,6 +199,13 @@ ORDERING = [
         env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
     ),
     case(
+        "ordering-new-flags",
+        "ordering",
+        "a_send_follows_a_plain_copy_after_new_flags",
+        env={"FAKECUDA_LATE_US": 200000},
+        mca={"pml_smipc_managed_on_cpu": 0},
+    ),
+    case(
         "ordering-threads",
         "ordering",
         "a_send_follows_a_plain_copy threads=1",
@@ -208,6 +222,17 @@ ORDERING = [
     case("beside-kernel-irregular", "ordering", "first_irregular_layout_beside_a_kernel"),
     case(
         "beside-kernel-irregular-cold", "ordering", "first_irregular_layout_beside_a_kernel cold=1"
+    ),
+    *(
+        case(
+            f"lossy-peer-beside-{name}",
+            "ordering",
+            f"first_peer_message_beside_a_kernel {options}",
+            "fake",
+            env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1, "FAKECUDA_PEER_LOSS": 2},
+            reject=["smipc: (?!.*came back wrong)"],
+        )
+        for name, options in [("kernel", ""), ("kernel-cold", "cold=1"), ("full-gpu", "fill_gpu=1")]
     ),
     case("beside-kernel-sum", "ordering", "sums_beside_a_kernel"),
     case("beside-full-gpu-sum", "ordering", "sums_beside_a_kernel fill_gpu=1", "fake"),
@@ -237,6 +262,17 @@ CONTEXTS = [
     # The driver lets only one context of a device open a peer's handles.
     case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!cuIpcOpenMemHandle)"]),
     case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
+    case("green-context", "contexts", "a_green_context"),
+    *(
+        case(
+            f"host-functions-{level}",
+            "host_functions",
+            f"level={level}",
+            expect=["smipc: .* called from a CUDA host function"],
+            reject=["smipc: (?!.*CUDA host function)"],
+        )
+        for level in ["serialized", "multiple"]
+    ),
     case("dying-contexts", "contexts", "contexts_come_and_go reset_in_mid_run"),
     case("threads", "contexts", "threads_without_a_context threads=1"),
     case("sticky-error", "contexts", "a_sticky_error warm=1", expect=STICKY, reject=CRASH),
@@ -283,6 +319,12 @@ RESOURCES = [
         "fake",
         env={"FAKECUDA_MEMORY_MIB": 256},
         reject=["Rebuild", "failed with"],
+    ),
+    case(
+        "no-kernels-under-nsight-compute",
+        "exhausted",
+        "no_kernel_is_launched",
+        env={**MPS, "NV_COMPUTE_PROFILER_PERFWORKS_DIR": "@TMP@"},
     ),
     without_kernels("for-now", 999, "until a later try", "passes=1"),
     without_kernels("for-want-of-memory", 2, "until some is freed", "passes=1"),

@@ -231,14 +231,36 @@ static void a_sticky_error(void)
     gpu_round_trip(TEST_PAGEABLE, LARGE);
 }
 
+/* Pool and VMM memory belongs to no context, so smipc works in the current one. */
+static void a_green_context(void)
+{
+#if CUDA_VERSION >= 12040
+    CUdevResource multiprocessors;
+    CUdevResourceDesc description = NULL;
+    CUgreenCtx green = NULL;
+    CUcontext context = NULL;
+    CUdevice device = 0;
+
+    test_cuda_context();
+    CU(cuCtxGetDevice, &device);
+    CU(cuDeviceGetDevResource, device, &multiprocessors, CU_DEV_RESOURCE_TYPE_SM);
+    CU(cuDevResourceGenerateDesc, &description, &multiprocessors, 1);
+    CU(cuGreenCtxCreate, &green, description, device, CU_GREEN_CTX_DEFAULT_STREAM);
+    CU(cuCtxFromGreenCtx, &context, green);
+    CU(cuCtxPushCurrent, context);
+    gpu_round_trip(TEST_POOL, LARGE);
+    gpu_round_trip(TEST_VMM, SMALL);
+    CU(cuCtxPopCurrent, &context);
+#else
+    test_skip("green contexts need CUDA 12.4");
+#endif
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
-        TEST(two_contexts),
-        TEST(two_devices),
-        TEST(reset_in_mid_run),
-        TEST(contexts_come_and_go),
-        TEST(threads_without_a_context),
+        TEST(two_contexts),     TEST(a_green_context),      TEST(two_devices),
+        TEST(reset_in_mid_run), TEST(contexts_come_and_go), TEST(threads_without_a_context),
         TEST(a_sticky_error),
     };
 

@@ -123,11 +123,23 @@ static void every_layout_goes_without_kernels(void)
     test_buffer_free(&buffer);
 }
 
+/* Under Nsight Compute, which would replay them. */
+static void no_kernel_is_launched(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    pass_everything(&buffer);
+    CHECK(test_counter("ipc_messages") > 0);
+    CHECK_EQ(test_counter("kernel_launches") + test_counter("waiter_launches"), 0);
+    test_buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         TEST(a_full_gpu_delivers),
         TEST(every_layout_goes_without_kernels),
+        TEST(no_kernel_is_launched),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

@@ -74,6 +74,26 @@ static void a_send_follows_a_plain_copy(void)
     }
 }
 
+/* cudaSetDeviceFlags replaces the context's flags, and smipc's among them. */
+static void a_send_follows_a_plain_copy_after_new_flags(void)
+{
+    const test_memory_t kinds[] = {TEST_POOL, TEST_MANAGED, TEST_VMM};
+    test_buffer_t source = test_buffer_alloc(TEST_DEVICE, 3 * MIB, 0);
+    CUdevice device = 0;
+
+    CU(cuCtxGetDevice, &device);
+    for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
+        test_describe("%s", test_memory_name(kinds[i]));
+        test_buffer_t buffer = test_buffer_alloc(kinds[i], source.size, 0);
+
+        gpu_warm_up(&buffer);
+        CU(cuDevicePrimaryCtxSetFlags, device, CU_CTX_SCHED_YIELD);
+        copy_then_transfer(&buffer, &source);
+        test_buffer_free(&buffer);
+    }
+    test_buffer_free(&source);
+}
+
 /* The receiver reads on a stream that nothing orders, and the sender overwrites on one. */
 static void completion_holds_on_any_stream(void)
 {
@@ -280,6 +300,29 @@ static void sums_beside_a_kernel(void)
     test_buffer_free(&buffer);
 }
 
+/* The first message between two GPUs, and so their test copy, meets a busy context. Options: cold,
+ * without which smipc has loaded its kernels by then, and fill_gpu. */
+static void first_peer_message_beside_a_kernel(void)
+{
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    if (test_number_option("cold", 0) == 0) {
+        MPI_Sendrecv(buffer.data, SMALL, MPI_BYTE, 0, 0, buffer.data + SMALL, SMALL, MPI_BYTE, 0, 0,
+                     MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    }
+    for (int sender = 0; sender < 2; sender++) {
+        transfer_beside_kernel(&spinner, test_number_option("fill_gpu", 0) != 0, &buffer,
+                               GPU_CONTIGUOUS, sender);
+    }
+
+    const uint64_t seed = gpu_sum_prepare(&buffer);
+
+    CHECK_MPI(gpu_sum(&buffer));
+    test_buffer_expect(&buffer, seed, LARGE);
+    test_buffer_free(&buffer);
+}
+
 /* Closing a mapping waits for the context's kernels. Rank 1 runs one while its mappings go stale.
  */
 static void stale_mappings_beside_a_kernel(void)
@@ -382,6 +425,7 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         TEST(neighbouring_ints),
         TEST(a_send_follows_a_plain_copy),
+        TEST(a_send_follows_a_plain_copy_after_new_flags),
         TEST(a_send_follows_the_streams),
         TEST(completion_holds_on_any_stream),
         TEST(small_sends_head_to_head),
@@ -389,6 +433,7 @@ int main(int argc, char **argv)
         TEST(a_kernel_runs_meanwhile),
         TEST(first_irregular_layout_beside_a_kernel),
         TEST(sums_beside_a_kernel),
+        TEST(first_peer_message_beside_a_kernel),
         TEST(stale_mappings_beside_a_kernel),
         TEST(a_first_send_needs_no_progress),
         TEST(blocking_streams_stay_apart),
