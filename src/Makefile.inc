@@ -99,6 +99,7 @@ engine_sources = \
     src/engine/collectives.c src/engine/collectives.h \
     src/engine/engine.c src/engine/engine.h \
     src/engine/epochs.c src/engine/epochs.h \
+    src/engine/housekeeping.c src/engine/housekeeping.h \
     src/engine/lock.c src/engine/lock.h \
     src/engine/messages.c src/engine/messages.h \
     src/engine/progress.c src/engine/progress.h \
@@ -119,6 +120,7 @@ cuda_sources = \
     src/device/device.c src/device/device.h \
     src/device/driver.c src/device/driver.h \
     src/device/export.c src/device/export.h \
+    src/device/hooks.c src/device/hooks.h \
     src/device/idle.c src/device/idle.h \
     src/device/import.c src/device/import.h \
     src/device/kernel_module.c src/device/kernel_module.h \
@@ -128,6 +130,7 @@ cuda_sources = \
     src/device/memory.c src/device/memory.h \
     src/device/nvtx.c src/device/nvtx.h \
     src/device/owner.c src/device/owner.h \
+    src/device/patcher.c src/device/patcher.h \
     src/device/peer_gpu.c src/device/peer_gpu.h \
     src/device/queue.c src/device/queue.h \
     src/device/shareable.c src/device/shareable.h \
@@ -144,7 +147,9 @@ engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
 # A reduction gives the same bits on CPU and GPU only if neither fuses a multiply with an add.
 engine_cflags = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt -ffp-contract=off
 src/device/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
-engine_ldflags = $(pkglib_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
+# It opens UCX's patcher by name, so it needs UCX's run path.
+engine_ldflags = $(pkglib_link_flags) $(filter -Wl%,$(UCX_LIBS)) \
+    -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
 
 # All but the tables of lanes, protocols and copy engines, so that a test can link it with others.
 noinst_LTLIBRARIES += src/libengine.la

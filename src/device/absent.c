@@ -28,6 +28,8 @@ bool smipc_is_device_memory(const void *address) { return false; }
 bool smipc_is_gpu_memory(const void *address) { return false; }
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
+void smipc_gpu_listen(smipc_hook_listener_t *listener) {}
+bool smipc_gpu_may_have_freed(void) { return false; }
 void smipc_user_streams_stop(void) {}
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,
                                      bool *on_device, smipc_gpu_memory_t *memory)
@@ -49,6 +51,8 @@ void smipc_gpu_pop_context(void) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 { abort(); }
 void smipc_gpu_reclaim(void) { abort(); }
+bool smipc_gpu_review_frees(uint64_t now) { abort(); }
+bool smipc_gpu_tidy(smipc_program_event_t event) { abort(); }
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region) { abort(); }
 smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,

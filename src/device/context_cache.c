@@ -4,11 +4,13 @@
 
 #include "device/bounce.h"
 #include "device/context.h"
+#include "device/hooks.h"
 #include "device/idle.h"
 #include "device/import.h"
 #include "device/kernel_module.h"
 #include "device/owner.h"
 #include "device/queue.h"
+#include "util/counters.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -51,6 +53,19 @@ static bool describe(smipc_gpu_context_t *context)
     return true;
 }
 
+/* The hooks on frees come this late because a UCX with CUDA support patches the same functions, and
+ * cannot do so after smipc. */
+static void install_hooks(void)
+{
+    smipc_counters.fallback_no_hooks = 0;
+    for (smipc_hook_kind_t kind = 0; kind < SMIPC_HOOK_KINDS; kind++) {
+        if (smipc_settings.hooks) {
+            smipc_hooks_install(kind);
+        }
+        smipc_counters.fallback_no_hooks += smipc_hooks_hear(kind) ? 0 : 1;
+    }
+}
+
 static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
 {
     smipc_gpu_context_t *context = smipc_allocate(sizeof(*context));
@@ -73,6 +88,7 @@ static smipc_gpu_context_t *create(CUcontext handle, unsigned long long id)
                             smipc_settings.ipc_cache ? smipc_settings.ipc_cache_entries : 0,
                             smipc_settings.ipc_cache_bytes);
     context->launches_block = smipc_cuda_launches_block();
+    install_hooks();
     smipc_kernels_init(context);
     smipc_bounce_init(context);
     smipc_owner_join(context);

@@ -4,6 +4,7 @@
 #ifndef SMIPC_DEVICE_DEVICE_H
 #define SMIPC_DEVICE_DEVICE_H
 
+#include "device/hooks.h"
 #include "device/region.h"
 
 /* Loads the driver, if there is one, without initializing it. */
@@ -17,6 +18,11 @@ int smipc_gpu_progress(uint64_t now);
 
 /* Frees the device memory that smipc no longer needs, and looks for exports that are gone. */
 void smipc_gpu_reclaim(void);
+
+/* Has `listener` told of the program's driver calls; NULL ends that. Without the lock. */
+void smipc_gpu_listen(smipc_hook_listener_t *listener);
+/* Does what such a call makes possible or necessary, and returns the listener's result. */
+bool smipc_gpu_tidy(smipc_program_event_t event);
 
 /* The text of the last CUDA error. */
 const char *smipc_gpu_last_error(void);

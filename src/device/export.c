@@ -3,6 +3,8 @@
 #include "device/export.h"
 
 #include "device/context.h"
+#include "device/hooks.h"
+#include "device/owner.h"
 #include "device/peer_gpu.h"
 #include "device/shareable.h"
 #include "device/state.h"
@@ -19,7 +21,8 @@ enum {
 /* An allocation, or a run of adjacent VMM mappings that some buffer spans. */
 typedef struct exported {
     ucs_list_link_t link;
-    ucs_list_link_t class_link;
+    ucs_list_link_t class_link; /* while it is a suspect */
+    uint64_t suspected_at;
     uint64_t key;
     smipc_gpu_context_t *context; /* of its last use */
     smipc_chunk_t *record;
@@ -33,7 +36,8 @@ typedef struct exported {
     uint64_t offered_to[]; /* a bit for each local rank */
 } exported_t;
 
-/* The exports whose sizes have the same highest bit. */
+/* The suspects whose sizes have the same highest bit. A suspect may be about to go: the program has
+ * asked for its free, or smipc hears no frees and must suspect every export. */
 typedef struct size_class {
     ucs_list_link_t members;
     uint64_t bytes;
@@ -42,10 +46,14 @@ typedef struct size_class {
 
 static smipc_map_t by_key;
 static smipc_map_t by_id;
+static smipc_map_t by_base; /* but for VMM memory, whose runs overlap */
 static UCS_LIST_HEAD(sweep_order);
 static size_class_t classes[SIZE_CLASSES];
 static uint64_t classes_in_use;
 static uint64_t last_id;
+static _Atomic bool needs_review;
+static uint64_t revoked_bytes; /* since peers last had to confirm that they have let go */
+static smipc_gpu_context_t *revoked_in;
 static void (*revoke_from)(int local_rank, uint64_t allocation);
 
 void smipc_exports_start(const smipc_gpu_callbacks_t *callbacks)
@@ -55,7 +63,7 @@ void smipc_exports_start(const smipc_gpu_callbacks_t *callbacks)
         classes[i] = (size_class_t){0};
         ucs_list_head_init(&classes[i].members);
     }
-    classes_in_use = 0;
+    classes_in_use = revoked_bytes = 0;
 }
 
 static void free_entry(void *exported)
@@ -70,6 +78,7 @@ static void free_entry(void *exported)
 void smipc_exports_stop(void)
 {
     smipc_map_clear(&by_key, NULL);
+    smipc_map_clear(&by_base, NULL);
     smipc_map_clear(&by_id, free_entry);
     ucs_list_head_init(&sweep_order);
 }
@@ -79,10 +88,34 @@ static int class_of(const exported_t *entry)
     return SIZE_CLASSES - 1 - __builtin_clzll(entry->allocation.size);
 }
 
-static void revoke_entry(exported_t *entry)
+static bool is_suspect(const exported_t *entry)
+{
+    return smipc_list_has_items(&entry->class_link);
+}
+
+static void suspect(exported_t *entry)
+{
+    entry->suspected_at = smipc_now();
+    if (!is_suspect(entry)) {
+        ucs_list_add_head(&classes[class_of(entry)].members, &entry->class_link);
+        classes[class_of(entry)].bytes += entry->allocation.size;
+        classes_in_use |= (uint64_t)1 << class_of(entry);
+    }
+}
+
+static void drop_suspicion(exported_t *entry)
 {
     size_class_t *class = &classes[class_of(entry)];
 
+    if (is_suspect(entry)) {
+        smipc_list_remove(&entry->class_link);
+        class->bytes -= entry->allocation.size;
+        classes_in_use &= ~((uint64_t)(class->bytes == 0) << class_of(entry));
+    }
+}
+
+static void revoke_entry(exported_t *entry)
+{
     for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
         if (entry->is_offered_to_all ||
             (entry->offered_to[local_rank / RANKS_PER_WORD] >> local_rank % RANKS_PER_WORD & 1) !=
@@ -90,10 +123,14 @@ static void revoke_entry(exported_t *entry)
             revoke_from(local_rank, entry->allocation.id);
         }
     }
-    class->bytes -= entry->allocation.size;
-    classes_in_use &= ~((uint64_t)(class->bytes == 0) << class_of(entry));
+    revoked_bytes += entry->allocation.size;
+    revoked_in = entry->context;
+    needs_review = true;
+    drop_suspicion(entry);
     ucs_list_del(&entry->link);
-    ucs_list_del(&entry->class_link);
+    if (smipc_map_find(&by_base, entry->allocation.base) == entry) {
+        smipc_map_take(&by_base, entry->allocation.base);
+    }
     smipc_map_take(&by_key, entry->key);
     free_entry(smipc_map_take(&by_id, entry->allocation.id));
 }
@@ -114,8 +151,62 @@ static bool check(exported_t *entry)
         return false;
     }
     smipc_list_move_to_tail(&sweep_order, &entry->link);
-    smipc_list_move_to_tail(&classes[class_of(entry)].members, &entry->class_link);
+    if (smipc_hooks_hear(SMIPC_HOOK_FREES) &&
+        smipc_gpu_clock() > entry->suspected_at + smipc_tuning.reclaim_interval) {
+        drop_suspicion(entry);
+    } else if (is_suspect(entry)) {
+        smipc_list_move_to_tail(&classes[class_of(entry)].members, &entry->class_link);
+    }
     return true;
+}
+
+/* The same for all parts. */
+static bool check_whole(exported_t *entry)
+{
+    for (size_t i = 0; i < entry->part_count; i++) {
+        if (!exists(&entry->parts[i])) {
+            revoke_entry(entry);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A free that was heard may have yet to happen, or the address may be in use again. */
+static void examine(exported_t *entry)
+{
+    if (entry != NULL && check_whole(entry)) {
+        suspect(entry);
+        needs_review = true;
+    }
+}
+
+static void examine_range(smipc_freed_range_t range)
+{
+    exported_t *entry = NULL;
+    exported_t *next = NULL;
+
+    ucs_list_for_each_safe(entry, next, &sweep_order, link)
+    {
+        if (entry->allocation.base < range.address + range.size &&
+            range.address < entry->allocation.base + entry->allocation.size) {
+            examine(entry);
+        }
+    }
+}
+
+void smipc_exports_take_frees(void)
+{
+    smipc_freed_range_t ranges[SMIPC_FREED_RANGES];
+    const size_t count = smipc_hooks_have_frees ? smipc_hooks_take_frees(ranges) : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (ranges[i].size == 0) {
+            examine(smipc_map_find(&by_base, ranges[i].address));
+        } else {
+            examine_range(ranges[i]);
+        }
+    }
 }
 
 void smipc_exports_sweep_some(void)
@@ -161,6 +252,43 @@ void smipc_exports_sweep_largest(uint64_t now)
     }
 }
 
+bool smipc_gpu_may_have_freed(void)
+{
+    return atomic_load_explicit(&smipc_hooks_have_frees, memory_order_relaxed) ||
+           atomic_load_explicit(&needs_review, memory_order_relaxed);
+}
+
+static bool is_short_of_memory(smipc_gpu_context_t *context, uint64_t withheld)
+{
+    size_t free_memory = 0;
+    size_t total_memory = 0;
+
+    if (!smipc_context_is_alive(context) || !smipc_gpu_push_context(context)) {
+        return false;
+    }
+    SMIPC_CUDA_TRY(cuMemGetInfo, &free_memory, &total_memory);
+    smipc_gpu_pop_context();
+    return withheld >= free_memory / smipc_tuning.withheld_share;
+}
+
+bool smipc_gpu_review_frees(uint64_t now)
+{
+    static uint64_t weighed_bytes;
+    const bool hears_frees = smipc_hooks_hear(SMIPC_HOOK_FREES);
+
+    smipc_exports_take_frees();
+    if (hears_frees) {
+        smipc_exports_sweep_largest(now);
+    }
+    needs_review = hears_frees && classes_in_use != 0;
+
+    const bool is_urgent = revoked_bytes != 0 && revoked_bytes != weighed_bytes &&
+                           is_short_of_memory(revoked_in, revoked_bytes);
+
+    weighed_bytes = revoked_bytes = is_urgent ? 0 : revoked_bytes;
+    return is_urgent;
+}
+
 static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, uint64_t key,
                          const smipc_part_t *parts, size_t count)
 {
@@ -169,7 +297,10 @@ static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, 
     smipc_allocation_t *allocation = &entry->allocation;
 
     /* A program that allocates has probably freed, too. */
-    smipc_exports_sweep_some();
+    smipc_exports_take_frees();
+    if (!smipc_hooks_hear(SMIPC_HOOK_FREES)) {
+        smipc_exports_sweep_some();
+    }
     *allocation = (smipc_allocation_t){
         .id = ++last_id,
         .base = parts[0].base,
@@ -181,14 +312,20 @@ static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, 
         allocation->sharing = SMIPC_SHARED_NOT;
     }
     entry->key = key;
+    entry->context = context;
     entry->parts = memcpy(smipc_allocate(count * sizeof(*parts)), parts, count * sizeof(*parts));
     entry->part_count = count;
     entry->record = smipc_segment_get_chunk(sizeof(*allocation));
     memcpy(smipc_segment_at(entry->record->address), allocation, sizeof(*allocation));
     ucs_list_add_head(&sweep_order, &entry->link);
-    ucs_list_add_head(&classes[class_of(entry)].members, &entry->class_link);
-    classes[class_of(entry)].bytes += allocation->size;
-    classes_in_use |= (uint64_t)1 << class_of(entry);
+    ucs_list_head_init(&entry->class_link);
+    if (!smipc_hooks_hear(SMIPC_HOOK_FREES)) {
+        suspect(entry);
+    }
+    if (sharing != SMIPC_SHARED_BY_VMM) {
+        examine(smipc_map_find(&by_base, allocation->base));
+        *smipc_map_insert(&by_base, allocation->base) = entry;
+    }
     *smipc_map_insert(&by_key, key) = entry;
     *smipc_map_insert(&by_id, allocation->id) = entry;
     smipc_counters.export_misses++;
@@ -289,13 +426,7 @@ smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation)
     exported_t *entry = smipc_map_find(&by_id, allocation);
 
     /* The other end may have made the copy meanwhile, and the program freed its buffer. */
-    for (size_t i = 0; entry != NULL && i < entry->part_count; i++) {
-        if (!exists(&entry->parts[i])) {
-            revoke_entry(entry);
-            entry = NULL;
-        }
-    }
-    if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT ||
+    if (entry == NULL || !check_whole(entry) || entry->allocation.sharing == SMIPC_SHARED_NOT ||
         !smipc_context_is_alive(entry->context) || !smipc_gpu_push_context(entry->context)) {
         return SMIPC_ANSWER_NEVER;
     }

@@ -3,9 +3,10 @@
 #include "device/idle.h"
 
 #include "device/context.h"
+#include "device/hooks.h"
 #include "device/state.h"
 #include "util/background.h"
-#include "util/settings.h"
+#include "util/runtime.h"
 #include "util/tuning.h"
 
 enum {
@@ -25,10 +26,21 @@ static bool is_capturing(CUstream stream)
             status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
-static bool may_cover_all_streams(void)
+/* A call that covers all streams invalidates any capture. Without hooks only a program with one
+ * thread gets such calls, since a hang beside its kernels is the greater harm. True must be
+ * followed by end_whole_context. */
+static bool begin_whole_context(void)
 {
-    return smipc_thread_level_allows(smipc_settings.whole_context) &&
-           !is_capturing(CU_STREAM_LEGACY);
+    return smipc_hooks_hear(SMIPC_HOOK_CAPTURES)
+               ? smipc_hooks_hold_captures()
+               : smipc_runtime.is_single_threaded && !is_capturing(CU_STREAM_LEGACY);
+}
+
+static void end_whole_context(void)
+{
+    if (smipc_hooks_hear(SMIPC_HOOK_CAPTURES)) {
+        smipc_hooks_release_captures();
+    }
 }
 
 static bool open_follower(smipc_gpu_context_t *context)
@@ -56,16 +68,36 @@ static bool follow_default_stream(smipc_gpu_context_t *context)
                                        CU_STREAM_WRITE_VALUE_DEFAULT);
 }
 
+/* During a capture that smipc has heard of, the question can wait until that has ended. */
 static bool record_idle_event(smipc_gpu_context_t *context)
 {
-    const bool is_recorded =
-        smipc_cuda.record_context_event != NULL && may_cover_all_streams()
-            ? SMIPC_CUDA_TRY(record_context_event, context->handle, context->idle_event)
-            : follow_default_stream(context) &&
-                  SMIPC_CUDA_TRY(cuEventRecord, context->idle_event, context->follower);
+    const bool sees_all = begin_whole_context();
+    bool is_recorded = false;
 
+    if (sees_all && smipc_cuda.record_context_event != NULL) {
+        is_recorded = SMIPC_CUDA_TRY(record_context_event, context->handle, context->idle_event);
+    } else if (sees_all || !smipc_hooks_hear(SMIPC_HOOK_CAPTURES)) {
+        is_recorded = follow_default_stream(context) &&
+                      SMIPC_CUDA_TRY(cuEventRecord, context->idle_event, context->follower);
+    }
+    if (sees_all) {
+        end_whole_context();
+    }
     context->idle_event_epoch = is_recorded ? smipc_compute_epoch : 0;
     return is_recorded;
+}
+
+/* Older drivers can only be asked about the streams that the legacy one waits for. */
+static CUresult query_idle_event(const smipc_gpu_context_t *context)
+{
+    if (smipc_cuda.record_context_event != NULL || !begin_whole_context()) {
+        return smipc_cuda.cuEventQuery(context->idle_event);
+    }
+
+    const CUresult result = smipc_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+
+    end_whole_context();
+    return result;
 }
 
 bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
@@ -80,14 +112,11 @@ bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
         return false;
     }
 
-    /* Older drivers can only be asked about the streams that the legacy one waits for. */
-    const bool asks_legacy = smipc_cuda.record_context_event == NULL && may_cover_all_streams();
     const uint64_t deadline = smipc_now() + timeout;
     CUresult result = CUDA_SUCCESS;
 
     do {
-        result = asks_legacy ? smipc_cuda.cuStreamQuery(CU_STREAM_LEGACY)
-                             : smipc_cuda.cuEventQuery(context->idle_event);
+        result = query_idle_event(context);
     } while (result == CUDA_ERROR_NOT_READY && smipc_now() < deadline);
     if (result == CUDA_SUCCESS) {
         context->idle_epoch = smipc_compute_epoch;
@@ -95,10 +124,27 @@ bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
     return result == CUDA_SUCCESS;
 }
 
-/* The legacy stream is the quicker to wait for, and on a full GPU the only one. */
+/* An epoch lasts for as long as one thread stays in MPI, and another may launch kernels meanwhile.
+ */
+bool smipc_context_may_block(smipc_gpu_context_t *context, uint64_t timeout)
+{
+    const bool is_old_news = context->idle_event_epoch == smipc_compute_epoch;
+
+    if (!smipc_context_is_idle(context, timeout)) {
+        return false;
+    }
+    if (!is_old_news || smipc_runtime.is_single_threaded) {
+        return true;
+    }
+    context->idle_epoch = context->idle_event_epoch = 0;
+    return smipc_context_is_idle(context, smipc_max(timeout, smipc_tuning.unmap_timeout));
+}
+
+/* The legacy stream would also wait for every blocking stream, but on a full GPU it is the only
+ * way. */
 static bool await_default_stream(smipc_gpu_context_t *context)
 {
-    const bool uses_follower = !may_cover_all_streams() && follow_default_stream(context);
+    const bool uses_follower = follow_default_stream(context);
 
     return SMIPC_CUDA(cuStreamSynchronize, uses_follower ? context->follower : CU_STREAM_LEGACY);
 }
@@ -149,26 +195,38 @@ bool smipc_context_orders_plain_copies(smipc_gpu_context_t *context)
     return context->orders_all_memory;
 }
 
-/* The context's flag takes effect only once all its kernels have ended. */
+/* The flag takes effect only once all of the context's kernels have ended. */
+void smipc_context_set_sync_flag(smipc_gpu_context_t *context)
+{
+    unsigned flags = 0;
+
+    if (!context->wants_sync_flag || !SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
+        return;
+    }
+    if ((flags & CONTEXT_SYNC_MEMOPS) != 0) {
+        context->wants_sync_flag = false;
+    } else if ((smipc_hooks_hear(SMIPC_HOOK_CAPTURES) || smipc_runtime.is_single_threaded) &&
+               smipc_context_may_block(context, smipc_tuning.idle_check_timeout) &&
+               begin_whole_context()) {
+        SMIPC_CUDA_BLOCKING(context->wants_sync_flag =
+                                !SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS));
+        end_whole_context();
+    }
+}
+
 bool smipc_context_order_plain_copies(smipc_gpu_context_t *context)
 {
     const bool has_flag = smipc_cuda.set_context_flags != NULL;
-    const bool may_set_flag = has_flag && may_cover_all_streams();
-    unsigned flags = 0;
 
-    if (may_set_flag && smipc_context_is_idle(context, smipc_tuning.idle_check_timeout) &&
-        SMIPC_CUDA_TRY(cuCtxGetFlags, &flags)) {
-        SMIPC_CUDA_BLOCKING(context->orders_all_memory =
-                                SMIPC_CUDA_TRY(set_context_flags, flags | CONTEXT_SYNC_MEMOPS));
-    } else if (has_flag) {
-        context->orders_all_memory = has_sync_flag(); /* as UCX has it */
-    }
+    context->wants_sync_flag = has_flag;
+    smipc_context_set_sync_flag(context);
 
     const uint64_t start = smipc_now();
     const bool is_ordered = await_default_stream(context);
 
     await_per_thread_stream();
-    if (has_flag && !smipc_thread_level_allows(smipc_settings.whole_context)) {
+    context->orders_all_memory = is_ordered && has_flag && !context->wants_sync_flag;
+    if (has_flag && !smipc_hooks_hear(SMIPC_HOOK_CAPTURES) && !smipc_runtime.is_single_threaded) {
         warn_of_waits(smipc_now() - start);
     }
     return is_ordered;

@@ -57,7 +57,7 @@ static bool trim(smipc_gpu_context_t *context, size_t incoming)
     }
     while (victim != NULL &&
            (!is_by_handle(victim) || (!smipc_settings.ipc_cache && !smipc_is_in_background) ||
-            smipc_context_is_idle(context, smipc_tuning.unmap_timeout))) {
+            smipc_context_may_block(context, smipc_tuning.unmap_timeout))) {
         ++*(victim->is_stale ? &smipc_counters.import_revocations
                              : &smipc_counters.import_evictions);
         remove_import(context, victim, true);
@@ -74,6 +74,39 @@ bool smipc_gpu_close_unused(void)
         smipc_imports_need_closing |= !trim(each, 0);
     }
     return !smipc_imports_need_closing;
+}
+
+static void give_up_unused_handles(smipc_gpu_context_t *context)
+{
+    size_t cursor = 0;
+
+    for (smipc_import_t *import;
+         (import = smipc_map_next(&context->imports.by_identity, &cursor)) != NULL;) {
+        if (is_by_handle(import) && import->users == 0) {
+            smipc_import_cache_mark_stale(&context->imports, import);
+        }
+    }
+}
+
+/* The handle does not say whose memory it is, and its owner may not have been in MPI since its
+ * free. */
+bool smipc_imports_make_way(void)
+{
+    const unsigned long long before = smipc_counters.import_entries;
+
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+        if (!smipc_context_is_alive(each) || !smipc_gpu_push_context(each)) {
+            continue;
+        }
+        if (smipc_context_is_idle(each, smipc_tuning.stale_mapping_timeout)) {
+            if (smipc_import_cache_victim(&each->imports, 0) == NULL) {
+                give_up_unused_handles(each);
+            }
+            smipc_imports_need_closing |= !trim(each, 0);
+        }
+        smipc_gpu_pop_context();
+    }
+    return smipc_counters.import_entries != before;
 }
 
 void smipc_imports_drop(smipc_gpu_context_t *context, bool close)
@@ -119,7 +152,7 @@ static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t
         smipc_import_cache_mark_stale(&context->imports, import);
         smipc_imports_need_closing = true;
         if (is_by_handle(import) &&
-            !smipc_context_is_idle(context, smipc_tuning.stale_mapping_timeout)) {
+            !smipc_context_may_block(context, smipc_tuning.stale_mapping_timeout)) {
             return false;
         }
         smipc_shareable_unmap(import);

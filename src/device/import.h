@@ -39,6 +39,9 @@ bool smipc_gpu_close_unused(void);
 
 extern bool smipc_imports_need_closing;
 void smipc_imports_start(const smipc_gpu_callbacks_t *callbacks);
+/* For the program's own cuIpcOpenMemHandle. Closes the stale mappings, or if there are none, all by
+ * handle that are not in use. False if it has closed none. */
+bool smipc_imports_make_way(void);
 /* Closes every mapping; those by cudaIpc handle only with `close`, and else forgets them. */
 void smipc_imports_drop(smipc_gpu_context_t *context, bool close);
 

@@ -85,7 +85,7 @@ static bool load_if_due(smipc_gpu_context_t *context)
 {
     CUresult result = CUDA_SUCCESS;
 
-    if (!is_load_due(context)) {
+    if (!is_load_due(context) || !smipc_context_may_block(context, 0)) {
         return context->module != NULL;
     }
     SMIPC_CUDA_BLOCKING(result = load(context));

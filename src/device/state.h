@@ -96,7 +96,8 @@ struct smipc_gpu_context {
     bool is_gone;                  /* destroyed or reset by the program, with everything in it */
     bool allows_lingering_kernels; /* some systems forbid the CPU managed memory while one runs */
     bool launches_block;
-    bool orders_all_memory;
+    bool wants_sync_flag;   /* a buffer has needed SYNC_MEMOPS on the context, which lacks it */
+    bool orders_all_memory; /* it has the flag, and the copies from before that have ended */
     /* Called once, when it is found to be gone. */
     void (*forget)(smipc_gpu_context_t *context);
 

@@ -3,10 +3,12 @@
 #include "device/waiter.h"
 
 #include "device/context.h"
+#include "device/hooks.h"
 #include "device/kernel_stream.h"
 #include "device/mailbox.h"
 #include "device/owner.h"
 #include "util/assert.h"
+#include "util/background.h"
 #include "util/counters.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -127,9 +129,9 @@ static CUresult launch(uint64_t first_job)
 /* Another thread's cudaDeviceSynchronize would wait for a kernel that this one keeps alive. */
 static bool is_allowed(const smipc_gpu_context_t *context)
 {
-    return smipc_thread_level_allows(smipc_settings.waiting_kernel) &&
-           context->allows_lingering_kernels && !context->launches_block && context->gates != 0 &&
-           !smipc_owner_takes_turns(context);
+    return smipc_settings.waiting_kernel && !smipc_is_in_background &&
+           !smipc_hooks_has_context_wait() && context->allows_lingering_kernels &&
+           !context->launches_block && context->gates != 0 && !smipc_owner_takes_turns(context);
 }
 
 /* On a full GPU the graph cannot be made, and each try costs microseconds. */

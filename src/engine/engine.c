@@ -4,6 +4,7 @@
 
 #include "coll/team.h"
 #include "device/device.h"
+#include "engine/housekeeping.h"
 #include "engine/progress.h"
 #include "engine/progress_thread.h"
 #include "lane/table.h"
@@ -20,6 +21,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_runtime = *runtime;
     smipc_mpi_callbacks = *callbacks;
     smipc_is_locking = runtime->is_threaded;
+    smipc_main_thread = pthread_self();
     *info = (smipc_peer_info_t){
         .build = smipc_build,
         .name = runtime->self,
@@ -90,6 +92,7 @@ int smipc_join_node(const smipc_peer_info_t *infos, int count)
         join_segment(&infos[self], 1, 0); /* for staging, and for messages to this process */
     }
     smipc_activate(count > CPU_COUNT(&cpus), smipc_progress_thread_summon);
+    smipc_housekeeping_start();
     if (smipc_settings.progress_thread) {
         smipc_progress_thread_start();
     }
@@ -106,6 +109,7 @@ void smipc_start_ucx(const smipc_ucx_job_t *job)
 
 void smipc_disconnect(void)
 {
+    smipc_housekeeping_stop();
     smipc_progress_thread_stop();
     smipc_lock();
     smipc_p2p_drain();
@@ -117,6 +121,7 @@ void smipc_disconnect(void)
 
 void smipc_stop(void)
 {
+    smipc_housekeeping_stop();
     smipc_progress_thread_stop();
     if (smipc_is_active() && smipc_settings.stats) {
         smipc_counters_print((unsigned)smipc_runtime.self);

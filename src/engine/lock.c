@@ -9,11 +9,14 @@ smipc_mpi_callbacks_t smipc_mpi_callbacks;
 
 pthread_mutex_t smipc_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 bool smipc_is_locking;
+pthread_t smipc_main_thread;
+_Atomic pthread_t smipc_lock_holder;
 
 static _Atomic bool is_held_in_background;
 
-static void unlock(void)
+void smipc_unlock_quietly(void)
 {
+    smipc_set_lock_holder(0);
     if (smipc_is_locking) {
         smipc_require(pthread_mutex_unlock(&smipc_mutex) == 0, "pthread_mutex_unlock");
     }
@@ -24,7 +27,7 @@ static void unlock_and_report(void)
     ucs_list_link_t completed;
 
     smipc_list_take_all(&completed, &smipc_completed_requests);
-    unlock();
+    smipc_unlock_quietly();
     while (smipc_list_has_items(&completed)) {
         smipc_mpi_callbacks.complete(
             ucs_list_extract_head(&completed, smipc_request_t, match.link));
@@ -51,15 +54,45 @@ void smipc_unlock_and_report(void)
     unlock_and_report();
 }
 
-/* The progress thread may share the caller's core, and could not finish while the caller spins. */
-bool smipc_lock_after_background(void)
+static bool take_free_mutex(void)
 {
+    const bool is_taken = pthread_mutex_trylock(&smipc_mutex) == 0;
+
+    if (is_taken) {
+        smipc_set_lock_holder(pthread_self());
+    }
+    return is_taken;
+}
+
+/* The progress thread may share the caller's core, and could not finish while the caller spins. */
+bool smipc_try_mutex(void)
+{
+    if (take_free_mutex()) {
+        return true;
+    }
+
     const bool should_wait = atomic_load_explicit(&is_held_in_background, memory_order_relaxed);
 
     if (should_wait) {
         smipc_lock();
     }
     return should_wait;
+}
+
+/* Below MPI_THREAD_MULTIPLE, MPI calls may go without the lock. */
+bool smipc_lock_from_outside(bool may_wait)
+{
+    const pthread_t self = pthread_self();
+    const bool is_main = pthread_equal(self, smipc_main_thread) != 0;
+
+    if (!(smipc_runtime.is_threaded || (smipc_runtime.is_funneled && is_main)) ||
+        pthread_equal(self, atomic_load_explicit(&smipc_lock_holder, memory_order_relaxed)) != 0) {
+        return false;
+    }
+    if (may_wait) {
+        smipc_lock();
+    }
+    return may_wait || smipc_try_lock();
 }
 
 static void mark_background(bool is_in_background)
@@ -77,12 +110,12 @@ static void lock_in_background(void)
 static void unlock_in_background(void)
 {
     mark_background(false);
-    unlock();
+    smipc_unlock_quietly();
 }
 
 bool smipc_background_try_lock(void)
 {
-    const bool is_taken = pthread_mutex_trylock(&smipc_mutex) == 0;
+    const bool is_taken = take_free_mutex();
 
     if (is_taken) {
         mark_background(true);

@@ -133,6 +133,7 @@ int smipc_progress(void)
     }
     /* Any message that arrives may need a driver call, even if this thread's own do not. */
     if (smipc_gpu_is_in_use() && smipc_is_in_host_function()) {
+        smipc_sharing_excuse();
         smipc_unlock();
         summon_progress_thread();
         sched_yield();
@@ -151,20 +152,4 @@ int smipc_progress(void)
         sched_yield();
     }
     return events;
-}
-
-void smipc_release_freed_memory(smipc_comm_t *comm)
-{
-    smipc_lock();
-    if (smipc_gpu_is_in_use() && !smipc_is_in_host_function()) {
-        smipc_gpu_enter();
-        smipc_gpu_reclaim();
-        smipc_gpu_leave();
-        while (smipc_sharing_fence(comm) != 0) {
-            smipc_unlock();
-            smipc_progress();
-            smipc_lock();
-        }
-    }
-    smipc_unlock();
 }

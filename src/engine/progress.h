@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct smipc_comm;
-
 /* pml/smipc was selected and has not been finalized. */
 bool smipc_is_active(void);
 /* `is_oversubscribed`: the node has more ranks than they have CPUs. `summon_thread` is called,
@@ -26,9 +24,5 @@ uint64_t smipc_program_polls(void);
  * a waiting kernel. The second returns `result`. */
 void smipc_wait_begin(void);
 int smipc_wait_end(int result);
-
-/* Has the ranks of `comm` unmap what this process is found to have freed, and waits until they
- * have. They must all be on their way into MPI, as at the start of a barrier. */
-void smipc_release_freed_memory(struct smipc_comm *comm);
 
 #endif

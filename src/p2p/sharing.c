@@ -88,27 +88,38 @@ void smipc_sharing_start(void)
     fences_owed = 0;
 }
 
-int smipc_sharing_progress(void)
+/* Answers all fences, or those that have waited long enough. */
+static void answer_fences(bool answers_all)
 {
-    /* The progress thread closes no mapping, and the program is on its way into the barrier. */
-    if (fences_owed == 0 || smipc_is_in_background) {
-        return 0;
-    }
-
-    const bool is_closed = smipc_gpu_close_unused();
     const uint64_t now = smipc_now();
 
     for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
         smipc_peer_t *peer = smipc_local_peers[local_rank];
 
         while (peer != NULL && peer->fences_owed != 0 &&
-               (is_closed || now > peer->fence_deadline)) {
+               (answers_all || now > peer->fence_deadline)) {
             smipc_peer_send_control(peer, fence_ack_type, 0, 0);
             peer->fences_owed--;
             fences_owed--;
         }
     }
+}
+
+int smipc_sharing_progress(void)
+{
+    /* The progress thread closes no mapping, and the program is on its way into the collective. */
+    if (fences_owed == 0 || smipc_is_in_background) {
+        return 0;
+    }
+    answer_fences(smipc_gpu_close_unused());
     return 1;
+}
+
+void smipc_sharing_excuse(void)
+{
+    if (fences_owed != 0) {
+        answer_fences(true);
+    }
 }
 
 int smipc_sharing_fence(const smipc_comm_t *comm)

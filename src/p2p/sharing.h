@@ -11,5 +11,7 @@ void smipc_sharing_start(void);
 /* Asks the ranks of `comm` to confirm what has been revoked. Returns how many have yet to. */
 int smipc_sharing_fence(const smipc_comm_t *comm);
 int smipc_sharing_progress(void);
+/* For a thread that may close no mapping: lets the peers that wait for that go on. */
+void smipc_sharing_excuse(void);
 
 #endif

@@ -57,6 +57,7 @@
     X(fallback_coll_operator, false, "reductions staged for an operator or type that GPUs lack")   \
     X(fallback_coll_communicator, false, "collectives staged for their kind of communicator")      \
     X(fallback_coll_form, false, "collectives staged for their call, size or layout")              \
+    X(fallback_no_hooks, true, "kinds of the program's CUDA calls that smipc cannot hear")         \
     X(fallback_single_copy, false, "times that process_vm_readv or process_vm_writev was denied")  \
     X(fallback_no_shared_memory, false, "ranks of this node that share no memory with this one")
 

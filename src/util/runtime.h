@@ -15,6 +15,7 @@ typedef struct smipc_runtime {
     /* That process's smipc_ucx_address, for the caller to free. May block. */
     void *(*find_ucx_address)(smipc_name_t name);
     bool is_single_threaded; /* the program has promised to run no other thread at all */
+    bool is_funneled;        /* or that only the one that has started MPI will call it */
 } smipc_runtime_t;
 
 extern smipc_runtime_t smipc_runtime;

@@ -19,12 +19,6 @@ enum {
     SMIPC_VERBOSE_CHOICES = 3
 };
 
-/* The values of `waiting_kernel` and `whole_context`, beside 0. */
-enum {
-    SMIPC_IF_SINGLE_THREADED = 1,
-    SMIPC_ALWAYS = 2
-};
-
 typedef struct smipc_settings {
     unsigned lanes;
     size_t eager_limit;
@@ -36,9 +30,9 @@ typedef struct smipc_settings {
     size_t ipc_cache_bytes;
     size_t ipc_min_uses;
     size_t waiting_kernel;
-    size_t whole_context;
     size_t verbose;
     bool has_hard_limit; /* the user has set unexpected_limit */
+    bool hooks;
     bool single_copy;
     bool ipc_cache;
     bool managed_on_cpu;
@@ -49,12 +43,5 @@ typedef struct smipc_settings {
 } smipc_settings_t;
 
 extern smipc_settings_t smipc_settings;
-
-/* Never in the progress thread, beside which the program runs. Needs the engine's lock. */
-static inline bool smipc_thread_level_allows(size_t setting)
-{
-    return !smipc_is_in_background &&
-           setting >= (smipc_runtime.is_single_threaded ? SMIPC_IF_SINGLE_THREADED : SMIPC_ALWAYS);
-}
 
 #endif

@@ -198,11 +198,13 @@
       "how often the watchdog gives that sign, and looks for peers that have died")                \
     /* Giving memory back */                                                                       \
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
-      "how often progress looks for freed allocations, of which CUDA gives no notice")             \
+      "how often progress looks for freed allocations, in case no hook has heard the free")        \
     X(sweep_step, COUNT, 32, 1, MIB, "exports checked each time, at one driver call each")         \
     X(barrier_sweep, COUNT, 8, 1, GIB, "the most in an MPI_Barrier, the larger more often")        \
     X(barrier_sweep_time, TIME, 5 * US, 0, S,                                                      \
       "time since the last barrier for each check after the first; freeing takes longer")          \
+    X(withheld_share, COUNT, 16, 1, MIB,                                                           \
+      "a collective waits for peers to unmap freed memory from one part in this many of the free") \
     X(unmap_timeout, TIME, 400 * US, 0, S,                                                         \
       "wait for an idle context in order to close mappings; it may sit through a switch")          \
     X(unmap_interval, TIME, 5 * MS, 0, S,                                                          \

@@ -12,7 +12,7 @@ test_fakecuda_libcuda_la_SOURCES = \
     test/fakecuda/blocks.c test/fakecuda/capture.c test/fakecuda/cuda_on_cpu.hh \
     test/fakecuda/errors.c test/fakecuda/exchange_kernels.cc test/fakecuda/graph.c \
     test/fakecuda/fakecuda.h test/fakecuda/ipc.c test/fakecuda/kernel.h test/fakecuda/memory.c \
-    test/fakecuda/host_function.c test/fakecuda/links.c \
+    test/fakecuda/entries.c test/fakecuda/host_function.c test/fakecuda/links.c \
     test/fakecuda/module.c test/fakecuda/product_kernels.cc test/fakecuda/queue.c \
     test/fakecuda/region.c test/fakecuda/stream.c test/fakecuda/test_kernels.c test/fakecuda/vmm.c
 

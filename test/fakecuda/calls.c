@@ -3,6 +3,7 @@
 
 #include "fakecuda/driver.h"
 
+#include <execinfo.h>
 #include <inttypes.h>
 #include <link.h>
 #include <stdarg.h>
@@ -13,6 +14,8 @@
 
 #define MAX_FUNCTIONS 160
 #define MAX_RULES 8
+/* A sanitizer's backtrace, its caller, the driver function, a hook, and the program. */
+#define HOOK_FRAMES 5
 
 struct failure_rule {
     char name[sizeof(((struct fake_function *)NULL)->name)];
@@ -146,8 +149,21 @@ static int find_executable_code(struct dl_phdr_info *object, size_t size, void *
     return 1;
 }
 
-__attribute__((constructor)) static void read_environment(void)
+static void lock_driver(void)
 {
+    pthread_mutex_lock(&fake_lock);
+}
+
+static void unlock_driver(void)
+{
+    pthread_mutex_unlock(&fake_lock);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    if (pthread_atfork(lock_driver, unlock_driver, unlock_driver) != 0) {
+        fake_abort("cannot prepare for fork");
+    }
     dl_iterate_phdr(find_executable_code, NULL);
     const char *const caller = getenv("FAKECUDA_FAIL_CALLER");
     spare_executable = caller != NULL && strcmp(caller, "library") == 0;
@@ -177,6 +193,22 @@ static CUresult injected_failure(const char *name)
     return result;
 }
 
+static bool is_in_executable(const void *address)
+{
+    return (uintptr_t)address - executable_code.address < executable_code.size;
+}
+
+/* A library's own call lies deeper than this beneath the program's call of MPI. */
+const void *fake_caller_behind_hook(void)
+{
+    void *frames[HOOK_FRAMES];
+    int depth = backtrace(frames, HOOK_FRAMES);
+    while (depth > 1 && !is_in_executable(frames[depth - 1])) {
+        depth--;
+    }
+    return frames[depth - 1];
+}
+
 CUresult fake_enter(struct fake_function *function, const char *symbol, const void *caller,
                     enum fake_need need)
 {
@@ -187,7 +219,7 @@ CUresult fake_enter(struct fake_function *function, const char *symbol, const vo
         functions[function_count++] = function;
     }
     fake_descriptors_reap();
-    const bool from_library = (uintptr_t)caller - executable_code.address >= executable_code.size;
+    const bool from_library = !is_in_executable(caller);
     function->library_calls += from_library && !is_suspended;
     if (!is_suspended && (from_library || !spare_executable)) {
         const CUresult failure = injected_failure(function->name);

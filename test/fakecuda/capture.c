@@ -109,9 +109,9 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+CUresult cuStreamBeginCapture_body(CUstream stream, CUstreamCaptureMode mode)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
     if (capture.stream != NULL) {
         fake_abort("only one stream at a time can be captured");
     }
@@ -123,9 +123,9 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+CUresult cuStreamEndCapture_body(CUstream stream, CUgraph *graph)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
     if (stream != capture.stream) {
         return CUDA_ERROR_ILLEGAL_STATE;
     }

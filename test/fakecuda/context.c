@@ -309,9 +309,19 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize(void)
+CUresult cuCtxSynchronize_body(void)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
     fake_queue_wait_context(fake_context());
     return fake_context_state(fake_context());
+}
+
+CUresult cuCtxSynchronize_given(CUcontext context)
+{
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_INIT);
+    context = context != NULL ? context : fake_context();
+    if (fake_context_state(context) == CUDA_SUCCESS) {
+        fake_queue_wait_context(context);
+    }
+    return fake_context_state(context);
 }

@@ -43,6 +43,7 @@ extern _Thread_local bool fake_is_in_host_function;
 
 CUresult fake_enter(struct fake_function *function, const char *symbol, const void *caller,
                     enum fake_need need);
+const void *fake_caller_behind_hook(void);
 void fake_leave(const CUresult *entry);
 void *fake_allocate(size_t size);
 /* For an object that is never freed, so that a use after its destruction can be told. */
@@ -55,15 +56,33 @@ uint64_t fake_setting(const char *name, uint64_t fallback);
 #define FAKE_ENTER(need) FAKE_ENTER_TO_FREE(need, NULL)
 
 /* Opens one that frees `object`. If it fails, the object's leak is not the caller's. */
-#define FAKE_ENTER_TO_FREE(need, object)                                                           \
+#define FAKE_ENTER_TO_FREE(need, object) FAKE_ENTER_FROM(__builtin_return_address(0), need, object)
+
+/* Opens one of entries.c, which a hook may have called on the executable's behalf. */
+#define FAKE_ENTER_PATCHABLE(need) FAKE_ENTER_FROM(fake_caller_behind_hook(), need, NULL)
+
+#define FAKE_ENTER_FROM(caller, need, object)                                                      \
     static struct fake_function fake_this;                                                         \
     __attribute__((cleanup(fake_leave))) const CUresult fake_entry =                               \
-        fake_enter(&fake_this, __func__, __builtin_return_address(0), need);                       \
+        fake_enter(&fake_this, __func__, caller, need);                                            \
     if (fake_entry != CUDA_SUCCESS) {                                                              \
         fake_keep(object);                                                                         \
         return fake_entry;                                                                         \
     }                                                                                              \
     (void)0
+
+/* What the entry points of entries.c jump to. */
+
+#pragma GCC visibility push(hidden)
+CUresult cuCtxSynchronize_body(void);
+CUresult cuCtxSynchronize_given(CUcontext context);
+CUresult cuIpcOpenMemHandle_body(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags);
+CUresult cuMemFree_body(CUdeviceptr address);
+CUresult cuMemFreeAsync_body(CUdeviceptr address, CUstream handle);
+CUresult cuMemUnmap_body(CUdeviceptr address, size_t size);
+CUresult cuStreamBeginCapture_body(CUstream stream, CUstreamCaptureMode mode);
+CUresult cuStreamEndCapture_body(CUstream stream, CUgraph *graph);
+#pragma GCC visibility pop
 
 /* device.c. A device is the machine's number for a GPU; an ordinal is this process's. */
 

@@ -71,9 +71,9 @@ static CUresult map_export(const struct fake_export *export, CUmemoryPool pool,
     return CUDA_SUCCESS;
 }
 
-CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
+CUresult cuIpcOpenMemHandle_body(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
     CUcontext context = fake_context();
     struct fake_export export;
     memcpy(&export, &handle, sizeof(export));

@@ -145,9 +145,9 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
                               address);
 }
 
-CUresult cuMemFree(CUdeviceptr address)
+CUresult cuMemFree_body(CUdeviceptr address)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_INIT);
     struct fake_region *const region = fake_region_find(address);
     if (region == NULL) {
         return address == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -223,9 +223,9 @@ static CUresult run_pool_free(struct fake_work *work)
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle)
+CUresult cuMemFreeAsync_body(CUdeviceptr address, CUstream handle)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_INIT);
     CUstream stream = NULL;
     const CUresult result = fake_stream_resolve(handle, &stream);
     if (result != CUDA_SUCCESS) {

@@ -197,9 +197,9 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemUnmap(CUdeviceptr address, size_t size)
+CUresult cuMemUnmap_body(CUdeviceptr address, size_t size)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_INIT);
     if (!is_mapped(address, size)) {
         return CUDA_ERROR_INVALID_VALUE;
     }

@@ -53,6 +53,16 @@ check_PROGRAMS += test/gpu/exhausted
 test_gpu_exhausted_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_exhausted_LDADD = $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/gpu/hooks
+test_gpu_hooks_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_hooks_LDADD = $(GPU_TEST_LDADD)
+
+check_LTLIBRARIES += test/gpu/ucx_hooks.la
+test_gpu_ucx_hooks_la_SOURCES = test/gpu/ucx_hooks.c
+test_gpu_ucx_hooks_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
+test_gpu_ucx_hooks_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
+test_gpu_ucx_hooks_la_LIBADD = $(UCX_LIBS)
+
 check_PROGRAMS += test/gpu/host_functions
 test_gpu_host_functions_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_host_functions_LDADD = $(GPU_TEST_LDADD)

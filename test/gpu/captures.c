@@ -18,18 +18,35 @@ static capture_t capture;
 static CUstream streams[2];
 static bool is_elsewhere;
 
+/* With the option `ptsz`, by the entry points of code that is built for per-thread default streams.
+ */
+static void *entry_point(const char *plain, const char *per_thread)
+{
+    return test_cuda_symbol(test_number_option("ptsz", 0) != 0 ? per_thread : plain);
+}
+
+static void begin_here(void)
+{
+    CUresult (*begin)(CUstream, CUstreamCaptureMode) =
+        entry_point("cuStreamBeginCapture_v2", "cuStreamBeginCapture_v2_ptsz");
+
+    CHECK_EQ(begin(capture.stream, capture.mode), CUDA_SUCCESS);
+}
+
 static void end_here(void)
 {
+    CUresult (*end)(CUstream, CUgraph *) =
+        entry_point("cuStreamEndCapture", "cuStreamEndCapture_ptsz");
     CUgraph graph = NULL;
 
-    CU(cuStreamEndCapture, capture.stream, &graph);
+    CHECK_EQ(end(capture.stream, &graph), CUDA_SUCCESS);
     CU(cuGraphDestroy, graph);
 }
 
 static void *capture_elsewhere(void *unused)
 {
     CU(cuCtxSetCurrent, capture.context);
-    CU(cuStreamBeginCapture, capture.stream, capture.mode);
+    begin_here();
     pthread_barrier_wait(&capture.steps);
     pthread_barrier_wait(&capture.steps);
     end_here();
@@ -48,7 +65,7 @@ static void begin_capture(void)
         CHECK_EQ(pthread_create(&capture.thread, NULL, capture_elsewhere, NULL), 0);
         pthread_barrier_wait(&capture.steps);
     } else {
-        CU(cuStreamBeginCapture, capture.stream, capture.mode);
+        begin_here();
     }
 }
 

@@ -18,6 +18,7 @@ MPS = {"FAKECUDA_MPS": 1}
 # The fake's kernels are a thread's work, so they need far longer than a GPU's.
 PATIENT = {"pml_smipc_tuning": "waiter_timeout=2ms,waiter_linger=1ms,waiter_lifetime=5ms"}
 OLD_DRIVER = {"FAKECUDA_VERSION": 12040}
+NO_HOOKS = {"pml_smipc_hooks": 0}
 STATS = {"pml_smipc_stats": 1}
 STICKY = [r"CUDA_ERROR_ILLEGAL_ADDRESS", r"earlier"]
 
@@ -60,10 +61,9 @@ def beside_kernel(name: str, options: str) -> Case:
     return case(f"beside-{name}", "ordering", f"a_kernel_runs_meanwhile {options}")
 
 
+STALE = "same_address_again overlapping_allocations overlapping_blocks"
 CACHES = [
-    case(
-        "stale-mappings", "caches", "same_address_again overlapping_allocations overlapping_blocks"
-    ),
+    case("stale-mappings", "caches", STALE),
     case("many-exports", "caches", "overlapping_blocks_among_many", "fake"),
     case(
         "freed-memory",
@@ -174,13 +174,13 @@ WAITING = [
         env={**MPS, "CUDA_LAUNCH_BLOCKING": 1},
         mca=PATIENT,
     ),
-    case("waiter-threads", "waiting", f"{SERVES} threads=1 allowed=0", env=MPS),
+    case("waiter-threads", "waiting", f"{SERVES} threads=1", env=MPS, mca=PATIENT),
     case(
-        "waiter-threads-forced",
+        "waiter-threads-settings-of-0.2.0",
         "waiting",
         f"{SERVES} threads=1",
         env=MPS,
-        mca={**PATIENT, "pml_smipc_waiting_kernel": 2},
+        mca={**PATIENT, "pml_smipc_waiting_kernel": 2, "pml_smipc_whole_context": 2},
     ),
     case(
         "waiter-off", "waiting", f"{SERVES} allowed=0", env=MPS, mca={"pml_smipc_waiting_kernel": 0}
@@ -205,12 +205,18 @@ ORDERING = [
         env={"FAKECUDA_LATE_US": 200000},
         mca={"pml_smipc_managed_on_cpu": 0},
     ),
-    case(
-        "ordering-threads",
-        "ordering",
-        "a_send_follows_a_plain_copy threads=1",
-        env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
-        mca={"pml_smipc_tuning": "slow_wait_warning=3600s"},
+    *(
+        case(
+            f"ordering-threads{suffix}",
+            "ordering",
+            "a_send_follows_a_plain_copy threads=1",
+            env={"FAKECUDA_DELAY_US": 2000, "FAKECUDA_LATE_US": 200000},
+            mca=mca,
+        )
+        for suffix, mca in [
+            ("", {}),
+            ("-no-hooks", {**NO_HOOKS, "pml_smipc_tuning": "slow_wait_warning=3600s"}),
+        ]
     ),
     case(
         "stream-aware", "ordering", "a_send_follows_the_streams", mca={"pml_smipc_stream_aware": 1}
@@ -238,18 +244,16 @@ ORDERING = [
     case("beside-full-gpu-sum", "ordering", "sums_beside_a_kernel fill_gpu=1", "fake"),
     beside_kernel("kernel-on-default-stream", "default_stream=1"),
     case("old-driver", "ordering", "blocking_streams_stay_apart", "fake", env=OLD_DRIVER),
-    case(
-        "beside-kernel-threads",
-        "ordering",
-        "a_kernel_runs_meanwhile threads=1",
-        mca={"pml_smipc_whole_context": 2},
-    ),
+    beside_kernel("kernel-threads", "threads=1"),
+    beside_kernel("kernel-pool-threads", "memory=pool threads=1"),
+    case("beside-kernel-stale-threads", "ordering", "stale_mappings_beside_a_kernel threads=1"),
+    case("beside-kernel-no-hooks", "ordering", "a_kernel_runs_meanwhile", mca=NO_HOOKS),
     case(
         "unseen-kernel-is-named",
         "ordering",
         "a_first_message_waits_for_an_unseen_kernel threads=1",
-        mca={"pml_smipc_tuning": "blocked_warning=5ms"},
-        expect=["waiting for the program's kernels.*pml_smipc_whole_context 2"],
+        mca={**NO_HOOKS, "pml_smipc_tuning": "blocked_warning=5ms"},
+        expect=["waiting for the program's kernels.*pml_smipc_hooks"],
         reject=[],
     ),
     beside_kernel("kernel-on-default-stream-threads", "default_stream=1 threads=1"),
@@ -294,7 +298,56 @@ CAPTURES = [
     case("capture-elsewhere-old-driver", "captures", "threads=1", "fake", env=OLD_DRIVER),
     case("capture-blocking-streams", "captures", "blocking=1", env=MPS),
     case("capture-blocking-streams-old-driver", "captures", "blocking=1", "fake", env=OLD_DRIVER),
-    case("capture-any-stream", "captures", "", env=MPS, mca={"pml_smipc_whole_context": 0}),
+    case("capture-any-stream", "captures", "", env=MPS),
+    case("capture-any-stream-ptsz", "captures", "first=1 ptsz=1"),
+    case("capture-any-stream-old-driver", "captures", "first=1", "fake", env=OLD_DRIVER),
+    case("capture-elsewhere-no-hooks", "captures", "threads=1", mca=NO_HOOKS),
+    case("capture-blocking-streams-no-hooks", "captures", "blocking=1", mca=NO_HOOKS),
+]
+
+HEARD = (
+    "every_kind_is_heard a_free_is_announced_at_once a_context_wait_closes_stale_mappings "
+    "the_program_opens_a_handle_at_a_stale_address a_barrier_passes_a_waiting_stream "
+    "pool_memory_overlaps_after_a_context_wait"
+)
+RETURNS = "any_collective_returns_freed_memory"
+SMALL_GPU = {"FAKECUDA_MEMORY_MIB": 256}
+# The peer's context is idle, but the fake needs a turn of the CPU to show that.
+LONG_FENCE = {"pml_smipc_tuning": "fence_timeout=60s"}
+HOOKS = [
+    case("hooks", "hooks", HEARD),
+    case("hooks-threads", "hooks", f"{HEARD} threads=1"),
+    case("hooks-other-thread", "hooks", "another_thread_launches_during_a_wait threads=1"),
+    case("hooks-collectives", "hooks", RETURNS, "fake", env=SMALL_GPU, mca=LONG_FENCE),
+    case("hooks-absent-peer", "hooks", "a_peer_that_has_left_holds_up_nothing", "fake"),
+    case(
+        "hooks-no-search",
+        "hooks",
+        "a_barrier_does_not_search",
+        "fake",
+        mca={"pml_smipc_tuning": "reclaim_interval=60s"},
+    ),
+    case("hooks-fork", "hooks", "a_child_frees_in_peace", "fake", mca={"mpi_warn_on_fork": 0}),
+    case(
+        "hooks-after-ucx",
+        "hooks",
+        f"every_kind_is_heard {RETURNS}",
+        "fake",
+        env={**SMALL_GPU, "LD_PRELOAD": "@BUILD@/test/gpu/.libs/ucx_hooks.so"},
+        mca=LONG_FENCE,
+        reject=["smipc", "UCX"],
+    ),
+    case("hooks-off", "hooks", "every_kind_is_heard missing=4", mca=NO_HOOKS),
+    case(
+        "hooks-unproven",
+        "hooks",
+        "every_kind_is_heard missing=4",
+        "fake",
+        env={"FAKECUDA_FAIL": "cuGetProcAddress"},
+    ),
+    case("stale-mappings-no-hooks", "caches", STALE, mca=NO_HOOKS),
+    case("freed-memory-no-hooks", "caches", "a_barrier_returns_freed_memory", mca=NO_HOOKS),
+    case("crowd-of-buffers-no-hooks", "caches", "a_crowd_of_buffers", mca=NO_HOOKS),
 ]
 
 
@@ -421,7 +474,7 @@ PATHS = [
 
 CASES = [
     *internal(*CACHES, *MEMORY, *SHARING, *WAITING, *ORDERING, *CONTEXTS),
-    *internal(*CAPTURES, *RESOURCES),
+    *internal(*CAPTURES, *HOOKS, *RESOURCES),
     *LIFETIME,
     *internal(*PATHS, *sweeps.CASES),
 ]

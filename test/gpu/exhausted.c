@@ -127,10 +127,13 @@ static void every_layout_goes_without_kernels(void)
 static void no_kernel_is_launched(void)
 {
     test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    const unsigned long long mapped = test_counter("ipc_messages");
+    const unsigned long long launches =
+        test_counter("kernel_launches") + test_counter("waiter_launches");
 
     pass_everything(&buffer);
-    CHECK(test_counter("ipc_messages") > 0);
-    CHECK_EQ(test_counter("kernel_launches") + test_counter("waiter_launches"), 0);
+    CHECK(test_counter("ipc_messages") > mapped);
+    CHECK_EQ(test_counter("kernel_launches") + test_counter("waiter_launches"), launches);
     test_buffer_free(&buffer);
 }
 

@@ -28,7 +28,8 @@ static smipc_name_t name_of_rank(void *communicator, int rank)
 
 void loopback_start(bool is_threaded)
 {
-    const smipc_runtime_t runtime = {SELF, is_threaded, name_of_rank, NULL, false};
+    const smipc_runtime_t runtime = {
+        .self = SELF, .is_threaded = is_threaded, .name_of_rank = name_of_rank};
     const smipc_mpi_callbacks_t callbacks = {complete, loopback_progress};
     smipc_layout_builder_t builder = {0};
     smipc_peer_info_t info;

@@ -3,6 +3,7 @@
 
 #include "mca/coll/direct.h"
 
+#include "engine/housekeeping.h"
 #include "mca/coll/arithmetic.h"
 #include "mca/services.h"
 
@@ -126,8 +127,26 @@ static int run_blocking(struct smipc_coll_call *call)
                                           : smipc_coll_run_beneath(call, NULL);
 }
 
+/* Does every other rank of the call need data from this one? */
+static bool holds_up_peers(const struct smipc_coll_call *call)
+{
+    const bool sends_to_all =
+        SMIPC_COLL_ALLREDUCE == call->kind || SMIPC_COLL_ALLGATHER == call->kind ||
+        SMIPC_COLL_ALLTOALL == call->kind || SMIPC_COLL_BCAST == call->kind ||
+        SMIPC_COLL_SCATTER == call->kind || SMIPC_COLL_REDUCE_SCATTER_BLOCK == call->kind;
+    const struct smipc_coll_buffer *data =
+        call->in_place && 0 == call->send.blocks ? &call->receive : &call->send;
+
+    return sends_to_all && !OMPI_COMM_IS_INTER(call->module->comm) && 0 != data->blocks &&
+           0 != data->count && 0 != data->type->super.size;
+}
+
 int smipc_coll_run_blocking(struct smipc_coll_call *call)
 {
     smipc_wait_begin();
+    if (smipc_may_have_freed_memory() && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+        smipc_release_needed_memory((smipc_comm_t *)call->module->comm->c_pml_comm,
+                                    holds_up_peers(call));
+    }
     return smipc_wait_end(run_blocking(call));
 }

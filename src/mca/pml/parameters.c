@@ -51,19 +51,16 @@ static const number_t numbers[] = {
     {"ipc_min_uses", &smipc_settings.ipc_min_uses, 3, 1, GIB,
      "A device message within eager_limit goes through the host until its allocation has been "
      "used this often, which spares opening a handle"},
-    {"waiting_kernel", &smipc_settings.waiting_kernel, SMIPC_IF_SINGLE_THREADED, 0, SMIPC_ALWAYS,
+    {"waiting_kernel", &smipc_settings.waiting_kernel, 1, 0, 2,
      "Whether a rank that waits in MPI launches its copy kernel ahead, under MPS or on its own "
-     "GPU: "
-     "0 never, 1 under MPI_THREAD_SINGLE, 2 always"},
-    {"whole_context", &smipc_settings.whole_context, SMIPC_IF_SINGLE_THREADED, 0, SMIPC_ALWAYS,
-     "Whether smipc makes the calls that cover all streams of a context. They spare waiting for "
-     "kernels, but end any graph capture: 0 never, 1 under MPI_THREAD_SINGLE, 2 always"},
+     "GPU"},
     {"verbose", &smipc_settings.verbose, 0, 0, 100,
      "1 prints the CUDA failures that have a fallback, 2 also the path of every message, 3 also "
      "each choice of lane, protocol and copy engine"},
 };
 
 static const toggle_t toggles[] = {
+    {"hooks", &smipc_settings.hooks, true, "Hear"},
     {"single_copy", &smipc_settings.single_copy, true,
      "Copy large host messages by process_vm_readv and process_vm_writev where that is allowed"},
     {"ipc_cache", &smipc_settings.ipc_cache, true,

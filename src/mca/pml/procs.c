@@ -162,9 +162,13 @@ static void drive_progress(void)
 
 bool mca_pml_smipc_start(bool is_threaded)
 {
-    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME), is_threaded, name_of_rank,
+    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME),
+                                     is_threaded,
+                                     name_of_rank,
                                      find_ucx_address,
-                                     !is_threaded && ompi_mpi_thread_provided == MPI_THREAD_SINGLE};
+                                     !is_threaded && ompi_mpi_thread_provided == MPI_THREAD_SINGLE,
+                                     !is_threaded &&
+                                         ompi_mpi_thread_provided <= MPI_THREAD_FUNNELED};
     const smipc_mpi_callbacks_t callbacks = {mca_pml_smipc_complete, drive_progress};
     const size_t job_size = ompi_process_info.num_procs;
 

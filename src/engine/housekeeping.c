@@ -1,0 +1,78 @@
+#include "config.h"
+
+#include "engine/housekeeping.h"
+
+#include "device/context.h"
+#include "device/device.h"
+#include "device/export.h"
+#include "device/owner.h"
+#include "engine/lock.h"
+#include "engine/progress.h"
+#include "p2p/sharing.h"
+#include "util/tuning.h"
+
+/* Work that has to be left is done by the thread that is in MPI, or by the next call. Only an open
+ * would fail without it. */
+static bool hear(smipc_program_event_t event)
+{
+    if (!smipc_lock_from_outside(event == SMIPC_PROGRAM_FOUND_MAPPING)) {
+        return false;
+    }
+
+    const bool result = smipc_gpu_is_in_use() && smipc_gpu_tidy(event);
+
+    smipc_unlock_quietly();
+    return result;
+}
+
+void smipc_housekeeping_start(void)
+{
+    smipc_gpu_listen(hear);
+}
+
+void smipc_housekeeping_stop(void)
+{
+    smipc_gpu_listen(NULL);
+}
+
+static bool can_use_gpu(void)
+{
+    return smipc_gpu_is_in_use() && !smipc_is_in_host_function();
+}
+
+static void await_unmapping(const smipc_comm_t *comm, uint64_t deadline)
+{
+    while (smipc_sharing_fence(comm) != 0 && smipc_gpu_clock() < deadline) {
+        smipc_unlock();
+        smipc_progress();
+        smipc_lock();
+    }
+}
+
+void smipc_release_freed_memory(smipc_comm_t *comm)
+{
+    smipc_lock();
+    if (can_use_gpu()) {
+        smipc_gpu_enter();
+        smipc_gpu_reclaim();
+        smipc_gpu_leave();
+        await_unmapping(comm, UINT64_MAX);
+    }
+    smipc_unlock();
+}
+
+bool smipc_may_have_freed_memory(void)
+{
+    return smipc_gpu_may_have_freed();
+}
+
+/* A peer that is there answers within fence_timeout. */
+void smipc_release_needed_memory(smipc_comm_t *comm, bool holds_up_peers)
+{
+    smipc_lock();
+    if (can_use_gpu() && smipc_gpu_review_frees(smipc_gpu_enter())) {
+        await_unmapping(comm, holds_up_peers ? UINT64_MAX
+                                             : smipc_gpu_clock() + 2 * smipc_tuning.fence_timeout);
+    }
+    smipc_unlock();
+}
