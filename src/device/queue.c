@@ -176,9 +176,16 @@ void smipc_queue_destroy(smipc_queue_t *queue)
 }
 
 /* A kernel is left to find room for so long that a detour after all adds next to nothing, unless
- * the detour is short anyway. */
-static uint64_t patience_for(const smipc_gpu_context_t *context, double detour)
+ * the detour is short anyway. Where only the last resort is left, that may take two driver calls
+ * for each word. */
+static uint64_t patience_for(const smipc_gpu_context_t *context, const smipc_batch_t *batch,
+                             double detour)
 {
+    if (isinf(detour)) {
+        return smipc_tuning.kernel_stuck_timeout +
+               batch->bytes / sizeof(uint64_t) * 2 * smipc_tuning.dma_call_cost;
+    }
+
     const double least = (double)smipc_tuning.kernel_start_timeout;
     const double excess = detour > least ? detour - least : 0;
 
@@ -223,9 +230,8 @@ static void start_batch(smipc_gpu_context_t *context, smipc_batch_t *batch, bool
         end_batch(batch);
         return;
     }
-    batch->overdue_at = batch->ticket == 0 || isinf(detour)
-                            ? UINT64_MAX
-                            : smipc_now() + patience_for(context, detour);
+    batch->overdue_at =
+        batch->ticket == 0 ? UINT64_MAX : smipc_now() + patience_for(context, batch, detour);
 }
 
 static void launch(smipc_gpu_context_t *context, smipc_queue_t *queue, uint64_t now)

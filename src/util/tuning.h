@@ -159,6 +159,8 @@
       "wait for a kernel to find room, before its copies are moved to DMA")                        \
     X(kernel_patience, COUNT, 32, 0, MIB,                                                          \
       "where DMA would take longer than that, the wait grows by this many times the difference")   \
+    X(kernel_stuck_timeout, TIME, 200 * MS, 0, HOUR,                                               \
+      "the least such wait for a layout that DMA takes stride by stride")                          \
     X(idle_check_timeout, TIME, 30 * US, 0, S,                                                     \
       "wait for an event to show an idle context, where the work can also be done later")          \
     X(proof_timeout, TIME, 200 * MS, MS, 60 * S,                                                   \

@@ -255,10 +255,9 @@ static void a_kernel_runs_meanwhile(void)
         if (warm) {
             gpu_warm_up(&buffer);
         }
-        /* Irregular layouts need a kernel of their own: loaded beforehand, and with room to run. */
-        const gpu_layout_t last = size > LARGE        ? GPU_CONTIGUOUS
-                                  : warm && !fill_gpu ? GPU_INDEXED
-                                                      : GPU_STRIDED;
+        /* Without a kernel of their own, irregular layouts take a driver call for each word. */
+        const gpu_layout_t last = size > LARGE ? GPU_CONTIGUOUS : GPU_INDEXED;
+
         for (gpu_layout_t layout = GPU_CONTIGUOUS; layout <= last; layout++) {
             test_describe("%zu bytes, layout %d, %s", size, (int)layout, warm ? "warm" : "cold");
             transfer_beside_kernel(&spinner, fill_gpu, &buffer, layout, (int)(i % 2));

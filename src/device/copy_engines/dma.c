@@ -222,7 +222,7 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 
 const smipc_copy_engine_t smipc_copy_engine_dma = {.name = "dma", .cost = cost, .submit = submit};
 
-/* Until the kernels are loaded, any layout still goes at a call for each series of blocks. */
+/* Where no kernel can run, any layout still goes at a call for each series of blocks. */
 static double last_resort(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
     (void)context;

@@ -85,7 +85,8 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
 
     /* Loading waits for the program's kernels, which may be waiting for this very message. */
     if (isinf(to_beat)) {
-        return smipc_kernels_load_to_save(context, smipc_tuning.kernel_wait_max) &&
+        return smipc_kernels_stuck(batch->queue) <= STUCK_LAUNCH_LIMIT &&
+                       smipc_kernels_load_to_save(context, smipc_tuning.kernel_wait_max) &&
                        smipc_kernel_stream_open(batch->queue)
                    ? launch
                    : INFINITY;
