@@ -20,8 +20,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
 {
     smipc_runtime = *runtime;
     smipc_mpi_callbacks = *callbacks;
-    smipc_is_locking = runtime->is_threaded;
-    smipc_main_thread = pthread_self();
+    smipc_lock_start();
     *info = (smipc_peer_info_t){
         .build = smipc_build,
         .name = runtime->self,

@@ -5,21 +5,78 @@
 #include "lane/ucx.h"
 #include "util/background.h"
 
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 smipc_mpi_callbacks_t smipc_mpi_callbacks;
 
-pthread_mutex_t smipc_mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-bool smipc_is_locking;
 pthread_t smipc_main_thread;
-_Atomic pthread_t smipc_lock_holder;
+_Atomic bool smipc_is_locking;
+_Atomic bool smipc_is_entered;
+_Atomic pthread_t smipc_mutex_holder;
 
+static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static _Atomic bool is_held_in_background;
+
+static long membarrier(int command)
+{
+    return syscall(SYS_membarrier, command, 0, 0);
+}
+
+/* Without membarrier, as in some sandboxes, a second thread could not end the bias safely. */
+void smipc_lock_start(void)
+{
+    const long commands = smipc_runtime.is_threaded ? membarrier(MEMBARRIER_CMD_QUERY) : 0;
+
+    smipc_main_thread = pthread_self();
+    smipc_is_locking = smipc_runtime.is_threaded &&
+                       (commands < 0 || (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0);
+}
+
+/* After the barrier, either this thread sees the flag or the main thread sees that the bias is
+ * over. Below MPI_THREAD_MULTIPLE, the caller is the only thread in MPI. */
+static SMIPC_NOINLINE void end_bias(void)
+{
+    smipc_is_locking = true;
+    smipc_require(!smipc_runtime.is_threaded ||
+                      (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+                       membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0),
+                  "membarrier");
+    while (atomic_load_explicit(&smipc_is_entered, memory_order_acquire)) {
+        sched_yield();
+    }
+}
+
+static void enter_with_mutex(void)
+{
+    if (!atomic_load_explicit(&smipc_is_locking, memory_order_relaxed)) {
+        end_bias();
+    }
+    atomic_store_explicit(&smipc_mutex_holder, pthread_self(), memory_order_relaxed);
+}
+
+void smipc_take_mutex(void)
+{
+    smipc_require(pthread_mutex_lock(&mutex) == 0, "pthread_mutex_lock");
+    enter_with_mutex();
+}
 
 void smipc_unlock_quietly(void)
 {
-    smipc_set_lock_holder(0);
-    if (smipc_is_locking) {
-        smipc_require(pthread_mutex_unlock(&smipc_mutex) == 0, "pthread_mutex_unlock");
+    if (atomic_load_explicit(&smipc_mutex_holder, memory_order_relaxed) == 0) {
+        atomic_store_explicit(&smipc_is_entered, false, memory_order_release);
+    } else {
+        atomic_store_explicit(&smipc_mutex_holder, 0, memory_order_relaxed);
+        smipc_require(pthread_mutex_unlock(&mutex) == 0, "pthread_mutex_unlock");
     }
+}
+
+void smipc_lock_end_bias(void)
+{
+    smipc_take_mutex();
+    smipc_unlock_quietly();
 }
 
 static void unlock_and_report(void)
@@ -56,10 +113,10 @@ void smipc_unlock_and_report(void)
 
 static bool take_free_mutex(void)
 {
-    const bool is_taken = pthread_mutex_trylock(&smipc_mutex) == 0;
+    const bool is_taken = pthread_mutex_trylock(&mutex) == 0;
 
     if (is_taken) {
-        smipc_set_lock_holder(pthread_self());
+        enter_with_mutex();
     }
     return is_taken;
 }
@@ -86,7 +143,7 @@ bool smipc_lock_from_outside(bool may_wait)
     const bool is_main = pthread_equal(self, smipc_main_thread) != 0;
 
     if (!(smipc_runtime.is_threaded || (smipc_runtime.is_funneled && is_main)) ||
-        pthread_equal(self, atomic_load_explicit(&smipc_lock_holder, memory_order_relaxed)) != 0) {
+        (is_main && smipc_is_entered) || pthread_equal(self, smipc_mutex_holder) != 0) {
         return false;
     }
     if (may_wait) {

@@ -1,4 +1,8 @@
-/* The one lock. The layers beneath run under it and never take it. */
+/* The one lock. The layers beneath run under it and never take it.
+ *
+ * Most programs that ask for MPI_THREAD_MULTIPLE call MPI from one thread, so the lock is biased:
+ * the main thread only raises a flag, until a second thread comes. From then on all take a mutex.
+ */
 #ifndef SMIPC_ENGINE_LOCK_H
 #define SMIPC_ENGINE_LOCK_H
 
@@ -15,40 +19,55 @@ typedef struct smipc_mpi_callbacks {
 } smipc_mpi_callbacks_t;
 
 extern smipc_mpi_callbacks_t smipc_mpi_callbacks;
-extern pthread_mutex_t smipc_mutex;
-/* Under MPI_THREAD_MULTIPLE, and once the progress thread has been started. */
-extern bool smipc_is_locking;
-
 /* The thread that has started the engine. */
 extern pthread_t smipc_main_thread;
-/* 0 if there is none. Without locking, the main thread stands for whichever is in the engine. */
-extern _Atomic pthread_t smipc_lock_holder;
+/* The bias has ended. */
+extern _Atomic bool smipc_is_locking;
+/* The flag. Below MPI_THREAD_MULTIPLE any of the program's threads may raise it. */
+extern _Atomic bool smipc_is_entered;
+/* The thread that is in the engine by way of the mutex, or 0. */
+extern _Atomic pthread_t smipc_mutex_holder;
 
-static inline void smipc_set_lock_holder(pthread_t thread)
+/* Needs smipc_runtime. */
+void smipc_lock_start(void);
+/* Before a thread of smipc's own first takes the lock. The caller must not hold it. */
+void smipc_lock_end_bias(void);
+
+static inline bool smipc_lock_is_biased_to_caller(void)
 {
-    atomic_store_explicit(&smipc_lock_holder, thread, memory_order_relaxed);
+    return !atomic_load_explicit(&smipc_is_locking, memory_order_relaxed) &&
+           (!smipc_runtime.is_threaded || pthread_equal(pthread_self(), smipc_main_thread) != 0);
 }
+
+/* The thread that ends the bias has the kernel supply the memory barrier that is missing here. */
+static inline bool smipc_enter_by_bias(void)
+{
+    if (!smipc_lock_is_biased_to_caller()) {
+        return false;
+    }
+    atomic_store_explicit(&smipc_is_entered, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&smipc_is_locking, memory_order_relaxed)) {
+        atomic_store_explicit(&smipc_is_entered, false, memory_order_release);
+        return false;
+    }
+    return true;
+}
+
+void smipc_take_mutex(void);
+bool smipc_try_mutex(void);
 
 static inline void smipc_lock(void)
 {
-    if (smipc_is_locking) {
-        smipc_require(pthread_mutex_lock(&smipc_mutex) == 0, "pthread_mutex_lock");
-        smipc_set_lock_holder(pthread_self());
-    } else {
-        smipc_set_lock_holder(smipc_main_thread);
+    if (!smipc_enter_by_bias()) {
+        smipc_take_mutex();
     }
 }
-
-bool smipc_try_mutex(void);
 
 /* False if another of the program's threads holds the lock. */
 static inline bool smipc_try_lock(void)
 {
-    if (smipc_is_locking) {
-        return smipc_try_mutex();
-    }
-    smipc_set_lock_holder(smipc_main_thread);
-    return true;
+    return smipc_enter_by_bias() || smipc_try_mutex();
 }
 
 void smipc_unlock_and_report(void);
@@ -56,10 +75,12 @@ void smipc_unlock_and_report(void);
 /* Also reports the requests that have completed. */
 static inline void smipc_unlock(void)
 {
-    if (smipc_is_locking || smipc_list_has_items(&smipc_completed_requests)) {
+    if (smipc_runtime.is_threaded ||
+        atomic_load_explicit(&smipc_mutex_holder, memory_order_relaxed) != 0 ||
+        smipc_list_has_items(&smipc_completed_requests)) {
         smipc_unlock_and_report();
     } else {
-        smipc_set_lock_holder(0);
+        atomic_store_explicit(&smipc_is_entered, false, memory_order_release);
     }
 }
 

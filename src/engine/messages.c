@@ -94,9 +94,14 @@ static bool is_pending(const smipc_request_t *request)
     return is_held;
 }
 
+bool smipc_caller_is_alone(void)
+{
+    return !smipc_runtime.is_threaded || smipc_lock_is_biased_to_caller();
+}
+
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
 {
-    SMIPC_ASSERT(!smipc_runtime.is_threaded && !request->buffer.on_device);
+    SMIPC_ASSERT(!request->buffer.on_device);
     smipc_lock();
     smipc_request_init(request);
     smipc_p2p_receive(request, comm);

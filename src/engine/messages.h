@@ -16,7 +16,10 @@ bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t
 void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,
                 bool is_synchronous);
 void smipc_receive(smipc_request_t *request, smipc_comm_t *comm);
-/* For a host buffer, below MPI_THREAD_MULTIPLE. The request is never reported as complete. */
+/* Is the calling thread likely to be the program's only one in MPI? */
+bool smipc_caller_is_alone(void);
+/* For a host buffer. It polls, so it suits a caller that is alone. The request is never reported as
+ * complete. */
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm);
 void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message);
 /* Has no effect on a send, or on a receive that has been matched. */

@@ -178,10 +178,7 @@ static SMIPC_NOINLINE void start_once(void)
 {
     smipc_require(pthread_mutex_lock(&start_mutex) == 0, "pthread_mutex_lock");
     if (!has_tried) {
-        /* If it is not set, the caller is the only thread in MPI. */
-        if (!smipc_is_locking) {
-            smipc_is_locking = true;
-        }
+        smipc_lock_end_bias();
         should_stop = false;
 
         const int error = create();

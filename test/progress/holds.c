@@ -175,7 +175,7 @@ static void with_a_thread(bool is_threaded)
     smipc_comm_t *comm = loopback_open(1);
     unsigned long long unused = 0;
 
-    CHECK_EQ(smipc_is_locking, is_threaded);
+    CHECK(is_threaded || !smipc_is_locking);
     smipc_progress_thread_start();
     smipc_progress_thread_start();
     CHECK((await_status("SigBlk:", 16) >> (SIGINT - 1) & 1) != 0);

@@ -4,6 +4,9 @@
 #include "unit/loopback.h"
 #include "unit/unit.h"
 
+#include <sched.h>
+#include <unistd.h>
+
 enum {
     THREADS = 4,
     ROUNDS = 40,
@@ -109,9 +112,51 @@ static void exchange(size_t thread)
     }
 }
 
+static size_t guarded_count;
+
+/* The yield lets the other thread in, if the lock does. */
+static void *count_under_lock(void *unused)
+{
+    for (size_t i = 0; i < ROUNDS; i++) {
+        smipc_lock();
+
+        const size_t seen = guarded_count;
+
+        if (i % BATCH == 0) {
+            sched_yield();
+        }
+        guarded_count = seen + 1;
+        smipc_unlock();
+    }
+    return unused;
+}
+
+/* The second thread comes while the main one is in the engine without the mutex. */
+static void the_bias_ends_safely(void)
+{
+    pthread_t thread;
+
+    smipc_lock_start();
+    guarded_count = 0;
+    smipc_lock();
+    CHECK_EQ(pthread_create(&thread, NULL, count_under_lock, NULL), 0);
+    while (!smipc_is_locking) {
+        sched_yield();
+    }
+    usleep(100);
+    CHECK_EQ(guarded_count, 0);
+    smipc_unlock();
+    count_under_lock(NULL);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CHECK_EQ(guarded_count, 2 * ROUNDS);
+}
+
 void test_engine_threads(void)
 {
     loopback_start(true);
+    for (size_t i = 0; i < BATCH; i++) {
+        the_bias_ends_safely();
+    }
     comm = loopback_open(0);
     unit_run_threads(THREADS, exchange);
     smipc_comm_close(comm);

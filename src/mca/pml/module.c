@@ -92,7 +92,7 @@ static int irecv(void *address, size_t count, ompi_datatype_t *type, int rank, i
     return OMPI_SUCCESS;
 }
 
-/* Below MPI_THREAD_MULTIPLE, nothing else needs an Open MPI request for it. */
+/* With one thread in MPI, nothing else needs an Open MPI request for it. */
 static int receive_in_place(smipc_request_t *core, int rank, int tag, ompi_communicator_t *comm,
                             ompi_status_public_t *status)
 {
@@ -115,7 +115,7 @@ static int blocking_recv(void *address, size_t count, ompi_datatype_t *type, int
     smipc_request_t core;
 
     mca_pml_smipc_describe(&core.buffer, address, count, type);
-    return smipc_runtime.is_threaded || core.buffer.on_device
+    return core.buffer.on_device || !smipc_caller_is_alone()
                ? wait_and_free(mca_pml_smipc_post_described(&call, &core.buffer), status)
                : receive_in_place(&core, rank, tag, comm, status);
 }
