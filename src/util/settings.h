@@ -1,4 +1,4 @@
-/* The values of the MCA parameters, which src/mca/pml/parameters.c documents and checks. */
+/* The values of the MCA parameters, which util/parameters.c describes and reads. */
 #ifndef SMIPC_UTIL_SETTINGS_H
 #define SMIPC_UTIL_SETTINGS_H
 
@@ -31,6 +31,9 @@ typedef struct smipc_settings {
     size_t ipc_min_uses;
     size_t waiting_kernel;
     size_t verbose;
+    size_t coll_large_size;
+    size_t coll_across_size;
+    int coll_priority;
     bool has_hard_limit; /* the user has set unexpected_limit */
     bool hooks;
     bool single_copy;
@@ -40,6 +43,7 @@ typedef struct smipc_settings {
     bool progress_thread;
     bool stats;
     bool nvtx;
+    bool osc_host_windows;
 } smipc_settings_t;
 
 extern smipc_settings_t smipc_settings;

@@ -2,11 +2,9 @@
 
 #include "util/tuning.h"
 
+#include "util/text.h"
+
 #include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define KIB ((uint64_t)SMIPC_KIB)
@@ -17,24 +15,15 @@
 #define S (1000 * MS)
 #define HOUR (3600 * S)
 
-enum {
-    SUFFIXES = 4,
-    VALUE_TEXT_SIZE = 32
-};
-
 typedef struct unit {
     const char *name;
-    struct {
-        const char *text;
-        uint64_t factor;
-    } suffixes[SUFFIXES]; /* the largest first */
+    smipc_unit_t syntax;
 } unit_t;
 
-/* A time needs its suffix, since a bare number would be taken for microseconds as often as not. */
-static const unit_t unit_TIME = {"a time", {{"s", S}, {"ms", MS}, {"us", US}, {"ns", 1}}};
-static const unit_t unit_BYTES = {"bytes", {{"g", GIB}, {"m", MIB}, {"k", KIB}, {"", 1}}};
-static const unit_t unit_COUNT = {"a count", {{"", 1}}};
-static const unit_t unit_RATE = {"MB/s", {{"", 1}}};
+static const unit_t unit_TIME = {"a time", SMIPC_UNIT_TIME};
+static const unit_t unit_BYTES = {"bytes", SMIPC_UNIT_BYTES};
+static const unit_t unit_COUNT = {"a count", SMIPC_UNIT_COUNT};
+static const unit_t unit_RATE = {"MB/s", SMIPC_UNIT_COUNT};
 
 typedef struct entry {
     const char *name;
@@ -53,86 +42,70 @@ smipc_tuning_t smipc_tuning = {SMIPC_TUNING(INITIAL)};
     {#name, &smipc_tuning.name, &unit_##unit, initial, least, most, reason},
 static const entry_t entries[] = {SMIPC_TUNING(ENTRY){0}};
 
-static const char *format(const unit_t *unit, uint64_t value, char text[VALUE_TEXT_SIZE])
-{
-    size_t i = 0;
-
-    while (unit->suffixes[i].factor != 1 && (value == 0 || value % unit->suffixes[i].factor != 0)) {
-        i++;
-    }
-    snprintf(text, VALUE_TEXT_SIZE, "%" PRIu64 "%s", value / unit->suffixes[i].factor,
-             unit->suffixes[i].text);
-    return text;
-}
+static const char separators[] = ",; \t\r\n";
 
 static void describe(const entry_t *entry)
 {
-    char initial[VALUE_TEXT_SIZE];
-    char least[VALUE_TEXT_SIZE];
-    char most[VALUE_TEXT_SIZE];
+    const smipc_unit_t syntax = entry->unit->syntax;
+    char initial[SMIPC_NUMBER_TEXT_SIZE];
+    char least[SMIPC_NUMBER_TEXT_SIZE];
+    char most[SMIPC_NUMBER_TEXT_SIZE];
 
-    smipc_warn("tuning-entry", entry->name, format(entry->unit, entry->initial, initial),
-               entry->unit->name, format(entry->unit, entry->least, least),
-               format(entry->unit, entry->most, most), entry->reason);
+    smipc_warn("tuning-entry", entry->name, smipc_format_number(entry->initial, syntax, initial),
+               entry->unit->name, smipc_format_number(entry->least, syntax, least),
+               smipc_format_number(entry->most, syntax, most), entry->reason);
 }
 
-static bool parse(const entry_t *entry, const char *text)
+static bool take_value(const char **text, const entry_t *entry)
 {
-    char *suffix = NULL;
+    const bool has_value = smipc_take_character(text, '=');
+    const char *value = *text;
 
-    errno = 0;
-
-    const uint64_t number = strtoull(text, &suffix, 10);
-
-    if (!isdigit((unsigned char)*text) || errno != 0) {
-        return false;
+    if (has_value && smipc_take_number(text, entry->unit->syntax, entry->value) &&
+        (strchr(separators, **text) != NULL || isspace((unsigned char)(*text)[-1])) &&
+        *entry->value >= entry->least && *entry->value <= entry->most) {
+        return true;
     }
-    for (size_t i = 0; i < SUFFIXES && entry->unit->suffixes[i].text != NULL; i++) {
-        if (strcasecmp(suffix, entry->unit->suffixes[i].text) == 0) {
-            return !__builtin_mul_overflow(number, entry->unit->suffixes[i].factor, entry->value) &&
-                   *entry->value >= entry->least && *entry->value <= entry->most;
-        }
-    }
+    smipc_warn("bad-tuning-value", entry->name, (int)strcspn(value, ",;"), value);
+    describe(entry);
     return false;
 }
 
-static bool override(char *item)
+static void refuse_name(const char *name)
 {
-    const char *name = strsep(&item, "=");
-    const char *value = item != NULL ? item : "";
+    const size_t length = strcspn(name, "=,; \t");
+    const entry_t *nearest = entries;
 
     for (const entry_t *entry = entries; entry->name != NULL; entry++) {
-        if (strcmp(entry->name, name) != 0) {
-            continue;
-        }
-        if (parse(entry, value)) {
-            return true;
-        }
-        smipc_warn("bad-tuning-value", name, value);
         describe(entry);
-        return false;
+        if (smipc_edit_distance(name, length, entry->name) <
+            smipc_edit_distance(name, length, nearest->name)) {
+            nearest = entry;
+        }
     }
-    smipc_warn("bad-tuning-name", name);
+    smipc_warn("bad-tuning-name", (int)length, name, nearest->name);
+}
+
+static bool take_override(const char **text)
+{
     for (const entry_t *entry = entries; entry->name != NULL; entry++) {
-        describe(entry);
+        if (smipc_take_word(text, entry->name, "=,;")) {
+            return take_value(text, entry);
+        }
     }
+    refuse_name(*text);
     return false;
 }
 
 bool smipc_tuning_set(const char *overrides)
 {
-    const size_t size = strlen(overrides) + 1;
-    char *list = memcpy(smipc_allocate(size), overrides, size);
-    char *rest = NULL;
     bool is_valid = true;
 
     for (const entry_t *entry = entries; entry->name != NULL; entry++) {
         *entry->value = entry->initial;
     }
-    for (char *item = strtok_r(list, ",", &rest); item != NULL && is_valid;
-         item = strtok_r(NULL, ",", &rest)) {
-        is_valid = override(item);
+    while (is_valid && *(overrides += strspn(overrides, separators)) != '\0') {
+        is_valid = take_override(&overrides);
     }
-    free(list);
     return is_valid;
 }

@@ -231,14 +231,20 @@ def gpu_failures(context: Context) -> None:
         context.run([*command, point], 2, status=3, expect=["at most 64 MiB"])
 
 
+def typed_arguments(context: Context) -> None:
+    arguments = [*ONCE, "--time", "1ms", "-m", "Host", "-s", "8k, 1.5 KiB,16kb - 64KB x 4", "Latency"]
+    found = [(row["test"], row["memory"], row["bytes"]) for row in bench(context, arguments)]
+    expect(found, [("latency", "host", size) for size in (8192, 1536, 16384, 65536)])
+
+
 def bad_arguments(context: Context) -> None:
     program = context.bin / "smipc-bench"
-    sizes = ["", "x", "-1", "8,", "8-4", "8-", "1-8x1", "2G", "1.5K", "8KB", "9" * 30, "8x2"]
+    sizes = ["", "x", "-1", "8,", "8-4", "8-", "1-8x1", "2G", "1.5", "8KX", "9" * 30, "8x2"]
     memories = ["", "gpu", "host,", "host:", "host:host:host", "hos", "host=8"]
     complaints: dict[tuple[str, ...], str] = {
         **{("--sizes", text): "bad sizes" for text in sizes},
         **{("--memory", text): "bad memory" for text in memories},
-        **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1s")},
+        **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1x", "2h")},
         **{(f"buffers/{text}",): "bad counts" for text in ("", "4,", "4-8", "1M", "4/4")},
         ("buffers/0",): "at least 1",
         ("latency/4",): "takes no counts",
@@ -314,6 +320,7 @@ CASES = [
     Case("bench-ipc-copy", function=ipc_copy, needs=["gpu"]),
     Case("bench-device-choice", function=device_choice, needs=["fake"]),
     Case("bench-gpu-failures", function=gpu_failures, needs=["fake"]),
+    Case("bench-typed-arguments", function=typed_arguments),
     Case("bench-bad-arguments", function=bad_arguments),
     Case("manuals", function=manuals),
 ]

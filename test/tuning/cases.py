@@ -10,6 +10,8 @@ from runner import NONZERO, Case, Context, check, internal
 from transfer.lanes import DEVICE, STATS, UCX, program
 from unit.jobs import ARRIVED, LARGE, MESSAGE, from_rank, message
 
+from . import parameters
+
 TUNING = "pml_smipc_tuning"
 ENTRY = r"^smipc: +(\w+)=(\w+) \((.*?), from (\w+) to (\w+)\): \w+"
 
@@ -50,7 +52,7 @@ def choice(name: str, tuning: str, used: str, unused: str) -> Case:
 
 def refusals() -> Iterator[Case]:
     for name, value, words in (
-        ("name", "away_tim=1us", 'no entry "away_tim"'),
+        ("name", "away_tim=1us", 'no entry "away_tim"; the nearest is away_time'),
         ("no-unit", "away_time=30", r'set away_time to "30"(.*\n)+.*away_time=30us \(a time'),
         ("range", "poll_batch=9,detour_size=3m", r"detour_size=1m \(bytes, from 4k to 2m\)"),
     ):
@@ -67,6 +69,7 @@ def refusals() -> Iterator[Case]:
 
 
 CASES = [
+    *parameters.cases(),
     *refusals(),
     *internal(
         Case("defaults", function=listed_defaults_are_accepted),

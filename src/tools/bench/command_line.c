@@ -4,8 +4,8 @@
 
 #include "tools/bench/fail.h"
 #include "tools/bench/test.h"
+#include "util/text.h"
 
-#include <ctype.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -64,7 +64,7 @@ void smipc_options_print_help(FILE *stream)
           "                        host, pinned, device, pool, vmm, managed, pool-fd, vmm-fd,\n"
           "                        vmm-split, managed-cpu (default: host)\n"
           "  -s, --sizes LIST      bytes, as SIZE, FROM-TO (doubling) or FROM-TOxFACTOR;\n"
-          "                        K, M and G are powers of 1024\n"
+          "                        K, M and G (or k, KB, KiB...) are powers of 1024\n"
           "  -t, --time SECONDS    measuring time for each point (default: 0.2)\n"
           "      --warmup SECONDS  untimed running before each point (default: 0.05)\n"
           "  -w, --window COUNT    messages in flight for each pair (default: 64)\n"
@@ -102,41 +102,26 @@ static bool reject(struct smipc_options *options, const char *format, ...)
     return false;
 }
 
-/* Steps over the separator if it comes next. */
-static bool take(const char **text, char separator)
+static bool take_number(const char **text, smipc_unit_t unit, size_t *number)
 {
-    const bool found = **text == separator;
-    *text += found;
-    return found;
+    uint64_t value = 0;
+    const bool valid = smipc_take_number(text, unit, &value) && value <= MAX_BYTES;
+    *number = value;
+    return valid;
 }
 
 static bool take_size(const char **text, size_t *size)
 {
-    if (!isdigit((unsigned char)**text)) {
-        return false;
-    }
-    char *end = NULL;
-    const unsigned long long number = strtoull(*text, &end, 10);
-    *text = end;
-    unsigned shift = 0;
-    if (take(text, 'K')) {
-        shift = 10;
-    } else if (take(text, 'M')) {
-        shift = 20;
-    } else if (take(text, 'G')) {
-        shift = 30;
-    }
-    *size = number << shift;
-    return number <= MAX_BYTES >> shift;
+    return take_number(text, SMIPC_UNIT_BYTES, size);
 }
 
 /* Steps over one of the names, which must fill the text up to a separator; -1 if none does. */
 static int take_name(const char **text, const char *separators, const char *const *names, int count)
 {
-    const size_t length = strcspn(*text, separators);
     for (int i = 0; i < count; i++) {
-        if (strlen(names[i]) == length && strncmp(names[i], *text, length) == 0) {
-            *text += length;
+        const char *next = *text;
+        if (smipc_take_word(&next, names[i], separators) && strchr(separators, *next) != NULL) {
+            *text = next;
             return i;
         }
     }
@@ -178,8 +163,10 @@ static bool add_sizes(struct smipc_options *options, struct smipc_point point, c
         size_t factor = 2;
         valid = take_size(&next, &first);
         size_t last = first;
-        if (valid && take(&next, '-')) {
-            valid = take_size(&next, &last) && (!take(&next, 'x') || take_size(&next, &factor)) &&
+        if (valid && smipc_take_character(&next, '-')) {
+            valid = take_size(&next, &last) &&
+                    (!smipc_take_character(&next, 'x') ||
+                     take_number(&next, SMIPC_UNIT_COUNT, &factor)) &&
                     first <= last && factor >= 2;
         }
         for (point.bytes = first; valid && point.bytes <= last;
@@ -188,7 +175,7 @@ static bool add_sizes(struct smipc_options *options, struct smipc_point point, c
                 return false;
             }
         }
-    } while (valid && take(&next, ','));
+    } while (valid && smipc_take_character(&next, ','));
     if (!valid || *next != '\0') {
         return reject(options, "bad sizes '%s': use a list like 8,4K-1M,2M-1Gx8, up to 1G", list);
     }
@@ -202,7 +189,7 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
     const char *next = lists.memory;
     do {
         const int lower = take_name(&next, ":,=", smipc_memory_names, SMIPC_MEMORY_COUNT);
-        const int upper = lower >= 0 && take(&next, ':')
+        const int upper = lower >= 0 && smipc_take_character(&next, ':')
                               ? take_name(&next, ",=", smipc_memory_names, SMIPC_MEMORY_COUNT)
                               : lower;
         if (upper < 0) {
@@ -227,7 +214,7 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
                                         : !add_sizes(options, point, lists.sizes)) {
             return false;
         }
-    } while (take(&next, ','));
+    } while (smipc_take_character(&next, ','));
     return true;
 }
 
@@ -240,7 +227,7 @@ static bool add_counts(struct smipc_options *options, const struct smipc_test *t
     }
     const char *next = counts != NULL ? counts : test->default_counts;
     do {
-        if (!take_size(&next, &lists.buffers) || lists.buffers > MAX_BUFFERS ||
+        if (!take_number(&next, SMIPC_UNIT_COUNT, &lists.buffers) || lists.buffers > MAX_BUFFERS ||
             (*next != ',' && *next != '\0')) {
             return reject(options, "bad counts '%s': use a list like 4,1800, up to %d", counts,
                           MAX_BUFFERS);
@@ -248,7 +235,7 @@ static bool add_counts(struct smipc_options *options, const struct smipc_test *t
         if (!add_test(options, test, lists)) {
             return false;
         }
-    } while (take(&next, ','));
+    } while (smipc_take_character(&next, ','));
     return true;
 }
 
@@ -262,7 +249,7 @@ static bool parse_cut_test(struct smipc_options *options, const char *argument, 
         if (take_name(&next, "@=", &test->name, 1) < 0) {
             continue;
         }
-        if (take(&next, '@')) {
+        if (smipc_take_character(&next, '@')) {
             lists.memory = next;
         } else if (test->only_memory != NULL) {
             lists.memory = test->only_memory;
@@ -307,7 +294,12 @@ static bool parse_count(struct smipc_options *options, const char *name, size_t 
 static bool parse_seconds(struct smipc_options *options, const char *name, double *seconds)
 {
     char *end = NULL;
+    uint64_t nanoseconds = 0;
     *seconds = strtod(optarg, &end);
+    if (smipc_parse_number(optarg, SMIPC_UNIT_TIME, &nanoseconds)) {
+        *seconds = (double)nanoseconds / 1e9;
+        end += strlen(end);
+    }
     if (end == optarg || *end != '\0' || !(*seconds >= 0 && *seconds <= MAX_SECONDS)) {
         return reject(options, "--%s takes seconds from 0 to %d, not '%s'", name, MAX_SECONDS,
                       optarg);
