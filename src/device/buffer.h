@@ -21,6 +21,15 @@ void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length)
 void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_layout_t *layout,
                               size_t count);
 
+/* May data that spans so many bytes lie in several allocations? With MPI_BOTTOM it is likely to. */
+static inline bool smipc_may_be_scattered(uintptr_t address, int64_t span)
+{
+    return address == 0 || span > SMIPC_GPU_PAGE;
+}
+
+/* Is a block after the first out of the CPU's reach? It says nothing, and needs no lock. */
+bool smipc_layout_reaches_device(const smipc_layout_t *layout, uintptr_t address);
+
 /* For memory that is known to be the host's. */
 static inline smipc_buffer_t smipc_host_buffer(void *address, size_t length)
 {

@@ -137,6 +137,7 @@ smipc_layout_t *smipc_layout_finish(smipc_layout_builder_t *builder, int64_t ext
         .shape = {.roots = root.children, .first_root = root.first_child},
         .nodes = builder->table.nodes,
         .node_count = builder->table.count,
+        .landmarks = smipc_landmarks_find(builder->table.nodes, root.first_child, root.children),
     };
     free(builder->open.nodes);
     fold_into_levels(layout);
@@ -145,6 +146,7 @@ smipc_layout_t *smipc_layout_finish(smipc_layout_builder_t *builder, int64_t ext
 
 void smipc_layout_free(smipc_layout_t *layout)
 {
+    free(layout->landmarks.displacements);
     free(layout->nodes);
     free(layout);
 }

@@ -2,6 +2,7 @@
 #ifndef SMIPC_LAYOUT_LAYOUT_H
 #define SMIPC_LAYOUT_LAYOUT_H
 
+#include "layout/landmarks.h"
 #include "layout/shape.h"
 
 #include <stdbool.h>
@@ -16,6 +17,7 @@ typedef struct smipc_layout {
     smipc_shape_t shape;
     smipc_node_t *nodes;
     size_t node_count;
+    smipc_landmarks_t landmarks; /* of one element; relative to the address, as `lowest` is */
     struct smipc_gpu_table *device_tables;
 } smipc_layout_t;
 

@@ -44,6 +44,10 @@ check_PROGRAMS += test/transfer/matching
 test_transfer_matching_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_matching_LDADD = $(TRANSFER_LDADD)
 
+check_PROGRAMS += test/transfer/mixed_memory
+test_transfer_mixed_memory_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_mixed_memory_LDADD = $(TEST_LDADD)
+
 check_PROGRAMS += test/transfer/modes
 test_transfer_modes_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_modes_LDADD = $(TRANSFER_LDADD)

@@ -77,6 +77,15 @@ def memory_cases() -> Iterator[Case]:
     yield on_memory(two_gpus, f"{DEVICE},{UNEXPORTABLE}")
 
 
+def mixed_memory_cases() -> Iterator[Case]:
+    mixed = partial(Case, ranks=2, needs=["gpu"], expect=["both host and device"])
+    tests = ["device_amid_host", "neighbours", "one_kind"]
+    yield mixed("mixed-memory/messages", program("mixed_memory", *tests))
+    for call in ("pack", "allgather", "put"):
+        command = program("mixed_memory", "other_call", f"call={call}")
+        yield mixed(f"mixed-memory/{call}", command, status=NONZERO, reject=["Signal:", "FAIL:"])
+
+
 def eager_limit_case(limit: int) -> Case:
     """Past its eager limit, on a node with no InfiniBand, another MPI hung."""
 
@@ -276,7 +285,7 @@ def refusal_cases() -> Iterator[Case]:
     numbers = [
         ("eager_limit", "1048577"),
         ("eager_limit", "many"),
-        ("eager_limit", "8KB"),
+        ("eager_limit", "8KX"),
         ("ucx_eager_limit", "-1"),
         ("unexpected_limit", "99999999999999999999"),
         ("staging_size", "1"),
@@ -286,7 +295,7 @@ def refusal_cases() -> Iterator[Case]:
     ]
     for name, value in numbers:
         yield refusal(f"{name}={value}", rf"pml_smipc_{name} .* \d+ to \d+", 1, **{name: value})
-    for value in ("", "shm,", "shm,nvlink"):
+    for value in ("", ",", "shm,nvlink"):
         yield refusal(f"lanes={value}", "pml_smipc_lanes.*shm, ipc and ucx", 1, lanes=value)
     yield refusal("stats=maybe", "pml_smipc_stats.*0 or 1", 1, stats="maybe")
     yield refusal("rings-too-large", r"pml_smipc_eager_limit.*\d+ or less", 17, eager_limit="1m")
@@ -314,6 +323,7 @@ CASES = [
         *map(eager_limit_case, [0, 5001, *(4096 << shift for shift in range(9))]),
         huge_case("strided/device", "strided", "device:device"),
     ),
+    *mixed_memory_cases(),
     *load_cases(),
     Case(
         "yielding",

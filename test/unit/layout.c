@@ -172,6 +172,54 @@ static void random_layouts(void)
     free(model);
 }
 
+/* Blocks of many sizes, so that none fold into a stride, in ascending or in random order. */
+static void landmarks_cover_every_page(bool is_sorted)
+{
+    enum {
+        BLOCKS = 1000,
+        PAGES = 300,
+        PAGE = SMIPC_LANDMARK_SPACING
+    };
+    model_t *model = test_calloc(1, sizeof(*model));
+    bool has_block[PAGES] = {false};
+    bool has_landmark[PAGES] = {false};
+
+    model->random = unit_random();
+    for (int64_t i = 0; i < BLOCKS; i++) {
+        const int64_t page =
+            is_sorted ? i * i / (BLOCKS * BLOCKS / PAGES + 1) : between(model, 0, PAGES - 1);
+
+        smipc_layout_add_blocks(&model->builder, page * PAGE + i * 2048, (uint64_t)i + 1, 1, 0);
+        has_block[page] = true;
+    }
+
+    smipc_layout_t *layout = smipc_layout_finish(&model->builder, 0, 0, 0);
+    const smipc_landmarks_t landmarks = layout->landmarks;
+
+    CHECK(landmarks.count <= 2 * PAGES);
+    for (size_t i = 0; i < landmarks.count; i++) {
+        CHECK(i == 0 || landmarks.displacements[i - 1] < landmarks.displacements[i]);
+        has_landmark[landmarks.displacements[i] / PAGE] = true;
+    }
+    CHECK(memcmp(has_block, has_landmark, sizeof(has_block)) == 0);
+    smipc_layout_free(layout);
+    free(model);
+}
+
+/* Each landmark may cost a question to the driver in every call. */
+static void a_vector_has_few_landmarks(void)
+{
+    smipc_layout_builder_t builder = {0};
+
+    smipc_layout_add_blocks(&builder, 0, 8, 1000, 8 * SMIPC_MIB);
+
+    smipc_layout_t *layout = smipc_layout_finish(&builder, 0, 0, 0);
+
+    CHECK_EQ(layout->landmarks.count, 3);
+    CHECK_EQ(layout->landmarks.displacements[2], 999LL * 8 * SMIPC_MIB);
+    smipc_layout_free(layout);
+}
+
 /* Each size has its own way to be copied: in a stride, in rows of strides, and in a table. */
 static void every_block_size(void)
 {
@@ -254,5 +302,8 @@ void test_layout(void)
     regular_blocks_need_no_table(-8, 1);
     positions_past_4_gib();
     every_block_size();
+    landmarks_cover_every_page(true);
+    landmarks_cover_every_page(false);
+    a_vector_has_few_landmarks();
     random_layouts();
 }
