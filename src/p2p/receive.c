@@ -29,6 +29,7 @@ typedef struct fetch {
 } fetch_t;
 
 static UCS_LIST_HEAD(fetches);
+static UCS_LIST_HEAD(probed); /* the messages that a matched probe has set aside */
 
 uint8_t smipc_eager_type;
 uint8_t smipc_rts_type;
@@ -138,24 +139,33 @@ static void start_fetch(smipc_message_t *message)
     accept(&fetch->request, &message->arrival, false);
 }
 
-bool smipc_find_starved_sends(const smipc_peer_t *peer, bool should_fetch)
+static bool find_starved_among(const ucs_list_link_t *messages, const smipc_peer_t *peer,
+                               bool should_fetch)
 {
     smipc_unexpected_t *unexpected = NULL;
-    size_t cursor = 0;
     bool is_found = false;
 
-    for (smipc_comm_t *comm; (comm = smipc_comm_next(&cursor)) != NULL;) {
-        ucs_list_for_each(unexpected, &comm->matcher.arrivals, by_arrival)
-        {
-            smipc_message_t *message = (smipc_message_t *)unexpected;
+    ucs_list_for_each(unexpected, messages, by_arrival)
+    {
+        smipc_message_t *message = (smipc_message_t *)unexpected;
 
-            if (message->arrival.endpoint == &peer->endpoint && is_starved(message)) {
-                is_found = true;
-                if (should_fetch) {
-                    start_fetch(message);
-                }
+        if (message->arrival.endpoint == &peer->endpoint && is_starved(message)) {
+            is_found = true;
+            if (should_fetch) {
+                start_fetch(message);
             }
         }
+    }
+    return is_found;
+}
+
+bool smipc_find_starved_sends(const smipc_peer_t *peer, bool should_fetch)
+{
+    size_t cursor = 0;
+    bool is_found = find_starved_among(&probed, peer, should_fetch);
+
+    for (smipc_comm_t *comm; (comm = smipc_comm_next(&cursor)) != NULL;) {
+        is_found |= find_starved_among(&comm->matcher.arrivals, peer, should_fetch);
     }
     return is_found;
 }
@@ -205,12 +215,13 @@ void smipc_drop_fetches(void)
         free(fetch);
     }
     ucs_list_head_init(&fetches);
+    ucs_list_head_init(&probed);
 }
 
 static void match(const smipc_arrival_t *arrival)
 {
     const smipc_envelope_t *envelope = (const smipc_envelope_t *)arrival->header;
-    smipc_comm_t *comm = smipc_comm_numbered(envelope->context);
+    smipc_comm_t *comm = smipc_comm_meant_by(smipc_peer_of(arrival), envelope->context);
     smipc_request_t *request =
         (smipc_request_t *)smipc_match_take_posted(&comm->matcher, envelope->source, envelope->tag);
 
@@ -230,6 +241,7 @@ void smipc_receive_start(void)
 {
     smipc_eager_type = smipc_am_register(match);
     smipc_rts_type = smipc_am_register(match);
+    smipc_aliases_start();
 }
 
 void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm)
@@ -260,6 +272,7 @@ void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, in
 
 void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message)
 {
+    ucs_list_del(&message->match.by_arrival);
     accept_unexpected(request, message);
 }
 
@@ -284,6 +297,7 @@ bool smipc_p2p_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take)
                                   message_length(&message->arrival), message};
         if (take) {
             smipc_match_remove(&comm->matcher, unexpected);
+            ucs_list_add_tail(&probed, &unexpected->by_arrival);
         }
     }
     return unexpected != NULL;

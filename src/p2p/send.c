@@ -25,7 +25,7 @@ static bool is_within_eager_limit(const smipc_peer_t *peer, const smipc_buffer_t
 bool smipc_p2p_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer)
 {
     const smipc_envelope_t envelope = envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
-    smipc_peer_t *peer = smipc_comm_peer(destination->comm, destination->rank);
+    smipc_peer_t *peer = smipc_comm_addressee(destination->comm, destination->rank);
 
     if (buffer->status != SMIPC_OK || buffer->on_device ||
         buffer->length > peer->endpoint.immediate_limit ||
@@ -43,7 +43,7 @@ bool smipc_p2p_try_send(const smipc_destination_t *destination, const smipc_buff
 void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destination,
                     bool is_synchronous)
 {
-    smipc_peer_t *peer = smipc_comm_peer(destination->comm, destination->rank);
+    smipc_peer_t *peer = smipc_comm_addressee(destination->comm, destination->rank);
     const smipc_buffer_t *buffer = &request->buffer;
 
     if (request->status != SMIPC_OK) {
@@ -65,10 +65,10 @@ void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destina
         const smipc_envelope_t rts =
             envelope_for(destination, smipc_rts_type, lacks_credit ? SMIPC_BUFFERABLE : 0);
 
+        smipc_rendezvous_send(request, peer, &rts, is_synchronous);
         if (lacks_credit) {
             smipc_stall_announce(peer);
         }
-        smipc_rendezvous_send(request, peer, &rts, is_synchronous);
     }
 }
 

@@ -31,6 +31,9 @@ static void on_stalled(const smipc_arrival_t *arrival)
 {
     smipc_peer_t *peer = smipc_peer_of(arrival);
 
+    if (kh_size(&stalled_peers) == 0) {
+        last_look = smipc_now(); /* the time before does not count */
+    }
     peer->stalled_for = 0;
     *smipc_map_insert(&stalled_peers, peer->endpoint.name) = peer;
 }

@@ -9,7 +9,8 @@
 void smipc_stall_start(void);
 void smipc_stall_stop(void);
 
-/* A send to the peer has found no credit. */
+/* A send to the peer has found no credit. The peer looks for it only once, so this must come after
+ * the send's RTS. */
 void smipc_stall_announce(smipc_peer_t *peer);
 void smipc_stall_progress(void);
 

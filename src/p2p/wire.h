@@ -15,10 +15,23 @@ enum {
 
 typedef struct smipc_envelope {
     smipc_header_t header;
-    uint32_t context; /* the communicator */
+    uint32_t context; /* the communicator: its index, or the sender's alias for it */
     int32_t source;
     int32_t tag;
 } smipc_envelope_t;
+
+/* The id of a communicator that has another index on each rank. */
+typedef struct smipc_long_id {
+    uint64_t high;
+    uint64_t low;
+} smipc_long_id_t;
+
+/* Says what a context stands for in the sender's later envelopes. */
+typedef struct smipc_alias_header {
+    smipc_header_t header;
+    uint32_t alias;
+    smipc_long_id_t id;
+} smipc_alias_header_t;
 
 /* The flags of a rendezvous descriptor. */
 enum {

@@ -23,6 +23,23 @@ static MPI_Comm create_from_set(MPI_Session session, const char *set, const char
     return comm;
 }
 
+static void put_around(MPI_Comm comm)
+{
+    test_buffer_t source = test_buffer_alloc(source_memory, KIB, 0);
+    test_buffer_t target = test_buffer_alloc(target_memory, KIB, 0);
+    MPI_Win window = MPI_WIN_NULL;
+
+    test_buffer_fill(&source, (uint64_t)test_rank, KIB);
+    MPI_Win_create(target.data, KIB, 1, MPI_INFO_NULL, comm, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(source.data, KIB, MPI_BYTE, right, 0, KIB, MPI_BYTE, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+    test_buffer_expect(&target, (uint64_t)left, KIB);
+    test_buffer_free(&source);
+    test_buffer_free(&target);
+}
+
 /* Odd ranks make one communicator more, so each later one has another index on each rank. */
 static void test_sessions(void)
 {
@@ -42,6 +59,9 @@ static void test_sessions(void)
     MPI_Comm_split(comms[0], 0, -rank, &comms[count++]);
     for (int i = 0; i < count; i++) {
         exchange_around(comms[i]);
+    }
+    if (target_memory == TEST_DEVICE) { /* so that smipc carries the window */
+        put_around(comms[count - 3]);
     }
     for (int i = 0; i < count; i++) {
         MPI_Comm_free(&comms[i]);

@@ -27,8 +27,14 @@ static int add_comm(ompi_communicator_t *comm)
     if (result != OMPI_SUCCESS) {
         return result;
     }
-    comm->c_pml_comm = (struct mca_pml_comm_t *)smipc_comm_open(
-        smipc_context_of(comm), comm, ompi_group_size(comm->c_remote_group));
+
+    const int size = ompi_group_size(comm->c_remote_group);
+    smipc_long_id_t id;
+
+    comm->c_pml_comm =
+        (struct mca_pml_comm_t *)(smipc_has_long_id(comm, &id)
+                                      ? smipc_comm_open_long(id, comm, size)
+                                      : smipc_comm_open(smipc_context_of(comm), comm, size));
     return OMPI_SUCCESS;
 }
 
