@@ -26,7 +26,7 @@ for smipc_flag in $smipc_ucx_ldflags; do
     AS_IF([test -f "$smipc_dir/libucp.so"],
         [UCX_LIBS="$UCX_LIBS -L$smipc_dir -Wl,-rpath,$smipc_dir"])
 done
-UCX_LIBS="$UCX_LIBS -lucp -lucs -lucm"
+UCX_LIBS="$UCX_LIBS -lucp -luct -lucs -lucm"
 
 smipc_saved_cppflags=$CPPFLAGS
 smipc_saved_libs=$LIBS

@@ -1,5 +1,6 @@
 engine_sources = \
     src/util/assert.h \
+    src/util/assignments.c src/util/assignments.h \
     src/util/background.c src/util/background.h \
     src/util/base.c src/util/base.h \
     src/util/build.c src/util/build.h \
@@ -7,10 +8,13 @@ engine_sources = \
     src/util/counters.c src/util/counters.h \
     src/util/free_list.h \
     src/util/library.h \
+    src/util/parameters.c src/util/parameters.h \
     src/util/pool.c src/util/pool.h \
     src/util/runtime.c src/util/runtime.h \
     src/util/settings.c src/util/settings.h \
+    src/util/text.c src/util/text.h \
     src/util/tuning.c src/util/tuning.h \
+    src/layout/landmarks.c src/layout/landmarks.h \
     src/layout/layout.c src/layout/layout.h \
     src/layout/pack.c \
     src/layout/shape.h \
@@ -37,9 +41,11 @@ engine_sources = \
     src/lane/ucx.c src/lane/ucx.h \
     src/lane/ucx_address.c src/lane/ucx_address.h \
     src/lane/ucx_connection.c src/lane/ucx_connection.h \
+    src/lane/ucx_gpu.c src/lane/ucx_gpu.h \
     src/lane/ucx_receive.c src/lane/ucx_receive.h \
     src/lane/ucx_send.c src/lane/ucx_send.h \
     src/lane/ucx_wire.h \
+    src/p2p/alias.c src/p2p/alias.h \
     src/p2p/comm.c src/p2p/comm.h \
     src/p2p/credit.c src/p2p/credit.h \
     src/p2p/delivery.c src/p2p/delivery.h \
@@ -182,10 +188,17 @@ src/source_digest.h: $(engine_sources) $(cuda_sources) $(kernel_sources) $(table
 	$(AM_V_at)echo "#define SMIPC_SOURCE_DIGEST \"$$(cat $^ | sha256sum | cut -c1-12)\"" > $@
 
 pkglib_LTLIBRARIES += src/smipc_ucx.la
-src_smipc_ucx_la_SOURCES = src/lane/ucp_module.c src/lane/ucp_module.h
+src_smipc_ucx_la_SOURCES = \
+    src/lane/ucp_cuinit.c src/lane/ucp_cuinit.h src/lane/ucp_module.c src/lane/ucp_module.h
 src_smipc_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 src_smipc_ucx_la_LDFLAGS = -module $(pkglib_link_flags)
 src_smipc_ucx_la_LIBADD = $(UCX_LIBS)
+
+# Each component registers its parameters with this.
+noinst_LTLIBRARIES += src/libparameters.la
+src_libparameters_la_SOURCES = src/mca/common/parameters.c src/mca/common/parameters.h
+src_libparameters_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
+src_libparameters_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 
 # Never unloaded, since datatypes that outlive MPI_Finalize point at its callbacks.
 component_LTLIBRARIES += src/mca_pml_smipc.la
@@ -198,5 +211,5 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/pml/waits.c
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy
-src_mca_pml_smipc_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
+src_mca_pml_smipc_la_LIBADD = src/libparameters.la src/libsmipc.la $(MPI_LIBS)
 dist_pkgdata_DATA += src/mca/help-smipc.txt

@@ -75,7 +75,7 @@ static uint64_t mix(uint64_t digest, uint64_t word)
 /* Communicators without a common rank may have the same context. */
 uint64_t smipc_series_name(smipc_comm_t *comm, uint32_t series, const int *ranks, int count)
 {
-    uint64_t digest = mix(0, (uint64_t)comm->context << 32 | series);
+    uint64_t digest = mix(mix(0, smipc_comm_digest(comm)), series);
 
     for (int i = 0; i < count; i++) {
         digest =

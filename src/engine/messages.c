@@ -23,6 +23,16 @@ smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
     return comm;
 }
 
+smipc_comm_t *smipc_comm_open_long(smipc_long_id_t id, void *communicator, int size)
+{
+    smipc_lock();
+
+    const uint32_t alias = smipc_alias_of(id);
+
+    smipc_unlock();
+    return smipc_comm_open(alias, communicator, size);
+}
+
 void smipc_comm_close(smipc_comm_t *comm)
 {
     smipc_lock();

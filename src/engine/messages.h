@@ -8,6 +8,7 @@
 /* `context` is the same on all ranks. Ranks from 0 to `size` are those that messages go to and come
  * from. */
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size);
+smipc_comm_t *smipc_comm_open_long(smipc_long_id_t id, void *communicator, int size);
 void smipc_comm_close(smipc_comm_t *comm);
 
 /* Sends in standard mode if that can be finished at once, with no request. */

@@ -93,8 +93,10 @@ typedef struct smipc_lane {
     void (*disconnect)(void);
     void (*stop)(void);
 
-    /* For a lane with a rendezvous of its own. Can it move this buffer as it is? */
-    bool (*can_fetch)(const smipc_buffer_t *buffer);
+    /* For a lane with a rendezvous of its own. Can it move this buffer as it is: to the peer, or
+     * with `rndv_data` from there? */
+    bool (*can_fetch)(smipc_endpoint_t *endpoint, const void *rndv_data,
+                      const smipc_buffer_t *buffer);
     /* Into such a buffer. Its memory stays until the payload is done; its description does not. */
     void (*fetch)(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_payload_t *payload);
     /* The sender's payload is then done too. */

@@ -2,6 +2,8 @@
 
 #include "lane/ucp_module.h"
 
+#include "lane/ucp_cuinit.h"
+
 #include <string.h>
 #include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
@@ -17,57 +19,80 @@ enum {
     MESSAGE_ID = 0
 };
 
+/* Marks the descriptor of a rendezvous that has come to the second worker. No address has it. */
+#define AT_SECOND ((uintptr_t)1 << 63)
+
+typedef struct worker {
+    ucp_context_h context; /* these two are NULL until they are made */
+    ucp_worker_h handle;
+    smipc_ucp_worker_info_t info;
+} worker_t;
+
 static smipc_ucp_callbacks_t callbacks;
-static ucp_context_h context;
-static ucp_worker_h worker;
-static smipc_ucp_worker_info_t own;
+static smipc_ucp_options_t options;
+static worker_t first;
+static worker_t second;
 
 static const char *error_text(ucs_status_t status)
 {
     return status == UCS_OK ? NULL : ucs_status_string(status);
 }
 
-static ucs_status_t on_message(void *unused, const void *header, size_t header_size, void *data,
+static ucs_status_t on_message(void *worker, const void *header, size_t header_size, void *data,
                                size_t length, const ucp_am_recv_param_t *param)
 {
     const bool is_rndv = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
 
-    (void)unused;
+    if (is_rndv && worker == &second) {
+        data = (void *)((uintptr_t)data | AT_SECOND);
+    }
     callbacks.arrived(header, header_size, data, length, is_rndv);
     return is_rndv ? UCS_INPROGRESS : UCS_OK;
 }
 
-static ucs_status_t create_context(const smipc_ucp_options_t *options)
+static bool is_at_second_worker(const void *rndv_data)
+{
+    return ((uintptr_t)rndv_data & AT_SECOND) != 0;
+}
+
+static ucp_worker_h worker_of(const void *rndv_data)
+{
+    return is_at_second_worker(rndv_data) ? second.handle : first.handle;
+}
+
+static void *descriptor_of(const void *rndv_data)
+{
+    return (void *)((uintptr_t)rndv_data & ~AT_SECOND);
+}
+
+static void take_over_unmapping(void)
+{
+    ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
+    if (ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) != UCS_OK) {
+        ucm_unset_external_event(UCM_EVENT_VM_UNMAPPED); /* as under Valgrind */
+    }
+}
+
+static ucs_status_t create_context(worker_t *worker)
 {
     const ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
         .features = UCP_FEATURE_AM,
-        .estimated_num_eps = options->job_size,
-        .estimated_num_ppn = options->ranks_on_node,
+        .estimated_num_eps = options.job_size,
+        .estimated_num_ppn = options.ranks_on_node,
     };
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    /* UCX's cache takes for host memory whatever its hooks did not see allocated, and it ignores a
-     * memory type that says otherwise. Without the cache it asks the driver. */
-    ucs_status_t status = ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+    ucs_status_t status = ucp_init(&params, NULL, &worker->context);
 
-    if (options->is_told_of_unmapping) {
-        ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
-        if (ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) != UCS_OK) {
-            ucm_unset_external_event(UCM_EVENT_VM_UNMAPPED); /* as under Valgrind */
-        }
-    }
     if (status == UCS_OK) {
-        status = ucp_init(&params, NULL, &context);
+        status = ucp_context_query(worker->context, &attributes);
     }
-    if (status == UCS_OK) {
-        status = ucp_context_query(context, &attributes);
-    }
-    own.supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+    worker->info.supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
     return status;
 }
 
-static ucs_status_t get_address(uint32_t flags, smipc_ucp_address_t *address)
+static ucs_status_t get_address(ucp_worker_h worker, uint32_t flags, smipc_ucp_address_t *address)
 {
     ucp_worker_attr_t attributes = {
         .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
@@ -79,8 +104,7 @@ static ucs_status_t get_address(uint32_t flags, smipc_ucp_address_t *address)
     return status;
 }
 
-static const char *start(const smipc_ucp_callbacks_t *given, const smipc_ucp_options_t *options,
-                         smipc_ucp_worker_info_t *info)
+static ucs_status_t create_worker(worker_t *worker)
 {
     const ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -88,41 +112,91 @@ static const char *start(const smipc_ucp_callbacks_t *given, const smipc_ucp_opt
     };
     const ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
-                      UCP_AM_HANDLER_PARAM_FIELD_CB,
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
         .id = MESSAGE_ID,
         .flags = UCP_AM_FLAG_WHOLE_MSG,
         .cb = on_message,
+        .arg = worker,
     };
-    ucs_status_t status = create_context(options);
+    ucs_status_t status = ucp_worker_create(worker->context, &params, &worker->handle);
 
-    callbacks = *given;
     if (status == UCS_OK) {
-        status = ucp_worker_create(context, &params, &worker);
+        status = ucp_worker_set_am_recv_handler(worker->handle, &handler);
     }
     if (status == UCS_OK) {
-        status = ucp_worker_set_am_recv_handler(worker, &handler);
+        status = get_address(worker->handle, 0, &worker->info.whole);
     }
     if (status == UCS_OK) {
-        status = get_address(0, &own.whole);
+        status =
+            get_address(worker->handle, UCP_WORKER_ADDRESS_FLAG_NET_ONLY, &worker->info.network);
+    }
+    return status;
+}
+
+static void destroy(worker_t *worker)
+{
+    if (worker->handle != NULL) {
+        ucp_worker_release_address(worker->handle, worker->info.whole.bytes);
+        ucp_worker_release_address(worker->handle, worker->info.network.bytes);
+        ucp_worker_destroy(worker->handle);
+    }
+    if (worker->context != NULL) {
+        ucp_cleanup(worker->context);
+    }
+    *worker = (worker_t){0};
+}
+
+static const char *start(const smipc_ucp_callbacks_t *given_callbacks,
+                         const smipc_ucp_options_t *given_options, smipc_ucp_worker_info_t *info)
+{
+    bool has_withheld_cuinit = false;
+    /* UCX's cache takes for host memory whatever its hooks did not see allocated, and it ignores a
+     * memory type that says otherwise. Without the cache it asks the driver. */
+    ucs_status_t status = ucs_global_opts_set_value("MEMTYPE_CACHE", "n");
+
+    callbacks = *given_callbacks;
+    options = *given_options;
+    if (options.is_told_of_unmapping) {
+        take_over_unmapping();
+    }
+    if (status == UCS_OK && options.leaves_cuda_dormant) {
+        status = smipc_ucp_load_transports_without_cuinit(&has_withheld_cuinit);
     }
     if (status == UCS_OK) {
-        status = get_address(UCP_WORKER_ADDRESS_FLAG_NET_ONLY, &own.network);
+        status = create_context(&first);
     }
-    *info = own;
+    if (status == UCS_OK) {
+        status = create_worker(&first);
+    }
+    first.info.awaits_cuda = has_withheld_cuinit && !first.info.supports_cuda;
+    *info = first.info;
     return error_text(status);
+}
+
+/* Device memory is staged if UCX fails here, and UCX has then said why. */
+static void start_second(smipc_ucp_worker_info_t *info)
+{
+    if (smipc_ucp_cuda_is_dormant()) {
+        return;
+    }
+    if (create_context(&second) != UCS_OK || !second.info.supports_cuda ||
+        create_worker(&second) != UCS_OK) {
+        destroy(&second);
+    }
+    *info = second.info;
 }
 
 static void stop(void)
 {
-    ucp_worker_release_address(worker, own.whole.bytes);
-    ucp_worker_release_address(worker, own.network.bytes);
-    ucp_worker_destroy(worker);
-    ucp_cleanup(context);
+    destroy(&second);
+    destroy(&first);
 }
 
 static unsigned progress(void)
 {
-    return ucp_worker_progress(worker);
+    const unsigned events = second.handle != NULL ? ucp_worker_progress(second.handle) : 0;
+
+    return events + ucp_worker_progress(first.handle);
 }
 
 static void on_error(void *owner, ucp_ep_h endpoint, ucs_status_t status)
@@ -143,10 +217,20 @@ static const char *connect_to(const void *remote, void *owner, void **endpoint)
         .err_handler = {on_error, owner},
     };
     ucp_ep_h created = NULL;
-    const ucs_status_t status = ucp_ep_create(worker, &params, &created);
+    const ucs_status_t status = ucp_ep_create(first.handle, &params, &created);
 
     *endpoint = created;
     return error_text(status);
+}
+
+static void *connect_for_gpu(const void *remote)
+{
+    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                    .address = remote};
+    ucp_worker_h worker = second.handle != NULL ? second.handle : first.handle;
+    ucp_ep_h created = NULL;
+
+    return ucp_ep_create(worker, &params, &created) == UCS_OK ? created : NULL;
 }
 
 static void on_done(void *request, ucs_status_t status, void *operation)
@@ -239,12 +323,14 @@ static void fetch(void *rndv_data, void *data, size_t length, bool on_device, vo
 
     params.cb.recv_am = on_fetched;
     declare_memory(&params, on_device);
-    report_if_finished(ucp_am_recv_data_nbx(worker, rndv_data, data, length, &params), operation);
+    report_if_finished(
+        ucp_am_recv_data_nbx(worker_of(rndv_data), descriptor_of(rndv_data), data, length, &params),
+        operation);
 }
 
 static void drop(void *rndv_data)
 {
-    ucp_am_data_release(worker, rndv_data);
+    ucp_am_data_release(worker_of(rndv_data), descriptor_of(rndv_data));
 }
 
 /* Some of UCX's caches listen for either event, and gdr_copy's only for the second. */
@@ -264,14 +350,17 @@ static void forget_device(void *base, size_t size)
 
 const smipc_ucp_module_t smipc_ucp_module = {
     .start = start,
+    .start_second = start_second,
     .stop = stop,
     .progress = progress,
     .connect = connect_to,
+    .connect_for_gpu = connect_for_gpu,
     .close = close_endpoint,
     .is_pending = is_pending,
     .release = ucp_request_free,
     .try_send = try_send,
     .send = send_message,
+    .is_at_second_worker = is_at_second_worker,
     .fetch = fetch,
     .unmapped = ucm_vm_munmap,
     .forget_device = forget_device,

@@ -26,6 +26,7 @@ typedef struct smipc_ucp_options {
     size_t job_size; /* UCX chooses transports and shares out bandwidth by these two */
     size_t ranks_on_node;
     bool is_told_of_unmapping; /* by `unmapped`, so that UCX needs no hooks of its own for it */
+    bool leaves_cuda_dormant;  /* UCX is not to start CUDA before the program does */
 } smipc_ucp_options_t;
 
 typedef struct smipc_ucp_address {
@@ -37,15 +38,21 @@ typedef struct smipc_ucp_worker_info {
     smipc_ucp_address_t whole;
     smipc_ucp_address_t network; /* without the transports that stay within a node */
     bool supports_cuda;
+    bool awaits_cuda; /* a second worker may support it, once the program has started CUDA */
 } smipc_ucp_worker_info_t;
 
 typedef struct smipc_ucp_module {
     const char *(*start)(const smipc_ucp_callbacks_t *callbacks, const smipc_ucp_options_t *options,
                          smipc_ucp_worker_info_t *info);
+    /* Replaces the first worker's info by the second's, unless it still has to wait for CUDA. The
+     * functions below then serve both. */
+    void (*start_second)(smipc_ucp_worker_info_t *info);
     void (*stop)(void);
     unsigned (*progress)(void);
     /* With an owner, the peer's death is reported; fewer of UCX's transports can do that. */
     const char *(*connect)(const void *address, void *owner, void **endpoint);
+    /* From the worker that supports CUDA. NULL if that has failed. */
+    void *(*connect_for_gpu)(const void *address);
     /* Delivers what was sent, unless `force`. Returns NULL, or a request that must be released
      * before `stop`, whether or not it is still pending. */
     void *(*close)(void *endpoint, bool force);
@@ -57,6 +64,7 @@ typedef struct smipc_ucp_module {
     /* Header and data must stay until `done`. Returns whether that has been called already. */
     bool (*send)(void *endpoint, const void *header, size_t header_size, const void *data,
                  size_t length, bool on_device, smipc_ucp_protocol_t protocol, void *operation);
+    bool (*is_at_second_worker)(const void *rndv_data);
     void (*fetch)(void *rndv_data, void *data, size_t length, bool on_device, void *operation);
     /* Each drops whatever UCX has registered in a range of addresses: of the host, at any time and
      * from any thread; or of a GPU. */

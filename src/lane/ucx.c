@@ -5,6 +5,7 @@
 
 #include "lane/ucx_address.h"
 #include "lane/ucx_connection.h"
+#include "lane/ucx_gpu.h"
 #include "lane/ucx_receive.h"
 #include "lane/ucx_send.h"
 #include "util/build.h"
@@ -33,11 +34,13 @@ static void on_disconnect(const smipc_arrival_t *arrival)
 }
 
 /* UCX mistakes a VMM range for its first chunk, so only cudaMalloc memory is entrusted to it. */
-static bool can_fetch(const smipc_buffer_t *buffer)
+static bool can_fetch(smipc_endpoint_t *endpoint, const void *rndv_data,
+                      const smipc_buffer_t *buffer)
 {
     return buffer->layout == NULL && !buffer->is_managed &&
            (!buffer->on_device ||
-            (worker.supports_cuda && buffer->memory.sharing == SMIPC_SHARED_BY_HANDLE));
+            (buffer->memory.sharing == SMIPC_SHARED_BY_HANDLE &&
+             smipc_ucx_gpu_can_move(smipc_ucx_connection_to(endpoint), rndv_data)));
 }
 
 static void drop(void *rndv_data)
@@ -56,6 +59,9 @@ static int progress(void)
     if (smipc_list_has_items(&smipc_ucx_deferring)) {
         smipc_ucx_dispatch_deferred();
     }
+    if (smipc_list_has_items(&smipc_ucx_gpu_pending)) {
+        smipc_ucx_gpu_progress();
+    }
     if (smipc_ucx_has_errors) {
         smipc_ucx_connections_judge(upper.lost);
     }
@@ -66,13 +72,15 @@ static void start(const smipc_lane_callbacks_t *callbacks)
 {
     upper = *callbacks;
     disconnect_type = smipc_am_register(on_disconnect);
+    smipc_ucx_gpu_register();
 }
 
 void smipc_ucx_open(const smipc_ucx_job_t *job)
 {
     static const smipc_ucp_callbacks_t callbacks = {smipc_ucx_receive, smipc_ucx_operation_done,
                                                     smipc_ucx_connection_note_error};
-    const smipc_ucp_options_t options = {job->size, job->ranks_on_node, job->is_told_of_unmapping};
+    const smipc_ucp_options_t options = {job->size, job->ranks_on_node, job->is_told_of_unmapping,
+                                         job->is_whole && smipc_settings.hooks};
     char path[PATH_MAX];
     /* By its full path: where a sanitizer wraps dlopen, this library's run path is not searched. */
     void *library =
@@ -108,6 +116,7 @@ void smipc_ucx_note_unmapped(void *base, size_t size)
 void smipc_ucx_enable(const smipc_ucx_job_t *job)
 {
     smipc_ucx_receive_start(&upper, job->size);
+    smipc_ucx_gpu_start(&worker);
     smipc_ucx_connections_start(loaded, job->is_whole);
 }
 
@@ -153,6 +162,7 @@ static void stop(void)
     if (smipc_ucp != NULL) {
         smipc_ucx_receive_stop();
         smipc_ucp->stop();
+        smipc_ucx_gpu_stop();
         smipc_ucx_connections_stop();
         smipc_ucx_operations_stop();
     }

@@ -33,6 +33,7 @@ connection_t *smipc_ucx_connection_create(smipc_endpoint_t *endpoint)
     connection->is_watched = !serves_whole_job || !connection->is_in_own_job;
     ucs_list_head_init(&connection->waiting);
     ucs_list_head_init(&connection->deferring_link);
+    ucs_list_head_init(&connection->gpu_link);
     *smipc_map_insert(&connections, endpoint->name) = endpoint->state = connection;
     return connection;
 }
@@ -113,11 +114,25 @@ void smipc_ucx_connections_close(void)
     ucs_list_head_init(&sought);
     for (connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
         if (each->ep != NULL) {
-            each->closing = smipc_ucp->close(each->ep, each->is_watched &&
-                                                           (each->has_left || each->error != NULL));
+            each->closing[0] = smipc_ucp->close(
+                each->ep, each->is_watched && (each->has_left || each->error != NULL));
             each->ep = NULL;
         }
+        if (each->gpu_ep != NULL) {
+            each->closing[1] = smipc_ucp->close(each->gpu_ep, false);
+            each->gpu_ep = NULL;
+        }
     }
+}
+
+bool smipc_ucx_connections_are_closed(void)
+{
+    return is_closed;
+}
+
+static bool is_pending(void *request)
+{
+    return request != NULL && smipc_ucp->is_pending(request);
 }
 
 bool smipc_ucx_connections_are_closing(void)
@@ -125,7 +140,7 @@ bool smipc_ucx_connections_are_closing(void)
     size_t cursor = 0;
 
     for (const connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
-        if (each->closing != NULL && smipc_ucp->is_pending(each->closing)) {
+        if (is_pending(each->closing[0]) || is_pending(each->closing[1])) {
             return true;
         }
     }
@@ -137,16 +152,24 @@ void smipc_ucx_connections_abandon(void)
     size_t cursor = 0;
 
     for (connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
-        if (each->closing != NULL) {
-            smipc_ucp->release(each->closing);
-            each->closing = NULL;
+        for (int i = 0; i < 2; i++) {
+            if (each->closing[i] != NULL) {
+                smipc_ucp->release(each->closing[i]);
+                each->closing[i] = NULL;
+            }
         }
     }
+}
+
+static void destroy(void *connection)
+{
+    free(((connection_t *)connection)->gpu_address);
+    free(connection);
 }
 
 void smipc_ucx_connections_stop(void)
 {
     smipc_ucp = NULL;
     ucs_list_head_init(&sought);
-    smipc_map_clear(&connections, free);
+    smipc_map_clear(&connections, destroy);
 }

@@ -28,8 +28,14 @@ typedef struct smipc_ucx_connection {
     smipc_map_t deferred; /* arrivals by sequence number */
     ucs_list_link_t deferring_link;
 
+    /* ucx_gpu.c's */
+    void *gpu_ep;      /* carries the rendezvous, unless it is NULL */
+    void *gpu_address; /* that the peer has offered, until gpu_ep is made */
+    bool has_offered_gpu;
+    ucs_list_link_t gpu_link;
+
     ucs_list_link_t sought_link;
-    void *closing; /* UCP's request */
+    void *closing[2]; /* UCP's requests, for `ep` and `gpu_ep` */
     uint64_t error_time;
 } smipc_ucx_connection_t;
 
@@ -63,6 +69,8 @@ void smipc_ucx_connections_judge(void (*lost)(smipc_endpoint_t *endpoint, const 
 
 /* Starts to close them all. */
 void smipc_ucx_connections_close(void);
+/* Has that been called? */
+bool smipc_ucx_connections_are_closed(void);
 bool smipc_ucx_connections_are_closing(void);
 /* Stops waiting for that. */
 void smipc_ucx_connections_abandon(void);

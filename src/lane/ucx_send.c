@@ -232,8 +232,10 @@ static bool post(operation_t *operation)
     const bool is_packed = operation->packed != NULL;
     const bool on_device = !is_packed && buffer != NULL && buffer->on_device;
     const bool has_context = on_device && entrust(operation, &buffer->memory);
+    void *ep = payload->mode == SMIPC_SEND_RNDV && connection->gpu_ep != NULL ? connection->gpu_ep
+                                                                              : connection->ep;
     const bool is_over =
-        smipc_ucp->send(connection->ep, &operation->wire, operation->wire_size,
+        smipc_ucp->send(ep, &operation->wire, operation->wire_size,
                         is_packed ? smipc_segment_at(operation->packed->address)
                                   : address_of(buffer, payload->position),
                         payload->length, on_device, protocols[payload->mode], operation);

@@ -49,6 +49,13 @@ static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
     return comm->c_contextid;
 }
 
+static inline bool smipc_has_long_id(const ompi_communicator_t *comm, smipc_long_id_t *id)
+{
+    (void)comm;
+    (void)id;
+    return false;
+}
+
 /* The value is empty if the key is not set. */
 static inline void smipc_info_read(opal_info_t *info, const char *key,
                                    char value[OPAL_MAX_INFO_VAL])
@@ -145,21 +152,16 @@ typedef const char *smipc_info_text_t;
 
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
 
-/* A communicator made from a session has another index on each rank, so it is known by a digest of
- * its 128-bit id, in a range that no index reaches. smipc_comm_open refuses a collision. */
 static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
 {
-    const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+    return comm->c_index;
+}
 
-    if (OMPI_COMM_IS_GLOBAL_INDEX(comm)) {
-        return comm->c_index;
-    }
-
-    uint64_t digest = comm->c_contextid.cid_base * golden_ratio;
-
-    digest = (digest ^ digest >> 32 ^ comm->c_contextid.cid_sub.u64) * golden_ratio;
-    digest = (digest ^ digest >> 32) * golden_ratio;
-    return (uint32_t)(digest >> 32) | SMIPC_CONTEXT_DIGEST;
+/* A communicator made from a session has another index on each rank, and is known by this id. */
+static inline bool smipc_has_long_id(const ompi_communicator_t *comm, smipc_long_id_t *id)
+{
+    *id = (smipc_long_id_t){comm->c_contextid.cid_base, comm->c_contextid.cid_sub.u64};
+    return !OMPI_COMM_IS_GLOBAL_INDEX(comm);
 }
 
 /* The value is empty if the key is not set. */

@@ -66,7 +66,7 @@ static void init_request(smipc_rma_request_t *request, operation_t *operation,
 
     request->notice =
         (smipc_rma_notice_t){{smipc_rma_request_type, 0, offsetof(smipc_rma_request_t, region)},
-                             window->comm->context,
+                             (uint32_t)server->info.context,
                              window->rank,
                              first_tag};
     request->operation = (uintptr_t)operation;

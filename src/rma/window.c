@@ -34,6 +34,7 @@ smipc_window_t *smipc_rma_window_create(smipc_comm_t *comm, int rank, bool is_dy
         ucs_list_head_init(&member->atomics);
     }
     own->control = window->control->address;
+    own->context = comm->context;
     smipc_rma_self(window)->control =
         memset(smipc_segment_at(own->control), 0, sizeof(smipc_rma_control_t));
     *smipc_map_insert(&by_context, comm->context) = window;
@@ -100,7 +101,7 @@ void smipc_rma_notify(smipc_rma_member_t *to, uint8_t type, uint8_t flags, uint3
 {
     const smipc_window_t *window = to->window;
     const smipc_rma_notice_t notice = {
-        {type, flags, sizeof(notice)}, window->comm->context, window->rank, value};
+        {type, flags, sizeof(notice)}, (uint32_t)to->info.context, window->rank, value};
 
     smipc_rma_send(to, &notice.header);
 }

@@ -27,6 +27,7 @@ typedef struct smipc_rma_member_info {
     uint64_t size;
     uint64_t unit;    /* of displacements */
     uint64_t control; /* a segment offset */
+    uint64_t context; /* by which that rank knows the window */
 } smipc_rma_member_info_t;
 
 /* This rank's access epoch on a member, unless that is a fence's. */

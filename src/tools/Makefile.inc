@@ -36,7 +36,8 @@ smipc_bench_SOURCES = \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
     src/tools/bench/steps.c src/tools/bench/steps.h \
     src/tools/bench/stream_calls.c src/tools/bench/stream_calls.h \
-    src/tools/bench/table.c src/tools/bench/test.h
+    src/tools/bench/table.c src/tools/bench/test.h \
+    src/util/text.c src/util/text.h
 smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_API_LIBRARY='"$$ORIGIN/$(call from_bindir,$(libdir))/libsmipc_api.so.0"'
 smipc_bench_LDADD = $(MPI_LIBS) -ldl

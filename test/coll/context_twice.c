@@ -1,4 +1,4 @@
-/* Hands the PML a context that it has open, as a fault in Open MPI or a collision of digests would.
+/* Hands the PML a context that it has open, as a fault in Open MPI would.
  * Options: from=world|session. */
 #include "config.h"
 

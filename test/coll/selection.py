@@ -107,7 +107,7 @@ def cases() -> Iterator[Case]:
     simple = partial(over_han, (1, 2), [])
     yield Case("two-hosts/han/1+2-simple", function=simple, mca=SIMPLE_HAN, timeout=300)
 
-    bad = {"priority": ["abc", "90%", 1 << 40], "large_size": ["lots", "8 KB", -1]}
+    bad = {"priority": ["abc", "90%", 1 << 40], "large_size": ["lots", "8 KX", -1]}
     for name, values in bad.items():
         for index, value in enumerate(values):
             test = partial(refused, f"coll_smipc_{name}", value)
@@ -141,6 +141,6 @@ def cases() -> Iterator[Case]:
         "context-twice/session",
         ["test/coll/context_twice", "from=session"],
         needs=["ompi5"],
-        expect=["smipc: two communicators made from sessions"],
+        expect=["smipc: Open MPI gave the context id "],
         reject=["went on"],
     )

@@ -45,6 +45,16 @@ def memory_cases() -> Iterator[Case]:
     yield over_ucx(no_hooks)
     cuda_aware = Case("cuda-aware", program("ucx_memory", "device_rendezvous"), 2, needs=["gpu"])
     yield from internal(over_ucx(cuda_aware))
+    for name, option in {"both": "early=0", "one": "early=1", "threads": "threads=1"}.items():
+        late = Case(
+            f"late-visible-devices/{name}",
+            program("ucx_memory", "late_visible_devices", "cuinit=1", option),
+            2,
+            mca={"osc": "^ucx"},  # some releases of it start UCX, and so CUDA, by themselves
+            env={"FAKECUDA_DEVICES": 2},
+            needs=["fake"],
+        )
+        yield over_ucx(late)
 
 
 def order_cases() -> Iterator[Case]:

@@ -1,14 +1,18 @@
 /* What UCX is told of the job and of memory, as InfiniBand and GPUDirect RDMA would need it. The
- * program stands between the lane and UCP, and for device_rendezvous plays a CUDA-aware UCX. */
+ * program stands between the lane and UCP, and for device memory plays a CUDA-aware UCX. With the
+ * option cuinit=1 that UCX calls cuInit when it loads, and supports CUDA only if that is running.
+ * With early=1, rank 0 starts CUDA before MPI. */
 #include "config.h"
 
 #include "support/job.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
 
 /* The lane loads UCX, and not for all to see. */
 #define UCX(function)                                                                              \
@@ -95,12 +99,49 @@ static struct {
 } staged;
 static CUcontext context;
 static unsigned steps_in_context;
+static unsigned device_operations;
+static ucp_context_h cuda_aware;
+static ucp_worker_h cuda_aware_worker;
+
+ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
+{
+    static bool has_loaded;
+
+    if (!has_loaded && test_number_option("cuinit", 0) != 0) {
+        has_loaded = true;
+        (void)CU_TRY(cuInit, 0); /* UCX goes on whatever it returns */
+    }
+    return UCX(uct_query_components)(components_p, num_components_p);
+}
 
 ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr)
 {
     const ucs_status_t status = UCX(ucp_context_query)(context_p, attr);
+    int count = 0;
 
-    attr->memory_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    if (test_number_option("cuinit", 0) == 0 || CU_TRY(cuDeviceGetCount, &count) == CUDA_SUCCESS) {
+        attr->memory_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+        cuda_aware = context_p;
+    }
+    return status;
+}
+
+ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
+                               ucp_worker_h *worker_p)
+{
+    const ucs_status_t status = UCX(ucp_worker_create)(context, params, worker_p);
+
+    cuda_aware_worker = context == cuda_aware ? *worker_p : cuda_aware_worker;
+    return status;
+}
+
+static ucp_ep_h cuda_aware_ep; /* the latest; there is only one peer */
+
+ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
+{
+    const ucs_status_t status = UCX(ucp_ep_create)(worker, params, ep_p);
+
+    cuda_aware_ep = worker == cuda_aware_worker ? *ep_p : cuda_aware_ep;
     return status;
 }
 
@@ -121,6 +162,7 @@ static void stage(const void *device, size_t length, const ucp_request_param_t *
 {
     CHECK(staged.host == NULL);
     CHECK(current_context() == context);
+    device_operations++;
     staged.params = *params;
     staged.device = (uintptr_t)device;
     staged.host = test_calloc(length, 1);
@@ -153,6 +195,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
     ucp_request_param_t params = *param;
 
     if (is_left_to_examine(param)) {
+        CHECK(ep == cuda_aware_ep);
         stage(buffer, count, param);
         CU(cuMemcpyDtoH, staged.host, staged.device, count);
         buffer = staged.host;
@@ -167,6 +210,7 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void
     ucp_request_param_t params = *param;
 
     if (is_left_to_examine(param)) {
+        CHECK(worker == cuda_aware_worker);
         stage(buffer, count, param);
         buffer = staged.host;
         params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
@@ -224,6 +268,43 @@ static void test_device_rendezvous(void)
     CHECK(test_rank != 0 || steps_in_context > 0);
 }
 
+/* The receiver takes less than is sent, and so drops what UCX has offered it. */
+static void truncate_one(const test_buffer_t *buffer)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (test_rank == 0) {
+        CHECK_MPI(MPI_Send(buffer->data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+    } else {
+        CHECK_MPI_ERROR(
+            MPI_Recv(buffer->data, MIB / 2, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+            MPI_ERR_TRUNCATE);
+    }
+}
+
+/* The program chooses its GPU after it has communicated. UCX still gets to move device memory,
+ * once the first messages have shown that it is needed. Needs two GPUs. */
+static void test_late_visible_devices(void)
+{
+    const bool is_early = test_rank == 0 && test_number_option("early", 0) != 0;
+
+    CHECK_EQ(test_ranks, 2);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_EQ(setenv("CUDA_VISIBLE_DEVICES", test_rank == 0 ? "0" : "1", 1), 0);
+    CHECK_EQ(test_cuda_device_count(), is_early ? 2 : 1);
+    context = test_cuda_context();
+
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
+
+    for (uint64_t round = 0; round < 5; round++) {
+        device_operations = 0;
+        transfer_without_context(&buffer, round);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    CHECK_EQ(device_operations, 1);
+    truncate_one(&buffer);
+    test_buffer_free(&buffer);
+}
+
 #endif
 
 int main(int argc, char **argv)
@@ -233,8 +314,17 @@ int main(int argc, char **argv)
         {"unmapping", test_unmapping},
 #if SMIPC_HAVE_CUDA
         {"device_rendezvous", test_device_rendezvous},
+        {"late_visible_devices", test_late_visible_devices},
 #endif
     };
 
+#if SMIPC_HAVE_CUDA
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+
+    test_set_arguments(argc, argv);
+    if (test_number_option("early", 0) != 0 && rank != NULL && strcmp(rank, "0") == 0) {
+        test_cuda_context();
+    }
+#endif
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

@@ -11,7 +11,7 @@ from . import arm, help_topics, jobs
 
 THREADED = ["ring-threads", "engine-threads"]
 SUITES = ["arithmetic", "assertions", "engine", "import-cache", "layout", "match", "match-cost"]
-SUITES += ["pool", "ring", "tuning"]
+SUITES += ["alias", "pool", "ring", "stall", "tuning"]
 
 
 def suite(name: str, sanitizer: str) -> Case:

@@ -42,6 +42,7 @@ void unit_run_threads(size_t count, void (*body)(size_t thread))
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
+        {"alias", test_alias},
         {"arithmetic", test_arithmetic},
         {"assertions", test_assertions},
         {"engine", test_engine},
@@ -54,6 +55,7 @@ int main(int argc, char **argv)
         {"progress-thread", test_progress_thread},
         {"ring", test_ring},
         {"ring-threads", test_ring_threads},
+        {"stall", test_stall},
         {"tuning", test_tuning},
     };
 

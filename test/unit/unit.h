@@ -11,6 +11,7 @@ test_random_t unit_random(void);
 /* Runs `body` in `count` threads, numbered from 0, and waits for them. */
 void unit_run_threads(size_t count, void (*body)(size_t thread));
 
+void test_alias(void);
 void test_arithmetic(void);
 void test_assertions(void);
 void test_engine(void);
@@ -23,6 +24,7 @@ void test_pool(void);
 void test_progress_thread(void);
 void test_ring(void);
 void test_ring_threads(void);
+void test_stall(void);
 void test_tuning(void);
 
 #endif

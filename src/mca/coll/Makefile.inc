@@ -27,9 +27,8 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c \
     src/mca/coll_preference.h \
-    src/mca/compat_coll.h \
-    src/mca/misread.h
+    src/mca/compat_coll.h
 src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_coll_smipc_la_LDFLAGS = $(component_link_flags)
-src_mca_coll_smipc_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS)
+src_mca_coll_smipc_la_LIBADD = src/libparameters.la src/libstaging.la src/libsmipc.la $(MPI_LIBS)

@@ -4,19 +4,10 @@
 #include "mca/coll/direct.h"
 
 #include "mca/coll_preference.h"
-#include "mca/misread.h"
+#include "mca/common/parameters.h"
+#include "util/settings.h"
 
 #include "ompi/group/group.h"
-
-enum {
-    DEFAULT_LARGE_SIZE = 64 * 1024,
-    DEFAULT_ACROSS_SIZE = 256 * 1024
-};
-
-static int priority;
-static bool is_priority_valid;
-static bool is_large_size_valid;
-static bool is_across_size_valid;
 
 typedef struct smipc_coll_module smipc_coll_module_t;
 
@@ -70,34 +61,18 @@ static int disable_module(mca_coll_base_module_t *base, ompi_communicator_t *com
     return OMPI_SUCCESS;
 }
 
-/* Not at registration, which jobs without pml/smipc go through too. And by ending the job: a
- * component that merely failed would leave GPU buffers to the others. */
-static void check_parameters(void)
-{
-    if (!is_priority_valid) {
-        smipc_fatal("bad-coll-priority");
-    }
-    if (!is_large_size_valid) {
-        smipc_fatal("bad-coll-size", "large_size");
-    }
-    if (!is_across_size_valid) {
-        smipc_fatal("bad-coll-size", "across_size");
-    }
-}
-
 static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *module_priority)
 {
     if (!smipc_is_active()) {
         return NULL;
     }
-    check_parameters();
     struct smipc_coll_module *module = OBJ_NEW(smipc_coll_module_t);
     if (NULL == module || OMPI_SUCCESS != smipc_coll_preference_pop(comm)) {
         smipc_fatal("out-of-memory", sizeof(*module));
     }
     module->super.coll_module_enable = enable_module;
     module->super.coll_module_disable = SMIPC_COLL_BASE_OWNS_TABLE ? NULL : disable_module;
-    *module_priority = priority;
+    *module_priority = smipc_settings.coll_priority;
     return &module->super;
 }
 
@@ -119,42 +94,10 @@ OMPI_DECLSPEC const mca_coll_base_component_t mca_coll_smipc_component = {
     .collm_comm_query = query_communicator,
 };
 
-/* False if the value that was given is not a number of that type. */
-static bool register_number(const char *name, const char *help, mca_base_var_type_t type,
-                            mca_base_var_info_lvl_t level, void *value)
-{
-    return mca_base_component_var_register(&mca_coll_smipc_component.collm_version, name, help,
-                                           type, NULL, 0, 0, level, MCA_BASE_VAR_SCOPE_ALL_EQ,
-                                           value) >= 0 &&
-           !smipc_parameter_is_misread("coll", name);
-}
-
-static bool register_size(const char *name, const char *help, size_t initial, size_t *value)
-{
-    *value = initial;
-    /* A negative one wraps around. */
-    return register_number(name, help, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_5, value) &&
-           *value <= PTRDIFF_MAX;
-}
-
 static int register_parameters(void)
 {
-    priority = SMIPC_COLL_TOP_PRIORITY;
-    is_priority_valid =
-        register_number("priority",
-                        "Priority under pml/smipc. At 100 it lies above every other component. "
-                        "Below that, those with a higher one are handed GPU buffers as they are",
-                        MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_9, &priority);
-    is_large_size_valid = register_size(
-        "large_size",
-        "Bytes from which collectives that only move data send GPU buffers as they are, instead of "
-        "staging them in host memory. Must be the same on all ranks",
-        DEFAULT_LARGE_SIZE, &smipc_coll_large_size);
-    is_across_size_valid = register_size(
-        "across_size",
-        "Bytes from which a reduction, broadcast or allgather across nodes is done on the GPUs. "
-        "The "
-        "ranks first vote on that, whatever their memory. Must be the same on all ranks",
-        DEFAULT_ACROSS_SIZE, &smipc_coll_across_size);
+    smipc_register_parameters(&mca_coll_smipc_component.collm_version);
+    smipc_coll_large_size = smipc_settings.coll_large_size;
+    smipc_coll_across_size = smipc_settings.coll_across_size;
     return OMPI_SUCCESS;
 }

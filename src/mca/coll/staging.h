@@ -12,6 +12,7 @@
 
 #include "device/memory.h"
 #include "engine/progress.h"
+#include "mca/services.h"
 
 struct smipc_mpi_buffer {
     void *address;
@@ -54,10 +55,20 @@ static inline size_t smipc_mpi_buffer_size(struct smipc_mpi_buffer buffer)
     return 0 == buffer.count ? 0 : buffer.count * buffer.type->super.size;
 }
 
+/* With a block after its first. The copy that stages such a buffer then refuses it. */
+static inline bool smipc_type_reaches_device(ompi_datatype_t *type, const void *address)
+{
+    return 0 == (type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) &&
+           smipc_may_be_scattered((uintptr_t)address, type->super.true_ub - type->super.true_lb) &&
+           smipc_is_active() &&
+           smipc_layout_reaches_device(smipc_services.layout_of(type), (uintptr_t)address);
+}
+
 static inline bool smipc_mpi_buffer_is_on_device(struct smipc_mpi_buffer buffer)
 {
     return 0 != smipc_mpi_buffer_size(buffer) &&
-           smipc_is_device_memory((const char *)buffer.address + buffer.type->super.true_lb);
+           (smipc_is_device_memory((const char *)buffer.address + buffer.type->super.true_lb) ||
+            smipc_type_reaches_device(buffer.type, buffer.address));
 }
 
 /* For a rank that cannot stage data which others are waiting for. Going on would hand them garbage,

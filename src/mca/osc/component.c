@@ -4,6 +4,8 @@
 #include "mca/osc/osc.h"
 
 #include "engine/collectives.h"
+#include "mca/common/parameters.h"
+#include "util/settings.h"
 
 #include "ompi/mca/osc/base/base.h"
 
@@ -29,8 +31,6 @@ typedef struct arguments {
     opal_info_t *info;
     int flavor;
 } arguments_t;
-
-static bool takes_host_windows;
 
 static bool is_named(const ompi_osc_base_component_t *component, const char *name)
 {
@@ -72,7 +72,7 @@ static uint32_t flags_of(const arguments_t *given, const ompi_osc_base_component
     if (memory->status != SMIPC_OK) {
         return HAS_BAD_MEMORY;
     }
-    if (beneath == NULL || takes_host_windows || memory->on_device) {
+    if (beneath == NULL || smipc_settings.osc_host_windows || memory->on_device) {
         return NEEDS_ENGINE;
     }
     if (given->flavor != MPI_WIN_FLAVOR_DYNAMIC || !smipc_supports_cuda()) {
@@ -250,13 +250,6 @@ OMPI_DECLSPEC const ompi_osc_base_component_t mca_osc_smipc_component = {
 
 static int register_parameters(void)
 {
-    takes_host_windows = false;
-    /* Whatever its value, the component must load: the others would crash on GPU memory. */
-    (void)mca_base_component_var_register(
-        &mca_osc_smipc_component.osc_version, "host_windows",
-        "Also carry the windows that have only host memory, instead of leaving them to Open MPI's "
-        "components. GPU buffers are then not staged within each call",
-        MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
-        &takes_host_windows);
+    smipc_register_parameters(&mca_osc_smipc_component.osc_version);
     return OMPI_SUCCESS;
 }

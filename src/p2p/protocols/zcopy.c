@@ -10,7 +10,9 @@ static bool lane_can_fetch(const smipc_transfer_t *transfer)
 {
     const smipc_lane_t *lane = transfer->peer->endpoint.lane;
 
-    return lane->can_fetch != NULL && lane->can_fetch(&transfer->request->buffer);
+    return lane->can_fetch != NULL &&
+           lane->can_fetch(&transfer->peer->endpoint, transfer->rndv_data,
+                           &transfer->request->buffer);
 }
 
 static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
