@@ -58,6 +58,7 @@ include test/stream/Makefile.inc
 include test/layers/Makefile.inc
 include test/progress/Makefile.inc
 include test/rma/Makefile.inc
+include test/ops/Makefile.inc
 include test/prototype/Makefile.inc
 include test/tuning/Makefile.inc
 include test/soak/Makefile.inc

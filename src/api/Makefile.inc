@@ -20,6 +20,7 @@ install_api = install-libLTLIBRARIES
 $(install_api): install-pkglibLTLIBRARIES
 
 src_mca_pml_smipc_la_SOURCES += src/mca/float16.c src/mca/float16.h
+src_mca_pml_smipc_la_SOURCES += src/mca/patches/operators.c src/mca/patches/operators.h
 
 pkgconfig_DATA = smipc.pc
 CLEANFILES += smipc.pc

@@ -16,6 +16,9 @@ typedef int smipc_osc_count_t;
 typedef int smipc_osc_unit_t;
 #endif
 
+/* Whether osc/ucx finishes an accumulate before it gives up the target's lock. */
+#define SMIPC_OSC_UCX_IS_ATOMIC (OMPI_MAJOR_VERSION >= 5)
+
 /* Whether a window's target finds predefined types in ompi_datatype_basicDatatypes. */
 #define SMIPC_OSC_FINDS_TYPES_BY_ID (OMPI_MAJOR_VERSION == 4)
 

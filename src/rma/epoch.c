@@ -5,8 +5,12 @@
 #include "device/context.h"
 #include "device/owner.h"
 
-/* A lock's word otherwise counts those that share it. They never wait for an exclusive one that is
- * only wanted, since a program may count on their all getting it. */
+enum {
+    FIRST_PAUSE_NS = 256 * 1024, /* longer than most epochs */
+    PAUSE_PARTS = 4
+};
+
+/* A lock's word otherwise counts those that share it. */
 static const uint32_t exclusively_held = UINT32_MAX;
 
 static uint8_t lock_type;
@@ -22,18 +26,61 @@ static uint32_t value_of(const smipc_arrival_t *arrival)
     return ((const smipc_rma_notice_t *)arrival->header)->value;
 }
 
-static bool try_lock(smipc_rma_control_t *control, smipc_rma_lock_t lock)
+/* While a rank waits for an exclusive lock, new sharers must let the present ones drain. But they
+ * cannot wait for good, since one that holds the lock may be waiting for them. So they pause at
+ * first, and then for the first quarter of each doubling of that rank's wait. The pauses come to
+ * outlast any epoch that ends by itself, and leave the sharers most of the time if one does not. */
+static bool must_sharers_pause(const smipc_rma_control_t *control)
+{
+    const uint64_t wanted_at = atomic_load(&control->exclusive_wanted_at);
+
+    if (wanted_at == 0) {
+        return false;
+    }
+
+    const uint64_t waited = smipc_now() - wanted_at;
+
+    if (waited < FIRST_PAUSE_NS) {
+        return true;
+    }
+
+    const uint64_t last_doubling = UINT64_C(1) << (63 - __builtin_clzll(waited));
+
+    return waited - last_doubling < last_doubling / PAUSE_PARTS;
+}
+
+static bool try_shared_lock(smipc_rma_control_t *control)
 {
     uint32_t word = atomic_load(&control->epoch_lock);
 
-    while (lock == SMIPC_RMA_EXCLUSIVE ? word == 0 : word != exclusively_held) {
-        if (atomic_compare_exchange_weak(&control->epoch_lock, &word,
-                                         lock == SMIPC_RMA_EXCLUSIVE ? exclusively_held
-                                                                     : word + 1)) {
+    while (word != exclusively_held && !must_sharers_pause(control)) {
+        if (atomic_compare_exchange_weak(&control->epoch_lock, &word, word + 1)) {
             return true;
         }
     }
     return false;
+}
+
+/* Success ends the pauses even if others wait too, so that those cannot starve the sharers. */
+static bool try_exclusive_lock(smipc_rma_control_t *control)
+{
+    const bool is_wanted = atomic_load(&control->exclusive_wanted_at) != 0;
+    uint32_t word = atomic_load(&control->epoch_lock);
+
+    if (word == 0 &&
+        atomic_compare_exchange_strong(&control->epoch_lock, &word, exclusively_held)) {
+        atomic_store_explicit(&control->exclusive_wanted_at, 0, memory_order_relaxed);
+        return true;
+    }
+    if (word != exclusively_held && !is_wanted) {
+        atomic_store(&control->exclusive_wanted_at, smipc_now());
+    }
+    return false;
+}
+
+static bool try_lock(smipc_rma_control_t *control, smipc_rma_lock_t lock)
+{
+    return lock == SMIPC_RMA_EXCLUSIVE ? try_exclusive_lock(control) : try_shared_lock(control);
 }
 
 static void unlock(smipc_rma_control_t *control, smipc_rma_lock_t lock)

@@ -57,16 +57,20 @@ static size_t first_beyond(const smipc_rma_member_t *member, uint64_t address)
     return first;
 }
 
-/* For a neighbour. */
-static bool find(const smipc_rma_member_t *member, const smipc_rma_action_t *action, entry_t *found,
-                 size_t *index)
+/* The region of a neighbour's that holds an address. */
+static bool find_byte(const smipc_rma_member_t *member, uint64_t address, entry_t *found,
+                      size_t *index)
 {
     lock_table(member);
-    *index = first_beyond(member, action->lowest);
+    *index = first_beyond(member, address);
     *found = *index < member->control->region_count ? table_of(member)[*index] : (entry_t){0};
     unlock_table(member);
-    return found->size != 0 && found->base <= action->lowest &&
-           action->highest <= found->base + found->size;
+    return found->size != 0 && found->base <= address;
+}
+
+static bool ends_within(const smipc_rma_action_t *action, const entry_t *entry)
+{
+    return action->highest <= entry->base + entry->size;
 }
 
 /* Both lists, for one more region. The table must be locked. */
@@ -266,7 +270,9 @@ bool smipc_rma_is_in_range(const smipc_window_t *window, const smipc_rma_action_
         return member->info.base <= action->lowest &&
                action->highest <= member->info.base + member->info.size;
     }
-    return member->control == NULL || find(member, action, &entry, &index);
+    return member->control == NULL || (find_byte(member, action->lowest, &entry, &index) &&
+                                       (ends_within(action, &entry) ||
+                                        find_byte(member, action->highest - 1, &entry, &index)));
 }
 
 static void shape_as(smipc_buffer_t *buffer, const smipc_rma_action_t *action,
@@ -278,17 +284,54 @@ static void shape_as(smipc_buffer_t *buffer, const smipc_rma_action_t *action,
     buffer->layout = smipc_shape_is_contiguous(&action->shape) ? NULL : layout;
 }
 
+static bool is_same_kind(const smipc_buffer_t *one, const smipc_buffer_t *other)
+{
+    return one->on_device == other->on_device &&
+           (!one->on_device || (one->memory.context == other->memory.context &&
+                                one->memory.is_managed == other->memory.is_managed));
+}
+
+/* For a part that goes on beyond its first region: is each of its bytes in a region of that kind?
+ */
+static bool is_all_attached(const smipc_window_t *window, const smipc_buffer_t *part)
+{
+    const smipc_node_t *nodes = part->layout != NULL ? part->layout->nodes : NULL;
+    entry_t entry;
+    size_t index = 0;
+
+    for (size_t position = 0; position < part->length;) {
+        const smipc_series_t series = smipc_shape_locate(&part->shape, nodes, position);
+        const uint64_t address = part->origin + (uint64_t)series.displacement;
+
+        if (!find_byte(smipc_rma_self(window), address, &entry, &index) ||
+            !is_same_kind(part, &window->regions[index])) {
+            return false;
+        }
+        position += smipc_min(series.block.unit - series.offset, entry.base + entry.size - address);
+    }
+    return true;
+}
+
 bool smipc_rma_own_part(const smipc_window_t *window, const smipc_rma_action_t *action,
                         smipc_layout_t *layout, smipc_buffer_t *part)
 {
     entry_t entry;
     size_t index = 0;
 
-    if (!find(smipc_rma_self(window), action, &entry, &index)) {
+    if (!find_byte(smipc_rma_self(window), action->lowest, &entry, &index)) {
         return false;
     }
     *part = window->regions[index];
     shape_as(part, action, layout);
+    if (!ends_within(action, &entry)) {
+        if (!is_all_attached(window, part)) {
+            return false;
+        }
+        /* The regions may be different allocations, which no one handle covers. */
+        part->memory.end = action->highest;
+        part->memory.is_exceeded = part->memory.may_be_on_host = true;
+        part->memory.sharing = SMIPC_SHARED_NOT;
+    }
     if (part->on_device && part->memory.is_managed) {
         part->memory.end = action->highest;
         smipc_gpu_leave_to_cpu(part);
@@ -308,7 +351,8 @@ bool smipc_rma_reach(smipc_window_t *window, const smipc_rma_action_t *action,
     if (member->rank == window->rank) {
         return smipc_rma_own_part(window, action, layout, &part) && smipc_rma_end_init(end, &part);
     }
-    if (member->control == NULL || !find(member, action, &entry, &index) ||
+    if (member->control == NULL || !find_byte(member, action->lowest, &entry, &index) ||
+        !ends_within(action, &entry) ||
         map(member, &entry, action->origin, &end->mapping) != SMIPC_MAPPED) {
         return false;
     }

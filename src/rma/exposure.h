@@ -18,8 +18,8 @@ void smipc_rma_offer_context(smipc_window_t *window, const smipc_buffer_t *buffe
 smipc_map_result_t smipc_rma_pin(smipc_window_t *window);
 void smipc_rma_unpin(smipc_window_t *window);
 
-/* Does the action lie within one region of its target? Only another node's dynamic window is given
- * the benefit of the doubt. */
+/* Does the action start and end in regions of its target? Another node's dynamic window is given
+ * the benefit of the doubt. The target checks the rest, in smipc_rma_own_part. */
 bool smipc_rma_is_in_range(const smipc_window_t *window, const smipc_rma_action_t *action);
 /* For an action on this rank. False if it is out of range. */
 bool smipc_rma_own_part(const smipc_window_t *window, const smipc_rma_action_t *action,

@@ -14,9 +14,10 @@ enum {
 /* A rank's part in the segment, through which the node's ranks do without its CPU. */
 typedef struct smipc_rma_control {
     _Alignas(SMIPC_CACHE_LINE) _Atomic uint32_t epoch_lock; /* rma/epoch.c's */
-    _Alignas(SMIPC_CACHE_LINE) _Atomic bool atomics_lock;   /* rma/task.c's */
-    _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t fences;     /* that it has entered */
-    _Alignas(SMIPC_CACHE_LINE) _Atomic bool regions_lock;   /* these three are rma/exposure.c's */
+    _Atomic uint64_t exclusive_wanted_at; /* when sharers first kept a rank from that lock, or 0 */
+    _Alignas(SMIPC_CACHE_LINE) _Atomic bool atomics_lock; /* rma/task.c's */
+    _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t fences;   /* that it has entered */
+    _Alignas(SMIPC_CACHE_LINE) _Atomic bool regions_lock; /* these three are rma/exposure.c's */
     uint64_t regions;
     uint64_t region_count;
 } smipc_rma_control_t;

@@ -240,13 +240,8 @@ static int64_t integer_operand(const number_t *number, MPI_Op op, uint64_t bits)
     if (MPI_LAND == op || MPI_LOR == op || MPI_LXOR == op) {
         return (int64_t)(bits % 3 << (8 * number->width - 2));
     }
-    /* Open MPI's vector code saturates narrow sums, so nothing may overflow. */
-    if (MPI_SUM == op || MPI_PROD == op || 0 != (number->class & PAIRS)) {
-        return NUMBER_UNSIGNED == number->class ? (int64_t)(bits % 4) : (int64_t)(bits % 5) - 2;
-    }
-    /* Open MPI 4.1 compares these two with the wrong signedness. */
-    return (int64_t)(MPI_UNSIGNED_LONG == number->type || MPI_OFFSET == number->type ? bits / 2
-                                                                                     : bits);
+    /* Pairs get few values, so that many are equal. */
+    return 0 != (number->class & PAIRS) ? (int64_t)(bits % 5) - 2 : (int64_t)bits;
 }
 
 void operands_fill(void *packed, size_t count, MPI_Datatype type, MPI_Op op, uint64_t seed)

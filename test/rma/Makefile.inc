@@ -12,6 +12,14 @@ check_PROGRAMS += test/rma/errors
 test_rma_errors_CPPFLAGS = $(TEST_CPPFLAGS)
 test_rma_errors_LDADD = $(RMA_TEST_LDADD)
 
+check_PROGRAMS += test/rma/locks
+test_rma_locks_CPPFLAGS = $(TEST_CPPFLAGS)
+test_rma_locks_LDADD = $(RMA_TEST_LDADD)
+
+check_PROGRAMS += test/rma/reach
+test_rma_reach_CPPFLAGS = $(TEST_CPPFLAGS)
+test_rma_reach_LDADD = $(RMA_TEST_LDADD)
+
 check_PROGRAMS += test/rma/model
 test_rma_model_CPPFLAGS = $(TEST_CPPFLAGS)
 test_rma_model_LDADD = $(RMA_TEST_LDADD)

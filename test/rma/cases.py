@@ -33,10 +33,17 @@ def job(name: str, program: str, *arguments: str, ranks: int = 2) -> Case:
 
 
 def model(name: str, *arguments: str, ranks: int = 2) -> Case:
-    """Without `gaps`, the engine gets every window: Open MPI's own components would not pass."""
-    case = job(f"model/{name}", "model", *arguments, ranks=ranks)
-    is_tame = any(word.startswith("gaps=") for word in arguments)
-    return case if is_tame or "flavor=any" not in arguments else given(case, **ENGINE)
+    return job(f"model/{name}", "model", *arguments, ranks=ranks)
+
+
+def anything(name: str, *arguments: str, ranks: int = 2) -> Case:
+    """The engine on every flavor of window and kind of memory."""
+    return by_engine(model(name, *ANYTHING, *arguments, ranks=ranks))
+
+
+def by_engine(case: Case) -> Case:
+    """Its windows of host memory too."""
+    return given(case, **ENGINE)
 
 
 def given(case: Case, **mca: int | str) -> Case:
@@ -98,42 +105,43 @@ def sweep_case(name: str, *ways: Way) -> Case:
 
 
 DEVICE = model("device")
-MIXED = model("every-kind", *ANYTHING, "windows=20", "epochs=8", ranks=3)
+MIXED = anything("every-kind", "windows=20", "epochs=8", ranks=3)
 ATOMICS = job("atomics/device", "atomics", "threads=1", ranks=3)
 SERVED_ATOMICS = job("atomics/pool", "atomics", "threads=1", "memory=pool", "origin=host,device")
-BENEATH = ["tickets", "tickets_in_threads", "exclusive_lock", "many_sums"]
 ERRORS = ["out_of_range", "wrong_epoch", "bad_arguments", "attachments", "failed_creation"]
 DYNAMIC_ERRORS = job("errors/dynamic", "errors", *ERRORS, "flavor=dynamic")
 WINDOWS = job("windows/device", "windows", ranks=3)
 MIXED_WINDOWS = job("windows/every-kind", "windows", f"memory=pool,{KINDS}", "origin=device,host")
-HOST_WINDOW = model("host-window", "memory=host", "origin=device,pool", "gaps=1")
+HOST_WINDOW = model("host-window", "memory=host", "origin=device,pool")
 
 CASES = [
     counts(DEVICE, ["rma_direct", "rma_gpu_accumulates"], ["rma_by_target"]),
     MIXED,
+    model("every-carrier", *ANYTHING, "seed=140", "windows=15", "epochs=6"),
     counts(model("dynamic", "flavor=dynamic"), ["rma_direct"]),
     # Open MPI's own components keep what they had.
-    counts(model("host", "flavor=any", "windows=5", "gaps=0", *HOST), unused=COUNTERS),
+    counts(model("host", "flavor=any", "windows=5", *HOST), unused=COUNTERS),
     counts(HOST_WINDOW, unused=COUNTERS),
+    given(model("allocated-in-sm", "flavor=allocate", *HOST, ranks=3), osc="smipc,sm"),
     counts(
-        model("allocated", "flavor=allocate", "origin=vmm,managed,host", "gaps=0"), unused=COUNTERS
+        model("allocated", "flavor=allocate", "origin=vmm,managed,host"), unused=COUNTERS
     ),
     replace(
         counts(given(model("named-beneath", "flavor=dynamic"), osc="pt2pt"), ["rma_direct"]),
         needs=["gpu", "ompi4"],
     ),
-    counts(model("host-by-engine", "flavor=any", "windows=5", *HOST), ["rma_served"]),
+    counts(by_engine(model("host-by-engine", "flavor=any", "windows=5", *HOST)), ["rma_served"]),
     counts(
         given(model("nothing-beneath", "memory=host", "origin=device,host"), osc="smipc"),
         ["rma_direct"],
     ),
-    on_two_hosts(model("every-kind", *ANYTHING, "windows=8", "epochs=6")),
+    on_two_hosts(anything("every-kind", "windows=8", "epochs=6")),
     *internal(
         counts(faked(model("taking-turns", "seed=10", ranks=3), TURNS), ["rma_delegated"]),
         counts(faked(model("mps", "seed=20"), MPS), unused=["rma_delegated", "rma_by_target"]),
         counts(faked(model("two-gpus", "seed=30", ranks=4), TWO_GPUS), unused=["rma_by_target"]),
         faked(
-            model("two-gpus-every-kind", *ANYTHING, "seed=40", "windows=12", "epochs=8"), TWO_GPUS
+            anything("two-gpus-every-kind", "seed=40", "windows=12", "epochs=8"), TWO_GPUS
         ),
         counts(
             faked(model("no-peer-access", "seed=60"), {**TWO_GPUS, "FAKECUDA_PEER_ACCESS": 0}),
@@ -142,15 +150,22 @@ CASES = [
         counts(model("unmappable", "seed=70", "memory=pool,vmm,managed"), ["rma_by_target"]),
         counts(model("descriptors", "seed=80", "memory=vmm-fd,pool-fd"), unused=["rma_by_target"]),
         model("large", "seed=90", "size=6291456", "origin=device,host", "windows=2", "epochs=3"),
-        given(model("tight", *ANYTHING, "seed=100", "windows=6", "epochs=8"), **TIGHT),
-        given(model("cache-off", "seed=110", "flavor=any"), pml_smipc_ipc_cache=0),
+        given(anything("tight", "seed=100", "windows=6", "epochs=8"), **TIGHT),
+        given(by_engine(model("cache-off", "seed=110", "flavor=any")), pml_smipc_ipc_cache=0),
         given(model("no-ipc", "seed=120"), pml_smipc_lanes="shm"),
-        given(model("ucx", *ANYTHING, "seed=130", "windows=6", "epochs=8"), pml_smipc_lanes="ucx"),
-        full_tier(model("long", *ANYTHING, "seed=1000", "windows=100", "epochs=10", ranks=3)),
+        given(anything("ucx", "seed=130", "windows=6", "epochs=8"), pml_smipc_lanes="ucx"),
+        full_tier(anything("long", "seed=1000", "windows=100", "epochs=10", ranks=3)),
     ),
     ATOMICS,
     SERVED_ATOMICS,
-    job("atomics/host-window", "atomics", *BENEATH, "flavor=allocate", "threads=1"),
+    job("atomics/host-window", "atomics", "flavor=allocate", "threads=1"),
+    job("atomics/host", "atomics", *HOST, "threads=1", ranks=3),
+    *internal(job("locks/device", "locks", ranks=3), on_two_hosts(job("locks", "locks"))),
+    job("reach/device", "reach", "flavor=dynamic"),
+    by_engine(job("reach/host-by-engine", "reach", "flavor=dynamic", *HOST)),
+    job("reach/host", "reach", "room_to_spare", *HOST),
+    job("reach/host-window", "reach", "room_to_spare", "memory=host"),
+    on_two_hosts(job("reach", "reach", "flavor=dynamic")),
     on_two_hosts(job("atomics", "atomics", "rounds=20", "origin=device,host")),
     job("errors/device", "errors", *ERRORS, ranks=3),
     DYNAMIC_ERRORS,

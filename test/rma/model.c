@@ -180,10 +180,7 @@ static void run_post_and_start(model_t *model)
     MPI_Win win = model->window.win;
     MPI_Group origins = partners(&model->plan, false);
     MPI_Group targets = partners(&model->plan, true);
-    /* With MPI_MODE_NOCHECK, osc/sm keeps the last epoch's count of completions, and hangs. */
-    const int assertion = chance(&model->plan.random, 4) && model->plan.gaps == PLAN_GAPS_ANYWHERE
-                              ? MPI_MODE_NOCHECK
-                              : 0;
+    const int assertion = chance(&model->plan.random, 4) ? MPI_MODE_NOCHECK : 0;
 
     MPI_Win_post(origins, assertion, win);
     if (assertion != 0) {

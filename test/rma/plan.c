@@ -23,10 +23,6 @@ plan_t plan_create(uint64_t seed, size_t size)
 {
     plan_t plan = {
         .random = {seed},
-        .gaps = (plan_gaps_t)test_number_option("gaps", PLAN_GAPS_ANYWHERE),
-        /* Before 4.1.5, osc/rdma crashes in MPI_Compare_and_swap within a node. */
-        .has_swaps = test_number_option("gaps", PLAN_GAPS_ANYWHERE) == PLAN_GAPS_ANYWHERE ||
-                     (OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION >= 5),
         .size = size,
         .arena_size = 4 * size,
         .windows = test_calloc((size_t)test_ranks, sizeof(uint8_t *)),
@@ -160,13 +156,6 @@ static int64_t combine(MPI_Op op, int64_t old, int64_t operand)
                              : operand;
 }
 
-/* Open MPI's own components get accumulates wrong whose host buffers or target have gaps. */
-static bool may_have_gaps(const plan_t *plan, const plan_operation_t *operation, bool is_target)
-{
-    return operation->verb < PLAN_ACCUMULATE || plan->gaps == PLAN_GAPS_ANYWHERE ||
-           (plan->gaps == PLAN_GAPS_AT_ORIGIN && !is_target);
-}
-
 static plan_side_t choose_form(plan_t *plan, const plan_operation_t *operation, bool has_room)
 {
     plan_side_t side = {.form = PLAN_CONTIGUOUS, .block = 1 + below(plan, 32)};
@@ -183,7 +172,7 @@ static plan_side_t choose_form(plan_t *plan, const plan_operation_t *operation, 
 /* False if the arena is full. Now and then the elements are not aligned. */
 static bool place(plan_t *plan, const plan_operation_t *operation, plan_side_t *side)
 {
-    *side = choose_form(plan, operation, may_have_gaps(plan, operation, false));
+    *side = choose_form(plan, operation, true);
     side->arena = (int)below(plan, PLAN_ARENAS);
 
     size_t *used = &plan->used[operation->origin * PLAN_ARENAS + side->arena];
@@ -250,9 +239,7 @@ static void add(plan_t *plan, const cell_t *cell, plan_operation_t operation)
     operation.count = operation.verb >= PLAN_FETCH_AND_OP ? 1
                       : below(plan, 2) == 0               ? 1 + below(plan, most)
                                             : 1 + test_random_size(&plan->random, most - 1);
-    operation.window =
-        choose_form(plan, &operation,
-                    operation.count * SPREAD <= most && may_have_gaps(plan, &operation, true));
+    operation.window = choose_form(plan, &operation, operation.count * SPREAD <= most);
 
     const size_t slack = room - room_for(&operation, &operation.window);
 
@@ -274,15 +261,11 @@ static void add(plan_t *plan, const cell_t *cell, plan_operation_t operation)
     apply(plan, &operation);
 }
 
-/* Open MPI's vectorized sums of narrow integers saturate, where they should wrap around. Its
- * osc/rdma gets MPI_BXOR wrong in 5.0.7, so that is left to the windows that smipc carries. */
-static MPI_Op choose_operator(plan_t *plan, size_t element_size, bool may_replace)
+static MPI_Op choose_operator(plan_t *plan, bool may_replace)
 {
     const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_BXOR, MPI_MAX, MPI_MIN, MPI_REPLACE};
-    const size_t first = element_size < sizeof(int32_t) ? 2 : 0;
-    MPI_Op op = ops[first + below(plan, TEST_COUNT(ops) - first - (may_replace ? 0 : 1))];
 
-    return op == MPI_BXOR && plan->gaps != PLAN_GAPS_ANYWHERE ? MPI_MAX : op;
+    return ops[below(plan, TEST_COUNT(ops) - (may_replace ? 0 : 1))];
 }
 
 /* One put; gets; accumulates that commute, from any ranks; or any atomics from one rank. */
@@ -293,15 +276,13 @@ static void fill_cell(plan_t *plan, const cell_t *cell)
                                   .element_size = (size_t)1 << below(plan, 4)};
 
     operation.verb = way == 0 ? PLAN_PUT : way == 1 ? PLAN_GET : PLAN_ACCUMULATE;
-    operation.op = way == 0   ? MPI_REPLACE
-                   : way == 1 ? MPI_NO_OP
-                              : choose_operator(plan, operation.element_size, false);
+    operation.op = way == 0 ? MPI_REPLACE : way == 1 ? MPI_NO_OP : choose_operator(plan, false);
     for (size_t left = way == 0 ? 1 : 1 + below(plan, MOST_OPERATIONS); left > 0; left--) {
         if (way == 3) {
-            operation.verb = PLAN_ACCUMULATE + (plan_verb_t)below(plan, plan->has_swaps ? 4 : 3);
+            operation.verb = PLAN_ACCUMULATE + (plan_verb_t)below(plan, 4);
             operation.op = operation.verb != PLAN_ACCUMULATE && below(plan, 4) == 0
                                ? MPI_NO_OP
-                               : choose_operator(plan, operation.element_size, true);
+                               : choose_operator(plan, true);
         } else {
             operation.origin = (int)below(plan, (size_t)test_ranks);
         }

@@ -27,13 +27,6 @@ typedef enum {
     PLAN_FORMS
 } plan_form_t;
 
-/* Which datatypes of accumulates may have gaps: the option `gaps`. */
-typedef enum {
-    PLAN_GAPS_NOWHERE,
-    PLAN_GAPS_AT_ORIGIN,
-    PLAN_GAPS_ANYWHERE
-} plan_gaps_t;
-
 /* Where one side's elements lie. */
 typedef struct {
     int arena; /* not for the target */
@@ -58,8 +51,6 @@ typedef struct {
 
 typedef struct {
     test_random_t random;
-    plan_gaps_t gaps;
-    bool has_swaps;
     size_t size; /* of each window; no operation crosses its middle */
     size_t arena_size;
     uint8_t **windows;            /* by rank, after the epoch */

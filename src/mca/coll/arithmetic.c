@@ -81,6 +81,10 @@ static bool find_kind(const ompi_datatype_t *type, smipc_number_kind_t *kind)
         *kind = smipc_type_is_float16(type) ? SMIPC_FLOAT16 : SMIPC_BFLOAT16;
         return true;
     }
+    if (MPI_OFFSET == type) { /* which Open MPI describes as unsigned */
+        *kind = SMIPC_SIGNED;
+        return true;
+    }
     if (!ompi_datatype_is_predefined(type) || 0 == type->super.desc.used) {
         return false;
     }

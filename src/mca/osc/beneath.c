@@ -17,11 +17,6 @@ static int settle(const smipc_osc_window_t *window)
                                       : MPI_SUCCESS;
 }
 
-static int first_of(int error, int later)
-{
-    return error != MPI_SUCCESS ? error : later;
-}
-
 /* The engine's operations end first, while the epoch beneath still covers them. */
 static completion_t begin(const ompi_win_t *win, int rank)
 {
@@ -30,7 +25,8 @@ static completion_t begin(const ompi_win_t *win, int rank)
 
     if (window->has_engine_operations && rank >= SMIPC_ALL_RANKS &&
         rank < ompi_comm_size(window->comm)) {
-        error = first_of(error, smipc_osc_error(smipc_window_flush(window->engine, rank)));
+        error =
+            smipc_osc_first_error(error, smipc_osc_error(smipc_window_flush(window->engine, rank)));
         smipc_osc_release_types(window);
     }
     return (completion_t){window, rank, smipc_osc_last_staging(window), error};
@@ -42,7 +38,7 @@ static int end(const completion_t *completion, int error)
         error =
             smipc_osc_end_stagings(completion->window, completion->rank, completion->last_staging);
     }
-    return first_of(completion->error, error);
+    return smipc_osc_first_error(completion->error, error);
 }
 
 /* As in every job that has only host memory. */
@@ -75,12 +71,27 @@ static bool has_nothing_to_add(const smipc_osc_window_t *window)
 
 COMPLETING_CALLS(WRAP)
 
+/* With MPI_MODE_NOCHECK, osc/sm keeps the last epoch's count of completions, and hangs. An
+ * assertion may be ignored, as long as both ends do so. */
+static int usable(const smipc_osc_window_t *window, int assertions)
+{
+    return window->beneath == SMIPC_OSC_SM ? assertions & ~MPI_MODE_NOCHECK : assertions;
+}
+
+static int start(ompi_group_t *group, int assertions, ompi_win_t *win)
+{
+    const smipc_osc_window_t *window = smipc_osc_window_of(win);
+
+    return window->functions.osc_start(group, usable(window, assertions), win);
+}
+
 static int post(ompi_group_t *group, int assertions, ompi_win_t *win)
 {
     const smipc_osc_window_t *window = smipc_osc_window_of(win);
     const int error = settle(window);
 
-    return first_of(error, window->functions.osc_post(group, assertions, win));
+    return smipc_osc_first_error(
+        error, window->functions.osc_post(group, usable(window, assertions), win));
 }
 
 static int synchronize(ompi_win_t *win)
@@ -88,7 +99,7 @@ static int synchronize(ompi_win_t *win)
     const smipc_osc_window_t *window = smipc_osc_window_of(win);
     const int error = settle(window);
 
-    return first_of(error, window->functions.osc_sync(win));
+    return smipc_osc_first_error(error, window->functions.osc_sync(win));
 }
 
 static int attach(ompi_win_t *win, void *base, size_t size)
@@ -128,13 +139,14 @@ static int free_window(ompi_win_t *win)
 
     const int error = end(&completion, MPI_SUCCESS);
 
-    return first_of(error, smipc_osc_window_destroy(completion.window));
+    return smipc_osc_first_error(error, smipc_osc_window_destroy(completion.window));
 }
 
 void smipc_osc_wrap_sync(ompi_osc_base_module_t *module)
 {
 #define INSTALL(name, rank, parameters, arguments) module->osc_##name = wrapped_##name;
     COMPLETING_CALLS(INSTALL)
+    module->osc_start = start;
     module->osc_post = post;
     module->osc_sync = synchronize;
     module->osc_win_attach = attach;

@@ -1,7 +1,7 @@
 /* The entry points of the operations. */
 #include "config.h"
 
-#include "mca/osc/pass_on.h"
+#include "mca/osc/repair.h"
 
 #include "ompi/op/op.h"
 
@@ -42,7 +42,7 @@ static SMIPC_ALWAYS_INLINE int perform(ompi_win_t *win, const call_t *call)
         const unsigned roles = bit_if_on_device(call, SMIPC_RMA_OPERAND) |
                                bit_if_on_device(call, SMIPC_RMA_RESULT) |
                                bit_if_on_device(call, SMIPC_RMA_COMPARAND);
-        const int error = roles == 0 ? smipc_osc_pass_on(window, call)
+        const int error = roles == 0 ? smipc_osc_call_beneath(window, call)
                                      : smipc_osc_stage(window, (call_t[]){*call}, roles);
 
         if (window->engine == NULL || (error != OMPI_ERR_RMA_RANGE && error != MPI_ERR_RMA_RANGE)) {

@@ -11,10 +11,24 @@ typedef struct long_double_int {
     int index;
 } long_double_int_t;
 
+enum {
+    REAL16_TYPE = OMPI_DATATYPE_MAX_PREDEFINED /* it shares its id with long double */
+};
+
 /* Copies of Open MPI's tables, which the program may move by growing them while the progress thread
  * combines. Types go by id: the handles of Fortran's parameterized ones differ between ranks. */
 static ompi_op_t *operators[OMPI_OP_BASE_FORTRAN_OP_MAX];
-static ompi_datatype_t *types[OMPI_DATATYPE_MAX_PREDEFINED];
+static ompi_datatype_t *types[REAL16_TYPE + 1];
+
+int smipc_osc_combiner_type(const ompi_datatype_t *element)
+{
+#if OMPI_HAVE_FORTRAN_REAL16
+    if (element == MPI_REAL16) {
+        return REAL16_TYPE;
+    }
+#endif
+    return element->id;
+}
 
 static void copy_tables(void)
 {
@@ -25,8 +39,9 @@ static void copy_tables(void)
         ompi_datatype_t *type = opal_pointer_array_get_item(&ompi_datatype_f_to_c_table, index);
 
         if (type != NULL && ompi_datatype_is_predefined(type) && type->id >= 0 &&
-            type->id < OMPI_DATATYPE_MAX_PREDEFINED && types[type->id] == NULL) {
-            types[type->id] = type;
+            type->id < OMPI_DATATYPE_MAX_PREDEFINED &&
+            types[smipc_osc_combiner_type(type)] == NULL) {
+            types[smipc_osc_combiner_type(type)] = type;
         }
     }
 }

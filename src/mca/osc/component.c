@@ -6,6 +6,7 @@
 #include "engine/collectives.h"
 #include "mca/common/parameters.h"
 #include "util/settings.h"
+#include "mca/patches/network_atomics.h"
 
 #include "ompi/mca/osc/base/base.h"
 
@@ -37,7 +38,32 @@ static bool is_named(const ompi_osc_base_component_t *component, const char *nam
     return strcmp(component->osc_version.mca_component_name, name) == 0;
 }
 
-/* The one that Open MPI would have chosen. osc/monitoring has chosen this one. */
+static smipc_osc_beneath_t kind_of(const ompi_osc_base_component_t *component)
+{
+    return is_named(component, "rdma")  ? SMIPC_OSC_RDMA
+           : is_named(component, "sm")  ? SMIPC_OSC_SM
+           : is_named(component, "ucx") ? SMIPC_OSC_UCX
+                                        : SMIPC_OSC_OTHER;
+}
+
+/* These get accumulates wrong where repair.c cannot step in. The targets of osc/pt2pt end the job
+ * at an accumulate of MPI_DOUBLE_INT. */
+static bool is_beyond_repair(const ompi_osc_base_component_t *component)
+{
+    return is_named(component, "pt2pt") || (is_named(component, "ucx") && !SMIPC_OSC_UCX_IS_ATOMIC);
+}
+
+/* osc/monitoring has chosen this component. One that is beyond repair must be asked for by name. */
+static bool is_passed_over(const ompi_osc_base_component_t *component)
+{
+    const char *list = ompi_osc_base_framework.framework_selection;
+
+    return is_named(component, "smipc") || is_named(component, "monitoring") ||
+           (is_beyond_repair(component) &&
+            (list == NULL || strstr(list, component->osc_version.mca_component_name) == NULL));
+}
+
+/* The one that Open MPI would have chosen. */
 static const ompi_osc_base_component_t *find_beneath(const arguments_t *given)
 {
     const ompi_osc_base_component_t *best = NULL;
@@ -50,7 +76,7 @@ static const ompi_osc_base_component_t *find_beneath(const arguments_t *given)
         const ompi_osc_base_component_t *each =
             (const ompi_osc_base_component_t *)item->cli_component;
         const int priority =
-            is_named(each, "smipc") || is_named(each, "monitoring")
+            is_passed_over(each)
                 ? -1
                 : each->osc_query(given->win, given->base, given->size, given->unit, given->comm,
                                   given->info, given->flavor);
@@ -156,6 +182,10 @@ static int use_beneath(smipc_osc_window_t *window, const arguments_t *given,
 {
     int error = MPI_SUCCESS;
 
+    window->beneath = kind_of(beneath);
+    if (window->beneath == SMIPC_OSC_RDMA) {
+        smipc_osc_disable_network_atomics();
+    }
     if (adds_engine) {
         error = smipc_osc_window_add_engine(window, given->comm, NULL, given->unit);
     } else {

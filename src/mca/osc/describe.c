@@ -35,7 +35,7 @@ static int describe_operator(const smipc_osc_call_t *call, smipc_rma_action_t *a
     action->kind = SMIPC_RMA_COMBINE_BY_LIBRARY;
     action->arithmetic = (smipc_arithmetic_t){.element_size = (uint32_t)element->super.size};
     action->library_op = call->op->o_f_to_c_index;
-    action->library_type = element->id;
+    action->library_type = smipc_osc_combiner_type(element);
     return MPI_SUCCESS;
 }
 
@@ -77,33 +77,15 @@ static int describe_target(const smipc_osc_call_t *call, smipc_rma_access_t *acc
     return MPI_SUCCESS;
 }
 
-/* As in a message, the side that receives may have room to spare. */
-static int describe_length(const smipc_osc_call_t *call, smipc_rma_action_t *action)
-{
-    const size_t operand = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_OPERAND]);
-    const size_t result = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_RESULT]);
-    const size_t target = call->count * call->type->super.size;
-
-    if (call->verb == SMIPC_OSC_PUT || call->verb == SMIPC_OSC_ACCUMULATE) {
-        action->length = operand;
-        return operand <= target ? MPI_SUCCESS : MPI_ERR_TRUNCATE;
-    }
-    action->length = target;
-    return target <= result && (operand == 0 || operand == target) ? MPI_SUCCESS : MPI_ERR_TRUNCATE;
-}
-
-static int describe(const smipc_osc_call_t *call, smipc_rma_access_t *access)
+static int describe(const smipc_osc_call_t *call, size_t length, smipc_rma_access_t *access)
 {
     smipc_rma_action_t *action = &access->action;
 
-    *action = (smipc_rma_action_t){.target = call->target};
+    *action = (smipc_rma_action_t){.target = call->target, .length = length};
     access->displacement = call->displacement;
     access->layout = NULL;
-
-    int error = describe_length(call, action);
-
-    if (error != MPI_SUCCESS || action->length == 0) {
-        return error;
+    if (length == 0) {
+        return MPI_SUCCESS;
     }
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
         const struct smipc_mpi_buffer buffer = call->buffers[role];
@@ -114,7 +96,9 @@ static int describe(const smipc_osc_call_t *call, smipc_rma_access_t *access)
                                     buffer.type);
         }
     }
-    error = describe_kind(call, action);
+
+    const int error = describe_kind(call, action);
+
     return error == MPI_SUCCESS ? describe_target(call, access) : error;
 }
 
@@ -147,11 +131,11 @@ static void destroy(struct smipc_polled *polled)
     free(polled);
 }
 
-int smipc_osc_call_engine(smipc_osc_window_t *window, const smipc_osc_call_t *call)
+static int issue(smipc_osc_window_t *window, const smipc_osc_call_t *call, size_t length)
 {
     static const struct smipc_polled_kind kind = {.advance = has_ended, .destroy = destroy};
     smipc_rma_access_t access;
-    int error = describe(call, &access);
+    int error = describe(call, length, &access);
 
     if (error != MPI_SUCCESS) {
         return error;
@@ -174,4 +158,28 @@ int smipc_osc_call_engine(smipc_osc_window_t *window, const smipc_osc_call_t *ca
                                            (ompi_mpi_object_t){.win = window->win});
     }
     return MPI_SUCCESS;
+}
+
+int smipc_osc_call_engine(smipc_osc_window_t *window, const smipc_osc_call_t *call)
+{
+    const size_t operand = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_OPERAND]);
+    size_t length = 0;
+
+    if (!smipc_osc_length(call, &length)) {
+        return MPI_ERR_TRUNCATE;
+    }
+    if (operand == 0 || operand == length) {
+        return issue(window, call, length);
+    }
+
+    /* A get-accumulate that fetches more than it changes. All is read first. The operation itself
+     * follows in order, and overwrites the results of the elements that it changes. */
+    smipc_osc_call_t read = *call;
+
+    read.buffers[SMIPC_RMA_OPERAND].count = 0;
+    read.request = NULL;
+
+    const int error = issue(window, &read, length);
+
+    return error == MPI_SUCCESS ? issue(window, call, operand) : error;
 }

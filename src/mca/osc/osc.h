@@ -24,9 +24,18 @@ typedef struct smipc_osc_offer {
     uint64_t flags; /* component.c's */
 } smipc_osc_offer_t;
 
+/* The components beneath whose ways osc/smipc knows. */
+typedef enum smipc_osc_beneath {
+    SMIPC_OSC_OTHER,
+    SMIPC_OSC_RDMA,
+    SMIPC_OSC_SM,
+    SMIPC_OSC_UCX
+} smipc_osc_beneath_t;
+
 typedef struct smipc_osc_window {
     /* The window's module or, if one is beneath, that one's own functions. */
     ompi_osc_base_module_t functions;
+    smipc_osc_beneath_t beneath;
     ompi_win_t *win;
     ompi_communicator_t *comm;
     bool owns_comm;            /* it is a duplicate, for the engine; else it is retained */
@@ -78,6 +87,24 @@ static SMIPC_ALWAYS_INLINE bool smipc_osc_span(const smipc_osc_call_t *call, int
     return !__builtin_mul_overflow((int64_t)call->count - 1, type->ub - type->lb, &last) &&
            !__builtin_add_overflow(type->true_lb, last < 0 ? last : 0, lowest) &&
            !__builtin_add_overflow(type->true_ub, last > 0 ? last : 0, highest);
+}
+
+/* The bytes of the target that a call reads or writes. As in a message, the side that receives may
+ * have room to spare. False if it has too little. */
+static inline bool smipc_osc_length(const smipc_osc_call_t *call, size_t *length)
+{
+    const size_t operand = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_OPERAND]);
+    const size_t result = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_RESULT]);
+    const size_t target = call->count * call->type->super.size;
+    const bool has_result = call->verb != SMIPC_OSC_PUT && call->verb != SMIPC_OSC_ACCUMULATE;
+
+    *length = has_result ? target : operand;
+    return operand <= target && (!has_result || target <= result);
+}
+
+static inline int smipc_osc_first_error(int error, int later)
+{
+    return error != MPI_SUCCESS ? error : later;
 }
 
 static inline int smipc_osc_error(smipc_status_t status)
@@ -137,6 +164,15 @@ int smipc_osc_call_engine(smipc_osc_window_t *window, const smipc_osc_call_t *ca
 /* combine.c */
 
 smipc_rma_combiner_t smipc_osc_combiner(void);
+/* The number by which the combiner knows a predefined type, on every rank. */
+int smipc_osc_combiner_type(const ompi_datatype_t *element);
+
+/* elements.c */
+
+int smipc_osc_swap_under_lock(const smipc_osc_window_t *window, const smipc_osc_call_t *call);
+/* Any other atomic operation, on the target's first `length` bytes. */
+int smipc_osc_update_elements(const smipc_osc_window_t *window, const smipc_osc_call_t *call,
+                              ompi_datatype_t *element, size_t length);
 
 /* staged.c */
 

@@ -1,7 +1,7 @@
 /* Operations of the component beneath, with host memory standing in for GPU buffers. */
 #include "config.h"
 
-#include "mca/osc/pass_on.h"
+#include "mca/osc/repair.h"
 
 /* An operation that has not been completed. It lies in its staging's memory. */
 typedef struct pending {
@@ -20,8 +20,7 @@ static void keep(smipc_osc_window_t *window, pending_t *pending)
     smipc_osc_unlock(&window->lock);
 }
 
-/* Adjacent elements where the type has one kind of them. They take less memory than its layout, and
- * osc/rdma does not accumulate right from every derived type. */
+/* Adjacent elements where the type has one kind of them. They take less memory than its layout. */
 static struct smipc_mpi_buffer stand_in(struct smipc_staging *staging,
                                         struct smipc_mpi_buffer buffer)
 {
@@ -66,7 +65,7 @@ int smipc_osc_stage(smipc_osc_window_t *window, const smipc_osc_call_t *call, un
 
     staged.request = call->request != NULL ? &request : NULL;
     if (error == MPI_SUCCESS) {
-        error = smipc_osc_pass_on(window, &staged);
+        error = smipc_osc_call_beneath(window, &staged);
     }
     if (error == MPI_SUCCESS && call->request == NULL) {
         *pending = (pending_t){.staging = staging, .target = call->target};
@@ -116,7 +115,7 @@ int smipc_osc_end_stagings(smipc_osc_window_t *window, int rank, uint64_t last)
     {
         const int error = smipc_staging_finish(pending->staging, SMIPC_AFTER);
 
-        first_error = first_error == MPI_SUCCESS ? error : first_error;
+        first_error = smipc_osc_first_error(first_error, error);
         window->staging_count--;
     }
     smipc_osc_unlock(&window->lock);

@@ -4,6 +4,7 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/float16.h"
+#include "mca/patches/operators.h"
 #include "mca/pml/abi.h"
 #include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
@@ -95,6 +96,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
                                         .layout_of = mca_pml_smipc_layout_of,
                                         .error_code = mca_pml_smipc_error_code};
     mca_pml_smipc_float16_start();
+    mca_pml_smipc_patch_operators();
     *priority = PRIORITY;
     if (!mca_pml_smipc_start(progress_threads || mpi_threads)) {
         return NULL;
