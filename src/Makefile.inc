@@ -83,6 +83,7 @@ engine_sources = \
     src/coll/hierarchy.c src/coll/hierarchy.h \
     src/coll/local.c src/coll/local.h \
     src/coll/messages.c src/coll/messages.h \
+    src/coll/notices.c src/coll/notices.h \
     src/coll/plan.c src/coll/plan.h \
     src/coll/round.h \
     src/coll/stages.c src/coll/stages.h \
@@ -138,6 +139,7 @@ cuda_sources = \
     src/device/owner.c src/device/owner.h \
     src/device/patcher.c src/device/patcher.h \
     src/device/peer_gpu.c src/device/peer_gpu.h \
+    src/device/pinned.c src/device/pinned.h \
     src/device/queue.c src/device/queue.h \
     src/device/shareable.c src/device/shareable.h \
     src/device/state.h \
@@ -206,6 +208,7 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/compat.h src/mca/compat_osc.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/patches/selection.c src/mca/patches/selection.h \
     src/mca/pml/abi.c src/mca/pml/abi.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h \
     src/mca/pml/waits.c

@@ -34,6 +34,7 @@ typedef struct smipc_args {
     bool lacks_scratch;
     bool may_replicate;
     bool is_with_cpu;
+    bool has_bad_buffer;
 
     /* How far it has got. The counts are of rounds. */
     _Alignas(SMIPC_CACHE_LINE) _Atomic smipc_verdict_t verdict;

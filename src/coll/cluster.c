@@ -10,7 +10,8 @@ enum {
     ABSTAINS = 1,
     IS_UNSUITABLE = 2,
     HAS_DRIVER = 4,
-    HAS_GPU_DATA = 8
+    HAS_GPU_DATA = 8,
+    HAS_BAD_BUFFER = 16
 };
 
 /* Ranks that differed in the second or third would wait for each other's messages for ever. */
@@ -100,6 +101,8 @@ static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
     *ballot = (ballot_t){.bits = smipc_supports_cuda() ? HAS_DRIVER : 0};
     if (collective->abstains) {
         ballot->bits |= ABSTAINS;
+    } else if (collective->has_bad_buffer) {
+        ballot->bits |= HAS_BAD_BUFFER;
     } else {
         if (cluster->hierarchy == NULL) {
             cluster->hierarchy = smipc_hierarchy_create(step->comm, step->rank, cluster->series);
@@ -156,7 +159,10 @@ static void vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
         return;
     }
     cluster->is_dormant = (ballot->bits & HAS_DRIVER) == 0;
-    if ((ballot->bits & ABSTAINS) != 0 || (ballot->bits & HAS_GPU_DATA) == 0) {
+    if ((ballot->bits & HAS_BAD_BUFFER) != 0) {
+        smipc_collective_refuse(collective);
+        end(cluster, SMIPC_DONE);
+    } else if ((ballot->bits & ABSTAINS) != 0 || (ballot->bits & HAS_GPU_DATA) == 0) {
         end(cluster, SMIPC_DECLINED);
     } else if ((ballot->bits & IS_UNSUITABLE) != 0 || ballot->differences != 0) {
         end(cluster, SMIPC_UNSUITABLE);

@@ -43,6 +43,7 @@ typedef enum smipc_outcome {
 typedef struct smipc_collective {
     smipc_pattern_t pattern;
     bool abstains;         /* as with host memory; nothing below is then read */
+    bool has_bad_buffer;   /* it then fails on every rank, before any data moves */
     bool overwrites_input; /* a result lands on other bytes of the input than it comes from */
     smipc_buffer_t buffer[SMIPC_SIDES]; /* either may be empty */
     /* For each rank. In a reduction `side[SMIPC_RECEIVE]` is the part of the result that it gets.
@@ -73,6 +74,12 @@ static inline bool smipc_collective_has_ended(const smipc_collective_t *collecti
 static inline void smipc_collective_reach(smipc_collective_t *collective, smipc_outcome_t outcome)
 {
     atomic_store_explicit(&collective->outcome, outcome, memory_order_release);
+}
+
+/* Sets the status of one in which some rank has a bad buffer. */
+static inline void smipc_collective_refuse(smipc_collective_t *collective)
+{
+    collective->status = collective->has_bad_buffer ? SMIPC_BAD_BUFFER : SMIPC_PEER_FAILED;
 }
 
 /* That of its bound buffers; NULL if both are empty. */

@@ -16,8 +16,9 @@ enum {
 typedef enum state {
     GATHERING, /* the others' arguments */
     MAPPING,
-    FALLING_BACK, /* these two: as soon as the first window has been filled */
+    FALLING_BACK, /* these three: as soon as the first window has been filled */
     DECLINING,
+    REFUSING, /* a rank has a bad buffer */
     MOVING
 } state_t;
 
@@ -168,6 +169,7 @@ static state_t gather(const smipc_direct_t *direct, operation_t *operation)
         smipc_channel_poll(direct->channel, operation->number, plan->args);
     bool is_with_cpu = true;
     bool lacks_scratch = false;
+    bool has_bad_buffer = false;
 
     if (turnout != SMIPC_ALL_PUBLISHED) {
         return turnout == SMIPC_SOME_MISSING ? GATHERING : DECLINING;
@@ -175,6 +177,10 @@ static state_t gather(const smipc_direct_t *direct, operation_t *operation)
     for (int rank = 0; rank < plan->size; rank++) {
         is_with_cpu = is_with_cpu && plan->args[rank]->is_with_cpu;
         lacks_scratch = lacks_scratch || plan->args[rank]->lacks_scratch;
+        has_bad_buffer = has_bad_buffer || plan->args[rank]->has_bad_buffer;
+    }
+    if (has_bad_buffer) {
+        return REFUSING;
     }
     if (is_with_cpu) {
         return DECLINING;
@@ -234,6 +240,11 @@ static bool advance(smipc_direct_t *direct, operation_t *operation)
     }
     if (operation->state == DECLINING && !smipc_work_has_copies_in_flight(work)) {
         end(direct, operation, SMIPC_DECLINED);
+        return true;
+    }
+    if (operation->state == REFUSING && !smipc_work_has_copies_in_flight(work)) {
+        smipc_collective_refuse(operation->collective);
+        end(direct, operation, SMIPC_DONE);
         return true;
     }
     if (operation->state == FALLING_BACK && !smipc_work_has_copies_in_flight(work)) {

@@ -5,6 +5,7 @@
 #include "coll/channel.h"
 #include "coll/cluster.h"
 #include "coll/direct.h"
+#include "coll/notices.h"
 #include "device/bind.h"
 #include "util/background.h"
 
@@ -59,6 +60,7 @@ void smipc_team_destroy(smipc_team_t *team)
 void smipc_teams_stop(void)
 {
     smipc_channels_stop();
+    smipc_notices_stop();
 }
 
 /* False unless the buffers can be used, and are of one context. */
@@ -110,6 +112,10 @@ void smipc_team_start(smipc_team_t *team, smipc_collective_t *collective)
 {
     collective->status = SMIPC_OK;
     collective->is_part = false;
+    collective->has_bad_buffer = !collective->abstains && collective->has_bad_buffer;
+    if (collective->has_bad_buffer) {
+        memset(collective->buffer, 0, sizeof(collective->buffer));
+    }
     collective->abstains = collective->abstains || !bind(collective);
     if (team->cluster != NULL) {
         smipc_cluster_start(team->cluster, collective);

@@ -78,6 +78,7 @@ void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, 
     memset(&own->gpu, 0, offsetof(smipc_args_t, region) - offsetof(smipc_args_t, gpu));
     atomic_store_explicit(&own->status, collective->status, memory_order_relaxed);
     own->local_rank = smipc_segment.self;
+    own->has_bad_buffer = collective->has_bad_buffer;
     own->receives = collective->buffer[SMIPC_RECEIVE].length != 0;
     own->is_with_cpu = collective->is_with_cpu || work->context == NULL;
     if (smipc_plan_reduces(&work->plan)) {

@@ -9,6 +9,7 @@
 #include "device/import.h"
 #include "device/nvtx.h"
 #include "device/owner.h"
+#include "device/pinned.h"
 #include "device/submit.h"
 #include "device/user_stream.h"
 #include "device/view.h"
@@ -76,6 +77,8 @@ bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffe
                        smipc_mapping_t *mapping) { abort(); }
 smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
                                     smipc_buffer_t *buffer) { abort(); }
+smipc_pinned_t *smipc_pinned_get(const void *gpu_address, size_t size) { abort(); }
+void smipc_pinned_put(smipc_pinned_t *block) { abort(); }
 uint64_t smipc_gpu_enter(void) { abort(); }
 void smipc_gpu_leave(void) { abort(); }
 void smipc_gpu_stay(void) { abort(); }

@@ -10,6 +10,7 @@
 #include "device/import.h"
 #include "device/kernel_module.h"
 #include "device/owner.h"
+#include "device/pinned.h"
 #include "device/queue.h"
 #include "util/background.h"
 #include "util/settings.h"
@@ -36,6 +37,7 @@ void smipc_gpu_listen(smipc_hook_listener_t *listener)
 
 void smipc_gpu_stop(void)
 {
+    smipc_pinned_stop();
     smipc_contexts_stop();
     smipc_exports_stop();
 }

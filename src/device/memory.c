@@ -105,6 +105,7 @@ static bool is_surely_host(uintptr_t address)
 typedef struct known {
     smipc_gpu_memory_t memory;
     uint64_t limit; /* of the allocation, or of the range that VMM has reserved */
+    uint64_t mapped_limit; /* up to which there is surely memory */
     bool on_device;
 } known_t;
 
@@ -187,6 +188,8 @@ static bool ask_all(uintptr_t address, known_t *known)
                        (type == CU_MEMORYTYPE_HOST && found.cu_context == NULL &&
                         is_reached_by_device(address, &found.device));
     known->limit = found.base + found.size;
+    known->mapped_limit =
+        found.cu_context == NULL && pool == NULL ? mapping_base + mapping_size : known->limit;
     found.is_managed = is_managed != 0;
     found.may_be_on_host = found.is_managed || type != CU_MEMORYTYPE_DEVICE;
     found.is_ordered = has_handle != 0 && is_ordered != 0;
@@ -331,6 +334,17 @@ static smipc_status_t report_overrun(uintptr_t limit, uintptr_t end)
     return SMIPC_BAD_BUFFER;
 }
 
+/* For a VMM buffer that goes on beyond `limit`, where its first mapping ends. */
+static smipc_status_t check_mapped(uintptr_t limit, uintptr_t end)
+{
+    uint64_t id = 0;
+
+    if (!smipc_cuda_check(ask_id(end - 1, &id), "cuPointerGetAttributes")) {
+        return SMIPC_GPU_FAILED;
+    }
+    return id != 0 ? SMIPC_OK : report_overrun(limit, end);
+}
+
 static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
                                     const smipc_gpu_memory_t *start)
 {
@@ -395,7 +409,8 @@ smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool i
             *memory = known->memory;
             memory->end = highest;
             if (highest <= known->limit) {
-                return SMIPC_OK;
+                return highest <= known->mapped_limit ? SMIPC_OK
+                                                      : check_mapped(known->mapped_limit, highest);
             }
             /* Neither a handle nor an attribute covers more than one allocation. */
             memory->is_exceeded = memory->may_be_on_host = true;

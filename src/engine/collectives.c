@@ -117,6 +117,73 @@ bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in
     return is_possible;
 }
 
+void smipc_watch_failures(smipc_notices_t *notices, smipc_comm_t *comm, int rank)
+{
+    smipc_lock();
+    smipc_notices_open(notices, comm, rank);
+    smipc_unlock();
+}
+
+void smipc_unwatch_failures(smipc_notices_t *notices)
+{
+    smipc_lock();
+    smipc_notices_close(notices);
+    smipc_unlock();
+}
+
+void smipc_announce_failure(smipc_notices_t *notices, const smipc_call_id_t *call)
+{
+    smipc_lock();
+    smipc_notices_send(notices, call);
+    smipc_unlock();
+}
+
+bool smipc_has_peer_failed(smipc_notices_t *notices, const smipc_call_id_t *call)
+{
+    if (!smipc_notices_have_come(notices)) {
+        return false;
+    }
+    smipc_lock();
+
+    const bool has_failed = smipc_notices_take(notices, call);
+
+    smipc_unlock();
+    return has_failed;
+}
+
+void smipc_waive_failure(smipc_notices_t *notices, const smipc_call_id_t *call)
+{
+    smipc_notices_waive(notices, call);
+    if (smipc_notices_have_come(notices)) {
+        smipc_lock();
+        smipc_notices_check_waiver(notices, call);
+        smipc_unlock();
+    }
+}
+
+smipc_pinned_t *smipc_borrow_pinned(const void *gpu_address, size_t size)
+{
+    static bool has_warned;
+
+    smipc_lock();
+
+    smipc_pinned_t *block = smipc_pinned_get(gpu_address, size);
+
+    if (block == NULL && !has_warned) {
+        has_warned = true;
+        smipc_warn("operator-memory", size);
+    }
+    smipc_unlock();
+    return block;
+}
+
+void smipc_return_pinned(smipc_pinned_t *block)
+{
+    smipc_lock();
+    smipc_pinned_put(block);
+    smipc_unlock();
+}
+
 bool smipc_has_used_gpu(void)
 {
     smipc_lock();

@@ -2,6 +2,7 @@
 
 #include "engine/engine.h"
 
+#include "coll/notices.h"
 #include "coll/team.h"
 #include "device/device.h"
 #include "engine/housekeeping.h"
@@ -36,6 +37,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();
     smipc_rma_start();
+    smipc_notices_start();
 }
 
 static void check_agreement(const smipc_peer_info_t *info)

@@ -94,6 +94,16 @@ static inline smipc_coll_offsets_t smipc_array_to_offsets(struct smipc_array arr
 
 #endif
 
+/* The arrays of datatypes that Open MPI's bindings note in the request of an MPI_Ialltoallw. */
+#if OMPI_MAJOR_VERSION >= 5
+#define SMIPC_RETAINED_TYPES(request) ((request)->data.refcounted.vecs)
+#else
+#define SMIPC_RETAINED_TYPES(request) ((request)->data.vecs)
+#endif
+
+/* Whether coll/han can leave its buffers in a reduction that it cuts into segments. */
+#define SMIPC_HAN_OVERRUNS_SEGMENTS (OMPI_MAJOR_VERSION == 4)
+
 static inline ptrdiff_t smipc_array_at(struct smipc_array array, int index)
 {
     return array.is_wide ? ((const ptrdiff_t *)array.values)[index]

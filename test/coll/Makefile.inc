@@ -18,6 +18,10 @@ check_PROGRAMS += test/coll/corners
 test_coll_corners_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_corners_LDADD = $(test_coll_collectives_LDADD)
 
+check_PROGRAMS += test/coll/user_ops
+test_coll_user_ops_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_user_ops_LDADD = $(test_coll_collectives_LDADD)
+
 check_PROGRAMS += test/coll/across
 test_coll_across_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_across_LDADD = $(test_coll_collectives_LDADD)

@@ -5,6 +5,8 @@
 
 #include "coll/widths.h"
 
+#include <string.h>
+
 #define CALL(Name, name, ...)                                                                      \
     return CALL_IN_FORM(call->form, Name, name, request, __VA_ARGS__, call->comm)
 
@@ -37,11 +39,9 @@ static const large_side_t *widen(const side_t *side, large_side_t *large)
          ? MPI_I##name##_c(__VA_ARGS__, call->comm, request)                                       \
          : MPI_##Name##_init_c(__VA_ARGS__, call->comm, MPI_INFO_NULL, request))
 
-/* False for a call without arrays, which reaches smipc alike in both widths. The arrays outlast the
- * call, so only one may be under way. */
-static bool try_large(const call_t *call, MPI_Request *request, int *error)
+/* False for a call without arrays, which reaches smipc alike in both widths. */
+static bool try_large(const call_t *call, large_side_t sides[2], MPI_Request *request, int *error)
 {
-    static large_side_t sides[2];
     const large_side_t *send = widen(&call->send, &sides[0]);
     const large_side_t *receive = widen(&call->receive, &sides[1]);
     switch (call->collective) {
@@ -69,17 +69,10 @@ static bool try_large(const call_t *call, MPI_Request *request, int *error)
 }
 #endif
 
-int call_try(const call_t *call, MPI_Request *request)
+static int try_plain(const call_t *call, MPI_Request *request)
 {
     const side_t *send = &call->send;
     const side_t *receive = &call->receive;
-    *request = MPI_REQUEST_NULL;
-#if HAS_LARGE_COUNTS
-    int error = MPI_SUCCESS;
-    if (uses_large_counts() && try_large(call, request, &error)) {
-        return error;
-    }
-#endif
     switch (call->collective) {
     case BCAST:
         CALL(Bcast, bcast, PLAIN(receive), call->root);
@@ -117,6 +110,24 @@ int call_try(const call_t *call, MPI_Request *request)
         break;
     }
     FAIL("not a collective");
+}
+
+/* The arrays are overwritten as soon as the call has returned, as they may be under mpi4py. */
+int call_try(const call_t *call, MPI_Request *request)
+{
+    *request = MPI_REQUEST_NULL;
+#if HAS_LARGE_COUNTS
+    large_side_t sides[2];
+    int large_error = MPI_SUCCESS;
+    if (uses_large_counts() && try_large(call, sides, request, &large_error)) {
+        explicit_bzero(sides, sizeof(sides));
+        return large_error;
+    }
+#endif
+    call_t copy = *call;
+    const int error = try_plain(&copy, request);
+    explicit_bzero(&copy, sizeof(copy));
+    return error;
 }
 
 MPI_Request call_make(const call_t *call)

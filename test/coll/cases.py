@@ -48,17 +48,28 @@ def collective_cases() -> Iterator[Case]:
     yield Case("stay-on-gpu", collectives("large_blocks_stay_on_gpu"), 3, needs=GPU)
     yield Case("far-displacements", corners("far_displacements"), 4, needs=GPU, lock="memory")
     others = ["reduce_local", "handles_freed_early", "absolute_addresses", "neighbours"]
-    yield Case("corners", corners(*others), 3, needs=GPU)
+    yield Case("corners", corners(*others, "queued_neighbours"), 3, needs=GPU)
+    staged = {"coll_smipc_large_size": 1 << 40, "pml_smipc_lanes": "shm"}
+    yield Case("overlapping-blocks", corners("overlapping_blocks"), 3, mca=staged, needs=GPU)
+    yield Case(
+        "overlapping-blocks-huge",
+        corners("overlapping_blocks", f"size={420 << 20}"),
+        6,
+        mca=staged,
+        needs=GPU,
+        timeout=600,
+        lock="memory",
+        full=True,
+    )
     no_memory = r"smipc: cannot allocate \d+ bytes of host memory"
-    for call, cause in {"scan": no_memory, "iscan": no_memory, "scatterv": "cannot stage"}.items():
+    for call in ("scan", "iscan"):
         yield Case(
             f"staging-errors/{call}",
             corners("staging_errors", f"call={call}"),
             3,
-            mca={"coll_smipc_large_size": 1 << 40},
             needs=GPU,
             status=NONZERO,
-            expect=[cause, "so the job ends"],
+            expect=[no_memory, "so the job ends"],
             reject=["the job went on"],
         )
     yield Case("host", collectives("plain", "derived_types", *COMMUNICATORS, "memory=host"), 4)

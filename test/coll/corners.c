@@ -58,7 +58,7 @@ static void test_reduce_local(void)
 }
 
 /* A request keeps its datatype, its operator and its communicator alive. */
-static void test_handles_freed_early(void)
+static void free_handles_early(test_memory_t kind)
 {
     for (form_t form = NONBLOCKING; form <= PERSISTENT; form++) {
         MPI_Datatype type = triples[TRIPLE_STRIDED];
@@ -70,7 +70,7 @@ static void test_handles_freed_early(void)
             expected = next;
         }
         image_t own = operand(type, op_compose, (uint64_t)test_rank);
-        test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, own.size, 0);
+        test_buffer_t buffer = test_buffer_alloc(kind, own.size, 0);
         call_t call = {ALLREDUCE, form, .op = compose_create(), .send = {.address = MPI_IN_PLACE},
                        .receive = {image_upload(&own, &buffer), .counts = {FEW},
                                    .types = {triple_create(TRIPLE_STRIDED)}}};
@@ -88,6 +88,88 @@ static void test_handles_freed_early(void)
         image_free(&own);
         image_free(&expected);
     }
+}
+
+static void test_handles_freed_early(void)
+{
+    free_handles_early(TEST_DEVICE);
+    free_handles_early(TEST_PAGEABLE);
+}
+
+/* Rank 0's call has to wait behind one on GPU memory, which the others start only later. By then
+ * its arrays are gone, and its datatypes freed. */
+static void test_queued_neighbours(void)
+{
+    const int before = (test_rank + test_ranks - 1) % test_ranks;
+    const int after = (test_rank + 1) % test_ranks;
+    const int sources[] = {before};
+    const int destinations[] = {after};
+    const int weights[] = {1};
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    MPI_Comm ring = MPI_COMM_NULL;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, sources, weights, 1, destinations, weights,
+                                   MPI_INFO_NULL, false, &ring);
+    for (int variant = 0; variant < 3; variant++) {
+        test_describe("variant %d", variant);
+        const int sent[] = {-1, test_rank, variant};
+        int received[] = {-1, -1, -1};
+        MPI_Request requests[2];
+        struct {
+            int count;
+            int displacement;
+            MPI_Aint offset;
+            MPI_Datatype type;
+        } arrays = {2, 1, sizeof(int), MPI_DATATYPE_NULL};
+        MPI_Type_dup(MPI_INT, &arrays.type);
+        if (0 != test_rank) {
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        MPI_Ibcast(buffer.data, FEW, MPI_BYTE, 0, ring, &requests[0]);
+        if (0 == variant) {
+            MPI_Ineighbor_allgatherv(sent + 1, 2, arrays.type, received, &arrays.count,
+                                     &arrays.displacement, arrays.type, ring, &requests[1]);
+        } else if (1 == variant) {
+            MPI_Ineighbor_alltoallv(sent, &arrays.count, &arrays.displacement, arrays.type,
+                                    received, &arrays.count, &arrays.displacement, arrays.type,
+                                    ring, &requests[1]);
+        } else {
+            MPI_Ineighbor_alltoallw(sent, &arrays.count, &arrays.offset, &arrays.type, received,
+                                    &arrays.count, &arrays.offset, &arrays.type, ring,
+                                    &requests[1]);
+        }
+        MPI_Type_free(&arrays.type);
+        explicit_bzero(&arrays, sizeof(arrays));
+        for (int rank = 1; 0 == test_rank && rank < test_ranks; rank++) {
+            MPI_Send(NULL, 0, MPI_BYTE, rank, 0, MPI_COMM_WORLD);
+        }
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        CHECK(-1 == received[0] && before == received[1] && variant == received[2]);
+    }
+    MPI_Comm_free(&ring);
+    test_buffer_free(&buffer);
+}
+
+/* Every rank gets the same block, which lies before the root's address. The root's staging holds
+ * it once, so the sum of the counts may be more than a displacement can be. */
+static void test_overlapping_blocks(void)
+{
+    const size_t size = test_number_option("size", FEW);
+    test_buffer_t block = test_buffer_alloc(TEST_DEVICE, size, 0);
+    for (form_t form = 0; form < FORMS; form++) {
+        test_describe("form %d", form);
+        call_t call = {SCATTERV, form, MPI_COMM_WORLD,
+                       .send = {block.data + size, .types = {MPI_BYTE}},
+                       .receive = {0 == test_rank ? MPI_IN_PLACE : block.data,
+                                   .counts = {(int)size}, .types = {MPI_BYTE}}};
+        for (int rank = 0; rank < test_ranks; rank++) {
+            call.send.counts[rank] = (int)size;
+            call.send.displacements[rank] = -(int)size;
+        }
+        test_buffer_fill(&block, form, 0 == test_rank ? size : 0);
+        call_complete(&call);
+        test_buffer_expect(&block, form, size);
+    }
+    test_buffer_free(&block);
 }
 
 static MPI_Datatype absolute_type(const test_buffer_t *buffer)
@@ -189,29 +271,25 @@ static void test_neighbours(void)
     MPI_Comm_free(&ring);
 }
 
-/* Rank 0 cannot stage its data. Were it to return an error, the others would wait for ever. */
+/* Rank 0 has no memory for its operand, whose elements all lie in one place. Were it to return an
+ * error, the others would wait for ever. */
 static void test_staging_errors(void)
 {
-    const char *call = test_option("call", "scan");
-    const int counts[MAX_PEERS] = {1 << 30, 1 << 30, 1};
-    const int overlapping[MAX_PEERS] = {0};
     test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    MPI_Datatype repeated = MPI_DATATYPE_NULL;
     MPI_Datatype vast = MPI_DATATYPE_NULL;
     MPI_Request request = MPI_REQUEST_NULL;
 
-    CHECK_EQ(test_ranks, 3);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint)1 << 60, &vast);
+    MPI_Type_create_hvector(1 << 28, 1, 0, MPI_INT, &repeated);
+    MPI_Type_create_resized(repeated, 0, 0, &vast);
     MPI_Type_commit(&vast);
     if (test_rank != 0) {
         MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    } else if (strcmp(call, "scan") == 0) {
-        MPI_Scan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, MPI_COMM_WORLD);
-    } else if (strcmp(call, "iscan") == 0) {
-        MPI_Iscan(MPI_IN_PLACE, buffer.data, 2, vast, op_add, MPI_COMM_WORLD, &request);
+    } else if (strcmp(test_option("call", "scan"), "scan") == 0) {
+        MPI_Scan(MPI_IN_PLACE, buffer.data, 1 << 30, vast, op_add, MPI_COMM_WORLD);
     } else {
-        MPI_Scatterv(buffer.data, counts, overlapping, MPI_BYTE, MPI_IN_PLACE, 0, MPI_BYTE, 0,
-                     MPI_COMM_WORLD);
+        MPI_Iscan(MPI_IN_PLACE, buffer.data, 1 << 30, vast, op_add, MPI_COMM_WORLD, &request);
     }
     FAIL("the job went on");
 }
@@ -284,6 +362,8 @@ int main(int argc, char **argv)
         {"handles_freed_early", test_handles_freed_early},
         {"absolute_addresses", test_absolute_addresses},
         {"neighbours", test_neighbours},
+        {"queued_neighbours", test_queued_neighbours},
+        {"overlapping_blocks", test_overlapping_blocks},
         {"staging_errors", test_staging_errors},
 #if SMIPC_HAVE_CUDA
         {"far_displacements", test_far_displacements},

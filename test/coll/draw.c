@@ -57,11 +57,6 @@ void use_triples(trial_t *trial, test_random_t *random)
     if (trial->collective >= FIRST_REDUCTION) {
         trial->send_type = trial->receive_type = triples[below(random, TRIPLE_LAYOUTS)];
         trial->op = below(random, 3) ? op_compose : op_add;
-        /* Several of Open MPI's algorithms for commutative operators corrupt the heap when a
-         * type does not start at its origin, whatever the memory. */
-        if (triples[TRIPLE_SHUFFLED] == trial->send_type) {
-            trial->op = op_compose;
-        }
         return;
     }
     trial->send_type = triples[own_choice(trial, 0, TRIPLE_LAYOUTS)];

@@ -7,6 +7,7 @@
 #include "gpu/common.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum {
     RULE_SIZE = 64
@@ -99,9 +100,144 @@ static void test_failing_calls(void)
     CHECK(has_failed);
 }
 
+/* Addresses of which only the first page has memory, as after a free. Unlike freed ones, they
+ * cannot be handed out again meanwhile. Returns the end of that page. */
+static uint8_t *create_cliff(void)
+{
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE}};
+    const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    const size_t page = 2 * MIB;
+    CUmemGenericAllocationHandle handle = 0;
+    CUdeviceptr address = 0;
+    test_cuda_context();
+    CU(cuMemAddressReserve, &address, 8 * page, 0, 0, 0);
+    CU(cuMemCreate, &handle, page, &properties, 0);
+    CU(cuMemMap, address, page, 0, handle, 0);
+    CU(cuMemRelease, handle);
+    CU(cuMemSetAccess, address, page, &access, 1);
+    return gpu_pointer(address + page);
+}
+
+static void fail_on_last_rank(trial_t trial, void *address, bool is_sent, bool must_all_fail)
+{
+    const bool is_last = test_rank == test_ranks - 1;
+    trial.root = test_ranks - 1;
+    trial.has_data = true;
+    if (is_last) {
+        *(is_sent && BCAST != trial.collective ? &trial.bad_send : &trial.bad_receive) = address;
+    }
+    trial_prepare(workspace, &trial);
+    const int error = launch_and_wait();
+    /* These may give the last rank no result. */
+    const bool may_be_empty = !is_sent && (SCATTERV == trial.collective ||
+                                           REDUCE_SCATTER == trial.collective);
+    if (may_be_empty && 0 == sum_of(is_last && MPI_SUCCESS != error)) {
+        CHECK_MPI(error);
+    } else if (is_last) {
+        CHECK_MPI_ERROR(error, MPI_ERR_BUFFER);
+    } else if (must_all_fail || !trial_has_result(workspace)) {
+        CHECK_MPI_ERROR(error, MPI_ERR_OTHER);
+    }
+    trial_abandon(workspace);
+}
+
+/* Where the ranks agree on the path, all must fail. Elsewhere those that get none of the last
+ * rank's data may succeed. Option: path=direct|hierarchical|staged|beside-host. */
+static void test_bad_buffers(void)
+{
+    const char *path = test_option("path", "direct");
+    const bool is_beside_host = 0 == strcmp(path, "beside-host");
+    uint8_t *cliff = create_cliff();
+    int turn = 0;
+    FOR_EVERY_CALL(collective, form)
+    {
+        trial_t trial = draw(collective, (int)form);
+        const bool has_hierarchy =
+            BCAST == collective || ALLGATHER == collective || REDUCE == collective ||
+            ALLREDUCE == collective || REDUCE_SCATTER_BLOCK == collective;
+        const bool must_all_fail = ALLREDUCE == collective || ALLTOALL == collective ||
+                                   (0 == strcmp(path, "direct") && ALLTOALLW != collective) ||
+                                   (0 == strcmp(path, "hierarchical") && has_hierarchy);
+        if (is_beside_host && BLOCKING != form) {
+            continue;
+        }
+        if (is_beside_host && 0 == test_rank) {
+            trial.send_memory = trial.receive_memory = TEST_PAGEABLE;
+        }
+        if (0 == strcmp(path, "staged") && collective >= FIRST_REDUCTION) {
+            trial.send_type = trial.receive_type = triples[TRIPLE_SHUFFLED];
+            trial.op = op_add;
+        }
+        for (int side = 0; side < 2; side++) {
+            fail_on_last_rank(trial, 0 == turn++ % 3 ? cliff - sizeof(int) : cliff, 0 == side,
+                              must_all_fail);
+        }
+        trial_run(workspace, &trial);
+    }
+}
+
+/* The buffer is freed between two starts. With an operator of the program's they are staged. */
+static void test_freed_between_starts(void)
+{
+    const MPI_Op ops[] = {MPI_SUM, op_add};
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (size_t i = 0; i < TEST_COUNT(ops); i++) {
+        test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4 * MIB, 0);
+        const call_t call = {ALLREDUCE, PERSISTENT, MPI_COMM_WORLD, .op = ops[i],
+                             .send = {.address = MPI_IN_PLACE},
+                             .receive = {buffer.data, .counts = {block_count()},
+                                         .types = {0 == i ? MPI_UNSIGNED : triples[TRIPLE_DENSE]}}};
+        MPI_Request request = call_make(&call);
+        CHECK_MPI(MPI_Start(&request));
+        CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        if (0 == test_rank) {
+            test_buffer_free(&buffer);
+        }
+        CHECK_MPI(MPI_Start(&request));
+        CHECK_MPI_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE),
+                        0 == test_rank ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+        if (MPI_REQUEST_NULL != request) {
+            MPI_Request_free(&request);
+        }
+        if (0 != test_rank) {
+            test_buffer_free(&buffer);
+        }
+    }
+}
+
+/* Nobody waits for these, on one rank. */
+static void test_bad_local_buffers(void)
+{
+    uint8_t *cliff = create_cliff();
+    uint8_t *good = cliff - MIB;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    CHECK_MPI_ERROR(MPI_Reduce_local(cliff, good, FEW, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPI_Reduce_local(good, cliff - sizeof(int), FEW, triples[TRIPLE_DENSE], op_add),
+                    MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPI_Allreduce(cliff, good, FEW, MPI_INT, MPI_SUM, MPI_COMM_SELF),
+                    MPI_ERR_BUFFER);
+}
+
+/* Rank 0's request is Open MPI's own, and cannot be given the error. It must not succeed. */
+static void test_bad_buffer_beside_host_request(void)
+{
+    int host[FEW] = {0};
+    call_complete(&(call_t){ALLREDUCE, NONBLOCKING, MPI_COMM_WORLD, .op = MPI_SUM,
+                            .send = {.address = MPI_IN_PLACE},
+                            .receive = {0 == test_rank ? (void *)host : create_cliff(),
+                                        .counts = {FEW}, .types = {MPI_INT}}});
+    FAIL("the job went on");
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
+        {"bad_buffers", test_bad_buffers},
+        {"bad_buffer_beside_host_request", test_bad_buffer_beside_host_request},
+        {"bad_local_buffers", test_bad_local_buffers},
+        {"freed_between_starts", test_freed_between_starts},
         {"failing_calls", test_failing_calls},
         {"mismatched_counts", test_mismatched_counts},
     };

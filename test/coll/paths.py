@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from runner import Case, Context, Result, check, full_tier, internal
+from runner import NONZERO, Case, Context, Result, check, full_tier, internal
 from transfer.lanes import across_hosts, run_on_two_hosts
 
 MPS = {"FAKECUDA_MPS": 1}
@@ -126,12 +126,48 @@ def error_cases() -> Iterator[Case]:
     )
 
 
+def bad_buffer_cases() -> Iterator[Case]:
+    def bad(name: str, words: str, ranks: int = 3) -> Case:
+        return warning(case(f"bad-buffers/{name}", f"errors {words}", ranks))
+
+    yield bad("direct", "bad_buffers freed_between_starts bad_local_buffers")
+    yield bad("beside-host", "bad_buffers path=beside-host")
+    without_ipc = {"pml_smipc_lanes": "shm"}
+    yield replace(bad("staged", "bad_buffers path=staged"), mca=without_ipc)
+    yield replace(
+        bad("beside-host-request", "bad_buffer_beside_host_request", 2),
+        status=NONZERO,
+        expect=["neither host nor device memory", "cannot return that error, so the job ends"],
+        reject=["the job went on", "Signal:"],
+    )
+    small = bad("small", "bad_buffers freed_between_starts path=staged count=37", 4)
+    yield across_hosts(small)
+    hierarchical = bad("hierarchical", "bad_buffers freed_between_starts path=hierarchical", 4)
+    yield two_hosts(replace(hierarchical, mca={"coll_smipc_across_size": "64k"}))
+
+
+def user_op_cases() -> Iterator[Case]:
+    host = Case("user-ops/host", ["test/coll/user_ops", "layouts", "memory=host"], 4)
+    yield host
+    yield across_hosts(host)
+    yield warning(case("user-ops/device", "user_ops layouts local large_element", 3))
+    yield warning(case("user-ops/managed", "user_ops layouts local memory=managed", 2))
+    yield warning(case("user-ops/mixed", "user_ops layouts host_ranks=1", 3))
+    unpinned = "user_ops local pinned=0"
+    yield replace(
+        warning(case("user-ops/unpinned", unpinned, 1, FAKECUDA_FAIL="cuMemHostAlloc")),
+        expect=["smipc: cannot pin"],
+    )
+
+
 def cases() -> Iterator[Case]:
     yield from path_cases()
     yield from bit_cases()
     yield from started_cases()
     yield from internal(*resource_cases())
     yield from error_cases()
+    yield from bad_buffer_cases()
+    yield from user_op_cases()
     yield two_hosts(case("uneven", "across", 4))
     spread = case("", "across every_call bytes", 4, ROUNDS)
     yield full_tier(two_hosts(replace(spread, name="even"), "hosta:2,hostb:2"))

@@ -14,8 +14,6 @@ GPU = ["gpu"]
 COLLECTIVES = "test/coll/collectives"
 SHORT = [COLLECTIVES, "first_calls", "memory=host"]
 VERBOSE = {"coll_base_verbose": 9}
-# On Open MPI 4.1, han's reductions of more than one segment leave their buffers, under ob1 too.
-WHOLE_HAN = {f"coll_han_{name}_segsize": 1 << 30 for name in ("allreduce", "reduce")}
 SIMPLE_HAN = {
     f"coll_han_use_simple_{name}": 1
     for name in ("allgather", "allreduce", "bcast", "gather", "reduce")
@@ -70,7 +68,7 @@ def over_han(ranks: tuple[int, int], own: list[str], context: Context) -> None:
     mpirun = [*context.launcher(sum(ranks)), "--host", "hosta:{},hostb:{}".format(*ranks)]
     memory = "host" if context.gpu == "none" else "device"
     command = context.words([COLLECTIVES, "first_calls", "plain", f"memory={memory}"])
-    mca = {**VERBOSE, **WHOLE_HAN, "coll_han_priority": 100}
+    mca = {**VERBOSE, "coll_han_priority": 100}
     result = context.run([script, *mpirun, *command], mca=mca)
     check_beneath(result.output, "han", *own)
 
@@ -92,11 +90,41 @@ def accepted(context: Context) -> None:
         check(tops == {"smipc" if is_used else "self"}, f"{tops} on top at priority {priority}")
 
 
+def left_out(framework: str, names: str, command: list[str], context: Context) -> None:
+    """The list is given on the command line, in the environment, and in a parameter file."""
+    context.run(command, 2, mpirun_args=["--mca", framework, names])
+    context.run(command, 2, env={f"OMPI_MCA_{framework}": names})
+    (context.tmp / ".openmpi").mkdir()
+    (context.tmp / ".openmpi/mca-params.conf").write_text(f"{framework} = {names}\n")
+    context.run(command, 2, env={"HOME": context.tmp})
+
+
+def list_chooses_beneath(context: Context) -> None:
+    mca = {**VERBOSE, "coll": "basic,libnbc,self"}
+    found = stacks(context.run(SHORT, 2, mca=mca).output)
+    check(["smipc", "basic", "libnbc"] in ([s[0], *sorted(s[1:])] for s in found), f"{found}")
+
+
+def left_out_cases() -> Iterator[Case]:
+    calls = [COLLECTIVES, "first_calls"]
+    puts = ["test/rma/model", "windows=2", "memory=device", "origin=device"]
+    for name, framework, names, command in [
+        ("coll-include", "coll", "basic,libnbc,self,tuned", calls),
+        ("coll-exclude", "coll", "^smipc", calls),
+        ("osc-include", "osc", "rdma,sm", puts),
+        ("osc-exclude", "osc", "^smipc,ucx", puts),
+    ]:
+        test = partial(left_out, framework, names, command)
+        yield Case(f"left-out/{name}", function=test, needs=GPU)
+    yield Case("left-out/beneath", function=list_chooses_beneath)
+
+
 def cases() -> Iterator[Case]:
     for component, needs in {"tuned": [], "basic": [], "adapt": [], "sm": ["ompi4"]}.items():
         yield Case(f"on-top/{component}", function=partial(beneath, component), needs=GPU + needs)
     yield Case("on-top/preferences", function=preferences, needs=GPU)
     yield Case("on-top/lowered", function=lowered)
+    yield from left_out_cases()
     for ranks, own in {
         (1, 1): [],
         (2, 1): ["tuned", "libnbc"],

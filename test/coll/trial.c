@@ -77,6 +77,8 @@ static void load_round(workspace_t *workspace, int round)
     *model = model_create(trial, round);
     void *send = upload(&model->send, workspace->send, trial->send_memory);
     void *receive = upload(&model->receive_before, workspace->receive, trial->receive_memory);
+    send = NULL != trial->bad_send ? trial->bad_send : send;
+    receive = NULL != trial->bad_receive ? trial->bad_receive : receive;
     if (0 == round) {
         call_t *call = &workspace->call;
         *call = model->call;

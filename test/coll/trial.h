@@ -68,6 +68,8 @@ typedef struct {
     test_memory_t receive_memory;
     size_t offset; /* bytes past an aligned address */
     uint64_t seed;
+    void *bad_send; /* unless NULL, these two are passed in place of the buffers */
+    void *bad_receive;
 } trial_t;
 
 /* One buffer of a call. */

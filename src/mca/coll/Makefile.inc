@@ -14,6 +14,7 @@ src_libstaging_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 
 component_LTLIBRARIES += src/mca_coll_smipc.la
 src_mca_coll_smipc_la_SOURCES = \
+    src/mca/coll/arguments.c \
     src/mca/coll/call.c \
     src/mca/coll/coll.h \
     src/mca/coll/component.c \
@@ -22,12 +23,16 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/direct.h \
     src/mca/coll/entry.c \
     src/mca/coll/exchange.c \
+    src/mca/coll/failure.c \
     src/mca/coll/han.c \
     src/mca/coll/nonblocking.c \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c \
+    src/mca/coll/user_op.c \
     src/mca/coll_preference.h \
-    src/mca/compat_coll.h
+    src/mca/compat_coll.h \
+    src/mca/patches/libnbc.c \
+    src/mca/patches/libnbc.h
 src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_coll_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_coll_smipc_la_LDFLAGS = $(component_link_flags)

@@ -3,6 +3,8 @@
 
 #include "mca/coll/coll.h"
 
+#include "mca/services.h"
+
 #include "opal/runtime/opal_progress.h"
 
 #include <limits.h>
@@ -44,20 +46,43 @@ size_t smipc_coll_size(const struct smipc_coll_buffer *buffer)
     return size;
 }
 
-bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
+bool smipc_coll_has_data(const struct smipc_coll_buffer *buffer)
 {
-    /* Only datatypes with absolute addresses can put the blocks in different kinds of memory. */
-    const bool scattered = MPI_BOTTOM == buffer->base && NULL != buffer->types;
     for (int i = 0; i < buffer->blocks; i++) {
-        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
-        if (smipc_mpi_buffer_is_on_device(block)) {
+        if (0 != smipc_mpi_buffer_size(smipc_coll_block(buffer, i))) {
             return true;
-        }
-        if (!scattered && 0 != smipc_mpi_buffer_size(block)) {
-            break;
         }
     }
     return false;
+}
+
+static enum smipc_coll_memory memory_of(struct smipc_mpi_buffer block)
+{
+    smipc_buffer_t described;
+
+    smipc_services.describe(&described, block.address, block.count, block.type);
+    if (SMIPC_OK != described.status) {
+        return SMIPC_COLL_DEVICE;
+    }
+    return !described.on_device          ? SMIPC_COLL_HOST
+           : described.memory.is_managed ? SMIPC_COLL_MANAGED
+                                         : SMIPC_COLL_DEVICE;
+}
+
+void smipc_coll_examine(struct smipc_coll_buffer *buffer)
+{
+    for (int i = 0; i < buffer->blocks && !smipc_coll_is_on_device(buffer); i++) {
+        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
+        if (0 == smipc_mpi_buffer_size(block)) {
+            continue;
+        }
+        const enum smipc_coll_memory memory = memory_of(block);
+        buffer->memory = memory > buffer->memory ? memory : buffer->memory;
+        /* Only datatypes with absolute addresses can put the blocks in different kinds of memory. */
+        if (MPI_BOTTOM != buffer->base || NULL == buffer->types) {
+            break;
+        }
+    }
 }
 
 #define PLAIN(buffer) (buffer).base, (smipc_coll_count_t)(buffer).count, (buffer).type
@@ -125,8 +150,17 @@ static void skip_elements(struct smipc_coll_buffer *buffer, size_t count, ptrdif
     }
 }
 
-/* Open MPI 6's reductions over a tree cut the count to an int, and report no error. */
-static int reduce_in_pieces(const struct smipc_coll_call *call,
+/* The most elements of a blocking call that the module beneath gets right at once. */
+static size_t piece_limit(const struct smipc_coll_call *call)
+{
+    /* Open MPI 6's reductions over a tree cut the count to an int, and report no error. */
+    if (SMIPC_COLL_REDUCE == call->kind && call->count > INT_MAX) {
+        return INT_MAX / 2;
+    }
+    return NULL != call->module->han ? smipc_coll_han_limit(call) : SIZE_MAX;
+}
+
+static int reduce_in_pieces(const struct smipc_coll_call *call, size_t limit,
                             const mca_coll_base_comm_coll_t *beneath)
 {
     const ptrdiff_t extent = smipc_type_extent(call->send.type);
@@ -134,7 +168,7 @@ static int reduce_in_pieces(const struct smipc_coll_call *call,
     int error = MPI_SUCCESS;
 
     for (size_t left = call->count; MPI_SUCCESS == error && 0 != left; left -= piece.count) {
-        piece.count = smipc_min(left, (size_t)INT_MAX / 2);
+        piece.count = smipc_min(left, limit);
         error = run_blocking(&piece, beneath);
         skip_elements(&piece.send, piece.count, extent);
         skip_elements(&piece.receive, piece.count, extent);
@@ -163,10 +197,10 @@ int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **
         smipc_coll_await_turn(call->module);
     }
     if (SMIPC_COLL_BLOCKING == call->form) {
+        const size_t limit = piece_limit(call);
         beneath = smipc_coll_step_aside(call->module);
-        const int error = SMIPC_COLL_REDUCE == call->kind && call->count > INT_MAX
-                              ? reduce_in_pieces(call, beneath)
-                              : run_blocking(call, beneath);
+        const int error = call->count > limit ? reduce_in_pieces(call, limit, beneath)
+                                              : run_blocking(call, beneath);
         smipc_coll_step_back(call->module);
         return error;
     }

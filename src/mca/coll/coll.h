@@ -12,6 +12,8 @@
 #include "mca/coll/staging.h"
 #include "mca/compat_coll.h"
 
+#include "coll/notices.h"
+
 /* The collectives that have a blocking, a non-blocking and a persistent form, each with the name of
  * its signature. */
 #define SMIPC_COLLECTIVES(X)                                                                       \
@@ -54,6 +56,14 @@ enum smipc_coll_form {
     SMIPC_COLL_PERSISTENT
 };
 
+_Static_assert(SMIPC_COLL_PERSISTENT + 1 == (int)SMIPC_CALL_FORMS, "a form is part of a call's id");
+
+enum smipc_coll_memory {
+    SMIPC_COLL_HOST, /* or the buffer is empty */
+    SMIPC_COLL_MANAGED,
+    SMIPC_COLL_DEVICE /* or anything else that the CPU must not touch, such as freed memory */
+};
+
 struct smipc_coll_module {
     mca_coll_base_module_t super;
     ompi_communicator_t *comm;
@@ -65,6 +75,11 @@ struct smipc_coll_module {
     /* Non-blocking calls that have been put off get beneath in the order of their tickets. */
     _Atomic uint64_t next_ticket;
     _Atomic uint64_t serving;
+    /* The calls so far, for their ids. An MPI_Comm_idup in another thread adds to the second. */
+    uint64_t blocking_calls;
+    _Atomic uint64_t nonblocking_calls;
+    uint64_t persistent_calls;
+    smipc_notices_t notices;
 };
 
 struct smipc_coll_buffer {
@@ -77,6 +92,10 @@ struct smipc_coll_buffer {
     struct smipc_array counts;
     struct smipc_array displacements;
     ompi_datatype_t *const *types;
+    enum smipc_coll_memory memory;
+    void *staged; /* the host memory that a rewrite has put the blocks in, if any */
+    size_t staged_size;
+    int kept_entries;   /* unless 0, the arrays are smipc's own copies, of that length */
 };
 
 struct smipc_coll_call {
@@ -89,17 +108,30 @@ struct smipc_coll_call {
     bool in_place;
     int root;
     struct ompi_info_t *info;
+    smipc_call_id_t id;
+    bool has_bad_buffer; /* known only once the call is to go beneath */
 
     /* Reductions only. Each buffer is one block, which in place covers the whole input. */
     ompi_op_t *op;
     size_t count;              /* as the caller passed it */
     struct smipc_array counts; /* as the caller of MPI_Reduce_scatter passed them */
+    bool lacks_arithmetic; /* the GPU cannot do it; set when the call is staged */
     size_t results; /* the elements of the receive buffer that the call defines on this rank */
 };
 
 /* The parameters of these names. */
 extern size_t smipc_coll_large_size;
 extern size_t smipc_coll_across_size;
+
+static inline bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer)
+{
+    return SMIPC_COLL_DEVICE == buffer->memory;
+}
+
+static inline bool smipc_coll_has_gpu_memory(const struct smipc_coll_call *call)
+{
+    return SMIPC_COLL_HOST != call->send.memory || SMIPC_COLL_HOST != call->receive.memory;
+}
 
 /* entry.c: puts coll/smipc in every slot of the module that has a function beneath it. */
 void smipc_coll_install(struct smipc_coll_module *module);
@@ -111,7 +143,9 @@ struct smipc_mpi_buffer smipc_coll_block(const struct smipc_coll_buffer *buffer,
 /* The block that goes to or comes from `peer`. */
 struct smipc_mpi_buffer smipc_coll_block_of(const struct smipc_coll_buffer *buffer, int peer);
 size_t smipc_coll_size(const struct smipc_coll_buffer *buffer);
-bool smipc_coll_is_on_device(const struct smipc_coll_buffer *buffer);
+bool smipc_coll_has_data(const struct smipc_coll_buffer *buffer);
+/* Sets the buffer's `memory`. */
+void smipc_coll_examine(struct smipc_coll_buffer *buffer);
 /* Returns once no non-blocking call is still being put off. */
 void smipc_coll_await_turn(const struct smipc_coll_module *module);
 /* But for a non-blocking call, these two first await their turn. */
@@ -120,9 +154,37 @@ int smipc_coll_barrier_beneath(struct smipc_coll_module *module);
 /* The name of the component that smipc_coll_run_beneath() would call. */
 const char *smipc_coll_component_beneath(const struct smipc_coll_call *call);
 
+/* arguments.c */
+/* Whether even a call that goes straight beneath needs its arguments kept. Open MPI holds no
+ * references for a persistent call, and reads an MPI_Ialltoallw's datatypes again when it ends. */
+bool smipc_coll_must_keep_arguments(const struct smipc_coll_call *call);
+/* Replaces the call's arrays by copies, and takes references to its datatypes and its operator. */
+void smipc_coll_keep_arguments(struct smipc_coll_call *call);
+void smipc_coll_release_arguments(struct smipc_coll_call *call);
+/* Before the request completes: has Open MPI read the copies of the arrays of datatypes. */
+void smipc_coll_lend_type_arrays(const struct smipc_coll_call *call,
+                                 ompi_coll_base_nbc_request_t *request);
+
+/* failure.c */
+/* Whether a block that should be GPU memory has been freed, or runs past its allocation. */
+bool smipc_coll_has_bad_buffer(const struct smipc_coll_call *call);
+/* For a rewritten call whose input is lost. Once the module's notices are answered it can go
+ * beneath, with zeros, so that no rank is left waiting. Ends the job where that cannot be done. */
+void smipc_coll_announce_failure(const struct smipc_coll_call *call);
+/* The result of a call that has ended beneath with `error`, once any such notice is counted. */
+int smipc_coll_add_peers_error(const struct smipc_coll_call *call, int error);
+
+/* user_op.c */
+bool smipc_coll_needs_packed_operands(const struct smipc_coll_call *call);
+/* Replaces the call's operator by one that takes packed elements. Returns their type, or NULL. */
+ompi_datatype_t *smipc_coll_wrap_operator(struct smipc_coll_call *call,
+                                          struct smipc_staging *staging);
+
 /* han.c. Attach once `beneath` is set. */
 void smipc_coll_han_attach(struct smipc_coll_module *module);
 void smipc_coll_han_detach(struct smipc_coll_module *module);
+/* The most elements that han can safely be given at once in a blocking reduction. */
+size_t smipc_coll_han_limit(const struct smipc_coll_call *call);
 /* These two go around every blocking call beneath. The first returns the table to call through. */
 const mca_coll_base_comm_coll_t *smipc_coll_step_aside(struct smipc_coll_module *module);
 void smipc_coll_step_back(struct smipc_coll_module *module);

@@ -120,27 +120,18 @@ static void describe_copies(const struct smipc_coll_call *call, struct smipc_col
 }
 
 /* Blocks in different kinds of memory show when the buffer is described. */
-static bool is_on_host(const struct smipc_coll_buffer *buffer, bool *has_data)
+static bool is_on_host(const struct smipc_coll_buffer *buffer)
 {
-    for (int i = 0; i < buffer->blocks; i++) {
-        const struct smipc_mpi_buffer block = smipc_coll_block(buffer, i);
-
-        if (0 != smipc_mpi_buffer_size(block)) {
-            *has_data = true;
-            return !smipc_is_gpu_memory((const char *)block.address + block.type->super.true_lb);
-        }
-    }
-    return false;
+    return SMIPC_COLL_HOST == buffer->memory && smipc_coll_has_data(buffer);
 }
 
 /* A rank without data need not keep the others off the GPU, if it has ever had any there. */
 bool smipc_coll_abstains(const struct smipc_coll_call *call)
 {
     smipc_arithmetic_t arithmetic;
-    bool has_data = false;
 
-    return is_on_host(&call->send, &has_data) || is_on_host(&call->receive, &has_data) ||
-           (!has_data && !smipc_has_used_gpu()) ||
+    return is_on_host(&call->send) || is_on_host(&call->receive) ||
+           (!smipc_coll_has_gpu_memory(call) && !smipc_has_used_gpu()) ||
            (NULL != call->op && !smipc_find_arithmetic(call->op, call->send.type, &arithmetic));
 }
 
@@ -154,13 +145,19 @@ void smipc_coll_describe(const struct smipc_coll_call *call, struct smipc_coll_p
     }
 }
 
-smipc_collective_t *smipc_coll_look_at_memory(struct smipc_coll_plan *plan)
+smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call, struct smipc_coll_plan *plan)
 {
+    const smipc_buffer_t *buffers = plan->collective.buffer;
+
     for (int side = 0; side < SMIPC_SIDES; side++) {
         const struct smipc_mpi_buffer stretch = plan->stretch[side];
 
         smipc_services.describe(&plan->collective.buffer[side], stretch.address, stretch.count,
                                 stretch.type);
     }
+    /* A stretch also covers the gaps between blocks, where there need be no memory. */
+    plan->collective.has_bad_buffer = (SMIPC_BAD_BUFFER == buffers[SMIPC_SEND].status ||
+                                       SMIPC_BAD_BUFFER == buffers[SMIPC_RECEIVE].status) &&
+                                      smipc_coll_has_bad_buffer(call);
     return &plan->collective;
 }

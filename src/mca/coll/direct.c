@@ -112,7 +112,7 @@ smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call)
         return NULL;
     }
     if (SMIPC_COLL_PERSISTENT == call->form) {
-        return join(call->module, SMIPC_SERIES_PERSISTENT + teams->persistent_calls++);
+        return join(call->module, SMIPC_SERIES_PERSISTENT + (uint32_t)(call->id.number - 1));
     }
     return smipc_coll_team_of_series(call->module, SMIPC_COLL_BLOCKING == call->form
                                                        ? SMIPC_SERIES_BLOCKING
@@ -126,14 +126,20 @@ static bool is_on_device(const struct smipc_coll_call *call)
 
 bool smipc_coll_stage(struct smipc_coll_call *call, struct smipc_staging **staging, bool *is_staged)
 {
+    /* The rewrite may replace the operator. */
+    call->lacks_arithmetic = !has_arithmetic(call);
     *staging = smipc_staging_create(call->module->comm);
     if (NULL == *staging) {
         smipc_staging_abandon_job();
     }
-    *is_staged = is_on_device(call);
+    *is_staged = is_on_device(call) && !call->has_bad_buffer;
 
     const bool communicates = !smipc_coll_needs_rewrite(call) || smipc_coll_rewrite(call, *staging);
 
+    /* MPI_Reduce_local has nobody waiting, and can return its error. */
+    if (communicates && MPI_SUCCESS != (*staging)->error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+        smipc_staging_abandon_job();
+    }
     *is_staged =
         *is_staged && communicates && MPI_SUCCESS == (*staging)->error && !is_on_device(call);
     return communicates;
@@ -144,7 +150,7 @@ void smipc_coll_count_staged(const struct smipc_coll_call *call, smipc_outcome_t
     const bool lacks_team = SMIPC_COLL_REDUCE_LOCAL != call->kind &&
                             SMIPC_NO_TEAM == smipc_coll_teams_of(call->module)->extent;
 
-    smipc_count_staged(!has_arithmetic(call)       ? &smipc_counters.fallback_coll_operator
+    smipc_count_staged(call->lacks_arithmetic ? &smipc_counters.fallback_coll_operator
                        : lacks_team                ? &smipc_counters.fallback_coll_communicator
                        : SMIPC_DECLINED == outcome ? &smipc_counters.fallback_coll_host_memory
                                                    : &smipc_counters.fallback_coll_form,

@@ -15,7 +15,6 @@ struct smipc_coll_plan {
 struct smipc_coll_teams {
     smipc_extent_t extent;
     smipc_team_t *team[SMIPC_SERIES_PERSISTENT]; /* each NULL at first */
-    uint32_t persistent_calls;
     bool has_compared_sizes;
     smipc_exchange_t *with; /* for blocking calls; NULL at first */
 };
@@ -28,7 +27,7 @@ smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call);
 smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32_t series);
 void smipc_coll_leave_teams(struct smipc_coll_module *module);
 /* Rewrites the call as smipc_coll_rewrite() does. `is_staged` says whether that sends GPU data
- * through the host. */
+ * through the host. Ends the job if other ranks would wait for a call that cannot be staged. */
 bool smipc_coll_stage(struct smipc_coll_call *call, struct smipc_staging **staging,
                       bool *is_staged);
 /* `outcome` is the team's, or SMIPC_UNSUITABLE if the call was put to none. */
@@ -39,6 +38,6 @@ bool smipc_coll_abstains(const struct smipc_coll_call *call);
 /* For a rank that does not. The collective's `with` must have room for every rank. */
 void smipc_coll_describe(const struct smipc_coll_call *call, struct smipc_coll_plan *plan);
 /* Before each start, since an address may have been freed and allocated anew. */
-smipc_collective_t *smipc_coll_look_at_memory(struct smipc_coll_plan *plan);
+smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call, struct smipc_coll_plan *plan);
 
 #endif

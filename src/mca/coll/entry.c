@@ -52,17 +52,18 @@ static void describe_reduction(struct smipc_coll_call *call)
     }
 
     const bool rooted = SMIPC_COLL_REDUCE == call->kind;
+    const bool is_first_of_exscan = SMIPC_COLL_EXSCAN == call->kind && 0 == ompi_comm_rank(comm);
     use(call, &call->send, !rooted || talks_to_root(call));
-    use(call, &call->receive, !rooted || is_root(call));
+    /* The first rank of an exclusive scan may pass anything as its receive buffer. */
+    use(call, &call->receive, rooted ? is_root(call) : !is_first_of_exscan || call->in_place);
     call->send.count = inputs;
     call->receive.count = call->in_place ? inputs : call->results;
-    if (0 == call->receive.blocks ||
-        (SMIPC_COLL_EXSCAN == call->kind && 0 == ompi_comm_rank(comm))) {
+    if (0 == call->receive.blocks || is_first_of_exscan) {
         call->results = 0;
     }
 }
 
-/* Works out which blocks of its buffers this rank reads and writes. */
+/* Works out which blocks of its buffers this rank reads and writes, and in what memory. */
 static struct smipc_coll_call *describe(struct smipc_coll_call *call)
 {
     switch (call->kind) {
@@ -95,6 +96,8 @@ static struct smipc_coll_call *describe(struct smipc_coll_call *call)
         }
         break;
     }
+    smipc_coll_examine(&call->send);
+    smipc_coll_examine(&call->receive);
     return call;
 }
 

@@ -76,6 +76,24 @@ void smipc_coll_han_detach(struct smipc_coll_module *module)
     release(module->han);
 }
 
+size_t smipc_coll_han_limit(const struct smipc_coll_call *call)
+{
+    const bool is_rooted = SMIPC_COLL_REDUCE == call->kind;
+    if (!SMIPC_HAN_OVERRUNS_SEGMENTS || !(is_rooted || SMIPC_COLL_ALLREDUCE == call->kind) ||
+        0 == call->send.type->super.size ||
+        0 != strcmp(smipc_coll_component_beneath(call), "han")) {
+        return SIZE_MAX;
+    }
+    const int index = mca_base_var_find("ompi", "coll", "han",
+                                        is_rooted ? "reduce_segsize" : "allreduce_segsize");
+    const unsigned *segment_size = NULL;
+    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, &segment_size, NULL, NULL),
+                  "mca_base_var_get_value");
+    /* han does not cut a call whose elements are larger than a segment. */
+    const size_t elements = *segment_size / call->send.type->super.size;
+    return 0 != elements ? elements : SIZE_MAX;
+}
+
 const mca_coll_base_comm_coll_t *smipc_coll_step_aside(struct smipc_coll_module *module)
 {
     if (NULL == module->han) {

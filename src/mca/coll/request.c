@@ -6,12 +6,10 @@
 bool smipc_staging_advance(struct smipc_staging *staging, ompi_status_public_t *status)
 {
     if (!staging->is_copying_back) {
-        if (MPI_SUCCESS == staging->error) {
-            if (!REQUEST_COMPLETE(staging->operation)) {
-                return false;
-            }
-            smipc_staging_note(staging, smipc_wait(&staging->operation, status));
+        if (!REQUEST_COMPLETE(staging->operation)) {
+            return false;
         }
+        smipc_staging_note(staging, smipc_wait(&staging->operation, status));
         smipc_staging_post(staging, SMIPC_AFTER);
         staging->is_copying_back = true;
     }

@@ -1,5 +1,6 @@
 /* Rewrites a call that has GPU buffers, so that the module beneath never touches them itself, and
- * a reduction of 16-bit floating-point numbers, so that it works in float. */
+ * a reduction of 16-bit floating-point numbers, so that it works in float. Also any call in which
+ * the module beneath would run into a fault of its own. */
 #include "config.h"
 
 #include "mca/coll/coll.h"
@@ -133,23 +134,44 @@ static void keep_on_device(struct smipc_coll_call *call, struct smipc_staging *s
         struct smipc_coll_buffer *own = is_scatter(call) ? &call->receive : &call->send;
         own->base = MPI_IN_PLACE;
         own->blocks = 0;
+        own->memory = SMIPC_COLL_HOST;
     }
+}
+
+/* Blocks that overlap, or that lie on both sides of the origin, may hold more elements than a
+ * displacement can count. They then keep their displacements, and get the stretch that covers them
+ * all. Returns false, with nothing done, if they are better packed. */
+static bool keep_displacements(struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
+{
+    ptrdiff_t first = PTRDIFF_MAX;
+    ptrdiff_t end = PTRDIFF_MIN;
+    size_t elements = 0;
+    for (int i = 0; i < buffer->blocks; i++) {
+        const ptrdiff_t count = smipc_array_at(buffer->counts, i);
+        const ptrdiff_t start = smipc_array_at(buffer->displacements, i);
+        first = 0 != count && start < first ? start : first;
+        end = 0 != count && start + count > end ? start + count : end;
+        elements += (size_t)count;
+    }
+    if (0 == elements ||
+        (elements <= (size_t)(end - first) && (buffer->counts.is_wide || elements <= INT_MAX))) {
+        return false;
+    }
+    const size_t element_size = buffer->type->super.size;
+    buffer->staged_size = (size_t)(end - first) * element_size;
+    buffer->staged = smipc_staging_allocate(staging, buffer->staged_size);
+    buffer->base = (void *)((uintptr_t)buffer->staged - (uintptr_t)first * element_size);
+    return true;
 }
 
 static struct smipc_array pack_displacements(const struct smipc_coll_buffer *buffer,
                                              struct smipc_staging *staging)
 {
     const struct new_array displacements = allocate_array(buffer, staging);
-    size_t elements = 0;
+    ptrdiff_t elements = 0;
     for (int i = 0; NULL != displacements.values && i < buffer->blocks; i++) {
-        const size_t count = (size_t)smipc_array_at(buffer->counts, i);
-        if (!fits(displacements, elements) && 0 != count) {
-            smipc_warn("too-many-elements");
-            smipc_staging_note(staging, MPI_ERR_COUNT);
-            break;
-        }
-        store(displacements, i, fits(displacements, elements) ? (ptrdiff_t)elements : 0);
-        elements += count;
+        store(displacements, i, elements);
+        elements += smipc_array_at(buffer->counts, i);
     }
     return finished(displacements);
 }
@@ -173,19 +195,38 @@ static void pack_typed_blocks(struct smipc_coll_buffer *buffer, struct smipc_sta
     buffer->types = types;
 }
 
-/* Host memory for the same blocks with no gap in or between them. */
+static void move_to_host(struct smipc_coll_buffer *buffer, void *memory, size_t size)
+{
+    buffer->base = buffer->staged = memory;
+    buffer->staged_size = size;
+    buffer->memory = SMIPC_COLL_HOST;
+}
+
+/* Host memory for the same blocks with no gap in them, and as a rule none between them. */
 static struct smipc_coll_buffer pack(struct smipc_coll_buffer buffer, struct smipc_staging *staging)
 {
-    buffer.base = smipc_staging_allocate(staging, smipc_coll_size(&buffer));
+    const bool is_vector = NULL == buffer.types && NULL != buffer.displacements.values;
+    const size_t size = smipc_coll_size(&buffer);
+    if (is_vector && keep_displacements(&buffer, staging)) {
+        buffer.memory = SMIPC_COLL_HOST;
+    } else {
+        move_to_host(&buffer, smipc_staging_allocate(staging, size), size);
+        buffer.displacements =
+            is_vector ? pack_displacements(&buffer, staging) : buffer.displacements;
+    }
     if (NULL != buffer.types) {
         pack_typed_blocks(&buffer, staging);
-        return buffer;
-    }
-    buffer.type = smipc_staging_packed_type(staging, buffer.type, 0);
-    if (NULL != buffer.displacements.values) {
-        buffer.displacements = pack_displacements(&buffer, staging);
+    } else {
+        buffer.type = smipc_staging_packed_type(staging, buffer.type, 0);
     }
     return buffer;
+}
+
+/* Managed memory can stay where it is, unless it may be the buffer that is bad. */
+static bool must_leave(const struct smipc_coll_call *call, const struct smipc_coll_buffer *buffer)
+{
+    return smipc_coll_is_on_device(buffer) ||
+           (SMIPC_COLL_MANAGED == buffer->memory && call->has_bad_buffer);
 }
 
 static bool is_root_under_han(const struct smipc_coll_call *call, enum smipc_coll_kind kind)
@@ -221,7 +262,7 @@ static void stage_blocks(struct smipc_coll_call *call, struct smipc_coll_buffer 
                          struct smipc_staging *staging)
 {
     const bool receives = buffer == &call->receive;
-    if (!smipc_coll_is_on_device(buffer) && !must_match_other_buffer(call, buffer) &&
+    if (!must_leave(call, buffer) && !must_match_other_buffer(call, buffer) &&
         !(receives && han_would_misplace(call))) {
         return;
     }
@@ -268,22 +309,40 @@ static void send_from_copy(struct smipc_coll_call *call, struct smipc_staging *s
     }
 }
 
-/* The operator interprets the datatype, so an operand keeps its layout on the host. */
-static void stage_operand(struct smipc_coll_buffer *buffer, bool is_input, size_t results,
-                          struct smipc_staging *staging)
+/* Moves an operand to the host memory `host`, which holds as many elements. */
+static void move_operand(struct smipc_coll_buffer *buffer, struct smipc_mpi_buffer host,
+                         bool is_input, size_t results, struct smipc_staging *staging)
 {
-    if (!smipc_coll_is_on_device(buffer)) {
-        return;
-    }
-    struct smipc_mpi_buffer device = smipc_coll_block(buffer, 0);
-    struct smipc_mpi_buffer host = smipc_staging_mirror(staging, device);
+    struct smipc_mpi_buffer given = smipc_coll_block(buffer, 0);
+    /* The element of a predefined pair ends in a gap, which a mirror's margin covers. */
+    move_to_host(buffer, host.address, host.count * (size_t)smipc_type_extent(host.type));
     if (is_input) {
-        smipc_staging_add_copy(staging, SMIPC_BEFORE, host, device);
+        smipc_staging_add_copy(staging, SMIPC_BEFORE, host, given);
     }
-    device.count = results;
+    given.count = results;
     host.count = results;
-    smipc_staging_add_copy(staging, SMIPC_AFTER, device, host);
-    buffer->base = host.address;
+    smipc_staging_add_copy(staging, SMIPC_AFTER, given, host);
+}
+
+/* A predefined operator interprets the datatype, so its operand keeps its layout on the host. */
+static void stage_operand(const struct smipc_coll_call *call, struct smipc_coll_buffer *buffer,
+                          bool is_input, size_t results, struct smipc_staging *staging)
+{
+    if (must_leave(call, buffer)) {
+        move_operand(buffer, smipc_staging_mirror(staging, smipc_coll_block(buffer, 0)), is_input,
+                     results, staging);
+    }
+}
+
+static void pack_operand(ompi_datatype_t *packed_type, struct smipc_coll_buffer *buffer,
+                         bool is_input, size_t results, struct smipc_staging *staging)
+{
+    if (0 != buffer->blocks && NULL != packed_type) {
+        void *memory = smipc_staging_allocate(staging, smipc_coll_size(buffer));
+        move_operand(buffer, (struct smipc_mpi_buffer){memory, buffer->count, packed_type},
+                     is_input, results, staging);
+    }
+    buffer->type = packed_type;
 }
 
 /* The same on all ranks, which pass one operator and one type. The program's own operators get the
@@ -295,13 +354,14 @@ static bool needs_widening(const struct smipc_coll_call *call)
            ompi_op_is_intrinsic(call->op);
 }
 
-/* Takes an operand in host memory. */
+/* Takes an operand that the CPU can reach. */
 static void widen_operand(struct smipc_coll_buffer *buffer, bool is_input, size_t results,
                           struct smipc_staging *staging)
 {
     if (0 != buffer->blocks) {
-        buffer->base = smipc_staging_widen(staging, smipc_coll_block(buffer, 0),
-                                           is_input ? buffer->count : 0, results);
+        float *wide = smipc_staging_widen(staging, smipc_coll_block(buffer, 0),
+                                          is_input ? buffer->count : 0, results);
+        move_to_host(buffer, wide, buffer->count * sizeof(*wide));
     }
     buffer->type = MPI_FLOAT;
 }
@@ -309,27 +369,25 @@ static void widen_operand(struct smipc_coll_buffer *buffer, bool is_input, size_
 static void stage_reduction(struct smipc_coll_call *call, struct smipc_staging *staging)
 {
     const bool reads_receive = call->in_place || SMIPC_COLL_REDUCE_LOCAL == call->kind;
-    smipc_staging_retain(staging, (opal_object_t *)call->op);
-    stage_operand(&call->send, true, 0, staging);
-    stage_operand(&call->receive, reads_receive, call->results, staging);
+    if (smipc_coll_needs_packed_operands(call)) {
+        ompi_datatype_t *packed_type = smipc_coll_wrap_operator(call, staging);
+        pack_operand(packed_type, &call->send, true, 0, staging);
+        pack_operand(packed_type, &call->receive, reads_receive, call->results, staging);
+        return;
+    }
+    stage_operand(call, &call->send, true, 0, staging);
+    stage_operand(call, &call->receive, reads_receive, call->results, staging);
     if (needs_widening(call)) {
         widen_operand(&call->send, true, 0, staging);
         widen_operand(&call->receive, reads_receive, call->results, staging);
     }
 }
 
-/* The caller may free them at once, and Open MPI retains none for a persistent collective. */
-static void retain_datatypes(const struct smipc_coll_buffer *buffer, struct smipc_staging *staging)
-{
-    for (int i = 0; i < buffer->blocks && (0 == i || NULL != buffer->types); i++) {
-        smipc_staging_retain(staging, (opal_object_t *)smipc_coll_block(buffer, i).type);
-    }
-}
-
 bool smipc_coll_needs_rewrite(const struct smipc_coll_call *call)
 {
     return smipc_coll_is_on_device(&call->send) || smipc_coll_is_on_device(&call->receive) ||
-           is_unsafe_in_place(call) || needs_widening(call) || han_would_misplace(call) ||
+           call->has_bad_buffer || is_unsafe_in_place(call) || needs_widening(call) ||
+           smipc_coll_needs_packed_operands(call) || han_would_misplace(call) ||
            han_would_overrun(call);
 }
 
@@ -344,8 +402,6 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
         return false;
     }
 
-    retain_datatypes(&call->send, staging);
-    retain_datatypes(&call->receive, staging);
     if (is_unsafe_in_place(call)) {
         send_from_copy(call, staging);
     }
@@ -356,7 +412,7 @@ bool smipc_coll_rewrite(struct smipc_coll_call *call, struct smipc_staging *stag
         stage_reduction(call, staging);
     } else if (smipc_coll_size(&call->send) + smipc_coll_size(&call->receive) >=
                    smipc_coll_large_size &&
-               beneath_only_sends(call)) {
+               !call->has_bad_buffer && beneath_only_sends(call)) {
         keep_on_device(call, staging);
     } else if (is_root_under_han(call, SMIPC_COLL_SCATTERV)) {
         stage_scatter_in_place(call, staging);

@@ -7,6 +7,8 @@
 #include "mca/coll/arithmetic.h"
 #include "mca/services.h"
 
+#include "opal/runtime/opal_progress.h"
+
 /* Every rank comes here in the same call. Ranks that differed would hang in an exchange. */
 static int compare_large_size(struct smipc_coll_module *module)
 {
@@ -61,7 +63,7 @@ static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status
         }
         plan.collective.with = teams->with;
         smipc_coll_describe(call, &plan);
-        smipc_coll_look_at_memory(&plan);
+        smipc_coll_look_at_memory(call, &plan);
     }
     smipc_team_run(team, &plan.collective);
     *status = plan.collective.status;
@@ -83,30 +85,46 @@ static smipc_outcome_t try_reduce_local(const struct smipc_coll_call *call, smip
     return smipc_reduce_local(&arithmetic, &in, &inout, status) ? SMIPC_DONE : SMIPC_UNSUITABLE;
 }
 
+static int communicate(const struct smipc_coll_call *call)
+{
+    return smipc_coll_is_exchange(call) ? smipc_coll_exchange(call)
+                                        : smipc_coll_run_beneath(call, NULL);
+}
+
 static int run_staged(struct smipc_coll_call *call, smipc_outcome_t outcome)
 {
     struct smipc_staging *staging = NULL;
     bool is_staged = false;
     const bool communicates = smipc_coll_stage(call, &staging, &is_staged);
+
+    smipc_staging_note(staging, call->has_bad_buffer ? MPI_ERR_BUFFER : MPI_SUCCESS);
+
     int error = smipc_staging_copy(staging, SMIPC_BEFORE);
 
     if (is_staged) {
         smipc_coll_count_staged(call, outcome);
     }
-    /* MPI_Reduce_local has nobody waiting, and can return its error. */
-    if (communicates && MPI_SUCCESS != error && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
-        smipc_staging_abandon_job();
-    }
     if (communicates && MPI_SUCCESS == error) {
-        error = smipc_coll_run_beneath(call, NULL);
+        error = communicate(call);
+    } else if (communicates && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+        smipc_coll_announce_failure(call);
+        while (!smipc_notices_are_answered(&call->module->notices)) {
+            opal_progress();
+        }
+        smipc_staging_note(staging, communicate(call));
     }
     return smipc_staging_conclude(staging, error);
 }
 
 static int run_blocking(struct smipc_coll_call *call)
 {
+    const bool is_local = SMIPC_COLL_REDUCE_LOCAL == call->kind;
     smipc_status_t status = SMIPC_OK;
-    const smipc_outcome_t outcome = SMIPC_COLL_REDUCE_LOCAL == call->kind
+
+    /* Any number of threads may be in MPI_Reduce_local, which no other rank needs to name. */
+    call->id.number = is_local ? 0 : ++call->module->blocking_calls;
+
+    const smipc_outcome_t outcome = is_local
                                         ? try_reduce_local(call, &status)
                                         : try_team(call, &status);
 
@@ -120,11 +138,13 @@ static int run_blocking(struct smipc_coll_call *call)
     if (MPI_SUCCESS != error) {
         return error;
     }
-    if (smipc_coll_is_exchange(call)) {
-        return smipc_coll_exchange(call);
-    }
-    return smipc_coll_needs_rewrite(call) ? run_staged(call, outcome)
-                                          : smipc_coll_run_beneath(call, NULL);
+    call->has_bad_buffer = smipc_coll_has_gpu_memory(call) && smipc_coll_has_bad_buffer(call);
+
+    const bool goes_as_it_is =
+        !smipc_coll_needs_rewrite(call) || (smipc_coll_is_exchange(call) && !call->has_bad_buffer);
+
+    return smipc_coll_add_peers_error(call,
+                                      goes_as_it_is ? communicate(call) : run_staged(call, outcome));
 }
 
 /* Does every other rank of the call need data from this one? */

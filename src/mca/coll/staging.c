@@ -124,17 +124,22 @@ ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_d
     return MPI_SUCCESS == staging->error ? packed : NULL;
 }
 
+struct smipc_span smipc_mirror_span(const ompi_datatype_t *type, size_t count, size_t alignment)
+{
+    const ptrdiff_t last = ((ptrdiff_t)count - 1) * smipc_type_extent(type);
+    const ptrdiff_t high = type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
+    const ptrdiff_t first = type->super.true_lb + (last < 0 ? last : 0) - MIRROR_MARGIN;
+    /* The division rounds a negative number up. */
+    const ptrdiff_t low = (first / (ptrdiff_t)alignment - 1) * (ptrdiff_t)alignment;
+    return (struct smipc_span){low, smipc_round_up((size_t)(high - low), alignment)};
+}
+
 struct smipc_mpi_buffer smipc_staging_mirror(struct smipc_staging *staging,
                                              struct smipc_mpi_buffer buffer)
 {
-    const ptrdiff_t last = ((ptrdiff_t)buffer.count - 1) * smipc_type_extent(buffer.type);
-    const ptrdiff_t high = buffer.type->super.true_ub + (last > 0 ? last : 0) + MIRROR_MARGIN;
-    ptrdiff_t low = buffer.type->super.true_lb + (last < 0 ? last : 0);
-    /* A whole number of margins keeps the origin as aligned as the allocation. */
-    low = (low / MIRROR_MARGIN - 2) * MIRROR_MARGIN;
-
-    char *memory = smipc_staging_allocate(staging, (size_t)(high - low));
-    buffer.address = NULL == memory ? NULL : memory - low;
+    const struct smipc_span span = smipc_mirror_span(buffer.type, buffer.count, MIRROR_MARGIN);
+    char *memory = smipc_staging_allocate(staging, span.size);
+    buffer.address = NULL == memory ? NULL : memory - span.low;
     return buffer;
 }
 

@@ -20,6 +20,12 @@ struct smipc_mpi_buffer {
     ompi_datatype_t *type;
 };
 
+/* Bytes from `low` past an origin on. */
+struct smipc_span {
+    ptrdiff_t low;
+    size_t size;
+};
+
 enum smipc_phase {
     SMIPC_BEFORE,
     SMIPC_AFTER,
@@ -71,7 +77,7 @@ static inline bool smipc_mpi_buffer_is_on_device(struct smipc_mpi_buffer buffer)
             smipc_type_reaches_device(buffer.type, buffer.address));
 }
 
-/* For a rank that cannot stage data which others are waiting for. Going on would hand them garbage,
+/* For a rank that can neither stage data which others are waiting for, nor tell them so. Going on would hand them garbage,
  * and returning an error would leave them hanging. */
 static inline _Noreturn void smipc_staging_abandon_job(void)
 {
@@ -90,6 +96,8 @@ void *smipc_staging_allocate(struct smipc_staging *staging, size_t size);
 ompi_datatype_t *smipc_staging_packed_type(struct smipc_staging *staging, ompi_datatype_t *type,
                                            size_t offset);
 
+/* What `count` elements need, with a margin at both ends, in multiples of `alignment`. */
+struct smipc_span smipc_mirror_span(const ompi_datatype_t *type, size_t count, size_t alignment);
 /* Host memory with the layout of `buffer`, for operations that depend on the datatype itself. */
 struct smipc_mpi_buffer smipc_staging_mirror(struct smipc_staging *staging,
                                              struct smipc_mpi_buffer buffer);
@@ -112,7 +120,7 @@ int smipc_staging_finish(struct smipc_staging *staging, enum smipc_phase phase);
 /* Ends a blocking operation: copies its result unless `error` is set, and destroys the staging. */
 int smipc_staging_conclude(struct smipc_staging *staging, int error);
 
-/* Once `operation` has been started, or there is an error: true when that and then the SMIPC_AFTER
+/* Once `operation` has been started, if it is to be: true when that and then the SMIPC_AFTER
  * copies are over. Does not block. */
 bool smipc_staging_advance(struct smipc_staging *staging, ompi_status_public_t *status);
 /* Turns the staging into a request that does so, and that destroys it when freed. Errors go to the

@@ -5,10 +5,14 @@
 
 #include "mca/float16.h"
 #include "mca/patches/operators.h"
+#include "mca/patches/selection.h"
 #include "mca/pml/abi.h"
 #include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
 #include "util/library.h"
+
+#include "ompi/mca/coll/base/base.h"
+#include "ompi/mca/osc/base/base.h"
 
 #include <stdio.h>
 
@@ -86,6 +90,10 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     }
     if (SMIPC_ULFM_IS_ON) {
         smipc_warn("no-ulfm");
+        return NULL;
+    }
+    if (!smipc_join_framework(&ompi_coll_base_framework) ||
+        !smipc_join_framework(&ompi_osc_base_framework)) {
         return NULL;
     }
     /* One-sided windows run on the BTLs, which Open MPI 5 leaves to the PML to start. */
