@@ -6,6 +6,7 @@ engine_sources = \
     src/util/build.c src/util/build.h \
     src/util/containers.h \
     src/util/counters.c src/util/counters.h \
+    src/util/ending.c src/util/ending.h \
     src/util/free_list.h \
     src/util/library.h \
     src/util/parameters.c src/util/parameters.h \

@@ -9,7 +9,8 @@ src_libsmipc_api_la_SOURCES = \
     src/api/stream_comm.c src/api/stream_comm.h \
     src/api/stream_messages.c \
     src/api/stream_types.c src/api/stream_types.h \
-    src/mca/coll/arithmetic.c
+    src/mca/coll/arithmetic.c \
+    src/mca/patches/abort.c src/mca/patches/abort.h
 src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete

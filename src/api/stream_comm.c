@@ -4,17 +4,20 @@
 
 #include "api/plugin.h"
 #include "mca/compat_mpi.h"
+#include "mca/patches/abort.h"
 #include "mca/services.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/errhandler/errhandler.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* for these, and streams' references */
 static UCS_LIST_HEAD(states);
 static _Atomic int keyval = MPI_KEYVAL_INVALID;
+static bool is_finalizing;
 
 static void lock(void)
 {
@@ -43,13 +46,25 @@ int smipc_api_raise(const smipc_api_call_t *call, int error)
     return error;
 }
 
+static bool has_failed(const smipc_api_comm_t *state)
+{
+    return smipc_watch_failure(state->stream->core->watch) != SMIPC_FAILURE_NONE;
+}
+
+/* For a call that goes on to tell the program. Returns whether it is the first. */
+static bool report_failure(const smipc_api_comm_t *state)
+{
+    smipc_stream_announce_failure(state->stream->core);
+    return !atomic_exchange(&state->stream->has_reported_failure, true);
+}
+
 int smipc_api_raise_status(const smipc_api_call_t *call, smipc_status_t status)
 {
-    if (status == SMIPC_PEER_FAILED) {
-        smipc_watchdog_explain(call->state->stream->core);
-        return smipc_api_raise(call, MPI_ERR_OTHER);
+    if (status != SMIPC_OK && call->state != NULL && has_failed(call->state)) {
+        report_failure(call->state);
     }
-    return smipc_api_raise(call, smipc_services.error_code(status));
+    return smipc_api_raise(call, status == SMIPC_PEER_FAILED ? MPI_ERR_OTHER
+                                                             : smipc_services.error_code(status));
 }
 
 int smipc_api_refuse(const smipc_api_call_t *call, int error, const char *reason)
@@ -73,11 +88,6 @@ int smipc_api_describe(const smipc_api_call_t *call, const void *address, int co
     }
     smipc_services.describe(buffer, address, (size_t)count * (size_t)blocks, type);
     return MPI_SUCCESS;
-}
-
-static bool has_failed(const smipc_api_comm_t *state)
-{
-    return smipc_stream_failure(state->stream->core->watch) != SMIPC_FAILURE_NONE;
 }
 
 static bool take_truncation(const smipc_api_comm_t *state)
@@ -153,10 +163,12 @@ int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error)
     if (result != MPI_SUCCESS || error == NULL) {
         return result;
     }
-    smipc_watchdog_explain(call.state->stream->core);
     *error = has_failed(call.state)        ? MPI_ERR_OTHER
              : take_truncation(call.state) ? MPI_ERR_TRUNCATE
                                            : MPI_SUCCESS;
+    if (*error == MPI_ERR_OTHER) {
+        report_failure(call.state);
+    }
     return MPI_SUCCESS;
 }
 
@@ -276,6 +288,26 @@ int MPIX_Stream_free(MPIX_Stream *stream)
     return MPI_SUCCESS;
 }
 
+static bool is_fatal(const void *handler_address)
+{
+    MPI_Errhandler handler = *(const volatile MPI_Errhandler *)handler_address;
+
+#ifdef MPI_ERRORS_ABORT
+    if (handler == MPI_ERRORS_ABORT) {
+        return true;
+    }
+#endif
+    return handler == MPI_ERRORS_ARE_FATAL;
+}
+
+/* The program may change its handler at any time, so the watchdog is given its address. */
+static void show_handler(const smipc_api_comm_t *state, const MPI_Errhandler *handler)
+{
+    smipc_watchdog_set_handler(&state->core->watched,
+                               (smipc_error_handler_t){is_fatal, (const void *)handler});
+}
+
+/* After the communicator has been drained. */
 static void close_state(smipc_api_comm_t *state, const char *name)
 {
     const smipc_api_call_t call = {.name = name, .comm = state->comm, .state = state};
@@ -283,7 +315,6 @@ static void close_state(smipc_api_comm_t *state, const char *name)
     lock();
     ucs_list_del(&state->link);
     unlock();
-    smipc_stream_comm_drain(state->core);
     report_truncation(&call, true);
     if (has_failed(state)) {
         smipc_api_raise_status(&call, SMIPC_PEER_FAILED);
@@ -297,14 +328,21 @@ static void close_state(smipc_api_comm_t *state, const char *name)
 }
 
 /* Requests outlive their communicator. Their wait cannot block to close it, so MPI_Finalize does.
- */
+ * A failure that no call has reported yet is returned, which leaves the communicator as it is. */
 static int on_comm_free(MPI_Comm comm, int key, void *value, void *unused)
 {
     smipc_api_comm_t *state = value;
 
-    (void)comm;
     (void)key;
     (void)unused;
+    if (state->requests == 0) {
+        smipc_stream_comm_drain(state->core);
+    }
+    if (!is_finalizing && has_failed(state) && report_failure(state)) {
+        return MPI_ERR_OTHER;
+    }
+    state->last_handler = comm->error_handler;
+    show_handler(state, &state->last_handler);
     if (state->requests == 0) {
         close_state(state, "MPI_Comm_free");
     } else {
@@ -322,15 +360,18 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *unused)
     (void)self;
     (void)value;
     (void)unused;
+    is_finalizing = true;
     while (error == MPI_SUCCESS && smipc_list_has_items(&states)) {
         smipc_api_comm_t *state = ucs_list_head(&states, smipc_api_comm_t, link);
 
         if (state->comm != MPI_COMM_NULL) {
             error = PMPI_Comm_delete_attr(state->comm, own);
         } else {
+            smipc_stream_comm_drain(state->core);
             close_state(state, "MPI_Finalize");
         }
     }
+    is_finalizing = false;
     keyval = MPI_KEYVAL_INVALID;
     error = error != MPI_SUCCESS ? error : PMPI_Comm_free_keyval(&own);
     return error != MPI_SUCCESS ? error : PMPI_Comm_free_keyval(&key);
@@ -351,10 +392,12 @@ static void attach(const smipc_api_comm_t *wanted)
                           PMPI_Comm_set_attr(MPI_COMM_SELF, last, NULL) == MPI_SUCCESS,
                       "MPI_Comm_create_keyval");
         keyval = own;
+        smipc_patch_abort();
     }
     state->stream->references++;
     ucs_list_add_tail(&states, &state->link);
     unlock();
+    show_handler(state, &state->comm->error_handler);
     smipc_require(PMPI_Comm_set_attr(state->comm, keyval, state) == MPI_SUCCESS,
                   "MPI_Comm_set_attr");
 }

@@ -11,13 +11,15 @@
 struct smipc_mpix_stream {
     smipc_stream_t *core; /* NULL if it is no CUDA stream */
     size_t references;
-    size_t requests;    /* not yet waited for */
-    bool were_captured; /* those requests */
+    size_t requests;                   /* not yet waited for */
+    bool were_captured;                /* those requests */
+    _Atomic bool has_reported_failure; /* to the program */
 };
 
 typedef struct smipc_api_comm {
     ucs_list_link_t link;
-    MPI_Comm comm;  /* MPI_COMM_NULL once the program has freed it */
+    MPI_Comm comm;               /* MPI_COMM_NULL once the program has freed it */
+    MPI_Errhandler last_handler; /* what it had then; only compared, since it may be gone */
     MPI_Comm inner; /* the same ranks, for messages that must not match the program's */
     MPIX_Stream stream;
     smipc_stream_comm_t *core;

@@ -257,7 +257,7 @@ static int wait_for(const char *name, int count, MPI_Request *handles, MPI_Statu
     /* The requests of a stream that has failed can still be got rid of. */
     const bool can_launch =
         call.state != NULL &&
-        smipc_stream_failure(call.state->stream->core->watch) == SMIPC_FAILURE_NONE;
+        smipc_watch_failure(call.state->stream->core->watch) == SMIPC_FAILURE_NONE;
     const int error = can_launch ? smipc_api_begin(&call) : MPI_SUCCESS;
 
     call.is_captured |= !can_launch; /* which enqueues no receipt */

@@ -119,7 +119,8 @@ bool smipc_user_stream_exchange(const smipc_user_stream_t *stream, const smipc_m
 bool smipc_user_stream_exchange_quickly(const smipc_user_stream_t *stream,
                                         const smipc_quick_steps_t *list) { abort(); }
 bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold) { abort(); }
-bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word) { abort(); }
+bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
+{ abort(); }
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
 { abort(); }
 void smipc_user_stream_drain(const smipc_user_stream_t *stream) { abort(); }

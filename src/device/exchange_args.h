@@ -16,6 +16,11 @@ enum {
     SMIPC_MANY_STEPS = 24,
     SMIPC_QUICK_STEPS = 16,
 
+    /* In nanoseconds: how long the quick kernel polls before it turns to passes, and how often the
+     * passes look across the bus at the stream's watch. */
+    SMIPC_QUICK_PATIENCE = 2000000,
+    SMIPC_WATCH_INTERVAL = 1000000,
+
     SMIPC_STREAM_REQUESTS = 1024, /* of the program's, not yet waited for */
     SMIPC_STREAM_STEPS = 4096,    /* three for each of those, and a collective's */
     SMIPC_NO_STEP = SMIPC_STREAM_STEPS,
@@ -132,19 +137,26 @@ typedef struct smipc_step_table {
 
 typedef enum smipc_failure {
     SMIPC_FAILURE_NONE,
-    SMIPC_FAILURE_TIMEOUT,
     SMIPC_FAILURE_PEER,
-    SMIPC_FAILURE_ORPHANED, /* the kernel's own process has stopped */
-    SMIPC_FAILURE_OVERLAP,  /* a graph ran while requests were under way */
+    SMIPC_FAILURE_ENDING,  /* the stream's own process is about to end, or has */
+    SMIPC_FAILURE_OVERLAP, /* a graph ran while requests were under way */
     SMIPC_FAILURE_ENQUEUE
 } smipc_failure_t;
+
+/* The word that reports a failure has the cause in its upper half. Behind each call, the stream
+ * waits until the lower half is 0. So the one store that ends the kernels also holds the stream. */
+enum {
+    SMIPC_STREAM_IS_HELD = 1,
+    SMIPC_FAILURE_SHIFT = 32
+};
+#define SMIPC_FAILURE_WORD(cause) ((uint64_t)(cause) << SMIPC_FAILURE_SHIFT | SMIPC_STREAM_IS_HELD)
 
 /* A stream's words in the segment. */
 typedef struct smipc_stream_watch {
     uint64_t gate; /* a sleeping stream waits for this to be 1 */
     uint64_t sleeps;
-    uint64_t failure; /* a smipc_failure_t; it ends every wait, for good */
-    uint64_t heartbeat;
+    uint64_t failure;       /* 0, or a SMIPC_FAILURE_WORD, which ends every wait for good */
+    uint64_t polling_since; /* by the GPU's clock; 0 unless a kernel has been polling for a while */
     uint64_t receipt;
     uint64_t overruns; /* waits that used up their sleeps, and polled */
 } smipc_stream_watch_t;
@@ -167,13 +179,11 @@ typedef enum smipc_exchange_mode {
     SMIPC_EXCHANGE_SLEEP /* where it would poll, it closes the gate and ends */
 } smipc_exchange_mode_t;
 
-/* The times are in nanoseconds. */
 typedef struct smipc_exchange_head {
     uint64_t table;
     uint64_t watch;
     uint64_t calls;
-    uint64_t timeout;
-    uint64_t orphan_timeout;
+    uint64_t life; /* a robust futex, in which Linux sets FUTEX_OWNER_DIED when the process dies */
     uint16_t count;
     uint8_t mode;
     bool is_first;   /* the table should be empty */

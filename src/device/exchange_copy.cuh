@@ -207,8 +207,9 @@ static __device__ __noinline__ void help(const smipc_exchange_head_t &head, clai
     }
 }
 
-/* For one thread of each block. The last leaves the board as the next launch expects it. */
-static __device__ void leave_board(const smipc_exchange_head_t &head, bool is_leader)
+/* For one thread of each block. True for the last, which leaves the board as the next launch
+ * expects it. */
+static __device__ bool leave_board(const smipc_exchange_head_t &head, bool is_leader)
 {
     smipc_board_t &board = *smipc_global<smipc_board_t>(board_of(head));
 
@@ -217,9 +218,11 @@ static __device__ void leave_board(const smipc_exchange_head_t &head, bool is_le
                       board.offered | BOARD_IS_CLOSED);
     }
     __threadfence();
-    if (count_up(FIELD(board_of(head), smipc_board_t, left)) == gridDim.x - 1) {
-        board.arrived = board.left = board.offered = board.claimed = board.copied = 0;
+    if (count_up(FIELD(board_of(head), smipc_board_t, left)) != gridDim.x - 1) {
+        return false;
     }
+    board.arrived = board.left = board.offered = board.claimed = board.copied = 0;
+    return true;
 }
 
 #endif

@@ -5,9 +5,7 @@
 
 #include "device/exchange_copy.cuh"
 
-enum : uint64_t {
-    WATCH_INTERVAL = 1000000 /* nanoseconds between looks across the bus */
-};
+#include <linux/futex.h>
 
 enum verdict : uint8_t {
     GO_ON,
@@ -16,12 +14,10 @@ enum verdict : uint8_t {
     FAILED
 };
 
-/* Since the last news. */
 struct idleness {
-    uint64_t since; /* 0 at first */
-    uint64_t looked_at;
-    uint64_t heartbeat;
-    uint64_t heartbeat_at;
+    uint64_t since;     /* the last news; 0 while there is some */
+    uint64_t looked_at; /* the watch */
+    bool has_announced; /* in the watch, that this launch polls */
     bool has_closed_gate;
     bool has_touched_gate; /* in this launch */
 };
@@ -44,30 +40,37 @@ static __device__ __forceinline__ smipc_step_table_t &table_of(const smipc_excha
     return *smipc_global<smipc_step_table_t>(head.table);
 }
 
-static __device__ __noinline__ verdict fail(const smipc_exchange_head_t &head, uint64_t failure)
+static __device__ __noinline__ verdict fail(const smipc_exchange_head_t &head,
+                                            smipc_failure_t cause)
 {
-    if (smipc_poll(WATCH(head, failure)) == SMIPC_FAILURE_NONE) {
-        smipc_publish(WATCH(head, failure), failure);
+    if (smipc_poll(WATCH(head, failure)) == 0) {
+        smipc_publish(WATCH(head, failure), SMIPC_FAILURE_WORD(cause));
+        __threadfence_system(); /* the stream's wait behind this kernel must see it */
     }
     table_of(head).has_failed = true;
     return FAILED;
 }
 
+static __device__ __forceinline__ verdict look_for_failure(const smipc_exchange_head_t &head)
+{
+    if (smipc_poll(WATCH(head, failure)) == 0) {
+        return GO_ON;
+    }
+    table_of(head).has_failed = true;
+    return FAILED;
+}
+
+/* No time ends a wait, since a process may be stopped, or a peer late, for as long as it likes. The
+ * kernel announces itself first, so a process that ends either waits for it or is seen to end. */
 static __device__ __noinline__ verdict look_at_watch(const smipc_exchange_head_t &head,
                                                      idleness &idle, uint64_t now)
 {
-    const uint64_t failure = smipc_poll(WATCH(head, failure));
-    const uint64_t heartbeat = smipc_poll(WATCH(head, heartbeat));
-
-    if (heartbeat != idle.heartbeat || idle.looked_at == idle.since) {
-        idle.heartbeat = heartbeat;
-        idle.heartbeat_at = now;
-    }
     idle.looked_at = now;
-    return failure != SMIPC_FAILURE_NONE                   ? fail(head, failure)
-           : now - idle.since > head.timeout               ? fail(head, SMIPC_FAILURE_TIMEOUT)
-           : now - idle.heartbeat_at > head.orphan_timeout ? fail(head, SMIPC_FAILURE_ORPHANED)
-                                                           : GO_ON;
+    idle.has_announced = true;
+    smipc_publish(WATCH(head, polling_since), idle.since);
+    __threadfence_system();
+    return (smipc_poll(head.life) & FUTEX_OWNER_DIED) != 0 ? fail(head, SMIPC_FAILURE_ENDING)
+                                                           : look_for_failure(head);
 }
 
 /* One more pass follows the closing of the gate, so whoever brings news either is seen or opens it.
@@ -82,10 +85,7 @@ static __device__ __noinline__ verdict prepare_to_sleep(const smipc_exchange_hea
     smipc_publish(WATCH(head, gate), 0);
     smipc_publish(WATCH(head, sleeps), smipc_nanoseconds());
     __threadfence_system();
-
-    const uint64_t failure = smipc_poll(WATCH(head, failure));
-
-    return failure != SMIPC_FAILURE_NONE ? fail(head, failure) : GO_ON;
+    return look_for_failure(head);
 }
 
 static __device__ verdict judge(const exchange &work, idleness &idle)
@@ -107,14 +107,15 @@ static __device__ verdict judge(const exchange &work, idleness &idle)
     const uint64_t now = smipc_nanoseconds();
 
     if (idle.since == 0) {
-        idle.since = idle.looked_at = now;
+        idle.since = now;
+        idle.looked_at = idle.looked_at != 0 ? idle.looked_at : now;
         if (head.is_resumed) {
             smipc_publish(WATCH(head, overruns), smipc_poll(WATCH(head, overruns)) + 1);
         }
     } else {
         smipc_pause();
     }
-    return now - idle.looked_at > WATCH_INTERVAL ? look_at_watch(head, idle, now) : GO_ON;
+    return now - idle.looked_at > SMIPC_WATCH_INTERVAL ? look_at_watch(head, idle, now) : GO_ON;
 }
 
 static __device__ void commit(exchange &work, uint32_t count)
@@ -282,8 +283,10 @@ static __device__ void run_wait(const smipc_exchange_head_t &head, uint32_t bloc
     } else if (state.next == GO_ON) {
         lead(state);
     }
-    if (blocks > 1 && threadIdx.x == 0) {
-        leave_board(state.work.head, state.is_leader);
+    /* The last block to end takes back the leader's announcement. */
+    if (threadIdx.x == 0 &&
+        (blocks > 1 ? leave_board(state.work.head, state.is_leader) : state.idle.has_announced)) {
+        smipc_publish(WATCH(state.work.head, polling_since), 0);
     }
 }
 

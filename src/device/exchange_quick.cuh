@@ -8,9 +8,8 @@
 #include "device/exchange_passes.cuh"
 
 enum : uint64_t {
-    QUICK_PATIENCE = 2000000, /* nanoseconds; only the passes look out for failures */
-    LEFT_SHIFT = 8,           /* the tally counts blocks, below a bit for each step that is left */
-    STILL_MISSING = 1         /* no envelope is so small */
+    LEFT_SHIFT = 8,   /* the tally counts blocks, below a bit for each step that is left */
+    STILL_MISSING = 1 /* no envelope is so small */
 };
 
 /* A block's shared memory. */
@@ -135,7 +134,7 @@ static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_h
 {
     const smipc_port_t &port = *smipc_global<smipc_port_t>(step.port);
     const uint32_t taken = port.taken;
-    const uint64_t deadline = is_last_thread() ? smipc_nanoseconds() + QUICK_PATIENCE : 0;
+    const uint64_t deadline = is_last_thread() ? smipc_nanoseconds() + SMIPC_QUICK_PATIENCE : 0;
 
     if (is_last_thread()) {
         state.is_stuck = is_stuck(head) || port.unexpected_count != 0;

@@ -232,10 +232,10 @@ bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_
                   fold);
 }
 
-bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word)
+bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
 {
-    return enter(stream) &&
-           leave(SMIPC_CUDA(cuStreamWaitValue32, stream->handle, word, 1, CU_STREAM_WAIT_VALUE_EQ));
+    return enter(stream) && leave(SMIPC_CUDA(cuStreamWaitValue32, stream->handle, word, value,
+                                             CU_STREAM_WAIT_VALUE_EQ));
 }
 
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)

@@ -36,8 +36,8 @@ bool smipc_user_stream_exchange(const smipc_user_stream_t *stream, const smipc_m
 bool smipc_user_stream_exchange_quickly(const smipc_user_stream_t *stream,
                                         const smipc_quick_steps_t *list);
 bool smipc_user_stream_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold);
-/* These two are for the lower half of a word. The stream waits until it is 1. */
-bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word);
+/* These two are for the lower half of a word. The stream waits until it has the value. */
+bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, uint32_t value);
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value);
 /* Waits for the whole context: a graph may be running on any stream, and this one may be gone. */
 void smipc_user_stream_drain(const smipc_user_stream_t *stream);

@@ -10,6 +10,7 @@
 #include "util/assert.h"
 #include "util/background.h"
 #include "util/counters.h"
+#include "util/ending.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -35,6 +36,20 @@ static struct {
     unsigned last_run_length;
     bool waits_after_receiving;
 } habit;
+
+static _Atomic bool is_process_ending;
+
+/* With no successor, a kernel is gone within its lifetime. Another thread may be launching one. */
+static void stop_kernel(smipc_ending_t ending)
+{
+    (void)ending;
+    is_process_ending = true;
+    if (__atomic_load_n(&rank.queue, __ATOMIC_RELAXED) != NULL) {
+        smipc_ending_sleep(2 * smipc_tuning.waiter_lifetime);
+    }
+}
+
+static smipc_ending_hook_t ending_hook = {.stop_kernels = stop_kernel};
 
 static void note_return(uint64_t now)
 {
@@ -129,7 +144,7 @@ static CUresult launch(uint64_t first_job)
 /* Another thread's cudaDeviceSynchronize would wait for a kernel that this one keeps alive. */
 static bool is_allowed(const smipc_gpu_context_t *context)
 {
-    return smipc_settings.waiting_kernel && !smipc_is_in_background &&
+    return smipc_settings.waiting_kernel && !smipc_is_in_background && !is_process_ending &&
            !smipc_hooks_has_context_wait() && context->allows_lingering_kernels &&
            !context->launches_block && context->gates != 0 && !smipc_owner_takes_turns(context);
 }
@@ -139,6 +154,7 @@ static bool has_mailbox(smipc_gpu_context_t *context, smipc_queue_t *queue)
 {
     if (queue->mailbox == NULL &&
         queue->mailbox_tries++ % (smipc_tuning.waiter_backoff_max + 1) == 0) {
+        smipc_ending_add_hook(&ending_hook);
         queue->mailbox = smipc_mailbox_open(context, queue);
     }
     return queue->mailbox != NULL;

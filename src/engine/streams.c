@@ -6,6 +6,7 @@
 #include "device/owner.h"
 #include "engine/lock.h"
 #include "engine/progress_thread.h"
+#include "stream/notices.h"
 #include "util/counters.h"
 
 smipc_stream_t *smipc_stream_wrap(void *handle)
@@ -55,6 +56,14 @@ void smipc_stream_comm_settle(smipc_stream_comm_t *comm, const bool *is_reached)
 {
     smipc_lock();
     smipc_ports_settle(comm, is_reached);
+    smipc_unlock();
+}
+
+void smipc_stream_announce_failure(smipc_stream_t *stream)
+{
+    smipc_watchdog_explain(stream);
+    smipc_lock();
+    smipc_notices_send(stream);
     smipc_unlock();
 }
 

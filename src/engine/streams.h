@@ -14,6 +14,8 @@ smipc_stream_comm_t *smipc_stream_comm_offer(smipc_stream_t *stream, smipc_comm_
 bool smipc_stream_comm_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers,
                            bool *reaches);
 void smipc_stream_comm_settle(smipc_stream_comm_t *comm, const bool *is_reached);
+/* For a stream that has failed: says why, and tells the peers that the watchdog cannot. */
+void smipc_stream_announce_failure(smipc_stream_t *stream);
 /* Waits until nothing of it is running. Requests that were not waited for fail the stream. */
 void smipc_stream_comm_drain(smipc_stream_comm_t *comm);
 /* After that. False if a message is stuck, which keeps its communicator and datatype in use. */

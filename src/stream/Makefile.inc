@@ -3,10 +3,12 @@ engine_sources += \
     src/device/user_stream.h \
     src/stream/collectives.c src/stream/collectives.h \
     src/stream/jobs.c src/stream/jobs.h \
+    src/stream/notices.c src/stream/notices.h \
     src/stream/ports.c src/stream/ports.h \
     src/stream/quick.c src/stream/quick.h \
     src/stream/requests.c src/stream/requests.h \
     src/stream/stream.c src/stream/stream.h \
+    src/stream/watch.c src/stream/watch.h \
     src/stream/watchdog.c src/stream/watchdog.h \
     src/engine/streams.c src/engine/streams.h
 cuda_sources += src/device/user_stream.c

@@ -60,7 +60,7 @@ static void post(call_t *call, bool is_send, size_t rank, const parts_t *parts)
     if (request != NULL) {
         smipc_requests_await(request, NULL);
     } else {
-        smipc_stream_fail(call->comm->stream->watch, SMIPC_FAILURE_ENQUEUE);
+        smipc_watch_fail(call->comm->stream->watch, SMIPC_FAILURE_ENQUEUE);
         call->status = SMIPC_GPU_FAILED;
     }
 }

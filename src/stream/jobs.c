@@ -4,6 +4,7 @@
 
 #include "p2p/receive.h"
 #include "p2p/send.h"
+#include "stream/notices.h"
 #include "util/background.h"
 #include "util/counters.h"
 
@@ -31,6 +32,7 @@ uint64_t smipc_job_create(const smipc_job_plan_t *plan)
     ucs_list_add_tail(&stream->jobs, &job->link);
     smipc_list_add_once(&smipc_calling_streams, &stream->calling_link);
     smipc_background_hold();
+    smipc_notices_listen(plan->comm);
     return (uintptr_t)job;
 }
 
@@ -89,12 +91,12 @@ static void finish(job_t *job)
     smipc_stream_watch_t *watch = plan->comm->stream->watch;
 
     if (status > SMIPC_TRUNCATED) {
-        smipc_stream_fail(watch, SMIPC_FAILURE_PEER);
+        smipc_watch_fail(watch, SMIPC_FAILURE_PEER);
     } else if (status == SMIPC_TRUNCATED && plan->receives) {
         __atomic_store_n(smipc_ports_truncated(plan->comm), 1, __ATOMIC_RELAXED);
     }
     /* The waits of a stream that has failed are over, and the memory may be gone. */
-    if (smipc_stream_failure(watch) == SMIPC_FAILURE_NONE) {
+    if (smipc_watch_failure(watch) == SMIPC_FAILURE_NONE) {
         if (plan->unpacks) {
             smipc_buffer_write(&plan->buffer, plan->position, received,
                                (const void *)(uintptr_t)plan->staging);
@@ -117,7 +119,7 @@ static int answer_bells(smipc_stream_t *stream)
     smipc_calls_t *calls = smipc_segment_at(stream->calls_chunk->address);
     int events = 0;
 
-    for (; smipc_stream_failure(stream->watch) == SMIPC_FAILURE_NONE; events++) {
+    for (; smipc_watch_failure(stream->watch) == SMIPC_FAILURE_NONE; events++) {
         uint64_t *bell = &calls->bell[stream->bells_taken % SMIPC_STREAM_STEPS];
         const uint64_t step = __atomic_load_n(bell, __ATOMIC_ACQUIRE);
 
@@ -156,8 +158,9 @@ int smipc_jobs_serve(void)
     ucs_list_for_each(stream, &smipc_calling_streams, calling_link)
     {
         events += answer_bells(stream);
-        if (smipc_stream_failure(stream->watch) != SMIPC_FAILURE_NONE) {
+        if (smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
+            smipc_notices_send(stream);
         }
     }
     for (; smipc_list_has_items(&done_jobs); events++) {
@@ -181,5 +184,5 @@ bool smipc_jobs_drop(smipc_stream_comm_t *comm)
             is_quiet = false;
         }
     }
-    return is_quiet;
+    return smipc_notices_drop(comm) && is_quiet;
 }

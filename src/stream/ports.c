@@ -9,8 +9,18 @@
 
 enum {
     FRAGMENT_MIN = 2 * SMIPC_EXCHANGE_TILE,
-    NO_PLACE = -1
+    FIRST_NOTICE_TAG = -3, /* below that of the collectives */
+    NOTICE_TAGS = 1 << 30
 };
+
+/* A notice can come after its communicator is gone, and must not match in one that has got the same
+ * context since. So each communicator has a tag of its own. */
+static int32_t new_notice_tag(void)
+{
+    static uint32_t count;
+
+    return FIRST_NOTICE_TAG - (int32_t)(count++ % NOTICE_TAGS);
+}
 
 static size_t port_size(const smipc_stream_comm_t *comm)
 {
@@ -28,7 +38,7 @@ static void lay_out(smipc_stream_comm_t *comm)
         const bool has_port =
             rank == comm->rank || smipc_peer_allows_ipc(smipc_comm_peer(comm->comm, rank));
 
-        comm->peers[rank].place = has_port ? comm->port_count++ : NO_PLACE;
+        comm->peers[rank].place = has_port ? comm->port_count++ : SMIPC_NO_PLACE;
     }
 
     const size_t share =
@@ -64,10 +74,21 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
         smipc_ports_close(created);
         return NULL;
     }
+
+    const uint64_t life = smipc_watchdog_start();
+
+    if (stream->head.life == 0) {
+        stream->head.life = smipc_user_stream_reach(&stream->gpu, life);
+    }
+    if (stream->head.life == 0) {
+        smipc_ports_close(created);
+        return NULL;
+    }
     created->scratch = created->memory + ports;
     offer->scratch_size = created->scratch_size;
     offer->watch = stream->watch_offset;
-    offer->life = smipc_watchdog_start();
+    offer->life = life;
+    offer->notice_tag = new_notice_tag();
     offer->sleeps = created->sleeps;
     smipc_buffer_init(&buffer, created->memory, size);
     offer->is_exported = created->port_count > 1 && buffer.on_device &&
@@ -84,7 +105,7 @@ static uint64_t map(smipc_stream_comm_t *comm, int rank, const smipc_stream_offe
     if (rank == comm->rank) {
         return comm->memory;
     }
-    return comm->peers[rank].place != NO_PLACE && offer->is_exported &&
+    return comm->peers[rank].place != SMIPC_NO_PLACE && offer->is_exported &&
                    smipc_gpu_map(comm->stream->gpu.context,
                                  smipc_comm_peer(comm->comm, rank)->endpoint.local_rank,
                                  &offer->region, mapping) == SMIPC_MAPPED
@@ -126,6 +147,7 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
         const smipc_stream_offer_t *offer = &offers[rank];
         const uint64_t theirs = map(comm, rank, offer);
 
+        comm->peers[rank].notice_tag = offer->notice_tag;
         reaches[rank] = theirs != 0;
         if (reaches[rank]) {
             is_open = open_port(comm, rank, offer, theirs, port);
@@ -135,7 +157,7 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
             continue;
         }
         comm->scratch_size = smipc_min(comm->scratch_size, offer->scratch_size);
-        if (comm->peers[rank].place != NO_PLACE && rank != comm->rank) {
+        if (comm->peers[rank].place != SMIPC_NO_PLACE && rank != comm->rank) {
             watched->neighbours[watched->neighbour_count++] = (smipc_neighbour_t){
                 rank, smipc_segment_at(offer->life), smipc_segment_at(offer->watch)};
         }
@@ -157,6 +179,7 @@ void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached)
     }
     comm->watched.stream = comm->stream;
     smipc_watchdog_add(&comm->watched);
+    ucs_list_add_tail(&comm->stream->comms, &comm->link);
 }
 
 /* A peer may yet release a slot here, but its mapping keeps the memory from being used again. */
@@ -164,6 +187,7 @@ void smipc_ports_close(smipc_stream_comm_t *comm)
 {
     if (comm->watched.stream != NULL) {
         smipc_watchdog_remove(&comm->watched);
+        ucs_list_del(&comm->link);
     }
     for (int rank = 0; rank < comm->comm->size; rank++) {
         smipc_gpu_unmap(&comm->peers[rank].mapping);

@@ -8,12 +8,17 @@
 #include "shm/segment.h"
 #include "stream/watchdog.h"
 
+enum {
+    SMIPC_NO_PLACE = -1
+};
+
 /* What a rank tells all the others. All zero for one without a stream. */
 typedef struct smipc_stream_offer {
     smipc_region_t region;
     uint64_t scratch_size;
     uint64_t watch; /* these two are segment offsets */
     uint64_t life;
+    int32_t notice_tag;
     bool is_exported;
     bool sleeps;
 } smipc_stream_offer_t;
@@ -22,11 +27,13 @@ typedef struct smipc_stream_peer {
     uint64_t port;   /* 0 if the progress thread carries its messages */
     uint64_t theirs; /* the port at its end */
     bool wakes;
-    int place; /* among the ports, or -1 */
+    int place;          /* among the ports, or SMIPC_NO_PLACE */
+    int32_t notice_tag; /* of the message that tells it of a failure; 0 if it has no stream */
     smipc_mapping_t mapping;
 } smipc_stream_peer_t;
 
 typedef struct smipc_stream_comm {
+    ucs_list_link_t link; /* in its stream's list, once it is settled */
     smipc_stream_t *stream;
     smipc_comm_t *comm; /* for the progress thread's messages, and no others */
     int rank;
@@ -40,6 +47,9 @@ typedef struct smipc_stream_comm {
     bool sleeps;              /* its process takes turns on the GPU, so no kernel may poll */
     smipc_chunk_t *truncated; /* a word that is set when a message has been */
     smipc_watched_t watched;
+    struct smipc_notice *awaited_notice;
+    size_t notices; /* that one, and those that are being sent */
+    bool has_sent_notices;
 } smipc_stream_comm_t;
 
 /* NULL after an error has been reported. */

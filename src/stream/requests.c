@@ -5,6 +5,7 @@
 #include "device/view.h"
 #include "stream/quick.h"
 #include "util/counters.h"
+#include "util/tuning.h"
 
 enum {
     REQUEST_STEPS = 3,
@@ -305,10 +306,18 @@ static bool enqueue(const smipc_stream_t *stream, wait_t *wait)
     list.head.is_resumed = true;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
         list.head.mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
-        is_enqueued = smipc_user_stream_await(&stream->gpu, gate) &&
+        is_enqueued = smipc_user_stream_await(&stream->gpu, gate, 1) &&
                       smipc_user_stream_exchange(&stream->gpu, &list, wait->blocks);
     }
     return is_enqueued;
+}
+
+/* A kernel that gives up has to end, so this keeps the program's later work from stale data. */
+static bool enqueue_hold(const smipc_stream_t *stream)
+{
+    return smipc_tuning.stream_hold == 0 ||
+           smipc_user_stream_await(&stream->gpu,
+                                   stream->head.watch + offsetof(smipc_stream_watch_t, failure), 0);
 }
 
 /* A wait that may sleep is several launches, and a long fold wants more than one block. */
@@ -324,7 +333,7 @@ smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t 
         return SMIPC_OK;
     }
 
-    const bool has_failed = smipc_stream_failure(stream->watch) != SMIPC_FAILURE_NONE;
+    const bool has_failed = smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE;
     wait_t wait = {0};
 
     if (stream->step_count != 0) {
@@ -338,13 +347,13 @@ smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t 
                                       wait.sleeps + (fold != NULL ? 1 : 0);
     smipc_stream_callbacks.unlock();
 
-    const bool is_enqueued = !has_failed && enqueue(stream, &wait) &&
+    const bool is_enqueued = !has_failed && enqueue(stream, &wait) && enqueue_hold(stream) &&
                              (fold == NULL || smipc_user_stream_fold(&stream->gpu, fold));
 
     smipc_stream_callbacks.lock();
     stream->step_count = 0;
     if (!is_enqueued) {
-        smipc_stream_fail(stream->watch, SMIPC_FAILURE_ENQUEUE);
+        smipc_watch_fail(stream->watch, SMIPC_FAILURE_ENQUEUE);
     }
     return is_enqueued ? SMIPC_OK : has_failed ? SMIPC_PEER_FAILED : SMIPC_GPU_FAILED;
 }
@@ -357,7 +366,7 @@ void smipc_requests_abandon(smipc_stream_comm_t *comm)
     ucs_list_for_each_safe(each, next, &comm->stream->requests, link)
     {
         if (each->comm == comm) {
-            smipc_stream_fail(comm->stream->watch, SMIPC_FAILURE_ENQUEUE);
+            smipc_watch_fail(comm->stream->watch, SMIPC_FAILURE_ENQUEUE);
             destroy(each);
         }
     }

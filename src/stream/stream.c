@@ -3,7 +3,6 @@
 #include "stream/stream.h"
 
 #include "shm/segment.h"
-#include "util/tuning.h"
 
 enum {
     STAGING_MIN = 4 * SMIPC_KIB
@@ -15,18 +14,14 @@ static bool set_up(smipc_stream_t *stream)
 {
     static const smipc_step_table_t empty;
 
-    /* Never given back: a peer may open the gate or report a failure at any later time. */
-    stream->watch_offset = smipc_segment_reserve(sizeof(*stream->watch));
+    stream->watch_offset = smipc_watch_create();
     stream->watch = smipc_segment_at(stream->watch_offset);
-    *stream->watch = (smipc_stream_watch_t){.gate = 1};
     stream->calls_chunk = smipc_segment_get_chunk(sizeof(smipc_calls_t));
     memset(smipc_segment_at(stream->calls_chunk->address), 0, sizeof(smipc_calls_t));
     stream->head = (smipc_exchange_head_t){
         .table = smipc_user_stream_allocate(&stream->gpu, sizeof(empty), false),
         .watch = smipc_user_stream_reach(&stream->gpu, stream->watch_offset),
         .calls = smipc_user_stream_reach(&stream->gpu, stream->calls_chunk->address),
-        .timeout = smipc_tuning.stream_timeout,
-        .orphan_timeout = smipc_tuning.stream_orphan_timeout,
     };
     return stream->head.table != 0 && stream->head.watch != 0 && stream->head.calls != 0 &&
            smipc_user_stream_upload(&stream->gpu, stream->head.table, &empty,
@@ -38,6 +33,7 @@ smipc_stream_t *smipc_stream_open(void *handle)
     smipc_stream_t *stream = smipc_allocate_zeroed(sizeof(*stream));
 
     stream->references = 1;
+    ucs_list_head_init(&stream->comms);
     ucs_list_head_init(&stream->requests);
     ucs_list_head_init(&stream->calling_link);
     ucs_list_head_init(&stream->jobs);
@@ -64,15 +60,6 @@ void smipc_stream_release(smipc_stream_t *stream)
     smipc_pool_put(stream->calls_chunk);
     free(stream->steps);
     free(stream);
-}
-
-void smipc_stream_fail(smipc_stream_watch_t *watch, smipc_failure_t cause)
-{
-    uint64_t none = SMIPC_FAILURE_NONE;
-
-    __atomic_compare_exchange_n(&watch->failure, &none, cause, false, __ATOMIC_SEQ_CST,
-                                __ATOMIC_SEQ_CST);
-    __atomic_store_n(&watch->gate, 1, __ATOMIC_SEQ_CST);
 }
 
 smipc_stream_staging_t *smipc_stream_take_staging(smipc_stream_t *stream, size_t size)

@@ -4,6 +4,7 @@
 #define SMIPC_STREAM_STREAM_H
 
 #include "device/user_stream.h"
+#include "stream/watch.h"
 #include "util/containers.h"
 #include "util/pool.h"
 
@@ -26,13 +27,15 @@ typedef struct smipc_stream_staging {
 typedef struct smipc_stream {
     smipc_user_stream_t gpu;
     size_t references;
+    ucs_list_link_t comms;
     smipc_exchange_head_t head; /* what all its launches share */
     smipc_stream_watch_t *watch;
     uint64_t watch_offset;
     smipc_chunk_t *calls_chunk;
     smipc_stream_staging_t *stagings;
     uint32_t last_receipt;
-    bool has_told_failure; /* the watchdog's */
+    bool has_told_failure; /* these two are the watchdog's */
+    bool has_told_delay;
 
     ucs_list_link_t requests; /* posted, and not yet waited for */
     smipc_step_t *steps;      /* those that the next wait launches */
@@ -50,18 +53,11 @@ smipc_stream_t *smipc_stream_open(void *handle);
 /* With the last reference, nothing of it may be running. */
 void smipc_stream_release(smipc_stream_t *stream);
 
-/* These two need no lock. The first cause stays. */
-void smipc_stream_fail(smipc_stream_watch_t *watch, smipc_failure_t cause);
-static inline smipc_failure_t smipc_stream_failure(const smipc_stream_watch_t *watch)
-{
-    return (smipc_failure_t)__atomic_load_n(&watch->failure, __ATOMIC_ACQUIRE);
-}
-
 /* A staging buffer is free again once its wait has been enqueued, since whatever takes it next
  * comes later in the stream. NULL after an error has been reported. */
 smipc_stream_staging_t *smipc_stream_take_staging(smipc_stream_t *stream, size_t size);
 
-/* These need no lock either. The first enqueues a receipt, for the second to look for. */
+/* These need no lock. The first enqueues a receipt, for the second to look for. */
 bool smipc_stream_ask_receipt(smipc_stream_t *stream, uint32_t *receipt);
 bool smipc_stream_has_receipt(const smipc_stream_t *stream, uint32_t receipt);
 

@@ -3,12 +3,15 @@
 #include "stream/watchdog.h"
 
 #include "shm/segment.h"
+#include "util/ending.h"
 #include "util/runtime.h"
 #include "util/tuning.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
@@ -27,62 +30,111 @@ static void require(int error, const char *call)
 
 static void explain(smipc_stream_t *stream)
 {
-    const smipc_failure_t failure = smipc_stream_failure(stream->watch);
-    const unsigned self = (unsigned)smipc_runtime.self;
+    const smipc_failure_t failure = smipc_watch_failure(stream->watch);
 
-    if (failure == SMIPC_FAILURE_NONE || stream->has_told_failure) {
+    if (failure == SMIPC_FAILURE_NONE || failure == SMIPC_FAILURE_ENDING ||
+        stream->has_told_failure) {
         return;
     }
     stream->has_told_failure = true;
-    if (failure == SMIPC_FAILURE_TIMEOUT) {
-        smipc_warn("stream-timeout", self, (double)smipc_tuning.stream_timeout / SMIPC_SECOND);
-    } else {
-        smipc_warn(failure == SMIPC_FAILURE_PEER       ? "stream-peer-failed"
-                   : failure == SMIPC_FAILURE_ORPHANED ? "stream-orphaned"
-                   : failure == SMIPC_FAILURE_OVERLAP  ? "stream-overlap"
-                                                       : "stream-not-enqueued",
-                   self);
-    }
+    smipc_warn(failure == SMIPC_FAILURE_PEER      ? "stream-peer-failed"
+               : failure == SMIPC_FAILURE_OVERLAP ? "stream-overlap"
+                                                  : "stream-not-enqueued",
+               (unsigned)smipc_runtime.self);
 }
 
-/* Unlocking a dead owner's mutex leaves it unrecoverable, which tells the other ranks too. */
-static bool has_died(pthread_mutex_t *life)
+/* Nobody else locks the mutex, so the mark stays for the other ranks and for the owner's kernels.
+ */
+static bool has_died(const pthread_mutex_t *life)
 {
-    const int result = pthread_mutex_trylock(life);
+    _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0, "kernels read the first word");
 
-    if (result == 0 || result == EOWNERDEAD) {
-        PTHREAD(mutex_unlock, life);
-    }
-    return result == EOWNERDEAD || result == ENOTRECOVERABLE;
+    return (__atomic_load_n(&life->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED) != 0;
 }
 
-static void look_after(smipc_watched_t *watched, uint64_t now)
+static void look_for_deaths(const smipc_watched_t *watched)
 {
     smipc_stream_watch_t *watch = watched->stream->watch;
-    const uint64_t sleeps = __atomic_load_n(&watch->sleeps, __ATOMIC_RELAXED);
 
-    __atomic_store_n(&watch->heartbeat, now, __ATOMIC_RELAXED);
-    if (__atomic_load_n(&watch->gate, __ATOMIC_RELAXED) != 0 || sleeps != watched->sleeps) {
-        watched->sleeps = sleeps;
-        watched->asleep_since = now;
-    } else if (now - watched->asleep_since > smipc_tuning.stream_timeout) {
-        smipc_stream_fail(watch, SMIPC_FAILURE_TIMEOUT);
-    }
     for (size_t i = 0; i < watched->neighbour_count; i++) {
-        if (smipc_stream_failure(watch) == SMIPC_FAILURE_NONE &&
+        if (smipc_watch_failure(watch) == SMIPC_FAILURE_NONE &&
             has_died(watched->neighbours[i].life)) {
             smipc_warn("stream-peer-died", watched->neighbours[i].rank);
-            smipc_stream_fail(watch, SMIPC_FAILURE_PEER);
+            smipc_watch_fail(watch, SMIPC_FAILURE_PEER);
         }
     }
-    /* This also ends the kernel that a dead neighbour has left behind. */
-    if (smipc_stream_failure(watch) != SMIPC_FAILURE_NONE) {
-        explain(watched->stream);
-        smipc_stream_fail(watch, SMIPC_FAILURE_PEER);
-        for (size_t i = 0; i < watched->neighbour_count; i++) {
-            smipc_stream_fail(watched->neighbours[i].watch, SMIPC_FAILURE_PEER);
+}
+
+static void warn_of_long_wait(smipc_watched_t *watched, uint64_t elapsed)
+{
+    smipc_stream_t *stream = watched->stream;
+    const uint64_t began =
+        smipc_max(__atomic_load_n(&stream->watch->sleeps, __ATOMIC_RELAXED),
+                  __atomic_load_n(&stream->watch->polling_since, __ATOMIC_RELAXED));
+    const bool is_same_wait = smipc_watch_is_waiting(stream->watch) && began == watched->wait_began;
+
+    watched->wait_began = began;
+    watched->waited = is_same_wait ? watched->waited + elapsed : 0;
+    if (watched->waited > smipc_tuning.stream_timeout && !stream->has_told_delay) {
+        stream->has_told_delay = true;
+        smipc_warn("stream-long-wait", (unsigned)smipc_runtime.self,
+                   (double)smipc_tuning.stream_timeout / SMIPC_SECOND);
+    }
+}
+
+/* A failure ends the waits of all the stream's communicators, so one fatal handler is enough. */
+static bool is_fatal(const smipc_stream_t *stream)
+{
+    const smipc_watched_t *each = NULL;
+
+    ucs_list_for_each(each, &all_watched, link)
+    {
+        if (each->stream == stream && each->handler.is_fatal != NULL &&
+            each->handler.is_fatal(each->handler.argument)) {
+            return true;
         }
     }
+    return false;
+}
+
+/* Where a peer is the cause, the launcher gets the time to end the job with that peer's status. */
+static void handle_failure(const smipc_watched_t *watched, smipc_failure_t failure)
+{
+    smipc_stream_t *stream = watched->stream;
+
+    explain(stream);
+    smipc_watch_fail(stream->watch, failure); /* a kernel that fails does not open the gate */
+    for (size_t i = 0; i < watched->neighbour_count; i++) {
+        smipc_watch_fail(watched->neighbours[i].watch, SMIPC_FAILURE_PEER);
+    }
+    if (!smipc_watch_is_held(stream->watch)) {
+        return;
+    }
+    if (!is_fatal(stream)) {
+        smipc_watch_release(stream->watch);
+    } else if (failure != SMIPC_FAILURE_PEER || watched->held >= smipc_tuning.stream_abort_delay) {
+        smipc_fatal("stream-fatal", (unsigned)smipc_runtime.self);
+    }
+}
+
+static void look_after(smipc_watched_t *watched, uint64_t elapsed)
+{
+    look_for_deaths(watched);
+
+    const smipc_failure_t failure = smipc_watch_failure(watched->stream->watch);
+
+    if (failure == SMIPC_FAILURE_NONE) {
+        warn_of_long_wait(watched, elapsed);
+        return;
+    }
+    if (failure != SMIPC_FAILURE_ENDING) {
+        handle_failure(watched, failure);
+    } else if (watched->held >= smipc_tuning.stream_exit_timeout) {
+        /* An exit handler is probably waiting for the stream, which will never be released. */
+        smipc_warn("stream-held-at-exit", (unsigned)smipc_runtime.self);
+        smipc_ending_cut_short();
+    }
+    watched->held += elapsed;
 }
 
 static void nap(uint64_t until)
@@ -105,14 +157,17 @@ static void *run(void *life)
     PTHREAD(mutex_lock, &mutex);
     is_running = true;
     PTHREAD(cond_broadcast, &change);
-    while (is_running) {
+    for (uint64_t before = smipc_now(); is_running;) {
         const uint64_t now = smipc_now();
+        /* The time for which the process was stopped does not count. */
+        const uint64_t elapsed = smipc_min(now - before, 2 * smipc_tuning.stream_watch_interval);
         smipc_watched_t *each = NULL;
 
         ucs_list_for_each(each, &all_watched, link)
         {
-            look_after(each, now);
+            look_after(each, elapsed);
         }
+        before = now;
         nap(now + smipc_tuning.stream_watch_interval);
     }
     PTHREAD(mutex_unlock, &mutex);
@@ -153,6 +208,7 @@ uint64_t smipc_watchdog_start(void)
 
 void smipc_watchdog_stop(void)
 {
+    smipc_watches_stop();
     if (life_chunk == NULL) {
         return;
     }
@@ -168,7 +224,6 @@ void smipc_watchdog_stop(void)
 void smipc_watchdog_add(smipc_watched_t *watched)
 {
     PTHREAD(mutex_lock, &mutex);
-    watched->asleep_since = smipc_now();
     ucs_list_add_tail(&all_watched, &watched->link);
     PTHREAD(cond_broadcast, &change);
     PTHREAD(mutex_unlock, &mutex);
@@ -177,13 +232,23 @@ void smipc_watchdog_add(smipc_watched_t *watched)
 void smipc_watchdog_remove(smipc_watched_t *watched)
 {
     PTHREAD(mutex_lock, &mutex);
-    look_after(watched, smipc_now());
+    look_after(watched, 0);
     ucs_list_del(&watched->link);
+    PTHREAD(mutex_unlock, &mutex);
+}
+
+void smipc_watchdog_set_handler(smipc_watched_t *watched, smipc_error_handler_t handler)
+{
+    PTHREAD(mutex_lock, &mutex);
+    watched->handler = handler;
     PTHREAD(mutex_unlock, &mutex);
 }
 
 void smipc_watchdog_explain(smipc_stream_t *stream)
 {
+    while (smipc_watch_failure(stream->watch) == SMIPC_FAILURE_ENDING) {
+        pause();
+    }
     PTHREAD(mutex_lock, &mutex);
     explain(stream);
     PTHREAD(mutex_unlock, &mutex);

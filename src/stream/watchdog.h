@@ -1,5 +1,6 @@
-/* The thread that sees to it that no stream waits for ever. It takes neither the engine's lock nor
- * the driver's, so nothing that is stuck can hold it up, and it has no part in any transfer. */
+/* The thread that finds dead peers, and decides what becomes of a stream that has failed. It takes
+ * neither the engine's lock nor the driver's, so nothing that is stuck can hold it up, and it has
+ * no part in any transfer. */
 #ifndef SMIPC_STREAM_WATCHDOG_H
 #define SMIPC_STREAM_WATCHDOG_H
 
@@ -10,28 +11,39 @@
 /* A rank whose kernels a stream may wait for. */
 typedef struct smipc_neighbour {
     int rank;
-    pthread_mutex_t *life;
+    const pthread_mutex_t *life;
     smipc_stream_watch_t *watch;
 } smipc_neighbour_t;
 
-/* The caller sets the first three. */
+/* A communicator's error handler. The watchdog's thread asks whether it would end the job. */
+typedef struct smipc_error_handler {
+    bool (*is_fatal)(const void *argument);
+    const void *argument;
+} smipc_error_handler_t;
+
+/* A communicator. The caller sets the first three fields, and zeroes the rest. */
 typedef struct smipc_watched {
     smipc_stream_t *stream;
     smipc_neighbour_t *neighbours;
     size_t neighbour_count;
     ucs_list_link_t link;
-    uint64_t sleeps;
-    uint64_t asleep_since;
+    smipc_error_handler_t handler;
+    uint64_t wait_began; /* by the GPU's clock, so it only tells one wait from the next */
+    uint64_t waited;     /* nanoseconds in that wait */
+    uint64_t held;       /* nanoseconds since the stream failed */
 } smipc_watched_t;
 
 /* Starts the thread if need be. Returns the segment offset of this process's `life`, a robust mutex
- * that the thread holds: the kernel marks it when the process dies, in any PID namespace. */
+ * that the thread holds: Linux marks it when the process dies, in any PID namespace. */
 uint64_t smipc_watchdog_start(void);
 void smipc_watchdog_stop(void);
 
 void smipc_watchdog_add(smipc_watched_t *watched);
 void smipc_watchdog_remove(smipc_watched_t *watched);
-/* Says why the stream has failed, unless that has been said. Needs no lock. */
+/* These two need no lock. */
+void smipc_watchdog_set_handler(smipc_watched_t *watched, smipc_error_handler_t handler);
+/* Says why the stream has failed, unless that has been said. If it is because the process is
+ * ending, this never returns: an error that the caller raised would change the exit status. */
 void smipc_watchdog_explain(smipc_stream_t *stream);
 
 #endif

@@ -193,11 +193,19 @@
     X(stream_buffer, BYTES, 32 * MIB, 0, GIB,                                                      \
       "device memory of a communicator for large messages; its collectives take half as much again")\
     X(stream_timeout, TIME, 600 * S, MS, 1000 * HOUR,                                              \
-      "how long a stream waits without news from its peers, before it fails")                      \
+      "how long a stream waits without news from its peers, before smipc warns of it")             \
+    X(stream_hold, COUNT, 1, 0, 1,                                                                 \
+      "stream waits behind each call; without one, a stream that fails goes on with stale data")   \
+    X(stream_abort_delay, TIME, 3 * S, 0, HOUR,                                                    \
+      "time for the launcher to end the job with a failed peer's status, before a stream does")    \
+    X(stream_exit_grace, TIME, 200 * MS, 0, HOUR,                                                  \
+      "wait in exit for a stream's peers; a launcher's SIGKILL may follow within a second")        \
     X(stream_orphan_timeout, TIME, 3 * S, 100 * MS, 1000 * HOUR,                                   \
-      "how long a kernel polls without a sign that its own process is running")                    \
+      "how long a process that ends waits for its kernels to stop polling")                        \
+    X(stream_exit_timeout, TIME, 10 * S, 100 * MS, 1000 * HOUR,                                    \
+      "time for the exit handlers after that, which may be waiting for a stream that is held")     \
     X(stream_watch_interval, TIME, 20 * MS, MS, 50 * MS,                                           \
-      "how often the watchdog gives that sign, and looks for peers that have died")                \
+      "how often the watchdog looks for peers that have died, and streams that have failed")       \
     /* Giving memory back */                                                                       \
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
       "how often progress looks for freed allocations, in case no hook has heard the free")        \

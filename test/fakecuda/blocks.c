@@ -5,9 +5,14 @@
 
 #include "fakecuda/driver.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define PLACES 3
 /* A block may be waiting for the others, which should not cost it a retry. */
@@ -32,6 +37,40 @@ struct fake_blocks {
 
 static _Thread_local struct place *own_place;
 static _Atomic uint64_t pauses;
+static _Atomic uint64_t private_count;
+static _Atomic uint64_t *polling_blocks = &private_count;
+
+/* No code sees every end of its own process, so the count is left where another can read it. */
+static void share_count(void)
+{
+    const char *const directory = getenv("FAKECUDA_POLLING_DIR");
+    char path[PATH_MAX];
+    if (directory == NULL) {
+        return;
+    }
+    snprintf(path, sizeof(path), "%s/polling.%d", directory, (int)getpid());
+    const int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0 || ftruncate(file, sizeof(*polling_blocks)) != 0) {
+        fake_abort("cannot make %s", path);
+    }
+    polling_blocks =
+        mmap(NULL, sizeof(*polling_blocks), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (polling_blocks == MAP_FAILED || close(file) != 0) {
+        fake_abort("cannot map %s", path);
+    }
+}
+
+static _Atomic uint64_t *polling_count(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, share_count);
+    return polling_blocks;
+}
+
+uint64_t fakecuda_polling_blocks(void)
+{
+    return *polling_count();
+}
 
 uint64_t fakecuda_kernel_pauses(void)
 {
@@ -47,8 +86,10 @@ static void await(sem_t *semaphore)
 void fake_kernel_pause(void)
 {
     pauses++;
+    ++*polling_count();
     sem_post(&own_place->blocks->paused);
     await(&own_place->resume);
+    --*polling_count();
 }
 
 static void *run_in_place(void *place)

@@ -19,6 +19,8 @@
  *                         suffix. ERROR is a CUresult number (999).
  *   FAKECUDA_FAIL_RANK    only this rank of MPI_COMM_WORLD fails (all).
  *   FAKECUDA_FAIL_CALLER  "library" spares, and does not count, the executable's own calls.
+ *   FAKECUDA_POLLING_DIR  where each process keeps fakecuda_polling_blocks in a file, polling.PID.
+ *                         Once it has ended, anything but 0 there would have been a fault.
  *
  * Tests find the functions below with dlsym.
  */
@@ -43,6 +45,8 @@ void fakecuda_suspend_failures(bool suspend);
 
 /* How often kernels have paused in a loop that polls. */
 uint64_t fakecuda_kernel_pauses(void);
+/* The blocks that are in such a pause now. */
+uint64_t fakecuda_polling_blocks(void);
 
 /* The distinct IPC handles, and pointers into other processes' pools, that this one has open. */
 size_t fakecuda_open_handles(void);

@@ -25,6 +25,16 @@ test_stream_errors_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_errors_LDFLAGS = $(TEST_API_LINKING)
 test_stream_errors_LDADD = $(STREAM_TEST_LDADD)
 
+check_PROGRAMS += test/stream/delays
+test_stream_delays_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_delays_LDFLAGS = $(TEST_API_LINKING)
+test_stream_delays_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/endings
+test_stream_endings_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_endings_LDFLAGS = $(TEST_API_LINKING)
+test_stream_endings_LDADD = $(STREAM_TEST_LDADD)
+
 check_PROGRAMS += test/stream/costs
 test_stream_costs_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_costs_LDFLAGS = $(TEST_API_LINKING)

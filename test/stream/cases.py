@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import signal
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from runner import NONZERO, Case, Result, check, full_tier, internal
+from runner import NONZERO, Case, Context, Result, check, full_tier, internal
 from transfer.lanes import STATS, UCX, across_hosts
 
 MPS = {"FAKECUDA_MPS": 1}
@@ -13,9 +16,9 @@ GPU_EACH = {"FAKECUDA_DEVICES": 3, "TEST_GPU_PER_RANK": 1}
 # Ranks 0 and 2 take turns, and rank 1 has a GPU of its own.
 UNEVEN = {"FAKECUDA_DEVICES": 2, "TEST_GPU_PER_RANK": 1}
 NO_PEER_ACCESS = {**GPU_EACH, "FAKECUDA_PEER_ACCESS": 0}
-# Fragments of 64 KiB, and no wait that would outlast its case.
-SMALL_BUFFER = {"pml_smipc_tuning": "stream_buffer=256k,stream_timeout=30s"}
-IMPATIENT = {"pml_smipc_tuning": "stream_timeout=300ms"}
+# Fragments of 64 KiB.
+SMALL_BUFFER = {"pml_smipc_tuning": "stream_buffer=256k"}
+IMPATIENT = {"pml_smipc_tuning": "stream_timeout=100ms,stream_orphan_timeout=100ms"}
 DEVICE_KINDS = "memory=device,pool,vmm"
 HOST_KINDS = "memory=host,device,pinned"
 WARNING = r"smipc: (?!rank \d+: \w+ \d)"
@@ -50,6 +53,43 @@ def used_both_paths(result: Result) -> None:
         check(result.counter("ucx_messages", rank) > 0, f"rank {rank} did not use UCX")
 
 
+def late_peer(name: str, words: str = "", **settings: Any) -> Case:
+    def run(context: Context) -> None:
+        job = context.start(["test/stream/delays", "late_peer", *words.split()], 2)
+        job.wait(context.case.timeout, "has waited 0.1 s")
+        (context.tmp / "warned").touch()
+        context.finish(job).require(expect=["has waited 0.1 s"])
+
+    return Case(name, function=run, **{"needs": ["gpu"], "mca": IMPATIENT, **settings})
+
+
+def await_end(context: Context, test: str, status: int, expect: str) -> None:
+    """Judges a job of endings.c by what the fake driver says of its kernels afterwards."""
+    job = context.start(["test/stream/endings", *test.split()], 2)
+    if test == "is_cancelled":
+        # Like a scheduler, and unlike mpirun, whose SIGKILL may follow its SIGTERM at once.
+        job.wait(context.case.timeout, expect)
+        ranks = [int(file.suffix[1:]) for file in context.tmp.glob("polling.*")]
+        for rank in ranks:
+            os.kill(rank, signal.SIGTERM)
+    context.finish(job).require(status, [expect], ["was released"])
+    counts = [file.read_bytes() for file in context.tmp.glob("polling.*")]
+    check(counts, "no kernel has polled")
+    check(not any(b"".join(counts)), "a process ended while its kernel polled")
+
+
+def ending(
+    name: str, test: str, status: int, expect: str = "the stream waits", tuning: str = ""
+) -> Case:
+    return Case(
+        f"ending/{name}",
+        function=partial(await_end, test=test, status=status, expect=expect),
+        needs=["fake"],
+        env={**MPS, "FAKECUDA_POLLING_DIR": "@TMP@"},
+        mca={"pml_smipc_tuning": f"stream_orphan_timeout=100s,stream_abort_delay=100s{tuning}"},
+    )
+
+
 NO_CPU = [WARNING, OVERRUNS, JOBS]
 MESSAGES = case("messages", "messages", f"{PLAIN} {DEVICE_KINDS}", reject=NO_CPU)
 HOST_MESSAGES = case("host-messages", "messages", f"{PLAIN} {STATUSES} {HOST_KINDS}", expect=[JOBS])
@@ -67,10 +107,37 @@ SUITE = [
     case("two-streams", "messages", "two_streams"),
 ]
 FAILURES = [
-    failing("nobody_sends", *RELEASED, "has waited 0.3 s", mca=IMPATIENT),
+    failing("failure_is_fatal", "the job ends because", status=NONZERO, reject=["was released"]),
+    failing("free_reports_the_failure", "a graph ran while requests"),
     failing("graph_amid_requests", *RELEASED, "a graph ran while requests"),
     failing("launch_fails", *RELEASED, "cuLaunchKernel", "because a peer has", needs=["fake"]),
     failing("peer_dies", RELEASED[0], "rank 1 of a stream's .* has died", status=NONZERO),
+]
+DELAYS = [
+    late_peer("late-peer"),
+    case("stopped", "delays", "stopped_amid_replays", ranks=3, mca=IMPATIENT, reject=["failed"]),
+]
+ENDINGS = [
+    ending("exit", "exits", 42),
+    ending("exit-many-blocks", "exits size=4194304", 42),
+    ending("exit-handler", "exit_handler_waits", 42, "are skipped", ",stream_exit_timeout=1s"),
+    ending("abort", "aborts", 42),
+    ending("fatal-error", "makes_fatal_error", NONZERO),
+    *(
+        ending(number.name, f"gets_signal signal={number.value}", 128 + number)
+        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
+    ),
+    ending("cancelled", "is_cancelled", 128 + signal.SIGTERM),
+    ending("peer-dies", "peer_dies", 1, "has died(.|\n)*the job ends", ",stream_abort_delay=0s"),
+    ending("killed", "kernel_outlives_its_process", 42, "the kernel has ended"),
+]
+SURVIVALS = [
+    case(test.replace("_", "-"), "endings", test)
+    for test in (
+        "outlives_signals_and_children",
+        "exit_handler_uses_the_stream",
+        "no_waiting_kernel_after_exit",
+    )
 ]
 MIXED = case("mixed", "messages", f"every_size tags_in_any_order {STATUSES}", ranks=3)
 REASONS = ["no wildcards", "no CUDA stream", "1024 requests", "user-defined", "graph capture"]
@@ -79,6 +146,8 @@ ONE_LAUNCH = case("one-launch", "costs", "one_launch_for_a_wait one_launch_for_a
 CASES = [
     *SUITE,
     *FAILURES,
+    *DELAYS,
+    *ENDINGS,
     failing("refusals", *REASONS),
     failing("truncation_is_fatal", "longer than its buffer", status=NONZERO),
     case("nothing-is-freed", "errors", f"nothing_is_freed {HOST_KINDS}"),
@@ -86,7 +155,7 @@ CASES = [
     across_hosts(case("graphs", "graphs", "replays_among_plain_calls"), used_both_paths),
     across_hosts(case("collectives", "collectives", "exact=1"), used_both_paths, "hosta:3,hostb:1"),
     *internal(
-        *(on_fake(each, "mps", MPS) for each in [*SUITE, *FAILURES, ONE_LAUNCH]),
+        *(on_fake(each, "mps", MPS) for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]),
         on_fake(MIXED, "gpu-each", GPU_EACH),
         on_fake(MIXED, "uneven", UNEVEN, reject=[WARNING, OVERRUNS]),
         on_fake(MIXED, "no-peer-access", NO_PEER_ACCESS, expect=["no peer access"], reject=[]),
@@ -94,10 +163,11 @@ CASES = [
             failing("memory_of_another_gpu", "another GPU"), "two-gpus", {"FAKECUDA_DEVICES": 2}
         ),
         failing("setup_fails_on_one_rank", "MiB of device memory", needs=["fake"]),
+        late_peer("ucx/late-peer", "memory=host", mca={**IMPATIENT, **UCX}),
         replace(
-            failing("nobody_sends", *RELEASED, words="memory=host"),
-            name="ucx/nobody-sends",
-            mca={**IMPATIENT, **UCX},
+            failing("launch_fails", *RELEASED, words="memory=host", needs=["fake"]),
+            name="ucx/launch-fails",
+            mca=UCX,
         ),
         case("no-kernel-polls", "costs", "no_kernel_polls", needs=["fake"]),
         case("memory-comes-back", "costs", "memory_comes_back", needs=["fake"], mca={}),

@@ -158,16 +158,6 @@ static void receive_in_vain(const lane_t *lane, const test_buffer_t *buffer)
     }
 }
 
-static void nobody_sends(void)
-{
-    lane_t lane = lane_open();
-    test_buffer_t buffer = lane_buffer(0, MIB, 0);
-
-    receive_in_vain(&lane, &buffer);
-    expect_failed(&lane, &buffer);
-    lane_close(&lane);
-}
-
 /* Rank 0's launch fails, which releases rank 1. */
 static void launch_fails(void)
 {
@@ -175,13 +165,16 @@ static void launch_fails(void)
     test_buffer_t buffer = lane_buffer(0, SMALL, 0);
 
     if (test_rank == 0) {
+        gpu_signal_await();
         FAKE(fakecuda_fail, "cuLaunchKernel:1");
         CHECK_MPI_ERROR(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 1, 0, lane.comm),
                         MPI_ERR_OTHER);
     } else {
         receive_in_vain(&lane, &buffer);
+        gpu_signal_raise();
     }
     expect_failed(&lane, &buffer);
+    test_buffer_free(&buffer);
     lane_close(&lane);
 }
 
@@ -203,24 +196,62 @@ static void peer_dies(void)
     _exit(0);
 }
 
+/* Fails the stream by a graph, so that no call of MPI's can return the error. */
+static MPI_Request launch_amid_request(const lane_t *lane, const test_buffer_t *buffer)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    lane_capture(lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 1, lane->comm));
+
+    CUgraphExec graph = lane_instantiate(lane);
+
+    CHECK_MPI(
+        MPIX_Irecv_enqueue(buffer->data, SMALL, MPI_BYTE, test_rank, 0, lane->comm, &request));
+    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 2, lane->comm));
+    gpu_barrier();
+    CU(cuGraphLaunch, graph, lane->cuda);
+    CU(cuGraphExecDestroy, graph);
+    return request;
+}
+
 static void graph_amid_requests(void)
 {
     lane_t lane = lane_open();
     test_buffer_t buffer = lane_buffer(0, SMALL, 0);
-    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Request request = launch_amid_request(&lane, &buffer);
 
-    lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
-    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 1, lane.comm));
-
-    CUgraphExec graph = lane_instantiate(&lane);
-
-    CHECK_MPI(MPIX_Irecv_enqueue(buffer.data, SMALL, MPI_BYTE, test_rank, 0, lane.comm, &request));
-    CHECK_MPI(MPIX_Send_enqueue(NULL, 0, MPI_BYTE, test_rank, 2, lane.comm));
-    gpu_barrier();
-    CU(cuGraphLaunch, graph, lane.cuda);
     expect_failed(&lane, &buffer);
     CHECK_MPI_ERROR(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
     CHECK(request == MPI_REQUEST_NULL);
+    test_buffer_free(&buffer);
+    lane_close(&lane);
+}
+
+/* The handler of one of the stream's communicators is enough. */
+static void failure_is_fatal(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+    MPI_Comm fatal = MPI_COMM_NULL;
+
+    MPIX_Stream_comm_create(MPI_COMM_WORLD, lane.stream, &fatal);
+    launch_amid_request(&lane, &buffer);
+    CU(cuStreamSynchronize, lane.cuda);
+    FAIL("rank %d was released", test_rank);
+}
+
+/* The program never asks. */
+static void free_reports_the_failure(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+    MPI_Request request = launch_amid_request(&lane, &buffer);
+
+    CU(cuStreamSynchronize, lane.cuda);
+    CHECK_MPI_ERROR(MPI_Comm_free(&lane.comm), MPI_ERR_OTHER);
+    CHECK_MPI_ERROR(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
+    test_buffer_free(&buffer);
     lane_close(&lane);
 }
 
@@ -256,10 +287,11 @@ int main(int argc, char **argv)
         TEST(refusals),
         TEST(memory_of_another_gpu),
         TEST(setup_fails_on_one_rank),
-        TEST(nobody_sends),
         TEST(launch_fails),
         TEST(peer_dies),
         TEST(graph_amid_requests),
+        TEST(failure_is_fatal),
+        TEST(free_reports_the_failure),
         TEST(truncation_is_fatal),
         TEST(nothing_is_freed),
     };

@@ -9,6 +9,7 @@
 #include "mca/pml/abi.h"
 #include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
+#include "util/ending.h"
 #include "util/library.h"
 
 #include "ompi/mca/coll/base/base.h"
@@ -66,6 +67,7 @@ static void show_help(const char *topic, va_list arguments)
 
 static void end_job(void)
 {
+    smipc_ending_stop_kernels();
     ompi_rte_abort(1, NULL);
 }
 
