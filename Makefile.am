@@ -42,6 +42,7 @@ examples_DATA = $(wildcard $(srcdir)/examples/*.*)
 include src/Makefile.inc
 include src/mca/coll/Makefile.inc
 include src/mca/osc/Makefile.inc
+include src/mca/calls/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
 include src/stream/Makefile.inc
@@ -53,6 +54,7 @@ include test/unit/Makefile.inc
 include test/transfer/Makefile.inc
 include test/gpu/Makefile.inc
 include test/coll/Makefile.inc
+include test/calls/Makefile.inc
 include test/api/Makefile.inc
 include test/stream/Makefile.inc
 include test/layers/Makefile.inc

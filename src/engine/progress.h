@@ -1,5 +1,4 @@
-/* Drives the layers beneath. Safe from any thread. The preload library includes this, so it needs
- * no header of UCX's. */
+/* Drives the layers beneath. Safe from any thread. Needs no header of UCX's. */
 #ifndef SMIPC_ENGINE_PROGRESS_H
 #define SMIPC_ENGINE_PROGRESS_H
 

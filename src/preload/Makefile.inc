@@ -1,18 +1,18 @@
-# The preloaded library must not bring libmpi into a process; smipc_calls.so links it instead.
-pkglib_LTLIBRARIES += src/libsmipc_preload.la src/smipc_calls.la
+# What a process needs before MPI_Init, when Open MPI has loaded no component.
 
-src_libsmipc_preload_la_SOURCES = src/preload/calls.h src/preload/interpose.c
-src_libsmipc_preload_la_CFLAGS = $(AM_CFLAGS) $(MPI_CFLAGS) -fvisibility=hidden
+# smipc-run preloads this one, so it must not bring libmpi into a process.
+pkglib_LTLIBRARIES += src/libsmipc_preload.la
+src_libsmipc_preload_la_SOURCES = src/preload/query.c
+src_libsmipc_preload_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_preload_la_LDFLAGS = $(pkglib_link_flags)
 src_libsmipc_preload_la_LIBADD = src/libsmipc.la -ldl
 
-src_smipc_calls_la_SOURCES = \
-    src/preload/attach.c \
-    src/preload/file.c \
-    src/preload/handler.h \
-    src/preload/pack.c \
-    src/preload/replace.c
-src_smipc_calls_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
-src_smipc_calls_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-src_smipc_calls_la_LDFLAGS = -module $(pkglib_link_flags)
-src_smipc_calls_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS)
+# The compiler wrappers link this one.
+selectdir = $(libdir)
+select_LTLIBRARIES = src/libsmipc_select.la
+src_libsmipc_select_la_SOURCES = src/preload/select.c
+src_libsmipc_select_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) \
+    -DSMIPC_LIB_TO_COMPONENTS='"$(call relative,$(libdir),$(componentdir))"'
+src_libsmipc_select_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+src_libsmipc_select_la_LDFLAGS = -avoid-version
+src_libsmipc_select_la_LIBADD = $(MPI_LIBS) -ldl

@@ -5,6 +5,9 @@ CLEANFILES += smipc-exec smipc-run-select
 EXTRA_DIST += src/tools/smipc-exec.in src/tools/smipc-run-select.in
 dist_man1_MANS += src/tools/smipc-exec.1
 
+agent_PROGRAMS = smipc-run-wait
+smipc_run_wait_SOURCES = src/tools/run/wait.c
+
 tools_common_sources = src/tools/common/json.c src/tools/common/json.h
 if HAVE_CUDA
 tools_common_sources += src/device/libcuda.c src/device/libcuda.h

@@ -52,48 +52,8 @@ check_PROGRAMS += test/coll/context_twice
 test_coll_context_twice_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 test_coll_context_twice_LDADD = $(TEST_LDADD)
 
-check_PROGRAMS += test/coll/buffer_calls
-test_coll_buffer_calls_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_buffer_calls_LDADD = $(test_coll_collectives_LDADD)
-
 check_PROGRAMS += test/coll/large_counts
 test_coll_large_counts_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_large_counts_LDADD = $(TEST_LDADD)
 
-check_PROGRAMS += test/coll/file_calls
-test_coll_file_calls_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_file_calls_LDADD = $(test_coll_collectives_LDADD)
-
-check_LTLIBRARIES += test/coll/counted_calls.la
-test_coll_counted_calls_la_SOURCES = test/coll/counted_calls.c test/coll/counted_calls.h
-test_coll_counted_calls_la_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_counted_calls_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
-test_coll_counted_calls_la_LIBADD = $(TEST_LDADD)
-
-check_LTLIBRARIES += test/coll/profiler.la
-test_coll_profiler_la_SOURCES = test/coll/profiler.c
-test_coll_profiler_la_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_profiler_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
-test_coll_profiler_la_LIBADD = $(MPI_LIBS)
-
-check_PROGRAMS += test/coll/plain_calls
-test_coll_plain_calls_SOURCES = test/coll/counted_calls.c test/coll/plain_calls.c
-test_coll_plain_calls_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_plain_calls_LDADD = $(TEST_LDADD)
-
-check_PROGRAMS += test/coll/profiled_calls
-test_coll_profiled_calls_SOURCES = $(test_coll_plain_calls_SOURCES) test/coll/profiler.c
-test_coll_profiled_calls_CPPFLAGS = $(TEST_CPPFLAGS)
-test_coll_profiled_calls_LDADD = $(TEST_LDADD)
-
-check_PROGRAMS += test/coll/load_library
-test_coll_load_library_LDADD = -ldl
-
-if HAVE_MPIFC
-check_SCRIPTS += test/coll/fortran_calls
-test/coll/fortran_calls: test/coll/fortran_calls.f90 test/coll/counted_calls.la
-	$(AM_V_GEN)$(MPIFC) -o $@ $< -Ltest/coll/.libs -l:counted_calls.so -Wl,-rpath,'$$ORIGIN/.libs'
-endif
-
-CLEANFILES += test/coll/fortran_calls
-EXTRA_DIST += test/coll/cases.py test/coll/fortran_calls.f90 test/coll/paths.py test/coll/selection.py
+EXTRA_DIST += test/coll/cases.py test/coll/paths.py test/coll/selection.py

@@ -21,11 +21,16 @@ def memory_kinds(context: Context) -> None:
     check_kinds(context, context.run(["test/install/memory_kinds"], 2).output, "mpi,system,cuda")
 
 
-def memory_kinds_without_preload(context: Context) -> None:
+def memory_kinds_under_mpirun(context: Context) -> None:
     mpirun = [make_variable(context, "MPIRUN"), "--mca", "pml", "smipc", *MPIRUN_OPTIONS, "-n", 1]
     program = context.build / "test/install/memory_kinds"
     output = context.run([*mpirun, program], env=ours_on_path(context)).output
-    check_kinds(context, output, "mpi,system")
+    check_kinds(context, output, "mpi,system,cuda")
+
+
+def memory_kinds_without_driver(context: Context) -> None:
+    result = context.run(["test/install/memory_kinds"], 1, env={"LD_LIBRARY_PATH": None})
+    check_kinds(context, result.output, "mpi,system")
 
 
 def ompi_info(context: Context) -> None:

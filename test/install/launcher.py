@@ -143,10 +143,18 @@ def one_launching_thread(context: Context) -> None:
 
 
 def one_launching_thread_remotely(context: Context) -> None:
+    """Compares two daemons, since hwloc's plugins may start a thread for each core in both."""
     count = ["sh", "-c", "ls /proc/$PPID/task | wc -l"]
-    here = int(context.run(count, 1).output)
-    there = int(context.run(count, 1, mpirun_args=remote_launch(context)).output.split()[-1])
-    check(there <= here, f"the daemon had {there} threads, and mpirun {here}")
+    prefix = make_variable(context, "AGENT_VARIABLE").partition("_")[0]
+    no_threads = [f"{prefix}_MCA_odls_base_{name}_threads=0" for name in ("num", "max")]
+
+    def threads(ranks: int, *variables: str) -> int:
+        launch = remote_launch(context, *variables)
+        output = context.run(count, ranks, mpirun_args=launch).output
+        return max(map(int, re.findall(r"^\d+$", output, re.MULTILINE)))
+
+    told, many = threads(1, *no_threads), threads(40)
+    check(many <= told, f"the daemon had {many} threads, and {told} when told to use none")
 
 
 def moved_tree(context: Context) -> None:

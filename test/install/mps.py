@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +16,7 @@ from runner import NONZERO, Context, Skip, check
 from runner.case import Settings, Word
 from runner.process import Process
 
-from .common import MPIRUN_OPTIONS, STATS, remote_launch, transfer, write_script
+from .common import MPIRUN_OPTIONS, STATS, copy_tree, remote_launch, transfer, write_script
 
 CONTROL = "nvidia-cuda-mps-control"
 PIPES = "CUDA_MPS_PIPE_DIRECTORY"
@@ -49,6 +51,17 @@ case $1 in
 esac
 """
 WAITING_RANK = 'trap "echo got USR1" USR1; echo ready; while :; do sleep 0.05; done'
+RECORDER = """
+import signal
+awaited = {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready", flush=True)
+number = None
+while number != signal.SIGTERM:
+    number = signal.sigwait(awaited)
+    print(signal.Signals(number).name, flush=True)
+raise SystemExit(42)
+"""
 
 
 def is_alive(pid: int) -> bool:
@@ -168,6 +181,33 @@ def signal_for_the_ranks(context: Context) -> None:
     mock.require_clean_end()
 
 
+def signals_at_once(context: Context) -> None:
+    """Each arrives once, whether it is sent to smipc-run or to its group."""
+    mock = Mock(context)
+    write_script(mock.notes / "mpirun", f'exec "{sys.executable}" -c "$RECORDER"')
+    smipc_run = copy_tree(context, "recording")
+    script = smipc_run.read_text()
+    smipc_run.write_text(re.sub("(?m)^mpirun=.*", f"mpirun='{mock.notes}/mpirun'", script))
+    process = context.start([smipc_run, "--mps"], env={**mock.env, "RECORDER": RECORDER})
+    eventually(context, lambda: "ready" in process.output(), "mpirun's stand-in runs")
+    expected: list[str] = []
+    for first, second in [(os.kill, os.kill), (os.killpg, os.kill), (os.kill, os.killpg)] * 2:
+        first(process.pid, signal.SIGUSR1)
+        second(process.pid, signal.SIGUSR2)
+        # Signals are taken in the order of their numbers, so this one shows that all is settled.
+        os.kill(process.pid, signal.SIGALRM)
+        expected += ["SIGUSR1", "SIGUSR2", "SIGALRM"]
+        eventually(
+            context,
+            lambda: process.output().count("SIGALRM") == expected.count("SIGALRM"),
+            "the signals have arrived",
+        )
+    os.kill(process.pid, signal.SIGTERM)
+    got = re.findall(r"SIG\w+", context.finish(process).require(42).output)
+    check(sorted(got) == sorted([*expected, "SIGTERM"]), f"mpirun got {got}")
+    mock.require_clean_end()
+
+
 def killed(context: Context) -> None:
     mock = Mock(context)
     with waiting_job(context, mock) as process:
@@ -274,6 +314,7 @@ TESTS = [
     mpirun_fails,
     signals,
     signal_for_the_ranks,
+    signals_at_once,
     killed,
     daemon_will_not_quit,
     daemon_will_not_start,

@@ -31,6 +31,9 @@ def check_contents(context: Context, files: list[str]) -> None:
         *(f"python/smipc/{path.name}" for path in context.source.glob("src/api/python/smipc/*.*")),
         "libsmipc_api.so",
         "libsmipc_preload.so",
+        "libsmipc_select.so",
+        "smipc_calls.so",
+        "smipc-run-wait",
         "pkgconfig/smipc.pc",
     ]
     missing = [

@@ -25,10 +25,10 @@ def environment_of(context: Context, words: list[Word], env: Settings) -> dict[s
 
 
 def packing(context: Context) -> list[Word]:
-    """A program that needs the PML, and with a GPU also the preload library."""
+    """A program that needs smipc, if there is a GPU."""
     memory = "host" if context.gpu == "none" else "device"
     return [
-        context.build / "test/coll/buffer_calls",
+        context.build / "test/calls/buffer_calls",
         "sendrecv_replace",
         "pack",
         f"memory={memory}",

@@ -10,6 +10,9 @@ from runner import Context, Skip, check
 
 from .common import MPIRUN_OPTIONS, copy_tree, make_variable, write_script
 
+VERBOSE = {"pml_base_verbose": 10}
+SELECTED = "selected smipc|smipc selected"
+
 
 def project(context: Context) -> Path:
     return shutil.copytree(context.source / "test/install/project", context.tmp / "project")
@@ -22,12 +25,19 @@ def sees_support(context: Context, tools: Path, program: Path, bfloat16: int = 2
     context.run([tools / "smipc-run", *MPIRUN_OPTIONS, "-n", 1, program], expect=[expected])
 
 
+def selects_smipc(context: Context, program: Path) -> None:
+    """Under an mpirun that is told nothing of smipc."""
+    mpirun = [make_variable(context, "MPIRUN"), *MPIRUN_OPTIONS, "-n", 2]
+    context.run([*mpirun, program], mca=VERBOSE, expect=[SELECTED])
+
+
 def makefile(context: Context) -> None:
     folder, programs = project(context), ["in-c", "in-cxx", "by-flags"]
     wrappers = [f"MPICC={context.bin}/smipc-cc", f"MPICXX={context.bin}/smipc-c++"]
     context.run(["make", *wrappers, *programs], cwd=folder, env={"MAKEFLAGS": None})
     for program in programs:
         sees_support(context, context.bin, folder / program)
+    selects_smipc(context, folder / "by-flags")
 
 
 def fortran(context: Context) -> None:
@@ -37,6 +47,7 @@ def fortran(context: Context) -> None:
     command = ["make", f"MPIFC={context.bin}/smipc-fort", "in-fortran"]
     context.run(command, cwd=folder, env={"MAKEFLAGS": None})
     context.run([folder / "in-fortran"], 2, expect=["^ranks 2$"])
+    selects_smipc(context, folder / "in-fortran")
 
 
 def cmake_in_moved_tree(context: Context) -> None:
@@ -48,6 +59,7 @@ def cmake_in_moved_tree(context: Context) -> None:
     for program in ("in-c", "in-cxx"):
         sees_support(context, tools, build / program)
         context.run(["ldd", build / program], expect=[r"libsmipc_api\.so\.0 => .*/moved here/"])
+    selects_smipc(context, build / "in-c")
 
 
 def headers(context: Context) -> None:
@@ -62,10 +74,24 @@ def headers(context: Context) -> None:
         sees_support(context, context.bin, program)
 
 
+def bare_mpirun(context: Context) -> None:
+    """The program believes mpi-ext.h, and names nothing of smipc's."""
+    source, program = context.source / "test/install/project/detect.c", context.tmp / "program"
+    context.run([context.bin / "smipc-cc", "-DSMIPC_NO_EXTENSIONS", source, "-o", program])
+    mpirun = [make_variable(context, "MPIRUN"), *MPIRUN_OPTIONS, "-n", 1]
+    query = "[01]" if context.gpu == "none" else "1"
+    for command in ([*mpirun, program], [*mpirun, "--mca", "pml", "^cm", program], [program]):
+        context.run(command, mca=VERBOSE, expect=[SELECTED, f"query {query},"])
+    for choice in ("ob1", "^smipc"):
+        command = [*mpirun, "--mca", "pml", choice, program]
+        context.run(command, mca=VERBOSE, expect=["^macro"], reject=[SELECTED])
+
+
 def showme(context: Context) -> None:
     prefix = copy_tree(context, "it's $here").parents[1]
     include, lib = f"{prefix}/include/smipc", str(next(prefix.glob("lib*")))
     link = [f"-L{lib}", "-Xlinker", f"-rpath={lib}", "-lsmipc_api"]
+    link += ["-Xlinker", "--no-as-needed", "-lsmipc_select"]
     additions = {
         "--showme": [f"-I{include}", *link],
         "-show a.c": [f"-I{include}", *link],
@@ -74,7 +100,7 @@ def showme(context: Context) -> None:
         "--showme:link": link,
         "--showme:incdirs": [include],
         "--showme:libdirs": [lib],
-        "--showme:libs": ["smipc_api"],
+        "--showme:libs": ["smipc_api", "smipc_select"],
         "--showme:command": [],
         "--showme -v": [],
     }
@@ -111,6 +137,7 @@ TESTS = [
     fortran,
     cmake_in_moved_tree,
     headers,
+    bare_mpirun,
     showme,
     arguments_stay_text,
     incomplete_tree,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from calls import cases as calls
 from coll import cases as coll
 from gpu import cases as gpu
 from runner import Case, Context, check, full_tier
@@ -17,15 +18,23 @@ from transfer.lanes import UCX, over_ucx
 
 from .variants import asan, tsan
 
-FOLDERS = {"coll": coll, "gpu": gpu, "soak": soak, "stream": stream, "transfer": transfer}
+FOLDERS = {
+    "calls": calls,
+    "coll": coll,
+    "gpu": gpu,
+    "soak": soak,
+    "stream": stream,
+    "transfer": transfer,
+}
 PLAIN = {f"{name}/{case.name}": case for name, folder in FOLDERS.items() for case in folder.CASES}
 
 ASAN = [
+    "calls/attached-buffer",
+    "calls/buffers",
+    "calls/files",
     "coll/corners",
     "coll/direct-two-gpus",
     "coll/failing-calls",
-    "coll/preload/buffers",
-    "coll/preload/files",
     "coll/ranks-2",
     "gpu/cache-off",
     "gpu/crowded-mps",
@@ -141,7 +150,7 @@ def plain(name: str) -> Case:
 
 def instrumented(hook: bytes, context: Context) -> None:
     """Every part of the plugin that a job loads calls the sanitizer."""
-    command = ["test/coll/buffer_calls", "pack", "memory=host"]
+    command = ["test/calls/buffer_calls", "pack", "memory=host"]
     output = context.run(command, 2, mca=UCX, env={"LD_DEBUG": "files"}).output
     loaded = {Path(path) for path in re.findall(r"calling init: (/\S*smipc\w*\.so)$", output, re.M)}
     check({path.stem for path in loaded} >= PARTS, f"loaded only {loaded}")

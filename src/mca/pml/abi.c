@@ -79,7 +79,7 @@ static bool sizes_match(void)
     return true;
 }
 
-/* The preloaded calls and the public header's would take that ABI's handles for pointers. */
+/* The public header's calls would take that ABI's handles for pointers. */
 static bool handles_match(void)
 {
     const char *name = SMIPC_STANDARD_ABI_LIBRARY;

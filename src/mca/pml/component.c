@@ -7,6 +7,7 @@
 #include "mca/patches/operators.h"
 #include "mca/patches/selection.h"
 #include "mca/pml/abi.h"
+#include "mca/pml/calls_module.h"
 #include "mca/pml/memory_kinds.h"
 #include "mca/services.h"
 #include "util/ending.h"
@@ -111,6 +112,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     if (!mca_pml_smipc_start(progress_threads || mpi_threads)) {
         return NULL;
     }
+    mca_pml_smipc_calls_start();
     mca_pml_smipc_memory_kinds_start();
     return &mca_pml_smipc_module;
 }

@@ -5,7 +5,6 @@
 #include "device/memory.h"
 #include "util/base.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,20 +30,9 @@ void mca_pml_smipc_memory_kinds_register(const mca_base_component_t *component)
                   "mca_base_component_var_register");
 }
 
-static bool is_preloaded(void)
-{
-    void *preload = dlopen("libsmipc_preload.so", RTLD_LAZY | RTLD_NOLOAD);
-
-    if (preload != NULL) {
-        dlclose(preload);
-    }
-    return preload != NULL;
-}
-
-/* The key promises every call on the communicator, and MPI_Sendrecv_replace needs the preload. */
 void mca_pml_smipc_memory_kinds_start(void)
 {
-    kinds = is_preloaded() && smipc_supports_cuda() ? all_kinds : host_kinds;
+    kinds = smipc_supports_cuda() ? all_kinds : host_kinds;
 }
 
 /* Open MPI 5 reports what this returns, so MPI_Comm_set_info cannot change the key. */

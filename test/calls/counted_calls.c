@@ -4,7 +4,7 @@
  */
 #include "config.h"
 
-#include "coll/counted_calls.h"
+#include "calls/counted_calls.h"
 #include "support/job.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* counted_main() in a program that is linked to MPI. */
-#include "coll/counted_calls.h"
+#include "calls/counted_calls.h"
 
 int main(void)
 {

@@ -1,5 +1,5 @@
-#ifndef SMIPC_TEST_COLL_COUNTED_CALLS_H
-#define SMIPC_TEST_COLL_COUNTED_CALLS_H
+#ifndef SMIPC_TEST_CALLS_COUNTED_CALLS_H
+#define SMIPC_TEST_CALLS_COUNTED_CALLS_H
 
 /* Two buffers of 64 bytes; the first holds this rank's pattern. */
 void counted_allocate(void **first, void **second);

@@ -1,4 +1,4 @@
-! The calls of counted_calls.c from Fortran, through both of its modules, and two collectives.
+! The calls of counted_calls.c from Fortran, through mpif.h and both modules, and two collectives.
 subroutine shift_with_f08(data, to, from)
     use mpi_f08
     implicit none
@@ -7,6 +7,15 @@ subroutine shift_with_f08(data, to, from)
 
     call MPI_Sendrecv_replace(data, 16, MPI_INTEGER, to, 0, from, 0, MPI_COMM_WORLD, &
                               MPI_STATUS_IGNORE)
+end subroutine
+
+subroutine unpack_with_header(packed, data)
+    implicit none
+    include 'mpif.h'
+    integer :: packed(16), data(16), position, error
+
+    position = 0
+    call MPI_Unpack(packed, 64, position, data, 16, MPI_INTEGER, MPI_COMM_WORLD, error)
 end subroutine
 
 program fortran_calls
@@ -49,6 +58,8 @@ program fortran_calls
     call MPI_File_iread_at(file, offset, first, 16, MPI_INTEGER, request, error)
     call MPI_Wait(request, MPI_STATUS_IGNORE, error)
     call MPI_File_close(file, error)
+    call MPI_Reduce_local(first, second, 16, MPI_INTEGER, MPI_BXOR, error)
+    call unpack_with_header(first, second)
 
     call counted_verify()
     call MPI_Finalize(error)

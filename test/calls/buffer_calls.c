@@ -1,4 +1,4 @@
-/* The preloaded calls other than MPI-IO. Option: memory=KIND (device). */
+/* Packing, MPI_Sendrecv_replace and attached buffers. Option: memory=KIND (device). */
 #include "config.h"
 
 #include "coll/elements.h"
@@ -12,6 +12,7 @@
 enum {
     FEW = 50,
     MANY = 30000,
+    OVERRUN = 64 << 20, /* bytes; more than a small allocation has behind it */
     PACKED_START = 5
 };
 
@@ -192,6 +193,36 @@ static void test_bad_arguments(void)
     set_error_handlers(MPI_ERRORS_ARE_FATAL);
 }
 
+static void test_failed_pack(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    const int count = OVERRUN;
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    void *packed = test_calloc((size_t)count, 1);
+    for (int external = 0; external < 2; external++) {
+        int position = 0;
+        CHECK(MPI_SUCCESS !=
+              pack(external, buffer.data, count, MPI_BYTE, packed, count, &position));
+        CHECK(MPI_SUCCESS !=
+              unpack(external, buffer.data, count, MPI_BYTE, packed, count, &position));
+        CHECK_EQ(position, 0);
+    }
+    free(packed);
+    test_buffer_free(&buffer);
+    set_error_handlers(MPI_ERRORS_ARE_FATAL);
+}
+
+/* Open MPI does not look at the result of its packing here, and would send stale bytes. */
+static void test_failed_replace(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    const int count = OVERRUN;
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    MPI_Sendrecv_replace(buffer.data, count, MPI_BYTE, 0, 0, 0, 0, MPI_COMM_SELF,
+                         MPI_STATUS_IGNORE);
+    FAIL("the job went on");
+}
+
 /* The CPU can use this memory, so windows on it work as they do without smipc. */
 static void test_managed_window(void)
 {
@@ -316,6 +347,8 @@ int main(int argc, char **argv)
         {"sendrecv_replace", test_sendrecv_replace},
         {"pack", test_pack},
         {"bad_arguments", test_bad_arguments},
+        {"failed_pack", test_failed_pack},
+        {"failed_replace", test_failed_replace},
         {"managed_window", test_managed_window},
         {"attached_buffer", test_attached_buffer},
         {"owned_buffers", test_owned_buffers},

@@ -1,0 +1,214 @@
+#include "config.h"
+
+#include "mca/compat.h"
+
+#include "mca/calls/pack.h"
+
+#include "mca/coll/staging.h"
+
+#include "engine/lock.h"
+
+#include "opal/util/arch.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum {
+    COMPLETE = 1 /* what a convertor returns once it has converted everything */
+};
+
+/* One call of the convertor. */
+struct conversion {
+    opal_convertor_t *convertor;
+    struct iovec *pieces; /* of the packed side */
+    uint32_t *piece_count;
+    size_t *converted;
+    bool packs;
+};
+
+struct sides {
+    struct smipc_mpi_buffer typed;
+    struct smipc_mpi_buffer packed;
+};
+
+static int32_t convert_on_cpu(struct conversion call)
+{
+    return (call.packs ? opal_convertor_pack : opal_convertor_unpack)(
+        call.convertor, call.pieces, call.piece_count, call.converted);
+}
+
+/* The MPI calls convert all at once. Those parts of Open MPI that work piece by piece get only host
+ * memory from smipc's components. */
+static bool find_sides(struct conversion call, struct sides *sides)
+{
+    opal_convertor_t *convertor = call.convertor;
+    size_t size = 0;
+
+    if (0 != convertor->bConverted || 0 == convertor->local_size || 1 != *call.piece_count ||
+        NULL == call.pieces->iov_base) {
+        return false;
+    }
+    opal_convertor_get_packed_size(convertor, &size);
+    *sides = (struct sides){
+        .typed = {convertor->pBaseBuf, convertor->count, (ompi_datatype_t *)convertor->pDesc},
+        .packed = {call.pieces->iov_base, size, MPI_BYTE},
+    };
+    return size <= call.pieces->iov_len;
+}
+
+/* Fails if another thread has dropped the last reference, and is about to close it. */
+static bool retain_if_alive(ompi_communicator_t *comm)
+{
+    opal_object_t *object = (opal_object_t *)comm;
+    int32_t seen = object->obj_reference_count;
+
+    while (0 != seen) {
+        if (opal_atomic_compare_exchange_strong_32(&object->obj_reference_count, &seen, seen + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A staging's copies travel on a communicator, and any will do. A program that has only sessions
+ * has no MPI_COMM_SELF. Returns a new reference, or NULL. */
+static ompi_communicator_t *borrow_communicator(void)
+{
+    ompi_communicator_t *found = NULL;
+    size_t cursor = 0;
+
+    if (NULL != MPI_COMM_SELF->c_pml_comm) {
+        OBJ_RETAIN(MPI_COMM_SELF);
+        return MPI_COMM_SELF;
+    }
+    smipc_lock();
+    for (smipc_comm_t *open = NULL; NULL == found && NULL != (open = smipc_comm_next(&cursor));) {
+        ompi_communicator_t *comm = open->communicator;
+
+        if (NULL != comm && NULL != comm->c_pml_comm && OMPI_COMM_IS_INTRA(comm) &&
+            retain_if_alive(comm)) {
+            found = comm;
+        }
+    }
+    smipc_unlock();
+    return found;
+}
+
+static struct smipc_staging *create_staging(void)
+{
+    ompi_communicator_t *comm = borrow_communicator();
+
+    if (NULL == comm) {
+        smipc_warn("no-communicator");
+        return NULL;
+    }
+
+    struct smipc_staging *staging = smipc_staging_create(comm);
+
+    OBJ_RELEASE(comm);
+    return staging;
+}
+
+/* In the native format, packing is a plain copy between the two datatypes. */
+static int copy_natively(struct conversion call, struct sides user, struct smipc_staging *staging)
+{
+    smipc_staging_add_copy(staging, SMIPC_AFTER, call.packs ? user.packed : user.typed,
+                           call.packs ? user.typed : user.packed);
+    call.convertor->bConverted = user.packed.count;
+    call.convertor->flags |= CONVERTOR_COMPLETED;
+    call.pieces->iov_len = user.packed.count;
+    *call.converted = user.packed.count;
+    return MPI_SUCCESS;
+}
+
+static struct smipc_mpi_buffer on_host(struct smipc_staging *staging,
+                                       struct smipc_mpi_buffer buffer)
+{
+    return smipc_mpi_buffer_is_on_device(buffer) ? smipc_staging_mirror(staging, buffer) : buffer;
+}
+
+static void copy_if_apart(struct smipc_staging *staging, enum smipc_phase phase,
+                          struct smipc_mpi_buffer to, struct smipc_mpi_buffer from)
+{
+    if (to.address != from.address) {
+        smipc_staging_add_copy(staging, phase, to, from);
+    }
+}
+
+/* The external format needs conversions that only Open MPI's CPU code makes. */
+static int convert_on_host(struct conversion call, struct sides user, struct smipc_staging *staging)
+{
+    struct sides host = {on_host(staging, user.typed), on_host(staging, user.packed)};
+
+    copy_if_apart(staging, SMIPC_BEFORE, call.packs ? host.typed : host.packed,
+                  call.packs ? user.typed : user.packed);
+
+    const int error = smipc_staging_copy(staging, SMIPC_BEFORE);
+
+    if (MPI_SUCCESS != error) {
+        return error;
+    }
+    call.convertor->pBaseBuf = host.typed.address;
+    *call.pieces = (struct iovec){host.packed.address, host.packed.count};
+
+    const int32_t result = convert_on_cpu(call);
+
+    call.convertor->pBaseBuf = user.typed.address;
+    call.pieces->iov_base = user.packed.address;
+    host.packed.count = smipc_min(host.packed.count, *call.converted);
+    copy_if_apart(staging, SMIPC_AFTER, call.packs ? user.packed : user.typed,
+                  call.packs ? host.packed : host.typed);
+    return COMPLETE == result ? MPI_SUCCESS : MPI_ERR_UNKNOWN;
+}
+
+/* The functions with "pack" in their names hand a failure to the program. The others, such as
+ * MPI_Sendrecv_replace, would go on with bytes that were never written. */
+static bool reports_failure(const void *caller)
+{
+    Dl_info function;
+
+    return 0 != dladdr(caller, &function) && NULL != function.dli_sname &&
+           NULL != strcasestr(function.dli_sname, "pack");
+}
+
+static int32_t convert(struct conversion call, const void *caller)
+{
+    struct sides user;
+
+    if (!smipc_is_active() || !find_sides(call, &user) ||
+        !(smipc_mpi_buffer_is_on_device(user.typed) ||
+          smipc_mpi_buffer_is_on_device(user.packed))) {
+        return convert_on_cpu(call);
+    }
+
+    struct smipc_staging *staging = create_staging();
+
+    if (NULL != staging) {
+        const int error = opal_local_arch == call.convertor->remoteArch
+                              ? copy_natively(call, user, staging)
+                              : convert_on_host(call, user, staging);
+
+        if (MPI_SUCCESS == smipc_staging_conclude(staging, error)) {
+            return COMPLETE;
+        }
+    }
+    if (!reports_failure(caller)) {
+        smipc_staging_abandon_job();
+    }
+    *call.converted = 0;
+    return OPAL_ERROR;
+}
+
+int32_t smipc_convertor_pack(opal_convertor_t *convertor, struct iovec *iov, uint32_t *out_size,
+                             size_t *max_data)
+{
+    return convert((struct conversion){convertor, iov, out_size, max_data, .packs = true},
+                   __builtin_return_address(0));
+}
+
+int32_t smipc_convertor_unpack(opal_convertor_t *convertor, struct iovec *iov, uint32_t *out_size,
+                               size_t *max_data)
+{
+    return convert((struct conversion){convertor, iov, out_size, max_data, .packs = false},
+                   __builtin_return_address(0));
+}

@@ -1,0 +1,14 @@
+/* MPI_Pack, MPI_Unpack, their external forms and MPI_Sendrecv_replace touch the program's data only
+ * through one call of Open MPI's convertor. These functions take the place of that call, and accept
+ * GPU memory on either side. */
+#ifndef SMIPC_MCA_CALLS_PACK_H
+#define SMIPC_MCA_CALLS_PACK_H
+
+#include "ompi_config.h"
+
+#include "opal/datatype/opal_convertor.h"
+
+__typeof__(opal_convertor_pack) smipc_convertor_pack;
+__typeof__(opal_convertor_unpack) smipc_convertor_unpack;
+
+#endif
