@@ -29,7 +29,8 @@ LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in fo
 OUTSIDE = {
     r"mpi\.h|(ompi|opal|orte)[/_]": ("mca/", "preload/", "api/", "tools/"),
     r"cuda\.h|nvtx3/": ("device/", "tools/"),
-    r"uc[pmt]/": ("lane/", "tools/"),
+    r"uc[pt]/": ("lane/", "tools/"),
+    r"ucm/": ("lane/", "device/", "tools/"),
 }
 # A function or variable that other files can name.
 DEFINITION = r"^(?!static|extern|typedef)\w[\w *]*?\b(\w+)(?:\([^;{]*\)\n\{|(?:\[\w*\])?(?: =|;))"

@@ -209,6 +209,7 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/compat.h src/mca/compat_osc.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/patches/operators.c src/mca/patches/operators.h \
     src/mca/patches/selection.c src/mca/patches/selection.h \
     src/mca/pml/abi.c src/mca/pml/abi.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h \

@@ -10,7 +10,8 @@ src_libsmipc_api_la_SOURCES = \
     src/api/stream_messages.c \
     src/api/stream_types.c src/api/stream_types.h \
     src/mca/coll/arithmetic.c \
-    src/mca/patches/abort.c src/mca/patches/abort.h
+    src/mca/patches/abort.c src/mca/patches/abort.h \
+    src/mca/patches/library.c src/mca/patches/library.h
 src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
@@ -21,7 +22,6 @@ install_api = install-libLTLIBRARIES
 $(install_api): install-pkglibLTLIBRARIES
 
 src_mca_pml_smipc_la_SOURCES += src/mca/float16.c src/mca/float16.h
-src_mca_pml_smipc_la_SOURCES += src/mca/patches/operators.c src/mca/patches/operators.h
 
 pkgconfig_DATA = smipc.pc
 CLEANFILES += smipc.pc

@@ -5,8 +5,8 @@
 /* An answer is the notice sent back. With the flag SMIPC_FAILED it asks for another try. */
 typedef struct notice {
     smipc_header_t header;
-    uint32_t context;
-    int64_t sender; /* its rank */
+    uint32_t context; /* the sender's */
+    int64_t sender;   /* its rank */
     smipc_call_id_t call;
 } notice_t;
 
@@ -68,8 +68,8 @@ static void on_notice(const smipc_arrival_t *arrival)
 
     memcpy(&notice, arrival->header, sizeof(notice));
 
-    smipc_comm_t *comm = smipc_comm_numbered(notice.context);
-    smipc_notices_t *notices = smipc_map_find(&by_context, notice.context);
+    smipc_comm_t *comm = smipc_comm_meant_by(peer, notice.context);
+    smipc_notices_t *notices = smipc_map_find(&by_context, comm->context);
     /* This rank may have finished the call and freed the communicator, and given its context to
      * another. Or it may be about to choose the collective modules of a new one. */
     const bool concerns_comm = comm->communicator != NULL && notice.sender < comm->size &&
@@ -130,7 +130,7 @@ void smipc_notices_send(smipc_notices_t *notices, const smipc_call_id_t *call)
     atomic_fetch_add(&notices->unanswered, (size_t)notices->comm->size - 1);
     for (int rank = 0; rank < notices->comm->size; rank++) {
         if (rank != notices->rank) {
-            transmit(smipc_comm_peer(notices->comm, rank), notice, notice_type, 0);
+            transmit(smipc_comm_addressee(notices->comm, rank), notice, notice_type, 0);
         }
     }
 }

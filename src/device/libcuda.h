@@ -107,7 +107,7 @@ typedef enum smipc_cuda_user {
     X(cuStreamWaitValue32, ENGINE)                                                                 \
     X(cuStreamWriteValue32, ENGINE)                                                                \
     X(cuStreamWriteValue64, ENGINE)                                                                \
-    X(cuThreadExchangeStreamCaptureMode, ENGINE)
+    X(cuThreadExchangeStreamCaptureMode, BOTH)
 
 typedef struct smipc_cuda {
 #define SMIPC_CUDA_POINTER(name, user) __typeof__(name) *(name);

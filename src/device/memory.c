@@ -104,7 +104,7 @@ static bool is_surely_host(uintptr_t address)
 /* What never changes about an allocation. */
 typedef struct known {
     smipc_gpu_memory_t memory;
-    uint64_t limit; /* of the allocation, or of the range that VMM has reserved */
+    uint64_t limit;        /* of the allocation, or of the range that VMM has reserved */
     uint64_t mapped_limit; /* up to which there is surely memory */
     bool on_device;
 } known_t;

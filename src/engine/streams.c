@@ -63,7 +63,7 @@ void smipc_stream_announce_failure(smipc_stream_t *stream)
 {
     smipc_watchdog_explain(stream);
     smipc_lock();
-    smipc_notices_send(stream);
+    smipc_stream_notices_send(stream);
     smipc_unlock();
 }
 

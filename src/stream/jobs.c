@@ -32,7 +32,7 @@ uint64_t smipc_job_create(const smipc_job_plan_t *plan)
     ucs_list_add_tail(&stream->jobs, &job->link);
     smipc_list_add_once(&smipc_calling_streams, &stream->calling_link);
     smipc_background_hold();
-    smipc_notices_listen(plan->comm);
+    smipc_stream_notices_listen(plan->comm);
     return (uintptr_t)job;
 }
 
@@ -160,7 +160,7 @@ int smipc_jobs_serve(void)
         events += answer_bells(stream);
         if (smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
-            smipc_notices_send(stream);
+            smipc_stream_notices_send(stream);
         }
     }
     for (; smipc_list_has_items(&done_jobs); events++) {
@@ -184,5 +184,5 @@ bool smipc_jobs_drop(smipc_stream_comm_t *comm)
             is_quiet = false;
         }
     }
-    return smipc_notices_drop(comm) && is_quiet;
+    return smipc_stream_notices_drop(comm) && is_quiet;
 }

@@ -46,7 +46,7 @@ static void note_sent(smipc_request_t *request)
     destroy(ucs_container_of(request, notice_t, request));
 }
 
-void smipc_notices_listen(smipc_stream_comm_t *comm)
+void smipc_stream_notices_listen(smipc_stream_comm_t *comm)
 {
     if (comm->awaited_notice == NULL && comm->port_count < comm->comm->size) {
         comm->awaited_notice = create(comm, note_received);
@@ -70,7 +70,7 @@ static void send_notices(smipc_stream_comm_t *comm)
 }
 
 /* The launcher tells of a process that ends. */
-void smipc_notices_send(smipc_stream_t *stream)
+void smipc_stream_notices_send(smipc_stream_t *stream)
 {
     const smipc_failure_t failure = smipc_watch_failure(stream->watch);
     smipc_stream_comm_t *comm = NULL;
@@ -87,7 +87,7 @@ void smipc_notices_send(smipc_stream_t *stream)
     }
 }
 
-bool smipc_notices_drop(smipc_stream_comm_t *comm)
+bool smipc_stream_notices_drop(smipc_stream_comm_t *comm)
 {
     if (comm->awaited_notice != NULL) {
         smipc_p2p_cancel(&comm->awaited_notice->request);

@@ -7,10 +7,10 @@
 
 /* From now on a notice fails the communicator's stream. A rank that waits for such a peer has a
  * job, so the progress thread is running to receive it. */
-void smipc_notices_listen(smipc_stream_comm_t *comm);
+void smipc_stream_notices_listen(smipc_stream_comm_t *comm);
 /* If the stream has failed, sends the notices of its communicators, once. */
-void smipc_notices_send(smipc_stream_t *stream);
+void smipc_stream_notices_send(smipc_stream_t *stream);
 /* Stops listening. False if a notice is still under way, so that the communicator must stay. */
-bool smipc_notices_drop(smipc_stream_comm_t *comm);
+bool smipc_stream_notices_drop(smipc_stream_comm_t *comm);
 
 #endif

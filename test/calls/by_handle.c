@@ -13,8 +13,9 @@ enum {
 
 #define FUNCTIONS(X)                                                                               \
     X(MPIX_Query_cuda_support)                                                                     \
-    X(MPI_Sendrecv_replace) X(MPI_Pack) X(PMPI_Unpack) X(MPI_Pack_external) X(MPI_Unpack_external) \
-        X(MPI_File_write_at) X(MPI_File_read_at) X(MPI_Buffer_attach) X(MPI_Buffer_detach)
+    X(MPI_Sendrecv_replace)                                                                        \
+    X(MPI_Pack) X(PMPI_Unpack) X(MPI_Pack_external) X(MPI_Unpack_external) X(MPI_File_write_at)    \
+        X(MPI_File_read_at) X(MPI_Buffer_attach) X(MPI_Buffer_detach)
 
 #define DECLARE(name) __typeof__(name) *(name);
 #define LOOK_UP(name) CHECK(NULL != (found.name = dlsym(library, #name)));

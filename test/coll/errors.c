@@ -130,8 +130,8 @@ static void fail_on_last_rank(trial_t trial, void *address, bool is_sent, bool m
     trial_prepare(workspace, &trial);
     const int error = launch_and_wait();
     /* These may give the last rank no result. */
-    const bool may_be_empty = !is_sent && (SCATTERV == trial.collective ||
-                                           REDUCE_SCATTER == trial.collective);
+    const bool may_be_empty =
+        !is_sent && (SCATTERV == trial.collective || REDUCE_SCATTER == trial.collective);
     if (may_be_empty && 0 == sum_of(is_last && MPI_SUCCESS != error)) {
         CHECK_MPI(error);
     } else if (is_last) {
@@ -153,9 +153,9 @@ static void test_bad_buffers(void)
     FOR_EVERY_CALL(collective, form)
     {
         trial_t trial = draw(collective, (int)form);
-        const bool has_hierarchy =
-            BCAST == collective || ALLGATHER == collective || REDUCE == collective ||
-            ALLREDUCE == collective || REDUCE_SCATTER_BLOCK == collective;
+        const bool has_hierarchy = BCAST == collective || ALLGATHER == collective ||
+                                   REDUCE == collective || ALLREDUCE == collective ||
+                                   REDUCE_SCATTER_BLOCK == collective;
         const bool must_all_fail = ALLREDUCE == collective || ALLTOALL == collective ||
                                    (0 == strcmp(path, "direct") && ALLTOALLW != collective) ||
                                    (0 == strcmp(path, "hierarchical") && has_hierarchy);
@@ -184,7 +184,10 @@ static void test_freed_between_starts(void)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     for (size_t i = 0; i < TEST_COUNT(ops); i++) {
         test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 4 * MIB, 0);
-        const call_t call = {ALLREDUCE, PERSISTENT, MPI_COMM_WORLD, .op = ops[i],
+        const call_t call = {ALLREDUCE,
+                             PERSISTENT,
+                             MPI_COMM_WORLD,
+                             .op = ops[i],
                              .send = {.address = MPI_IN_PLACE},
                              .receive = {buffer.data, .counts = {block_count()},
                                          .types = {0 == i ? MPI_UNSIGNED : triples[TRIPLE_DENSE]}}};

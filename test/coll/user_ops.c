@@ -77,7 +77,8 @@ static void use_layout(layout_t chosen)
     MPI_Type_create_resized(runs, 0, layout.extent * (MPI_Aint)sizeof(int), &layout_type);
     MPI_Type_commit(&layout_type);
     MPI_Type_free(&runs);
-    own_memory = test_rank < (int)test_number_option("host_ranks", 0) ? TEST_PAGEABLE : trial_memory;
+    own_memory =
+        test_rank < (int)test_number_option("host_ranks", 0) ? TEST_PAGEABLE : trial_memory;
 }
 
 typedef struct {
@@ -133,7 +134,11 @@ static void reduce(collective_t collective, form_t form, int count, MPI_Op op)
     test_describe("%s, form %d, %d x %s", collective_name(collective), form, count, layout.name);
     operand_set(&send, inputs, 0, test_rank, test_rank + 1);
 
-    call_t call = {collective, form, MPI_COMM_WORLD, root, op,
+    call_t call = {collective,
+                   form,
+                   MPI_COMM_WORLD,
+                   root,
+                   op,
                    .send = {.address = operand_upload(&send)},
                    .receive = {operand_upload(&receive), .types = {layout_type}}};
     for (int rank = 0; rank < test_ranks; rank++) {

@@ -122,11 +122,11 @@ static void pass_in_background(smipc_comm_t *comm, uint64_t seed)
 
 static bool has_ended(const operation_t *operation)
 {
-    CHECK_EQ(pthread_mutex_lock(&smipc_mutex), 0); /* smipc_unlock would report it */
+    smipc_lock();
 
     const bool is_over = operation->request.holds == 0;
 
-    CHECK_EQ(pthread_mutex_unlock(&smipc_mutex), 0);
+    smipc_unlock_quietly(); /* smipc_unlock would report it */
     return is_over;
 }
 

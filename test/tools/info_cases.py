@@ -57,7 +57,7 @@ def without_gpu(context: Context) -> None:
 
 def with_gpu(context: Context) -> None:
     report = info(context)
-    expect(statuses(report, ("driver", "pinning", "ipc")), ["ok"] * 3)
+    expect(statuses(report, ("driver", "pinning", "ipc", "hooks")), ["ok"] * 4)
     gpu = report["gpus"][0]
     check(gpu["name"] and gpu["memory_bytes"] > 0 and report["driver"]["cuda"], str(report))
     expect([len(group) for group in gpu["uuid"].split("-")], [8, 4, 4, 4, 12])
@@ -77,6 +77,11 @@ def mps(context: Context) -> None:
         text = context.run([context.bin / "smipc-info"], env=env, status=None,
                            expect=[f"^  mps +{status} "]).output
         expect("smipc-run --mps" in " ".join(text.split()), not running)
+
+
+def hooks(context: Context) -> None:
+    for failing, status in ((None, "ok"), ("cuGetProcAddress", "absent")):
+        expect(statuses(info(context, {"FAKECUDA_FAIL": failing}), ("hooks",)), [status])
 
 
 def failing_driver(context: Context) -> None:
@@ -131,6 +136,7 @@ CASES = [
     Case("info-with-gpu", function=with_gpu, needs=["gpu"]),
     Case("info-peer-access", function=peer_access, needs=["fake"]),
     Case("info-mps", function=mps, needs=["fake"]),
+    Case("info-hooks", function=hooks, needs=["fake"]),
     Case("info-failing-driver", function=failing_driver, needs=["fake"]),
     Case("info-failing-host", function=failing_host),
     Case("info-awkward-place", function=awkward_place),

@@ -95,7 +95,7 @@ struct smipc_coll_buffer {
     enum smipc_coll_memory memory;
     void *staged; /* the host memory that a rewrite has put the blocks in, if any */
     size_t staged_size;
-    int kept_entries;   /* unless 0, the arrays are smipc's own copies, of that length */
+    int kept_entries; /* unless 0, the arrays are smipc's own copies, of that length */
 };
 
 struct smipc_coll_call {
@@ -115,7 +115,7 @@ struct smipc_coll_call {
     ompi_op_t *op;
     size_t count;              /* as the caller passed it */
     struct smipc_array counts; /* as the caller of MPI_Reduce_scatter passed them */
-    bool lacks_arithmetic; /* the GPU cannot do it; set when the call is staged */
+    bool lacks_arithmetic;     /* the GPU cannot do it; set when the call is staged */
     size_t results; /* the elements of the receive buffer that the call defines on this rank */
 };
 

@@ -145,7 +145,8 @@ void smipc_coll_describe(const struct smipc_coll_call *call, struct smipc_coll_p
     }
 }
 
-smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call, struct smipc_coll_plan *plan)
+smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call,
+                                              struct smipc_coll_plan *plan)
 {
     const smipc_buffer_t *buffers = plan->collective.buffer;
 

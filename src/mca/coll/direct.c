@@ -150,7 +150,7 @@ void smipc_coll_count_staged(const struct smipc_coll_call *call, smipc_outcome_t
     const bool lacks_team = SMIPC_COLL_REDUCE_LOCAL != call->kind &&
                             SMIPC_NO_TEAM == smipc_coll_teams_of(call->module)->extent;
 
-    smipc_count_staged(call->lacks_arithmetic ? &smipc_counters.fallback_coll_operator
+    smipc_count_staged(call->lacks_arithmetic      ? &smipc_counters.fallback_coll_operator
                        : lacks_team                ? &smipc_counters.fallback_coll_communicator
                        : SMIPC_DECLINED == outcome ? &smipc_counters.fallback_coll_host_memory
                                                    : &smipc_counters.fallback_coll_form,

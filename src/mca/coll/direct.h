@@ -38,6 +38,7 @@ bool smipc_coll_abstains(const struct smipc_coll_call *call);
 /* For a rank that does not. The collective's `with` must have room for every rank. */
 void smipc_coll_describe(const struct smipc_coll_call *call, struct smipc_coll_plan *plan);
 /* Before each start, since an address may have been freed and allocated anew. */
-smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call, struct smipc_coll_plan *plan);
+smipc_collective_t *smipc_coll_look_at_memory(const struct smipc_coll_call *call,
+                                              struct smipc_coll_plan *plan);
 
 #endif

@@ -79,9 +79,11 @@ void smipc_coll_han_detach(struct smipc_coll_module *module)
 size_t smipc_coll_han_limit(const struct smipc_coll_call *call)
 {
     const bool is_rooted = SMIPC_COLL_REDUCE == call->kind;
+    const mca_coll_base_comm_coll_t *beneath = &call->module->beneath;
     if (!SMIPC_HAN_OVERRUNS_SEGMENTS || !(is_rooted || SMIPC_COLL_ALLREDUCE == call->kind) ||
         0 == call->send.type->super.size ||
-        0 != strcmp(smipc_coll_component_beneath(call), "han")) {
+        call->module->han !=
+            (is_rooted ? beneath->coll_reduce_module : beneath->coll_allreduce_module)) {
         return SIZE_MAX;
     }
     const int index = mca_base_var_find("ompi", "coll", "han",

@@ -64,9 +64,9 @@ static void start(struct smipc_polled *polled)
     request->call.id.start += is_persistent(request) ? 1 : 0;
     if (NULL != request->team) {
         collective->abstains = request->abstains;
-        smipc_team_begin(request->team, request->abstains
-                                            ? collective
-                                            : smipc_coll_look_at_memory(&request->given, &request->plan));
+        smipc_team_begin(request->team, request->abstains ? collective
+                                                          : smipc_coll_look_at_memory(
+                                                                &request->given, &request->plan));
     }
 }
 
@@ -217,7 +217,9 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **result
     struct smipc_coll_module *module = call->module;
     const bool persistent = SMIPC_COLL_PERSISTENT == call->form;
 
-    call->id = (smipc_call_id_t){.form = call->form, .number = persistent ? ++module->persistent_calls : ++module->nonblocking_calls};
+    call->id = (smipc_call_id_t){.form = call->form,
+                                 .number = persistent ? ++module->persistent_calls
+                                                      : ++module->nonblocking_calls};
 
     smipc_team_t *team = smipc_coll_team_for(call);
     const bool abstains = NULL == team || smipc_coll_abstains(call);

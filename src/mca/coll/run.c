@@ -124,9 +124,8 @@ static int run_blocking(struct smipc_coll_call *call)
     /* Any number of threads may be in MPI_Reduce_local, which no other rank needs to name. */
     call->id.number = is_local ? 0 : ++call->module->blocking_calls;
 
-    const smipc_outcome_t outcome = is_local
-                                        ? try_reduce_local(call, &status)
-                                        : try_team(call, &status);
+    const smipc_outcome_t outcome =
+        is_local ? try_reduce_local(call, &status) : try_team(call, &status);
 
     if (SMIPC_DONE == outcome) {
         return smipc_services.error_code(status);
@@ -143,8 +142,8 @@ static int run_blocking(struct smipc_coll_call *call)
     const bool goes_as_it_is =
         !smipc_coll_needs_rewrite(call) || (smipc_coll_is_exchange(call) && !call->has_bad_buffer);
 
-    return smipc_coll_add_peers_error(call,
-                                      goes_as_it_is ? communicate(call) : run_staged(call, outcome));
+    return smipc_coll_add_peers_error(call, goes_as_it_is ? communicate(call)
+                                                          : run_staged(call, outcome));
 }
 
 /* Does every other rank of the call need data from this one? */

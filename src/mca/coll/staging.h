@@ -77,8 +77,8 @@ static inline bool smipc_mpi_buffer_is_on_device(struct smipc_mpi_buffer buffer)
             smipc_type_reaches_device(buffer.type, buffer.address));
 }
 
-/* For a rank that can neither stage data which others are waiting for, nor tell them so. Going on would hand them garbage,
- * and returning an error would leave them hanging. */
+/* For a rank that can neither stage data which others are waiting for, nor tell them so. Going on
+ * would hand them garbage, and returning an error would leave them hanging. */
 static inline _Noreturn void smipc_staging_abandon_job(void)
 {
     smipc_fatal("input-lost");

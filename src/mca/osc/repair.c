@@ -93,9 +93,10 @@ static int accumulate(const smipc_osc_window_t *window, smipc_osc_call_t *call, 
 {
     struct smipc_mpi_buffer *result = &call->buffers[SMIPC_RMA_RESULT];
     const size_t operand = smipc_mpi_buffer_size(call->buffers[SMIPC_RMA_OPERAND]);
-    const bool is_exact = trim_count(&call->count, call->type, length) &&
-                          (result->count == 0 || trim_count(&result->count, result->type, length)) &&
-                          (operand == length || operand == 0);
+    const bool is_exact =
+        trim_count(&call->count, call->type, length) &&
+        (result->count == 0 || trim_count(&result->count, result->type, length)) &&
+        (operand == length || operand == 0);
 
     if (call->verb == SMIPC_OSC_FETCH_AND_OP && !smipc_osc_takes_single(window, call->type)) {
         call->verb = SMIPC_OSC_GET_ACCUMULATE;

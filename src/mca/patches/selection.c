@@ -3,7 +3,8 @@
  * memory in mind. But pml/smipc lets the program pass GPU memory, on which those components crash.
  * So the list only chooses the components that lie beneath smipc's own.
  *
- * Open MPI has applied the lists by the time that it selects a PML, so the component is loaded late.
+ * Open MPI has applied the lists by the time that it selects a PML, so the component is loaded
+ * late.
  */
 #include "config.h"
 

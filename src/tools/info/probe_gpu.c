@@ -12,6 +12,7 @@ static void skip_the_rest(struct smipc_findings *findings)
 
 #if SMIPC_HAVE_CUDA
 
+#include "device/hooks.h"
 #include "device/libcuda.h"
 
 #include <stdio.h>
@@ -188,6 +189,26 @@ static void try_mps(struct smipc_findings *findings)
     }
 }
 
+static void try_hooks(struct smipc_findings *findings)
+{
+    static const char *const calls[SMIPC_HOOK_KINDS] = {
+        [SMIPC_HOOK_CAPTURES] = "graph captures",
+        [SMIPC_HOOK_WAITS] = "device-wide waits",
+        [SMIPC_HOOK_FREES] = "frees",
+        [SMIPC_HOOK_OPENS] = "the opening of IPC handles",
+    };
+    for (smipc_hook_kind_t kind = 0; kind < SMIPC_HOOK_KINDS; kind++) {
+        smipc_hooks_install(kind);
+        if (!smipc_hooks_hear(kind)) {
+            smipc_conclude(findings, SMIPC_CHECK_HOOKS, SMIPC_ABSENT, "smipc cannot hear %s",
+                           calls[kind]);
+            return;
+        }
+    }
+    smipc_conclude(findings, SMIPC_CHECK_HOOKS, SMIPC_OK,
+                   "patched the driver's entry points, and each hook fired");
+}
+
 static void try_gpu(struct smipc_findings *findings, int channel)
 {
     if (!try_driver(findings)) {
@@ -197,6 +218,7 @@ static void try_gpu(struct smipc_findings *findings, int channel)
     try_peer_access(findings);
     try_pinning(findings);
     try_mps(findings);
+    try_hooks(findings);
 
     const enum smipc_check_id id = SMIPC_CHECK_IPC;
     CUdeviceptr address = 0;

@@ -68,6 +68,10 @@ static const struct {
          "GPU messages will go through host memory. Run the ranks as one user in one container, "
          "or in containers with --ipc host and --pid host. Ranks that share a GPU need its compute "
          "mode to be Default, or MPS."},
+    [SMIPC_CHECK_HOOKS] =
+        {"hooks",
+         "Results stay right, but threaded programs will be slower, and freed GPU memory will come "
+         "back later. Use UCX 1.13 or later, and let the process change its own code (mprotect)."},
     [SMIPC_CHECK_MPS] =
         {"mps",
          "Ranks that share a GPU will take turns on it, which is slow. Start such a job with "
