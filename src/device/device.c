@@ -90,6 +90,7 @@ static bool close_if_due(uint64_t now)
 static void use_idle_time(uint64_t now)
 {
     free_in_all_contexts(now);
+    smipc_imports_find_revoked();
     (void)close_if_due(now);
     for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
         if (each->wants_sync_flag && smipc_context_is_alive(each) && smipc_gpu_push_context(each)) {
@@ -115,6 +116,9 @@ bool smipc_gpu_tidy(smipc_program_event_t event)
         has_closed = smipc_imports_make_way();
     }
     smipc_exports_take_frees();
+    if (event == SMIPC_PROGRAM_WAITED && smipc_hooks_hear(SMIPC_HOOK_FREES)) {
+        smipc_exports_sweep_largest(smipc_now()); /* the asynchronous frees have happened by now */
+    }
     smipc_compute_epoch++;
     return has_closed;
 }

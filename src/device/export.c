@@ -114,12 +114,17 @@ static void drop_suspicion(exported_t *entry)
     }
 }
 
+/* A peer that is outside MPI reads no message, so the segment tells it too. */
 static void revoke_entry(exported_t *entry)
 {
+    smipc_allocation_t *record = smipc_segment_at(entry->record->address);
+
+    __atomic_store_n(&record->id, 0, __ATOMIC_RELAXED);
     for (int local_rank = 0; local_rank < smipc_segment.local_size; local_rank++) {
         if (entry->is_offered_to_all ||
             (entry->offered_to[local_rank / RANKS_PER_WORD] >> local_rank % RANKS_PER_WORD & 1) !=
                 0) {
+            smipc_segment.header->ranks[local_rank].has_revocations = true;
             revoke_from(local_rank, entry->allocation.id);
         }
     }

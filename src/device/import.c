@@ -134,6 +134,35 @@ void smipc_gpu_revoke(int local_rank, uint64_t allocation)
     }
 }
 
+/* The owner clears the id in a record before it puts that memory to another use. */
+static bool is_revoked(const smipc_import_t *import)
+{
+    const smipc_allocation_t *record = smipc_segment_at(import->record);
+
+    return __atomic_load_n(&record->id, __ATOMIC_RELAXED) != import->allocation.id;
+}
+
+void smipc_imports_find_revoked(void)
+{
+    _Atomic bool *has_revocations =
+        &smipc_segment.header->ranks[smipc_segment.self].has_revocations;
+
+    if (!*has_revocations || !atomic_exchange(has_revocations, false)) {
+        return;
+    }
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
+        size_t cursor = 0;
+
+        for (smipc_import_t *import;
+             (import = smipc_map_next(&each->imports.by_identity, &cursor)) != NULL;) {
+            if (!import->is_stale && is_revoked(import)) {
+                smipc_import_cache_mark_stale(&each->imports, import);
+                smipc_imports_need_closing = true;
+            }
+        }
+    }
+}
+
 /* Closes the mappings of the import's kind that overlap a range of its owner's addresses. If a new
  * allocation covers the range they have been freed, so any copy that still counts as their user is
  * over. False if the program's kernels are in the way. */
@@ -266,6 +295,7 @@ static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *contex
     smipc_import_t import = {
         .local_rank = local_rank,
         .allocation = *(const smipc_allocation_t *)smipc_segment_at(record),
+        .record = record,
         .on_other_gpu = gpu != context->gpu,
     };
 

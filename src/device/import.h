@@ -39,6 +39,8 @@ bool smipc_gpu_close_unused(void);
 
 extern bool smipc_imports_need_closing;
 void smipc_imports_start(const smipc_gpu_callbacks_t *callbacks);
+/* Does what smipc_gpu_revoke would for each revocation that has been sent but not yet read. */
+void smipc_imports_find_revoked(void);
 /* For the program's own cuIpcOpenMemHandle. Closes the stale mappings, or if there are none, all by
  * handle that are not in use. False if it has closed none. */
 bool smipc_imports_make_way(void);

@@ -10,6 +10,7 @@ typedef struct smipc_import {
     ucs_list_link_t link;
     int local_rank;
     smipc_allocation_t allocation; /* in the owner's address space */
+    uint64_t record;               /* the segment offset of the owner's description of it */
     uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
     void *pool;
     size_t users;

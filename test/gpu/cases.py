@@ -308,7 +308,7 @@ CAPTURES = [
 HEARD = (
     "every_kind_is_heard a_free_is_announced_at_once a_context_wait_closes_stale_mappings "
     "the_program_opens_a_handle_at_a_stale_address a_barrier_passes_a_waiting_stream "
-    "pool_memory_overlaps_after_a_context_wait"
+    "pool_memory_overlaps_after_a_context_wait memory_comes_back_outside_mpi"
 )
 RETURNS = "any_collective_returns_freed_memory"
 SMALL_GPU = {"FAKECUDA_MEMORY_MIB": 256}

@@ -152,6 +152,26 @@ static void a_context_wait_closes_stale_mappings(void)
     test_buffer_free(&buffer);
 }
 
+/* Neither rank makes an MPI call from the free until the mapping is closed. */
+static void memory_comes_back_outside_mpi(void)
+{
+    test_buffer_t buffer = shared_buffer();
+
+    if (test_rank == 0) {
+        gpu_signal_await();
+        test_buffer_free(&buffer);
+        gpu_signal_await();
+        return;
+    }
+    CHECK(test_counter("import_entries") > 0);
+    gpu_signal_raise();
+    while (test_counter("import_entries") != 0) {
+        CU(cuCtxSynchronize);
+    }
+    gpu_signal_raise();
+    test_buffer_free(&buffer);
+}
+
 /* The handle travels outside MPI, as NCCL's do, so rank 1 cannot have been told of the free. */
 static void the_program_opens_a_handle_at_a_stale_address(void)
 {
@@ -335,6 +355,7 @@ int main(int argc, char **argv)
         TEST(a_peer_that_has_left_holds_up_nothing),
         TEST(a_free_is_announced_at_once),
         TEST(a_context_wait_closes_stale_mappings),
+        TEST(memory_comes_back_outside_mpi),
         TEST(the_program_opens_a_handle_at_a_stale_address),
         TEST(a_barrier_does_not_search),
         TEST(pool_memory_overlaps_after_a_context_wait),

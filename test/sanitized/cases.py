@@ -40,6 +40,7 @@ ASAN = [
     "gpu/crowded-mps",
     "gpu/descriptors-two-gpus",
     "gpu/handle-does-not-open",
+    "gpu/hooks",
     "gpu/no-memory-left",
     "gpu/waiter",
     "stream/host-graphs",
@@ -103,6 +104,7 @@ ASAN_FULL = [
 TSAN = [
     "coll/threads",
     "coll/unattended",
+    "gpu/hooks-other-thread",
     "gpu/threads",
     "stream/host-graphs",
     "transfer/threads/host",
