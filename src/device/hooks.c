@@ -7,6 +7,7 @@
 #include "util/base.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 
 enum {
@@ -39,8 +40,8 @@ static smipc_freed_range_t frees[SMIPC_FREED_RANGES];
 static size_t free_count;
 _Atomic bool smipc_hooks_have_frees;
 
-static pthread_rwlock_t listener_lock = PTHREAD_RWLOCK_INITIALIZER;
-static smipc_hook_listener_t *listener;
+static _Atomic(smipc_hook_listener_t *) current_listener;
+static _Atomic unsigned threads_in_listener;
 
 static void lock(pthread_mutex_t *mutex)
 {
@@ -52,20 +53,22 @@ static void unlock(pthread_mutex_t *mutex)
     smipc_require(pthread_mutex_unlock(mutex) == 0, "pthread_mutex_unlock");
 }
 
-void smipc_hooks_listen(smipc_hook_listener_t *given)
+void smipc_hooks_listen(smipc_hook_listener_t *listener)
 {
-    smipc_require(pthread_rwlock_wrlock(&listener_lock) == 0, "pthread_rwlock_wrlock");
-    listener = given;
-    smipc_require(pthread_rwlock_unlock(&listener_lock) == 0, "pthread_rwlock_unlock");
+    current_listener = listener;
+    while (listener == NULL && threads_in_listener != 0) {
+        sched_yield();
+    }
 }
 
 static bool tell(smipc_program_event_t event)
 {
-    smipc_require(pthread_rwlock_rdlock(&listener_lock) == 0, "pthread_rwlock_rdlock");
+    threads_in_listener++;
 
+    smipc_hook_listener_t *const listener = current_listener;
     const bool result = listener != NULL && listener(event);
 
-    smipc_require(pthread_rwlock_unlock(&listener_lock) == 0, "pthread_rwlock_unlock");
+    threads_in_listener--;
     return result;
 }
 
@@ -319,8 +322,8 @@ static const struct {
 /* A child has the patches, but neither the engine nor the threads that may have held a lock. */
 static void forget_in_child(void)
 {
-    listener = NULL;
-    listener_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    current_listener = NULL;
+    threads_in_listener = 0;
     capture_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     frees_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

@@ -43,7 +43,7 @@ enum {
 void smipc_hooks_install(smipc_hook_kind_t kind);
 /* Has every hook of the kind been proven? */
 bool smipc_hooks_hear(smipc_hook_kind_t kind);
-/* NULL for none. Returns once no thread is in the earlier listener. */
+/* With NULL, it returns once no thread is in the earlier listener. */
 void smipc_hooks_listen(smipc_hook_listener_t *listener);
 
 /* False if a graph is being captured. Otherwise no capture begins until the second call. */

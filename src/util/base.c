@@ -36,11 +36,9 @@ void smipc_fatal(const char *topic, ...)
     abort();
 }
 
-void smipc_require(bool succeeded, const char *call)
+void smipc_fatal_call(const char *call)
 {
-    if (!succeeded) {
-        smipc_fatal("system-call", call, strerror(errno));
-    }
+    smipc_fatal("system-call", call, strerror(errno));
 }
 
 static void *checked(void *memory, size_t size)

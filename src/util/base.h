@@ -40,8 +40,15 @@ extern smipc_reporter_t smipc_reporter;
 void smipc_warn(const char *topic, ...);
 _Noreturn void smipc_fatal(const char *topic, ...);
 
-/* Ends the job, naming the call and errno, unless `succeeded`. */
-void smipc_require(bool succeeded, const char *call);
+/* Ends the job, naming the call and errno. */
+_Noreturn void smipc_fatal_call(const char *call);
+
+static inline void smipc_require(bool succeeded, const char *call)
+{
+    if (!succeeded) {
+        smipc_fatal_call(call);
+    }
+}
 
 /* These end the job rather than return NULL. */
 void *smipc_allocate(size_t size) __attribute__((returns_nonnull));

@@ -215,9 +215,9 @@ static void warn_if_typo(const smipc_assignment_t *assignment)
 {
     const char *name = assignment->name;
     const char *nearest = smipc_parameters[0].name;
-    size_t least = SIZE_MAX;
+    size_t least = smipc_edit_distance(name, strlen(name), nearest);
 
-    for (const smipc_parameter_t *each = smipc_parameters; each->name != NULL; each++) {
+    for (const smipc_parameter_t *each = &smipc_parameters[1]; each->name != NULL; each++) {
         const size_t distance = smipc_edit_distance(name, strlen(name), each->name);
 
         nearest = distance < least ? each->name : nearest;

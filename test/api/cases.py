@@ -45,7 +45,9 @@ def type_cases() -> Iterator[Case]:
     yield Case(
         "datatypes/device", datatypes("messages", "own_operator", "memory=device"), 2, needs=GPU
     )
-    yield Case("datatypes/without-coll", datatypes("small_sums"), 3, mca={"coll_smipc_priority": -1})
+    yield Case(
+        "datatypes/without-coll", datatypes("small_sums"), 3, mca={"coll_smipc_priority": -1}
+    )
     # This component sends the target a description of each datatype.
     yield Case(
         "datatypes/osc-pt2pt", datatypes("one_sided"), 3, mca={"osc": "pt2pt"}, needs=["ompi4"]

@@ -11,11 +11,12 @@ enum {
     SIZE = 10000
 };
 
-#define FUNCTIONS(X)                                                                               \
-    X(MPIX_Query_cuda_support)                                                                     \
-    X(MPI_Sendrecv_replace)                                                                        \
-    X(MPI_Pack) X(PMPI_Unpack) X(MPI_Pack_external) X(MPI_Unpack_external) X(MPI_File_write_at)    \
-        X(MPI_File_read_at) X(MPI_Buffer_attach) X(MPI_Buffer_detach)
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(MPIX_Query_cuda_support) X(MPI_Sendrecv_replace) \
+    X(MPI_Pack) X(PMPI_Unpack) X(MPI_Pack_external) X(MPI_Unpack_external) \
+    X(MPI_File_write_at) X(MPI_File_read_at) X(MPI_Buffer_attach) X(MPI_Buffer_detach)
+/* clang-format on */
 
 #define DECLARE(name) __typeof__(name) *(name);
 #define LOOK_UP(name) CHECK(NULL != (found.name = dlsym(library, #name)));

@@ -191,17 +191,17 @@ def signals_at_once(context: Context) -> None:
     process = context.start([smipc_run, "--mps"], env={**mock.env, "RECORDER": RECORDER})
     eventually(context, lambda: "ready" in process.output(), "mpirun's stand-in runs")
     expected: list[str] = []
+
+    def have_arrived() -> bool:
+        return process.output().count("SIGALRM") == expected.count("SIGALRM")
+
     for first, second in [(os.kill, os.kill), (os.killpg, os.kill), (os.kill, os.killpg)] * 2:
         first(process.pid, signal.SIGUSR1)
         second(process.pid, signal.SIGUSR2)
         # Signals are taken in the order of their numbers, so this one shows that all is settled.
         os.kill(process.pid, signal.SIGALRM)
         expected += ["SIGUSR1", "SIGUSR2", "SIGALRM"]
-        eventually(
-            context,
-            lambda: process.output().count("SIGALRM") == expected.count("SIGALRM"),
-            "the signals have arrived",
-        )
+        eventually(context, have_arrived, "the signals have arrived")
     os.kill(process.pid, signal.SIGTERM)
     got = re.findall(r"SIG\w+", context.finish(process).require(42).output)
     check(sorted(got) == sorted([*expected, "SIGTERM"]), f"mpirun got {got}")

@@ -19,7 +19,9 @@ def collectives(name: str, memory: str, *options: str, ranks: int = 2) -> Case:
 
 
 def accumulates(name: str, window: str, origin: str, *options: str) -> Case:
-    return job(f"accumulates/{name}", "accumulates", f"memory={window}", f"origin={origin}", *options)
+    return job(
+        f"accumulates/{name}", "accumulates", f"memory={window}", f"origin={origin}", *options
+    )
 
 
 def beneath(case: Case) -> Case:
@@ -42,7 +44,9 @@ CASES = [
     beneath(accumulates("host", "host", "host")),
     beneath(accumulates("host-window", "host", "device")),
     beneath(accumulates("allocated", "host", "host", "flavor=allocate")),
-    beneath(given(accumulates("allocated-in-sm", "host", "host", "flavor=allocate"), osc="smipc,sm")),
+    beneath(
+        given(accumulates("allocated-in-sm", "host", "host", "flavor=allocate"), osc="smipc,sm")
+    ),
     # As where no BTL has RDMA, and the site leaves out no component.
     replace(
         counts(given(accumulates("no-rdma", "host", "host"), osc="^rdma"), ["rma_by_target"]),

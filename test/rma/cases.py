@@ -123,9 +123,7 @@ CASES = [
     counts(model("host", "flavor=any", "windows=5", *HOST), unused=COUNTERS),
     counts(HOST_WINDOW, unused=COUNTERS),
     given(model("allocated-in-sm", "flavor=allocate", *HOST, ranks=3), osc="smipc,sm"),
-    counts(
-        model("allocated", "flavor=allocate", "origin=vmm,managed,host"), unused=COUNTERS
-    ),
+    counts(model("allocated", "flavor=allocate", "origin=vmm,managed,host"), unused=COUNTERS),
     replace(
         counts(given(model("named-beneath", "flavor=dynamic"), osc="pt2pt"), ["rma_direct"]),
         needs=["gpu", "ompi4"],
@@ -140,9 +138,7 @@ CASES = [
         counts(faked(model("taking-turns", "seed=10", ranks=3), TURNS), ["rma_delegated"]),
         counts(faked(model("mps", "seed=20"), MPS), unused=["rma_delegated", "rma_by_target"]),
         counts(faked(model("two-gpus", "seed=30", ranks=4), TWO_GPUS), unused=["rma_by_target"]),
-        faked(
-            anything("two-gpus-every-kind", "seed=40", "windows=12", "epochs=8"), TWO_GPUS
-        ),
+        faked(anything("two-gpus-every-kind", "seed=40", "windows=12", "epochs=8"), TWO_GPUS),
         counts(
             faked(model("no-peer-access", "seed=60"), {**TWO_GPUS, "FAKECUDA_PEER_ACCESS": 0}),
             ["rma_by_target"],

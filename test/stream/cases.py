@@ -155,7 +155,10 @@ CASES = [
     across_hosts(case("graphs", "graphs", "replays_among_plain_calls"), used_both_paths),
     across_hosts(case("collectives", "collectives", "exact=1"), used_both_paths, "hosta:3,hostb:1"),
     *internal(
-        *(on_fake(each, "mps", MPS) for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]),
+        *(
+            on_fake(each, "mps", MPS)
+            for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
+        ),
         on_fake(MIXED, "gpu-each", GPU_EACH),
         on_fake(MIXED, "uneven", UNEVEN, reject=[WARNING, OVERRUNS]),
         on_fake(MIXED, "no-peer-access", NO_PEER_ACCESS, expect=["no peer access"], reject=[]),

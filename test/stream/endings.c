@@ -266,7 +266,7 @@ static pid_t find_watchdog(void)
 static void end_thread(int number)
 {
     (void)number;
-    syscall(SYS_exit, 0);
+    syscall(SYS_exit, 0); /* NOLINT(bugprone-signal-handler,cert-sig30-c): a bare system call */
 }
 
 /* To the peers and to the kernels this looks like a SIGKILL, but the launcher sees nothing. glibc

@@ -151,6 +151,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
 #define PREPARE                                                                                    \
     prepare(file, buffer, (size_t)count, type, _Generic(buffer, void * : true, default : false))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own */
 #define DEFINE_BLOCKING(name, parameters, arguments)                                               \
     static int file_##name parameters                                                              \
     {                                                                                              \
@@ -186,6 +187,7 @@ static struct access take_split_access(MPI_File file, const void *buffer)
         buffer = access.buffer;                                                                    \
         return conclude(access, BENEATH(name) arguments);                                          \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 READ_AND_WRITE(BLOCKING_CALLS, DEFINE_BLOCKING)
 READ_AND_WRITE(NONBLOCKING_CALLS, DEFINE_NONBLOCKING)

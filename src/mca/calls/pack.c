@@ -105,7 +105,7 @@ static struct smipc_staging *create_staging(void)
 
     struct smipc_staging *staging = smipc_staging_create(comm);
 
-    OBJ_RELEASE(comm);
+    OBJ_RELEASE(comm); /* NOLINT(clang-analyzer-unix.Malloc): the staging has a reference */
     return staging;
 }
 

@@ -107,8 +107,12 @@ static bool hand_over(struct smipc_staging *staging, opal_object_t *object)
         return false;
     }
     smipc_staging_retain(staging, object);
-    OBJ_RELEASE(object);
-    return MPI_SUCCESS == staging->error;
+    if (MPI_SUCCESS != staging->error) {
+        OBJ_RELEASE(object);
+        return false;
+    }
+    (void)opal_obj_update(object, -1);
+    return true;
 }
 
 static ompi_datatype_t *create_type(const struct smipc_coll_call *call,

@@ -48,7 +48,7 @@ static void read_listed_files(const char *name, bool has_line_numbers)
     const char *const *list = NULL;
 
     if (index < 0 || mca_base_var_get_value(index, &list, NULL, NULL) != OPAL_SUCCESS ||
-        *list == NULL || strcmp(*list, "none") == 0) {
+        list == NULL || *list == NULL || strcmp(*list, "none") == 0) {
         return;
     }
 

@@ -182,6 +182,7 @@ static int use_beneath(smipc_osc_window_t *window, const arguments_t *given,
 {
     int error = MPI_SUCCESS;
 
+    SMIPC_ASSERT(beneath != NULL);
     window->beneath = kind_of(beneath);
     if (window->beneath == SMIPC_OSC_RDMA) {
         smipc_osc_disable_network_atomics();
