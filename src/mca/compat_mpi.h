@@ -1,4 +1,4 @@
-/* What differs between Open MPI's series in raising errors and in MPI-IO. See compat.h. */
+/* What differs between Open MPI's series in errors, packing and MPI-IO. See compat.h. */
 #ifndef SMIPC_MCA_COMPAT_MPI_H
 #define SMIPC_MCA_COMPAT_MPI_H
 
@@ -9,6 +9,13 @@
 #else
 #define SMIPC_INVOKE_WITHOUT_HANDLE(error, call) OMPI_ERRHANDLER_INVOKE(MPI_COMM_WORLD, error, call)
 #endif
+
+/* Whether MPI_Pack and MPI_Unpack copy contiguous data without the convertor. */
+#define SMIPC_PACK_HAS_SHORTCUT (OMPI_MAJOR_VERSION >= 6)
+/* Whether MPI_Unpack returns MPI_SUCCESS although its convertor has failed. */
+#define SMIPC_UNPACK_DROPS_ERRORS (OMPI_MAJOR_VERSION == 5)
+/* Whether the convertor copies MPI_REAL16 by assigning a long double. */
+#define SMIPC_CONVERTOR_ASSIGNS_NUMBERS (OMPI_MAJOR_VERSION == 5)
 
 /* The member of a file's unions that holds its io component and module, and a module's counts. */
 #if OMPI_MAJOR_VERSION >= 6

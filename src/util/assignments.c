@@ -14,6 +14,18 @@ static const char project[] = "ompi_"; /* Open MPI takes each name with this in 
 
 smipc_assignment_t *smipc_assignments;
 
+/* Open MPI 5's launcher passes the lines of some files on as variables. */
+static bool repeats_a_file(const smipc_assignment_t *variable)
+{
+    const smipc_assignment_t *each = smipc_assignments;
+
+    while (each != NULL && (strcasecmp(each->name, variable->name) != 0 ||
+                            strcmp(each->origin, environment) == 0)) {
+        each = each->next;
+    }
+    return each != NULL && strcmp(each->value, variable->value) == 0;
+}
+
 void smipc_assignments_add(const char *name, size_t name_length, const char *value,
                            const char *file, int line)
 {
@@ -33,12 +45,9 @@ void smipc_assignments_add(const char *name, size_t name_length, const char *val
     } else {
         snprintf(origin, origin_size, "%s", file != NULL ? file : environment);
     }
-
-    /* Open MPI 5's launcher passes the lines of some files on as variables. */
-    const smipc_assignment_t *overridden = smipc_assignment_to(added->name);
-
-    if (file == NULL && overridden != NULL && strcmp(overridden->value, added->value) == 0) {
-        added->origin = overridden->origin;
+    if (file == NULL && repeats_a_file(added)) {
+        free(added);
+        return;
     }
     added->next = smipc_assignments;
     smipc_assignments = added;

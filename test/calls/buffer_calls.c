@@ -8,12 +8,14 @@
 #include <mpi-ext.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FEW = 50,
     MANY = 30000,
     OVERRUN = 64 << 20, /* bytes; more than a small allocation has behind it */
-    PACKED_START = 5
+    PACKED_START = 5,
+    UNPACK_DROPS_ERRORS = OMPI_MAJOR_VERSION == 5
 };
 
 static test_memory_t memory(void)
@@ -203,13 +205,58 @@ static void test_failed_pack(void)
         int position = 0;
         CHECK(MPI_SUCCESS !=
               pack(external, buffer.data, count, MPI_BYTE, packed, count, &position));
-        CHECK(MPI_SUCCESS !=
-              unpack(external, buffer.data, count, MPI_BYTE, packed, count, &position));
+        CHECK((!external && UNPACK_DROPS_ERRORS) ||
+              MPI_SUCCESS !=
+                  unpack(external, buffer.data, count, MPI_BYTE, packed, count, &position));
         CHECK_EQ(position, 0);
     }
     free(packed);
     test_buffer_free(&buffer);
     set_error_handlers(MPI_ERRORS_ARE_FATAL);
+}
+
+/* Whatever the call does with the error, the program must not take it for a success. */
+static void test_failed_unpack(void)
+{
+    set_error_handlers(MPI_ERRORS_RETURN);
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, FEW, 0);
+    void *packed = test_calloc(OVERRUN, 1);
+    int position = 0;
+    if (MPI_SUCCESS != unpack(false, buffer.data, OVERRUN, MPI_BYTE, packed, OVERRUN, &position)) {
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    }
+    free(packed);
+    FAIL("the job went on");
+}
+
+/* Every byte counts in a quadruple, although Open MPI takes it for a long double. */
+static void test_quadruples(void)
+{
+#ifdef MPI_COMPLEX32
+    enum {
+        WIDEST = 32,
+        BLOCKS = 3
+    };
+    const MPI_Datatype elements[] = {MPI_REAL16, MPI_COMPLEX32};
+    for (size_t i = 0; i < TEST_COUNT(elements); i++) {
+        _Alignas(WIDEST) uint8_t data[2 * BLOCKS * WIDEST];
+        _Alignas(WIDEST) uint8_t packed[BLOCKS * WIDEST] = {0};
+        _Alignas(WIDEST) uint8_t unpacked[sizeof(data)] = {0};
+        const size_t width = type_extent(elements[i]);
+        MPI_Datatype spread = MPI_DATATYPE_NULL;
+        MPI_Type_vector(BLOCKS, 1, 2, elements[i], &spread);
+        MPI_Type_commit(&spread);
+        test_pattern_fill(data, sizeof(data), 1, 0);
+        MPI_Pack(data, 1, spread, packed, sizeof(packed), &(int){0}, MPI_COMM_SELF);
+        MPI_Unpack(packed, sizeof(packed), &(int){0}, unpacked, 1, spread, MPI_COMM_SELF);
+        for (size_t block = 0; block < BLOCKS; block++) {
+            CHECK_EQ(memcmp(unpacked + 2 * block * width, data + 2 * block * width, width), 0);
+        }
+        MPI_Type_free(&spread);
+    }
+#else
+    test_skip("this Open MPI has no Fortran types");
+#endif
 }
 
 /* Open MPI does not look at the result of its packing here, and would send stale bytes. */
@@ -348,6 +395,8 @@ int main(int argc, char **argv)
         {"pack", test_pack},
         {"bad_arguments", test_bad_arguments},
         {"failed_pack", test_failed_pack},
+        {"failed_unpack", test_failed_unpack},
+        {"quadruples", test_quadruples},
         {"failed_replace", test_failed_replace},
         {"managed_window", test_managed_window},
         {"attached_buffer", test_attached_buffer},

@@ -54,6 +54,16 @@ def launcher_cases() -> Iterator[Case]:
     yield Case("buffers-host", buffer_calls(*BUFFERS, "memory=host"), 2)
     yield Case("failed-pack", buffer_calls("failed_pack"), 1, needs=GPU)
     yield Case(
+        "failed-unpack",
+        buffer_calls("failed_unpack"),
+        1,
+        needs=GPU,
+        status=NONZERO,
+        expect=["past the end of its allocation"],
+        reject=["the job went on"],
+    )
+    yield Case("quadruples", buffer_calls("quadruples"), 1)
+    yield Case(
         "failed-replace",
         buffer_calls("failed_replace"),
         1,

@@ -5,7 +5,8 @@ src_smipc_calls_la_SOURCES = \
     src/mca/calls/pack.c src/mca/calls/pack.h \
     src/mca/patches/bsend_allocator.c src/mca/patches/bsend_allocator.h \
     src/mca/patches/io_modules.c src/mca/patches/io_modules.h \
-    src/mca/patches/library.c src/mca/patches/library.h
+    src/mca/patches/library.c src/mca/patches/library.h \
+    src/mca/patches/pack_shortcut.c src/mca/patches/pack_shortcut.h
 src_smipc_calls_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_smipc_calls_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_smipc_calls_la_LDFLAGS = -module $(pkglib_link_flags)

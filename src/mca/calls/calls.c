@@ -6,6 +6,7 @@
 #include "mca/calls/pack.h"
 #include "mca/patches/bsend_allocator.h"
 #include "mca/patches/library.h"
+#include "mca/patches/pack_shortcut.h"
 
 #include "device/memory.h"
 #include "util/base.h"
@@ -40,6 +41,7 @@ void smipc_calls_start(void *module)
         rebind(module, packers[i], "opal_convertor_pack", (void (*)(void))smipc_convertor_pack);
         rebind(module, packers[i], "opal_convertor_unpack", (void (*)(void))smipc_convertor_unpack);
     }
+    smipc_pack_shortcut_close(module);
     smipc_io_modules_wrap(smipc_file_calls_install);
     smipc_bsend_allocator_wrap();
     answer_query(module);

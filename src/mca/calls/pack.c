@@ -5,9 +5,11 @@
 #include "mca/calls/pack.h"
 
 #include "mca/coll/staging.h"
+#include "mca/compat_mpi.h"
 
 #include "engine/lock.h"
 
+#include "opal/datatype/opal_datatype_internal.h"
 #include "opal/util/arch.h"
 
 #include <dlfcn.h>
@@ -31,11 +33,50 @@ struct sides {
     struct smipc_mpi_buffer packed;
 };
 
-static int32_t convert_on_cpu(struct conversion call)
+static int32_t call_convertor(struct conversion call)
 {
     return (call.packs ? opal_convertor_pack : opal_convertor_unpack)(
         call.convertor, call.pieces, call.piece_count, call.converted);
 }
+
+#if SMIPC_CONVERTOR_ASSIGNS_NUMBERS
+
+static void *copy_bytes(void *to, const void *from, size_t size, opal_convertor_t *convertor)
+{
+    (void)convertor;
+    return memcpy(to, from, size);
+}
+
+/* On x86 the assignment of a long double copies 10 of 16 bytes, and so cuts an MPI_REAL16 short.
+ * A convertor that takes its memory for an accelerator's makes every copy through a function. */
+static int32_t convert_on_cpu(struct conversion call)
+{
+    const uint32_t widest = 1U << OPAL_DATATYPE_FLOAT16 | 1U << OPAL_DATATYPE_LONG_DOUBLE_COMPLEX;
+    opal_convertor_t *convertor = call.convertor;
+    const memcpy_fct_t own_copy = convertor->cbmemcpy;
+
+    if (NULL == convertor->pDesc || 0 == (convertor->pDesc->bdt_used & widest) ||
+        0 != (convertor->flags & CONVERTOR_ACCELERATOR)) {
+        return call_convertor(call);
+    }
+    convertor->flags |= CONVERTOR_ACCELERATOR;
+    convertor->cbmemcpy = copy_bytes;
+
+    const int32_t result = call_convertor(call);
+
+    convertor->flags &= ~(uint32_t)CONVERTOR_ACCELERATOR;
+    convertor->cbmemcpy = own_copy;
+    return result;
+}
+
+#else
+
+static int32_t convert_on_cpu(struct conversion call)
+{
+    return call_convertor(call);
+}
+
+#endif
 
 /* The MPI calls convert all at once. Those parts of Open MPI that work piece by piece get only host
  * memory from smipc's components. */
@@ -161,14 +202,20 @@ static int convert_on_host(struct conversion call, struct sides user, struct smi
     return COMPLETE == result ? MPI_SUCCESS : MPI_ERR_UNKNOWN;
 }
 
-/* The functions with "pack" in their names hand a failure to the program. The others, such as
+/* Most functions with "pack" in their names hand a failure to the program. The others, such as
  * MPI_Sendrecv_replace, would go on with bytes that were never written. */
-static bool reports_failure(const void *caller)
+static void require_report(const void *caller)
 {
-    Dl_info function;
+    Dl_info function = {0};
+    const char *name =
+        0 != dladdr(caller, &function) && NULL != function.dli_sname ? function.dli_sname : "";
 
-    return 0 != dladdr(caller, &function) && NULL != function.dli_sname &&
-           NULL != strcasestr(function.dli_sname, "pack");
+    if (NULL == strcasestr(name, "pack")) {
+        smipc_staging_abandon_job();
+    }
+    if (SMIPC_UNPACK_DROPS_ERRORS && NULL != strstr(name, "MPI_Unpack")) {
+        smipc_fatal("unpack-failed");
+    }
 }
 
 static int32_t convert(struct conversion call, const void *caller)
@@ -192,9 +239,7 @@ static int32_t convert(struct conversion call, const void *caller)
             return COMPLETE;
         }
     }
-    if (!reports_failure(caller)) {
-        smipc_staging_abandon_job();
-    }
+    require_report(caller);
     *call.converted = 0;
     return OPAL_ERROR;
 }

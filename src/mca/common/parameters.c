@@ -10,8 +10,10 @@
 
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/mca/base/mca_base_vari.h"
+#include "opal/mca/installdirs/installdirs.h"
 #include "opal/util/argv.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +62,23 @@ static void read_listed_files(const char *name, bool has_line_numbers)
     opal_argv_free(paths);
 }
 
+/* Open MPI 5's launcher reads these two itself, and passes their lines on as variables. They are
+ * read again so that a message can name the line. */
+static void read_launchers_files(void)
+{
+    const char *home = getenv("HOME");
+    char path[PATH_MAX];
+
+    if (getenv("OPAL_SYS_PARAMS_GIVEN") != NULL) {
+        snprintf(path, sizeof(path), "%s/openmpi-mca-params.conf", opal_install_dirs.sysconfdir);
+        read_file(path, true);
+    }
+    if (getenv("OPAL_USER_PARAMS_GIVEN") != NULL && home != NULL) {
+        snprintf(path, sizeof(path), "%s/.openmpi/mca-params.conf", home);
+        read_file(path, true);
+    }
+}
+
 static void read_environment(void)
 {
     static const char prefix[] = "OMPI_MCA_";
@@ -84,6 +103,7 @@ static void gather_assignments(void)
     if (OBJ_CLASS(mca_base_var_file_value_t)->cls_sizeof != sizeof(mca_base_var_file_value_t)) {
         return;
     }
+    read_launchers_files();
     read_listed_files("param_files", true);
     read_listed_files("envar_file_prefix", false);
     read_environment();

@@ -1,0 +1,10 @@
+/* Open MPI 6's MPI_Pack and MPI_Unpack copy contiguous data with memcpy, unless the accelerator
+ * component knows one of the buffers. A stock build's knows none. */
+#ifndef SMIPC_MCA_PATCHES_PACK_SHORTCUT_H
+#define SMIPC_MCA_PATCHES_PACK_SHORTCUT_H
+
+/* Sends their GPU buffers to the convertor. `library` is a handle that finds Open MPI's functions.
+ */
+void smipc_pack_shortcut_close(void *library);
+
+#endif
