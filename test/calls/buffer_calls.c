@@ -232,7 +232,7 @@ static void test_failed_unpack(void)
 /* Every byte counts in a quadruple, although Open MPI takes it for a long double. */
 static void test_quadruples(void)
 {
-#ifdef MPI_COMPLEX32
+#if OMPI_HAVE_FORTRAN_REAL16
     enum {
         WIDEST = 32,
         BLOCKS = 3

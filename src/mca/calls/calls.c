@@ -13,6 +13,10 @@
 
 #include <dlfcn.h>
 
+/* The lookups below need libmpi among the module's libraries. On Open MPI 6 nothing else here names
+ * a symbol of that one, and the linker would leave it out. */
+__attribute__((used)) static __typeof__(PMPI_Pack) *const link_with_libmpi = PMPI_Pack;
+
 static void rebind(void *module, const char *caller, const char *name, void (*replacement)(void))
 {
     if (!smipc_rebind_import(dlsym(module, caller), name, replacement)) {
