@@ -23,6 +23,7 @@
 static _Atomic bool is_active;
 static _Atomic uint64_t program_polls;
 static size_t spins_before_yield;
+static _Atomic size_t idle_spins; /* since the last event, or the end of the last wait */
 static void (*summon_progress_thread)(void);
 static _Thread_local struct {
     unsigned depth;
@@ -54,6 +55,8 @@ void smipc_wait_begin(void)
 
 int smipc_wait_end(int result)
 {
+    /* A barrier ends without any event, so the spins of many would add up to a long wait. */
+    atomic_store_explicit(&idle_spins, 0, memory_order_relaxed);
     if (--wait.depth == 0 && wait.involves_gpu) {
         wait.involves_gpu = false;
         smipc_lock();
@@ -126,8 +129,6 @@ int smipc_progress_in_background(void)
 
 int smipc_progress(void)
 {
-    static size_t idle_spins;
-
     if (!atomic_load_explicit(&is_active, memory_order_acquire) || !smipc_try_lock()) {
         return 0;
     }
@@ -143,10 +144,12 @@ int smipc_progress(void)
     const int events = progress_locked();
 
     atomic_store_explicit(&program_polls, smipc_program_polls() + 1, memory_order_relaxed);
-    idle_spins = events != 0 ? 0 : idle_spins + 1;
 
-    const bool should_yield = idle_spins >= spins_before_yield && wait.depth != 0;
+    const size_t spins =
+        events != 0 ? 0 : atomic_load_explicit(&idle_spins, memory_order_relaxed) + 1;
+    const bool should_yield = spins >= spins_before_yield && wait.depth != 0;
 
+    atomic_store_explicit(&idle_spins, spins, memory_order_relaxed);
     smipc_unlock();
     if (should_yield) {
         sched_yield();

@@ -331,6 +331,12 @@ CASES = [
         2,
         mca={"mpi_yield_when_idle": 0, "pml_smipc_tuning": "spins_before_yield=1"},
     ),
+    Case(
+        "yielding-in-barriers",
+        program("waits", "short_waits_do_not_add_up"),
+        2,
+        mca={"mpi_yield_when_idle": 0, "pml_smipc_tuning": "spins_before_yield=4"},
+    ),
     Case("barrier", program("waits", "nobody_leaves_a_barrier_early"), 5),
     *internal(huge_case("contiguous/ucx", "contiguous", lanes="ucx")),
     *ucx.cases(),

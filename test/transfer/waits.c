@@ -10,11 +10,16 @@
 #include <unistd.h>
 
 static _Thread_local unsigned long yields;
+static _Thread_local const char *mark_of_yield; /* a folder that the next yield makes, or NULL */
 
 /* Takes the place of the C library's, for the plugin too. */
 int sched_yield(void)
 {
     yields++;
+    if (mark_of_yield != NULL) {
+        CHECK_EQ(mkdir(mark_of_yield, S_IRWXU), 0);
+        mark_of_yield = NULL;
+    }
     return (int)syscall(SYS_sched_yield);
 }
 
@@ -49,6 +54,31 @@ static void only_blocking_calls_yield(void)
     CHECK(yields > 0);
 }
 
+/* For a job that yields after a few idle polls. Rank 0 enters each barrier only once rank 1 has
+ * yielded in it, and so polls just once. */
+static void short_waits_do_not_add_up(void)
+{
+    cpu_set_t cpus;
+
+    CHECK_EQ(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
+    if (CPU_COUNT(&cpus) < test_ranks) {
+        test_skip("ranks that share a CPU yield at once");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    yields = 0;
+    for (int round = 0; round < 20; round++) {
+        char mark[32];
+
+        snprintf(mark, sizeof(mark), "yield-%d", round);
+        while (test_rank == 0 && access(mark, F_OK) != 0) {
+            usleep(100);
+        }
+        mark_of_yield = test_rank == 1 ? mark : NULL;
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    CHECK(test_rank != 0 || yields == 0);
+}
+
 /* Each rank is late in turn, and leaves a mark outside MPI before it enters. */
 static void nobody_leaves_a_barrier_early(void)
 {
@@ -74,6 +104,7 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         {"only_blocking_calls_yield", only_blocking_calls_yield},
+        {"short_waits_do_not_add_up", short_waits_do_not_add_up},
         {"nobody_leaves_a_barrier_early", nobody_leaves_a_barrier_early},
     };
 

@@ -46,13 +46,18 @@
         memcpy((char *)out + i * size, &a, sizeof(a));                                             \
     }
 
-/* op/avx saturates sums of 8 and 16 bits, where C wraps around. These use the vectors that every
- * 64-bit processor has, and serve either sign. */
+#ifdef __x86_64__
+#define FOR_EACH_VECTOR_UNIT __attribute__((target_clones("avx2", "default")))
+#else
+#define FOR_EACH_VECTOR_UNIT
+#endif
+
+/* op/avx saturates sums of 8 and 16 bits, where C wraps around. These serve either sign. */
 #define DEFINE_SUM(name, Number)                                                                   \
-    static void name(const void *first, const void *second, void *out, size_t count,               \
-                     ompi_datatype_t *type)                                                        \
+    FOR_EACH_VECTOR_UNIT static void name(const void *first, const void *second, void *out,        \
+                                          size_t count, ompi_datatype_t *type)                     \
     {                                                                                              \
-        typedef Number vector_t __attribute__((vector_size(16)));                                  \
+        typedef Number vector_t __attribute__((vector_size(32)));                                  \
         const size_t size = sizeof(Number);                                                        \
         size_t i = 0;                                                                              \
         (void)type;                                                                                \
