@@ -307,16 +307,17 @@ CAPTURES = [
 
 HEARD = (
     "every_kind_is_heard a_free_is_announced_at_once a_context_wait_closes_stale_mappings "
-    "the_program_opens_a_handle_at_a_stale_address a_barrier_passes_a_waiting_stream "
-    "pool_memory_overlaps_after_a_context_wait memory_comes_back_outside_mpi"
+    "memory_comes_back_outside_mpi the_program_opens_a_handle_at_a_stale_address "
+    "a_barrier_passes_a_waiting_stream pool_memory_overlaps_after_a_context_wait"
 )
 RETURNS = "any_collective_returns_freed_memory"
 SMALL_GPU = {"FAKECUDA_MEMORY_MIB": 256}
 # The peer's context is idle, but the fake needs a turn of the CPU to show that.
 LONG_FENCE = {"pml_smipc_tuning": "fence_timeout=60s"}
+LONG_UNMAP = {"pml_smipc_tuning": "stale_mapping_timeout=1s"}
 HOOKS = [
-    case("hooks", "hooks", HEARD),
-    case("hooks-threads", "hooks", f"{HEARD} threads=1"),
+    case("hooks", "hooks", HEARD, mca=LONG_UNMAP),
+    case("hooks-threads", "hooks", f"{HEARD} threads=1", mca=LONG_UNMAP),
     case("hooks-other-thread", "hooks", "another_thread_launches_during_a_wait threads=1"),
     case("hooks-collectives", "hooks", RETURNS, "fake", env=SMALL_GPU, mca=LONG_FENCE),
     case("hooks-absent-peer", "hooks", "a_peer_that_has_left_holds_up_nothing", "fake"),

@@ -20,6 +20,12 @@ static test_buffer_t shared_buffer(void)
     return buffer;
 }
 
+/* A count of the mappings would include the peer's bounce buffer, which stays for a while. */
+static unsigned long long mapped_bytes(void)
+{
+    return test_counter("import_bytes");
+}
+
 static void every_kind_is_heard(void)
 {
     gpu_round_trip(TEST_DEVICE, LARGE);
@@ -119,9 +125,11 @@ static void a_free_is_announced_at_once(void)
         test_buffer_free(&buffer);
         gpu_signal_await();
     } else {
-        CHECK(test_counter("import_entries") > 0);
+        const unsigned long long before = mapped_bytes();
+
+        CHECK(before >= SHARED);
         gpu_signal_raise();
-        while (test_counter("import_entries") != 0) {
+        while (mapped_bytes() > before - SHARED) {
             poll_once();
         }
         gpu_signal_raise();
@@ -144,9 +152,12 @@ static void a_context_wait_closes_stale_mappings(void)
     gpu_spinner_start(&spinner, false);
     gpu_signal_raise();
     MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    CHECK(test_counter("import_entries") > 0);
+
+    const unsigned long long before = mapped_bytes();
+
+    CHECK(before >= SHARED);
     gpu_spinner_stop(&spinner);
-    while (test_counter("import_entries") != 0) {
+    while (mapped_bytes() > before - SHARED) {
         CU(cuCtxSynchronize);
     }
     test_buffer_free(&buffer);
@@ -163,9 +174,12 @@ static void memory_comes_back_outside_mpi(void)
         gpu_signal_await();
         return;
     }
-    CHECK(test_counter("import_entries") > 0);
+
+    const unsigned long long before = mapped_bytes();
+
+    CHECK(before >= SHARED);
     gpu_signal_raise();
-    while (test_counter("import_entries") != 0) {
+    while (mapped_bytes() > before - SHARED) {
         CU(cuCtxSynchronize);
     }
     gpu_signal_raise();
@@ -280,7 +294,7 @@ static void another_thread_launches_during_a_wait(void)
         return;
     }
     gpu_signal_raise();
-    while (test_counter("import_bytes") > 2 * SHARED) {
+    while (mapped_bytes() > 2 * SHARED) {
         poll_once();
     }
     CHECK_EQ(pthread_create(&thread, NULL, launch_later, &launcher), 0);
