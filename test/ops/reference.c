@@ -22,7 +22,7 @@ enum {
 static const format_t more_formats[] = {
     FORMAT(MPI_CXX_BOOL, LOGICAL, sizeof(bool), ),
     FORMAT(MPI_CXX_LONG_DOUBLE_COMPLEX, COMPLEX, sizeof(long double), ),
-#if OMPI_HAVE_FORTRAN_REAL4 /* without Fortran, Open MPI has these pairs but no operator on them */
+#if OMPI_HAVE_FORTRAN_REAL4 /* without Fortran, these pairs have no operators */
     FORMAT(MPI_2INTEGER, INTEGER_PAIR, sizeof(MPI_Fint), ),
     FORMAT(MPI_2REAL, FLOATING_PAIR, sizeof(float), .has_real_index = true),
     FORMAT(MPI_2DOUBLE_PRECISION, FLOATING_PAIR, sizeof(double), .has_real_index = true),

@@ -89,7 +89,8 @@ size_t smipc_coll_han_limit(const struct smipc_coll_call *call)
     const int index = mca_base_var_find("ompi", "coll", "han",
                                         is_rooted ? "reduce_segsize" : "allreduce_segsize");
     const unsigned *segment_size = NULL;
-    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, &segment_size, NULL, NULL),
+    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, &segment_size, NULL, NULL) &&
+                      NULL != segment_size,
                   "mca_base_var_get_value");
     /* han does not cut a call whose elements are larger than a segment. */
     const size_t elements = *segment_size / call->send.type->super.size;

@@ -94,7 +94,8 @@ void smipc_bsend_allocator_wrap(void)
     const int index = mca_base_var_find("ompi", "pml", "base", "bsend_allocator");
     const char *const *name = NULL;
 
-    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, (const void *)&name, NULL, NULL),
+    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, (const void *)&name, NULL, NULL) &&
+                      NULL != name,
                   "mca_base_var_get_value");
 
     /* Open MPI itself refuses to start if there is no such component. */
