@@ -26,7 +26,6 @@ smipc_gpu_context_t *smipc_gpu_contexts;
 bool smipc_supports_cuda(void) { return false; }
 bool smipc_has_cuda_context(void) { return false; }
 bool smipc_is_device_memory(const void *address) { return false; }
-bool smipc_is_gpu_memory(const void *address) { return false; }
 bool smipc_memory_describe(uint64_t address, smipc_gpu_memory_t *memory) { return false; }
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}

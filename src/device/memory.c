@@ -281,7 +281,7 @@ bool smipc_memory_is_with_cpu(uintptr_t address)
            (residency & 1) != 0;
 }
 
-static bool is_on_gpu(const void *address, bool includes_managed)
+bool smipc_is_device_memory(const void *address)
 {
     if (!smipc_cuda_is_loaded || is_surely_host((uintptr_t)address)) {
         return false;
@@ -290,17 +290,7 @@ static bool is_on_gpu(const void *address, bool includes_managed)
     const known_t *known = query((uintptr_t)address);
 
     /* After a failure the answer that keeps the CPU's hands off is the safe one. */
-    return known == NULL || (known->on_device && (includes_managed || !known->memory.is_managed));
-}
-
-bool smipc_is_device_memory(const void *address)
-{
-    return is_on_gpu(address, false);
-}
-
-bool smipc_is_gpu_memory(const void *address)
-{
-    return is_on_gpu(address, true);
+    return known == NULL || (known->on_device && !known->memory.is_managed);
 }
 
 static uintptr_t *record_of(uintptr_t address)

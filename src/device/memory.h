@@ -49,8 +49,6 @@ bool smipc_is_in_host_function(void);
 
 /* Is the byte at this address out of the CPU's reach? Managed memory is not. */
 bool smipc_is_device_memory(const void *address);
-/* Is it that, or managed memory? */
-bool smipc_is_gpu_memory(const void *address);
 
 /* For data in [lowest, highest), with gaps if `is_sparse`. `on_device` must start as false, and
  * `memory` is set only for device memory. */
