@@ -190,6 +190,14 @@ PRODUCTION = (
            (Target(2, against="time"),), buffers=count) for count in (0, 100, 1800)),
 )
 
+
+def threaded(title: str, test: str, memory: str, *bounds: tuple[int, float]) -> Work:
+    """Each bound is a size and its least ratio against the fastest peer."""
+    return Work("threads", f"{title}, {SUMMED[memory]}, MPI_THREAD_MULTIPLE", test, memory,
+                tuple(size for size, _ in bounds),
+                tuple(Target(ratio, size, size) for size, ratio in bounds), setting="multiple")
+
+
 FLOOR = Work("latency", "Bare CUDA IPC copy", "ipc-copy", "device", SWEEP, peers=())
 
 WORKS = (
@@ -237,7 +245,7 @@ WORKS = (
          (Target(LEVEL),), ranks=16, peers=("stock",)),
     ucx_lane("latency", 0.95),
     ucx_lane("bandwidth", 0.9),
-    Work("threads", "Host latency, MPI_THREAD_MULTIPLE", "latency", "host", (8,), (Target(LEVEL),),
+    Work("threads", "Host latency, MPI_THREAD_MULTIPLE", "latency", "host", (8,), (Target(0.95),),
          setting="multiple"),
     Work("threads", "MPI_Test beside a busy thread", "poll", "host", (8,), (Target(LEVEL),),
          setting="funneled"),
@@ -268,6 +276,11 @@ WORKS = (
         *(started_allreduce(test, memory, SUMS)
           for test in ("iallreduce", "allreduce-init") for memory in SUMMED),
         *one_sided(1, 8, 2),
+        threaded("Latency", "latency", "device", (8, 2.5), (64 * K, 2)),
+        threaded("Latency", "latency", "vmm-fd", (8, 2), (64 * K, 2)),
+        threaded("Latency", "latency", "pool", (8, 1), (64 * K, 1)),
+        *(threaded("Exchange beside the default stream", "exchange-default", memory, (8 * K, 1))
+          for memory in ("device", "vmm-fd", "pool")),
         *PRODUCTION,
     )),
 )

@@ -17,7 +17,7 @@ from runner.case import NONZERO, Settings, Word
 ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4", "--compute", "0.0005"]
 SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "subarray", "touched",
          "allreduce", "iallreduce", "allreduce-init", "alltoall"]
-OVERLAPS = ["exchange-busy", "exchange-full", "step-busy", "step-full"]
+OVERLAPS = ["exchange-busy", "exchange-full", "exchange-default", "step-busy", "step-full"]
 BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
 QUEUED = [f"{work}-{order}" for work in ("rows", "columns", "cg") for order in ("enqueue", "graph")]

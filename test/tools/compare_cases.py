@@ -271,7 +271,7 @@ def mps_daemon(context: Context) -> None:
     context.run(command, env={"PATH": prefix / "bin"})
     expect(requests.read_text().split(), ["-d", "get_server_list", "quit", "-t", "5"])
     expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
-           [False, True, True])
+           [False, True, True, True])
 
     requests.unlink()
     process = context.start(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command],

@@ -274,10 +274,15 @@ static const struct kernels *kernels(void)
     return &found;
 }
 
+static void launch_on(CUstream where, CUfunction kernel, unsigned blocks, void *arguments)
+{
+    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, SMIPC_BENCH_THREADS, 1, 1, 0, where, &arguments,
+         NULL);
+}
+
 static void launch(CUfunction kernel, unsigned blocks, void *arguments)
 {
-    CUDA(cuLaunchKernel, kernel, blocks, 1, 1, SMIPC_BENCH_THREADS, 1, 1, 0, stream, &arguments,
-         NULL);
+    launch_on(stream, kernel, blocks, arguments);
 }
 
 static void synchronize(void)
@@ -309,6 +314,16 @@ static void touch(void *target, size_t words)
     synchronize();
 }
 
+static CUstream stream_of(enum smipc_load load)
+{
+    return load == SMIPC_LOAD_DEFAULT ? CU_STREAM_LEGACY : stream;
+}
+
+static void await_load(enum smipc_load load)
+{
+    CUDA(cuStreamSynchronize, stream_of(load));
+}
+
 static void occupy(enum smipc_load load, uint32_t rounds)
 {
     static CUdeviceptr sink;
@@ -320,7 +335,8 @@ static void occupy(enum smipc_load load, uint32_t rounds)
     }
     struct smipc_busy_arguments arguments = {.sink = sink, .rounds = rounds};
     const unsigned full = (unsigned)multiprocessors * BLOCKS_PER_MULTIPROCESSOR * FULL_WAVES;
-    launch(kernels()->smipc_bench_busy, load == SMIPC_LOAD_FULL ? full : LIGHT_BLOCKS, &arguments);
+    launch_on(stream_of(load), kernels()->smipc_bench_busy,
+              load == SMIPC_LOAD_FULL ? full : LIGHT_BLOCKS, &arguments);
 }
 
 static void *share_stream(void)
@@ -369,6 +385,7 @@ static const struct smipc_gpu cuda = {
     .relax = relax,
     .solve = solve,
     .occupy = occupy,
+    .await_load = await_load,
     .synchronize = synchronize,
     .share_stream = share_stream,
     .begin_capture = begin_capture,

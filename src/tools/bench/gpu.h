@@ -14,8 +14,9 @@ struct smipc_ipc_handle {
 };
 
 enum smipc_load {
-    SMIPC_LOAD_LIGHT, /* eight long blocks, which leave most of the GPU idle */
-    SMIPC_LOAD_FULL,  /* many waves of short blocks, each wave as large as the GPU holds */
+    SMIPC_LOAD_LIGHT,   /* eight long blocks, which leave most of the GPU idle */
+    SMIPC_LOAD_FULL,    /* many waves of short blocks, each wave as large as the GPU holds */
+    SMIPC_LOAD_DEFAULT, /* the light one, on the default stream */
     SMIPC_LOAD_COUNT
 };
 
@@ -43,6 +44,7 @@ struct smipc_gpu {
     void (*solve)(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments);
     /* Starts a kernel in which each thread computes for so many rounds. */
     void (*occupy)(enum smipc_load load, uint32_t rounds);
+    void (*await_load)(enum smipc_load load);
     void (*synchronize)(void);
     /* The CUDA stream on which all of this runs. */
     void *(*share_stream)(void);

@@ -19,7 +19,7 @@ static double time_kernel(enum smipc_load load, uint32_t rounds)
     for (int i = 0; i < TIMINGS; i++) {
         const double start = smipc_now();
         smipc_gpu->occupy(load, rounds);
-        smipc_gpu->synchronize();
+        smipc_gpu->await_load(load);
         const double seconds = smipc_now() - start;
         least = i == 0 || seconds < least ? seconds : least;
     }
@@ -44,6 +44,9 @@ static uint32_t calibrate(enum smipc_load load, double wanted)
 static enum smipc_load load_of(const struct smipc_trial *trial)
 {
     const struct smipc_test *test = trial->point->test;
+    if (test == &smipc_test_exchange_default) {
+        return SMIPC_LOAD_DEFAULT;
+    }
     const bool full = test == &smipc_test_exchange_full || test == &smipc_test_step_full;
     return full ? SMIPC_LOAD_FULL : SMIPC_LOAD_LIGHT;
 }
@@ -89,20 +92,20 @@ static void time_exchange(struct smipc_trial *trial)
     const double start = smipc_now();
     exchange(trial);
     trial->timed += smipc_now() - start;
-    smipc_gpu->synchronize();
+    smipc_gpu->await_load(load_of(trial));
 }
 
 static void step(struct smipc_trial *trial)
 {
     smipc_gpu->occupy(load_of(trial), trial->rounds);
     exchange(trial);
-    smipc_gpu->synchronize();
+    smipc_gpu->await_load(load_of(trial));
 }
 
 static void run_kernel(struct smipc_trial *trial)
 {
     smipc_gpu->occupy(load_of(trial), trial->rounds);
-    smipc_gpu->synchronize();
+    smipc_gpu->await_load(load_of(trial));
 }
 
 static const struct smipc_test no_exchange = {
@@ -125,6 +128,14 @@ const struct smipc_test smipc_test_exchange_full = {
     OVERLAP_TEST,
     .name = "exchange-full",
     .summary = "an exchange while a kernel fills the GPU",
+    .self_timed = true,
+    .iterate = time_exchange,
+};
+
+const struct smipc_test smipc_test_exchange_default = {
+    OVERLAP_TEST,
+    .name = "exchange-default",
+    .summary = "exchange-busy with the kernel on the default stream",
     .self_timed = true,
     .iterate = time_exchange,
 };

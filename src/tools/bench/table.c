@@ -21,6 +21,7 @@ const struct smipc_test *const smipc_tests[] = {
     &smipc_test_touched,
     &smipc_test_exchange_busy,
     &smipc_test_exchange_full,
+    &smipc_test_exchange_default,
     &smipc_test_step_busy,
     &smipc_test_step_full,
     &smipc_test_buffers,

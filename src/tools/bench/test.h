@@ -110,6 +110,7 @@ extern const struct smipc_test smipc_test_subarray;
 extern const struct smipc_test smipc_test_touched;
 extern const struct smipc_test smipc_test_exchange_busy;
 extern const struct smipc_test smipc_test_exchange_full;
+extern const struct smipc_test smipc_test_exchange_default;
 extern const struct smipc_test smipc_test_step_busy;
 extern const struct smipc_test smipc_test_step_full;
 extern const struct smipc_test smipc_test_buffers;
