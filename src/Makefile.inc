@@ -139,6 +139,7 @@ cuda_sources = \
     src/device/nvtx.c src/device/nvtx.h \
     src/device/owner.c src/device/owner.h \
     src/device/patcher.c src/device/patcher.h \
+    src/device/relay.c src/device/relay.h \
     src/device/peer_gpu.c src/device/peer_gpu.h \
     src/device/pinned.c src/device/pinned.h \
     src/device/queue.c src/device/queue.h \

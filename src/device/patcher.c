@@ -3,6 +3,7 @@
 #include "device/patcher.h"
 
 #include "device/libcuda.h"
+#include "device/relay.h"
 #include "util/base.h"
 
 #include <dlfcn.h>
@@ -104,7 +105,7 @@ bool smipc_patch_driver(const smipc_patch_t *patch)
     void *entry = dlsym(driver, patch->symbol);
 
     return entry == NULL ||
-           ((bistro_patch(entry, patch->hook, patch->symbol, patch->original, NULL) == UCS_OK ||
+           ((bistro_patch(entry, smipc_relay_near(entry, patch->hook), patch->symbol, patch->original, NULL) == UCS_OK ||
              listen_to_ucx(ucm, patch)) &&
             is_heard(driver, patch));
 }

@@ -71,7 +71,7 @@ smipc_info_SOURCES = \
     src/tools/info/probe_libraries.c \
     src/tools/info/report.c src/tools/info/report.h
 if HAVE_CUDA
-smipc_info_SOURCES += src/device/hooks.c src/device/patcher.c src/util/base.c
+smipc_info_SOURCES += src/device/hooks.c src/device/patcher.c src/device/relay.c src/util/base.c
 endif
 smipc_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_COMPONENT_DIR='"$(call relative,$(bindir),$(componentdir))"' \

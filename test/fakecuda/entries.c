@@ -22,7 +22,8 @@
     X(cuStreamEndCapture_ptsz, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, true)
 
 #ifdef __x86_64__
-#define JUMP_TO "mov $0, %eax; mov $0, %eax; mov $0, %eax; jmp "
+/* As in driver 580, there is room for a near jump only. */
+#define JUMP_TO "mov $0, %eax; nopl 0x100(%rax,%rax); jmp "
 #else
 #define JUMP_TO "b "
 #endif

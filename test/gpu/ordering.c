@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const size_t sizes[] = {SMALL, LARGE, 3 * MIB};
 
@@ -402,6 +403,13 @@ static void blocking_streams_stay_apart(void)
     test_buffer_free(&buffer);
 }
 
+/* On a busy GPU, a first message takes tenths of a second to come to the call that blocks. */
+static void *release_much_later(void *spinner)
+{
+    CHECK_EQ(sleep(gpu_is_fake() ? 0 : 2), 0);
+    return gpu_spinner_release_later(spinner);
+}
+
 /* Where smipc may not ask about all streams, loading its kernels waits for this one. */
 static void a_first_message_waits_for_an_unseen_kernel(void)
 {
@@ -411,7 +419,7 @@ static void a_first_message_waits_for_an_unseen_kernel(void)
     pthread_t thread;
 
     gpu_spinner_start(&spinner, false);
-    CHECK_EQ(pthread_create(&thread, NULL, gpu_spinner_release_later, (void *)&spinner), 0);
+    CHECK_EQ(pthread_create(&thread, NULL, release_much_later, (void *)&spinner), 0);
     MPI_Request request = gpu_start(&buffer, GPU_CONTIGUOUS, 0);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK_EQ(pthread_join(thread, NULL), 0);
