@@ -52,6 +52,8 @@ void smipc_gpu_pop_context(void) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 { abort(); }
 void smipc_gpu_reclaim(void) { abort(); }
+void smipc_waiter_before_stream_wait(void *stream) { abort(); }
+void smipc_waiter_after_stream_wait(void) { abort(); }
 bool smipc_gpu_review_frees(uint64_t now) { abort(); }
 bool smipc_gpu_tidy(smipc_program_event_t event) { abort(); }
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,

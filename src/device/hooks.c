@@ -22,6 +22,7 @@ static struct {
     CUresult (*end_capture[2])(CUstream, CUgraph *);
     CUresult (*synchronize)(void);
     CUresult (*synchronize_given)(CUcontext);
+    CUresult (*await_stream[2])(CUstream);
     CUresult (*free_memory)(CUdeviceptr);
     CUresult (*free_async[2])(CUdeviceptr, CUstream);
     CUresult (*unmap)(CUdeviceptr, size_t);
@@ -61,12 +62,12 @@ void smipc_hooks_listen(smipc_hook_listener_t *listener)
     }
 }
 
-static bool tell(smipc_program_event_t event)
+static bool tell(smipc_program_event_t event, CUstream stream)
 {
     threads_in_listener++;
 
     smipc_hook_listener_t *const listener = current_listener;
-    const bool result = listener != NULL && listener(event);
+    const bool result = listener != NULL && listener(event, stream);
 
     threads_in_listener--;
     return result;
@@ -183,7 +184,7 @@ static CUresult after_wait(CUresult result)
 {
     atomic_fetch_sub_explicit(&context_waits, 1, memory_order_relaxed);
     if (result == CUDA_SUCCESS) {
-        tell(SMIPC_PROGRAM_WAITED);
+        tell(SMIPC_PROGRAM_WAITED, NULL);
     }
     return result;
 }
@@ -196,6 +197,31 @@ static CUresult synchronize(void)
 static CUresult synchronize_given(CUcontext context)
 {
     return count_wait() ? after_wait(driver.synchronize_given(context)) : CUDA_SUCCESS;
+}
+
+static CUresult await_with(CUresult (*call)(CUstream), CUstream stream, CUstream default_stream)
+{
+    CUstream meant = stream != NULL ? stream : default_stream;
+
+    if (smipc_patch_takes_probe()) {
+        return CUDA_SUCCESS;
+    }
+    tell(SMIPC_PROGRAM_AWAITS_STREAM, meant);
+
+    const CUresult result = call(stream);
+
+    tell(SMIPC_PROGRAM_AWAITED_STREAM, meant);
+    return result;
+}
+
+static CUresult await_stream(CUstream stream)
+{
+    return await_with(driver.await_stream[0], stream, CU_STREAM_LEGACY);
+}
+
+static CUresult await_stream_ptsz(CUstream stream)
+{
+    return await_with(driver.await_stream[1], stream, CU_STREAM_PER_THREAD);
 }
 
 /* When the list is full, its last range grows to cover the rest. */
@@ -267,7 +293,7 @@ static CUresult unmap(CUdeviceptr address, size_t size)
     const CUresult result = after_free(driver.unmap(address, size), address, size);
 
     if (result == CUDA_SUCCESS) {
-        tell(SMIPC_PROGRAM_FREED);
+        tell(SMIPC_PROGRAM_FREED, NULL);
     }
     return result;
 }
@@ -282,7 +308,7 @@ static CUresult open_handle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
     CUresult result = driver.open_handle(address, handle, flags);
 
     for (int tries = 0; result == CUDA_ERROR_ALREADY_MAPPED && tries < TRIES_TO_MAKE_WAY &&
-                        tell(SMIPC_PROGRAM_FOUND_MAPPING);
+                        tell(SMIPC_PROGRAM_FOUND_MAPPING, NULL);
          tries++) {
         result = driver.open_handle(address, handle, flags);
     }
@@ -312,6 +338,8 @@ static const struct {
     HOOK(CAPTURES, "cuStreamEndCapture", "_ptsz", 10000, end_capture_ptsz, end_capture[1], NULL),
     HOOK(WAITS, "cuCtxSynchronize", "", 2000, synchronize, synchronize, NULL),
     HOOK(WAITS, "cuCtxSynchronize", "_v2", 13000, synchronize_given, synchronize_given, NULL),
+    HOOK(WAITS, "cuStreamSynchronize", "", 2000, await_stream, await_stream[0], NULL),
+    HOOK(WAITS, "cuStreamSynchronize", "_ptsz", 7000, await_stream_ptsz, await_stream[1], NULL),
     HOOK(FREES, "cuMemFree", "_v2", 3020, free_memory, free_memory, note_free),
     HOOK(FREES, "cuMemFreeAsync", "", 11020, free_async, free_async[0], note_free),
     HOOK(FREES, "cuMemFreeAsync", "_ptsz", 11020, free_async_ptsz, free_async[1], note_free),

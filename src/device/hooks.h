@@ -11,21 +11,23 @@
 
 typedef enum smipc_hook_kind {
     SMIPC_HOOK_CAPTURES,
-    SMIPC_HOOK_WAITS, /* for a whole context */
+    SMIPC_HOOK_WAITS, /* for a stream, or a whole context */
     SMIPC_HOOK_FREES,
     SMIPC_HOOK_OPENS, /* of cudaIpc handles */
     SMIPC_HOOK_KINDS
 } smipc_hook_kind_t;
 
 typedef enum smipc_program_event {
-    SMIPC_PROGRAM_FREED,        /* without waiting for its kernels */
-    SMIPC_PROGRAM_WAITED,       /* for all of a context's kernels, perhaps in order to free */
-    SMIPC_PROGRAM_FOUND_MAPPING /* which keeps it from opening a handle of its own */
+    SMIPC_PROGRAM_FREED,         /* without waiting for its kernels */
+    SMIPC_PROGRAM_WAITED,        /* for all of a context's kernels, perhaps in order to free */
+    SMIPC_PROGRAM_FOUND_MAPPING, /* which keeps it from opening a handle of its own */
+    SMIPC_PROGRAM_AWAITS_STREAM,
+    SMIPC_PROGRAM_AWAITED_STREAM
 } smipc_program_event_t;
 
-/* Runs within the driver call, which may also be one of smipc's own. The result matters for the
- * last event, and says whether a mapping has been closed. */
-typedef bool smipc_hook_listener_t(smipc_program_event_t event);
+/* Runs within the driver call, which may also be one of smipc's own. `stream` is NULL unless the
+ * event names one. The result says whether a mapping that was found has been closed. */
+typedef bool smipc_hook_listener_t(smipc_program_event_t event, void *stream);
 
 /* With size 0, the allocation that starts at the address. */
 typedef struct smipc_freed_range {

@@ -104,6 +104,7 @@ typedef enum smipc_cuda_user {
     X(cuStreamIsCapturing, ENGINE)                                                                 \
     X(cuStreamQuery, ENGINE)                                                                       \
     X(cuStreamSynchronize, BOTH)                                                                   \
+    X(cuStreamWaitEvent, ENGINE)                                                                   \
     X(cuStreamWaitValue32, ENGINE)                                                                 \
     X(cuStreamWriteValue32, ENGINE)                                                                \
     X(cuStreamWriteValue64, ENGINE)                                                                \

@@ -137,6 +137,24 @@ smipc_mailbox_end_t *smipc_mailbox_open(smipc_gpu_context_t *context, smipc_queu
 void smipc_mailbox_close(smipc_mailbox_end_t *end)
 {
     SMIPC_CUDA_TRY(cuGraphExecDestroy, end->graph);
+    if (end->turn != NULL) {
+        SMIPC_CUDA_TRY(cuEventDestroy, end->turn);
+    }
+}
+
+bool smipc_mailbox_follow(const smipc_gpu_context_t *context, const smipc_queue_t *queue,
+                          CUstream stream)
+{
+    smipc_mailbox_end_t *end = queue->mailbox;
+    CUcontext owner = NULL;
+    CUevent created = NULL;
+
+    if (end->turn == NULL && SMIPC_CUDA_TRY(cuEventCreate, &created, CU_EVENT_DISABLE_TIMING)) {
+        end->turn = created;
+    }
+    return end->turn != NULL && SMIPC_CUDA_TRY(cuStreamGetCtx, stream, &owner) &&
+           owner == context->handle && SMIPC_CUDA_TRY(cuEventRecord, end->turn, stream) &&
+           SMIPC_CUDA_TRY(cuStreamWaitEvent, queue->kernels.handle, end->turn, 0);
 }
 
 void smipc_mailbox_destroy(smipc_mailbox_end_t *end)

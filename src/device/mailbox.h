@@ -8,6 +8,7 @@ typedef struct smipc_mailbox_end {
     smipc_chunk_t *chunk;
     smipc_mailbox_t *mailbox;
     CUgraphExec graph;
+    CUevent turn;    /* the point in the program's stream at which a kernel may start */
     uint32_t ticket; /* of the kernel that takes jobs; 0 if there is none */
     uint64_t next_job;
     struct {
@@ -20,9 +21,12 @@ typedef struct smipc_mailbox_end {
 bool smipc_mailbox_suits(const smipc_shape_t *one, const smipc_shape_t *other, size_t length);
 bool smipc_mailbox_fits(const smipc_batch_t *batch);
 
-/* The context must be current for these three. */
+/* The context must be current for these four. */
 smipc_mailbox_end_t *smipc_mailbox_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 void smipc_mailbox_close(smipc_mailbox_end_t *end);
+/* Keeps the next kernel from starting before what is in the stream now has ended. */
+bool smipc_mailbox_follow(const smipc_gpu_context_t *context, const smipc_queue_t *queue,
+                          CUstream stream);
 /* For the jobs from `first_job` on. The ones before must not need a kernel that has yet to start.
  */
 CUresult smipc_mailbox_launch(smipc_gpu_context_t *context, smipc_queue_t *queue,

@@ -21,6 +21,7 @@ static struct {
     size_t requests;  /* on device buffers, and incomplete */
     bool is_expected; /* a request has been started, and no launch considered since */
     bool is_waiting;
+    bool is_ahead; /* its kernel was launched for requests that are yet to come */
     bool has_served;
     uint64_t not_before;
     uint64_t chances_to_skip;
@@ -36,6 +37,14 @@ static struct {
     unsigned last_run_length;
     bool waits_after_receiving;
 } habit;
+
+/* The program's waits for a stream since it last started a device request. */
+static struct {
+    unsigned count;
+    unsigned leading; /* which of them a request soon followed the last time; 0 for none */
+    uint64_t began_at;
+    uint64_t ended_at;
+} stream_waits;
 
 static _Atomic bool is_process_ending;
 
@@ -82,7 +91,7 @@ static void announce(void)
     smipc_mailbox_end_t *mailbox = served_mailbox();
 
     if (mailbox != NULL) {
-        smipc_mailbox_show_presence(mailbox, rank.is_waiting);
+        smipc_mailbox_show_presence(mailbox, rank.is_waiting || rank.is_ahead);
     }
     atomic_store_explicit(readiness_of(smipc_segment.self), mailbox != NULL && rank.is_waiting,
                           memory_order_relaxed);
@@ -95,7 +104,7 @@ static void retire(smipc_mailbox_end_t *mailbox)
     rank.chances_to_skip = rank.has_served ? 0 : rank.next_skip;
     rank.next_skip =
         rank.has_served ? 0 : smipc_min(2 * rank.next_skip + 1, smipc_tuning.waiter_backoff_max);
-    rank.has_served = false;
+    rank.has_served = rank.is_ahead = false;
     announce();
 }
 
@@ -236,13 +245,19 @@ static bool is_stream_clear(smipc_queue_t *queue)
            (rank.next_skip <= 1 || smipc_cuda.cuStreamQuery(queue->kernels.handle) == CUDA_SUCCESS);
 }
 
-static bool wants_launch(void)
+static bool can_launch(void)
 {
-    return rank.queue != NULL && rank.is_expected && rank.queue->mailbox->ticket == 0 &&
+    return rank.queue != NULL && rank.queue->mailbox->ticket == 0 &&
            !smipc_list_has_items(&rank.queue->launched);
 }
 
-static void consider_launch(void)
+static bool wants_launch(void)
+{
+    return rank.is_expected && can_launch();
+}
+
+/* With `behind`, the kernel starts when that stream's work has ended. */
+static void consider_launch(CUstream behind)
 {
     smipc_gpu_context_t *context = rank.context;
     smipc_queue_t *queue = rank.queue;
@@ -252,15 +267,60 @@ static void consider_launch(void)
         rank.chances_to_skip--;
     } else if (is_allowed(context) && smipc_context_is_alive(context) &&
                smipc_gpu_push_context(context)) {
-        if (is_stream_clear(queue)) {
+        if (is_stream_clear(queue) &&
+            (behind == NULL || smipc_mailbox_follow(context, queue, behind))) {
+            rank.is_ahead = behind != NULL;
+            smipc_counters.waiter_leads += rank.is_ahead ? 1 : 0;
             smipc_cuda_try(launch(queue->mailbox->next_job), "cuGraphLaunch");
         }
         smipc_gpu_pop_context();
     }
 }
 
+/* The launch is hidden in the wait, and the kernel starts as the program's own one ends. */
+void smipc_waiter_before_stream_wait(void *stream)
+{
+    CUcontext current = NULL;
+
+    if (rank.queue == NULL) {
+        return;
+    }
+    stream_waits.began_at = smipc_now();
+    if (++stream_waits.count != stream_waits.leading) {
+        return;
+    }
+    retire_if_closed();
+    /* The default streams are the current context's, and an event would join a capture. */
+    if (can_launch() && SMIPC_CUDA_TRY(cuCtxGetCurrent, &current) &&
+        current == rank.context->handle && smipc_hooks_hear(SMIPC_HOOK_CAPTURES) &&
+        smipc_hooks_hold_captures()) {
+        consider_launch(stream);
+        smipc_hooks_release_captures();
+    }
+}
+
+void smipc_waiter_after_stream_wait(void)
+{
+    if (rank.queue != NULL) {
+        stream_waits.ended_at = smipc_now();
+    }
+}
+
+static void learn_from_stream_waits(void)
+{
+    const bool has_led =
+        stream_waits.ended_at >= stream_waits.began_at + smipc_tuning.waiter_cover &&
+        smipc_now() < stream_waits.ended_at + smipc_tuning.waiter_lead;
+
+    stream_waits.leading = has_led ? stream_waits.count : 0;
+    stream_waits.count = 0;
+}
+
 void smipc_waiter_expect(void)
 {
+    if (stream_waits.count != 0) {
+        learn_from_stream_waits();
+    }
     rank.requests++;
     rank.is_expected = true;
     if (habit.left_at != 0) {
@@ -287,7 +347,7 @@ void smipc_waiter_prepare(void)
         habit.received_at = smipc_now();
         if (habit.waits_after_receiving &&
             !atomic_load_explicit(readiness_of(rank.context->last_peer), memory_order_relaxed)) {
-            consider_launch();
+            consider_launch(NULL);
             habit.received_at = smipc_now();
         }
     }
@@ -307,6 +367,7 @@ void smipc_waiter_begin_wait(uint64_t now)
         }
         habit.run_length++;
         rank.is_waiting = true;
+        rank.is_ahead = false;
         rank.not_before = 0;
         announce();
     }
@@ -322,7 +383,7 @@ bool smipc_waiter_launch_if_due(uint64_t now)
     const bool is_due = rank.is_waiting && now >= rank.not_before && wants_launch();
 
     if (is_due) {
-        consider_launch();
+        consider_launch(NULL);
     }
     return is_due;
 }

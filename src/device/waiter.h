@@ -15,6 +15,9 @@ void smipc_waiter_expect(void);
 void smipc_waiter_forget(void);
 /* A device receive is being posted. */
 void smipc_waiter_prepare(void);
+/* Around the program's own wait for a stream, after which it may start device requests. */
+void smipc_waiter_before_stream_wait(void *stream);
+void smipc_waiter_after_stream_wait(void);
 /* For each progress call of a wait: at its start, and then if it has done something or nothing. */
 void smipc_waiter_begin_wait(uint64_t now);
 void smipc_waiter_postpone(uint64_t now);

@@ -6,15 +6,34 @@
 #include "device/device.h"
 #include "device/export.h"
 #include "device/owner.h"
+#include "device/waiter.h"
 #include "engine/lock.h"
 #include "engine/progress.h"
 #include "p2p/sharing.h"
 #include "util/tuning.h"
 
+/* With a second thread in MPI, that thread's copies would queue behind this one's stream. */
+static void hear_of_stream(smipc_program_event_t event, void *stream)
+{
+    if (!smipc_lock_is_biased_to_caller() || !smipc_lock_from_outside(false)) {
+        return;
+    }
+    if (event == SMIPC_PROGRAM_AWAITS_STREAM) {
+        smipc_waiter_before_stream_wait(stream);
+    } else {
+        smipc_waiter_after_stream_wait();
+    }
+    smipc_unlock_quietly();
+}
+
 /* Work that has to be left is done by the thread that is in MPI, or by the next call. Only an open
  * would fail without it. */
-static bool hear(smipc_program_event_t event)
+static bool hear(smipc_program_event_t event, void *stream)
 {
+    if (stream != NULL) {
+        hear_of_stream(event, stream);
+        return false;
+    }
     if (!smipc_lock_from_outside(event == SMIPC_PROGRAM_FOUND_MAPPING)) {
         return false;
     }

@@ -2,7 +2,6 @@
 
 #include "engine/lock.h"
 
-#include "lane/ucx.h"
 #include "util/background.h"
 
 #include <linux/membarrier.h>
@@ -94,8 +93,7 @@ static void unlock_and_report(void)
 /* The launcher may take long to find an address, so other threads go on meanwhile. */
 static inline void connect_sought(void (*drop_lock)(void), void (*take_lock)(void))
 {
-    for (smipc_endpoint_t *sought;
-         smipc_runtime.is_threaded && (sought = smipc_ucx_take_sought()) != NULL;) {
+    for (smipc_endpoint_t *sought; (sought = smipc_ucx_take_sought()) != NULL;) {
         drop_lock();
 
         void *address = smipc_runtime.find_ucx_address(sought->name);

@@ -6,6 +6,7 @@
 #ifndef SMIPC_ENGINE_LOCK_H
 #define SMIPC_ENGINE_LOCK_H
 
+#include "lane/ucx.h"
 #include "p2p/request.h"
 #include "util/runtime.h"
 
@@ -75,7 +76,7 @@ void smipc_unlock_and_report(void);
 /* Also reports the requests that have completed. */
 static inline void smipc_unlock(void)
 {
-    if (smipc_runtime.is_threaded ||
+    if (smipc_list_has_items(&smipc_ucx_sought) ||
         atomic_load_explicit(&smipc_mutex_holder, memory_order_relaxed) != 0 ||
         smipc_list_has_items(&smipc_completed_requests)) {
         smipc_unlock_and_report();

@@ -26,6 +26,7 @@ void smipc_ucx_enable(const smipc_ucx_job_t *job);
 
 /* With threads, the lane looks up no address under the lock. Whoever drops the lock takes each
  * endpoint that needs one, until NULL, and brings its address, which the lane frees. */
+extern ucs_list_link_t smipc_ucx_sought;
 smipc_endpoint_t *smipc_ucx_take_sought(void);
 void smipc_ucx_connect(smipc_endpoint_t *endpoint, void *address);
 

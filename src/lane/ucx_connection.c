@@ -15,7 +15,7 @@ bool smipc_ucx_has_errors;
 static bool serves_whole_job;
 static bool is_closed;
 static smipc_map_t connections; /* by name */
-static UCS_LIST_HEAD(sought);
+UCS_LIST_HEAD(smipc_ucx_sought);
 
 void smipc_ucx_connections_start(const smipc_ucp_module_t *module, bool whole_job)
 {
@@ -61,7 +61,7 @@ bool smipc_ucx_connection_open(connection_t *connection)
     if (!connection->is_sought && !is_closed) {
         connection->is_sought = true;
         if (smipc_runtime.is_threaded) {
-            ucs_list_add_tail(&sought, &connection->sought_link);
+            ucs_list_add_tail(&smipc_ucx_sought, &connection->sought_link);
         } else {
             smipc_ucx_connection_establish(
                 connection, smipc_runtime.find_ucx_address(connection->endpoint->name));
@@ -72,7 +72,7 @@ bool smipc_ucx_connection_open(connection_t *connection)
 
 connection_t *smipc_ucx_connection_take_sought(void)
 {
-    return smipc_list_has_items(&sought) ? ucs_list_extract_head(&sought, connection_t, sought_link)
+    return smipc_list_has_items(&smipc_ucx_sought) ? ucs_list_extract_head(&smipc_ucx_sought, connection_t, sought_link)
                                          : NULL;
 }
 
@@ -111,7 +111,7 @@ void smipc_ucx_connections_close(void)
     size_t cursor = 0;
 
     is_closed = true;
-    ucs_list_head_init(&sought);
+    ucs_list_head_init(&smipc_ucx_sought);
     for (connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
         if (each->ep != NULL) {
             each->closing[0] = smipc_ucp->close(
@@ -170,6 +170,6 @@ static void destroy(void *connection)
 void smipc_ucx_connections_stop(void)
 {
     smipc_ucp = NULL;
-    ucs_list_head_init(&sought);
+    ucs_list_head_init(&smipc_ucx_sought);
     smipc_map_clear(&connections, destroy);
 }

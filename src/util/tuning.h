@@ -179,6 +179,8 @@
       "largest batch for its one block; a launch of many blocks is faster from there on")          \
     X(waiter_lead, TIME, 8 * US, 0, S,                                                             \
       "a program that waits this soon after a receive gets its kernel at that receive")            \
+    X(waiter_cover, TIME, 8 * US, 0, S,                                                            \
+      "a program's wait for its stream that lasts this long hides the launch of that kernel")      \
     X(waiter_delay, TIME, 25 * US, 0, S,                                                           \
       "silence before a rank launches one after news; its peer is probably making the copies")     \
     X(waiter_timeout, TIME, 15 * US, 0, S,                                                         \

@@ -82,6 +82,7 @@ CUresult cuMemFreeAsync_body(CUdeviceptr address, CUstream handle);
 CUresult cuMemUnmap_body(CUdeviceptr address, size_t size);
 CUresult cuStreamBeginCapture_body(CUstream stream, CUstreamCaptureMode mode);
 CUresult cuStreamEndCapture_body(CUstream stream, CUgraph *graph);
+CUresult cuStreamSynchronize_body(CUstream handle);
 #pragma GCC visibility pop
 
 /* device.c. A device is the machine's number for a GPU; an ordinal is this process's. */

@@ -19,7 +19,8 @@
     X(cuStreamBeginCapture_v2_ptsz, cuStreamBeginCapture_body, "cuStreamBeginCapture", 10010,      \
       true)                                                                                        \
     X(cuStreamEndCapture, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, false)             \
-    X(cuStreamEndCapture_ptsz, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, true)
+    X(cuStreamEndCapture_ptsz, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, true) \
+    X(cuStreamSynchronize, cuStreamSynchronize_body, "cuStreamSynchronize", 2000, false)
 
 #ifdef __x86_64__
 /* As in driver 580, there is room for a near jump only. */

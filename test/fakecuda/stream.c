@@ -136,9 +136,9 @@ CUresult cuStreamQuery(CUstream handle)
     return result != CUDA_SUCCESS ? result : query(stream, UINT64_MAX);
 }
 
-CUresult cuStreamSynchronize(CUstream handle)
+CUresult cuStreamSynchronize_body(CUstream handle)
 {
-    FAKE_ENTER(FAKE_NEED_INIT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_INIT);
     CUstream stream = NULL;
     const CUresult result = resolve_for_wait(handle, &stream);
     if (result != CUDA_SUCCESS || (stream->blocking && stream->head == NULL)) {

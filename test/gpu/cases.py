@@ -154,7 +154,18 @@ SHARING = [
 
 SERVES = "it_serves_where_it_may"
 ALL_WAITING = f"{SERVES} it_sees_new_bytes_at_an_old_address it_ends_with_a_receive_pending"
+LEADS = "it_starts_as_the_programs_kernel_ends"
+LEADING = {"pml_smipc_tuning": "waiter_timeout=20ms,waiter_lifetime=20ms,waiter_lead=1s"}
 WAITING = [
+    case("waiter-leads", "waiting", LEADS, env=MPS, mca=LEADING),
+    case("waiter-leads-threads", "waiting", f"{LEADS} threads=1", env=MPS, mca=LEADING),
+    case(
+        "waiter-leads-no-hooks",
+        "waiting",
+        f"{LEADS} allowed=0",
+        env=MPS,
+        mca={**LEADING, **NO_HOOKS},
+    ),
     case("waiter", "waiting", ALL_WAITING, env=MPS, mca=PATIENT),
     case("waiter-strided", "waiting", f"{SERVES} strided=1", env=MPS, mca=PATIENT),
     case("waiter-closing", "waiting", f"{SERVES} pause=30", env=MPS),

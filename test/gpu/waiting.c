@@ -3,6 +3,7 @@
 
 #include "gpu/common.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -148,12 +149,56 @@ static void it_ends_with_a_receive_pending(void)
     test_buffer_free(&buffer);
 }
 
+/* A stencil's step: a kernel of 50 ms, a wait for its stream, and an exchange. True if the one
+ * waiting kernel of the step was launched in the first wait, and made the copy. */
+static bool step_is_led(const gpu_spinner_t *spinner, test_buffer_t *out, test_buffer_t *in)
+{
+    const unsigned long long launches = test_counter("waiter_launches");
+    const unsigned long long leads = test_counter("waiter_leads");
+    const unsigned long long copies = test_counter("waiter_copies");
+    const uint64_t seed = gpu_new_seed();
+    pthread_t thread;
+
+    test_buffer_fill(out, seed, SMALL);
+    gpu_spinner_start(spinner, false);
+    gpu_barrier();
+    CHECK_EQ(pthread_create(&thread, NULL, gpu_spinner_release_later, (void *)spinner), 0);
+    CU(cuStreamSynchronize, spinner->stream);
+    MPI_Sendrecv(out->data, SMALL, MPI_BYTE, 1 - test_rank, 0, in->data, SMALL, MPI_BYTE,
+                 1 - test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    test_buffer_expect(in, seed, SMALL);
+    return test_counter("waiter_launches") == launches + 1 &&
+           test_counter("waiter_leads") == leads + 1 && test_counter("waiter_copies") > copies;
+}
+
+/* Its life is shorter than the program's kernel, so one that started at once could copy nothing. */
+static void it_starts_as_the_programs_kernel_ends(void)
+{
+    const bool may = !gpu_takes_turns() && test_number_option("allowed", 1) != 0;
+    const gpu_spinner_t spinner = gpu_spinner_create();
+    test_buffer_t out = test_buffer_alloc(TEST_DEVICE, SMALL, 0);
+    test_buffer_t in = test_buffer_alloc(TEST_DEVICE, SMALL, 0);
+    int is_led = 0;
+
+    gpu_warm_up(&out);
+    for (int steps = may ? 200 : 6; steps > 0 && !is_led; steps--) {
+        is_led = step_is_led(&spinner, &out, &in);
+        MPI_Allreduce(MPI_IN_PLACE, &is_led, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    }
+    CHECK_EQ(is_led, may);
+    CHECK_EQ(test_counter_sum("waiter_leads") != 0, may);
+    test_buffer_free(&out);
+    test_buffer_free(&in);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         TEST(it_serves_where_it_may),
         TEST(it_sees_new_bytes_at_an_old_address),
         TEST(it_ends_with_a_receive_pending),
+        TEST(it_starts_as_the_programs_kernel_ends),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

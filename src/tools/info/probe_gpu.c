@@ -193,7 +193,7 @@ static void try_hooks(struct smipc_findings *findings)
 {
     static const char *const calls[SMIPC_HOOK_KINDS] = {
         [SMIPC_HOOK_CAPTURES] = "graph captures",
-        [SMIPC_HOOK_WAITS] = "device-wide waits",
+        [SMIPC_HOOK_WAITS] = "waits for the GPU",
         [SMIPC_HOOK_FREES] = "frees",
         [SMIPC_HOOK_OPENS] = "the opening of IPC handles",
     };
