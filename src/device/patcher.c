@@ -90,11 +90,26 @@ static bool listen_to_ucx(void *ucm, const smipc_patch_t *patch)
                        NULL) == UCS_OK;
 }
 
+/* libucm uses libucs without linking to it, so a build that binds at load time needs that one first.
+ * libucs takes over SIGHUP and the signals of faults, which the program has not asked for. */
+static void *open_ucm(void)
+{
+    void *ucm = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
+    void *ucs = ucm == NULL ? dlopen("libucs.so.0", RTLD_LAZY | RTLD_LOCAL) : NULL;
+    void (*const give_signals_back)(void) =
+        ucs != NULL ? (void (*)(void))dlsym(ucs, "ucs_debug_disable_signals") : NULL;
+
+    if (give_signals_back != NULL) {
+        give_signals_back();
+    }
+    return ucm != NULL ? ucm : ucs;
+}
+
 /* Both libraries stay loaded, since the patch leads from one through the other. */
 bool smipc_patch_driver(const smipc_patch_t *patch)
 {
     void *driver = smipc_libcuda_open();
-    void *ucm = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
+    void *ucm = open_ucm();
     bistro_patch_t *bistro_patch =
         ucm != NULL ? (bistro_patch_t *)dlsym(ucm, "ucm_bistro_patch") : NULL;
 

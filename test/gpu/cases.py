@@ -349,6 +349,14 @@ HOOKS = [
         mca=LONG_FENCE,
         reject=["smipc", "UCX"],
     ),
+    # As with a UCX that is linked with -z now, and that no component of Open MPI's has loaded.
+    case(
+        "hooks-bound-at-load",
+        "hooks",
+        "every_kind_is_heard signals_stay_the_programs",
+        env={"LD_BIND_NOW": 1},
+        mca={"osc": "sm", "btl": "self", "mtl": "^ofi", "coll": "basic,libnbc"},
+    ),
     case("hooks-off", "hooks", "every_kind_is_heard missing=4", mca=NO_HOOKS),
     case(
         "hooks-unproven",

@@ -3,8 +3,11 @@
 
 #include "gpu/common.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,6 +33,18 @@ static void every_kind_is_heard(void)
 {
     gpu_round_trip(TEST_DEVICE, LARGE);
     CHECK_EQ(test_counter("fallback_no_hooks"), test_number_option("missing", 0));
+}
+
+static void signals_stay_the_programs(void)
+{
+    struct sigaction action;
+    Dl_info owner = {0};
+
+    for (int number = SIGHUP; number <= SIGSEGV; number++) {
+        CHECK_EQ(sigaction(number, NULL, &action), 0);
+        CHECK(dladdr((void *)action.sa_handler, &owner) == 0 ||
+              strstr(owner.dli_fname, "libucs") == NULL);
+    }
 }
 
 /* On rank 0. A few bytes of the result are sent from. */
@@ -365,6 +380,7 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         TEST(every_kind_is_heard),
+        TEST(signals_stay_the_programs),
         TEST(any_collective_returns_freed_memory),
         TEST(a_peer_that_has_left_holds_up_nothing),
         TEST(a_free_is_announced_at_once),
