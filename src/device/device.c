@@ -18,12 +18,11 @@
 
 static uint64_t next_close;
 
-/* A capture can begin long before the first GPU buffer, so those hooks cannot wait for it. */
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks)
 {
     smipc_cuda_load();
     if (smipc_cuda_is_loaded && smipc_settings.hooks) {
-        smipc_hooks_install(SMIPC_HOOK_CAPTURES);
+        smipc_hooks_start();
     }
     smipc_memory_start();
     smipc_exports_start(callbacks);

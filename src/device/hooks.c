@@ -16,6 +16,7 @@ enum {
 
 /* Where there are two, the second serves code that is built for per-thread default streams. */
 static struct {
+    CUresult (*initialize)(unsigned);
     CUresult (*begin_capture[2])(CUstream, CUstreamCaptureMode);
     CUresult (*begin_capture_to_graph[2])(CUstream, CUgraph, const void *, const void *, size_t,
                                           CUstreamCaptureMode);
@@ -29,6 +30,7 @@ static struct {
     CUresult (*open_handle)(CUdeviceptr *, CUipcMemHandle, unsigned);
 } driver;
 
+static pthread_mutex_t install_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool is_heard[SMIPC_HOOK_KINDS];
 
 static pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -319,7 +321,7 @@ static CUresult open_handle(CUdeviceptr *address, CUipcMemHandle handle, unsigne
     {                                                                                              \
         SMIPC_HOOK_##kind,                                                                         \
         {                                                                                          \
-            name suffix, name, version, (void (*)(void))(hook), &driver.original, on_free          \
+            name suffix, name, version, (void (*)(void))(hook), &driver.original, on_free, false   \
         }                                                                                          \
     }
 
@@ -352,8 +354,19 @@ static void forget_in_child(void)
 {
     current_listener = NULL;
     threads_in_listener = 0;
+    install_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     capture_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     frees_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static bool patch(const smipc_patch_t *wanted)
+{
+    static bool has_patched;
+
+    smipc_require(has_patched || pthread_atfork(NULL, NULL, forget_in_child) == 0,
+                  "pthread_atfork");
+    has_patched = true;
+    return smipc_patch_driver(wanted);
 }
 
 void smipc_hooks_install(smipc_hook_kind_t kind)
@@ -361,15 +374,53 @@ void smipc_hooks_install(smipc_hook_kind_t kind)
     static unsigned tried;
     bool is_proven = true;
 
-    if ((tried >> kind & 1) != 0) {
+    lock(&install_lock);
+    if ((tried >> kind & 1) == 0) {
+        tried |= 1U << kind;
+        for (size_t i = 0; i < sizeof(hooks) / sizeof(hooks[0]) && is_proven; i++) {
+            is_proven = hooks[i].kind != kind || patch(&hooks[i].patch);
+        }
+        is_heard[kind] = is_proven;
+    }
+    unlock(&install_lock);
+}
+
+static CUresult initialize(unsigned flags)
+{
+    if (smipc_patch_takes_probe()) {
+        return CUDA_SUCCESS;
+    }
+    smipc_hooks_install(SMIPC_HOOK_CAPTURES);
+    return driver.initialize(flags);
+}
+
+static bool is_driver_dormant(void)
+{
+    int count = 0;
+
+    return smipc_cuda.cuDeviceGetCount(&count) == CUDA_ERROR_NOT_INITIALIZED;
+}
+
+/* UCX spends 5 ms or more on each patch, which a job that never starts CUDA is spared. */
+void smipc_hooks_start(void)
+{
+    static const smipc_patch_t start = {
+        "cuInit", "cuInit", 2000, (void (*)(void))initialize, &driver.initialize, NULL, true};
+    static bool has_started;
+
+    if (has_started) {
         return;
     }
-    smipc_require(tried != 0 || pthread_atfork(NULL, NULL, forget_in_child) == 0, "pthread_atfork");
-    tried |= 1U << kind;
-    for (size_t i = 0; i < sizeof(hooks) / sizeof(hooks[0]) && is_proven; i++) {
-        is_proven = hooks[i].kind != kind || smipc_patch_driver(&hooks[i].patch);
+    has_started = true;
+    lock(&install_lock);
+
+    const bool hears_start = is_driver_dormant() && patch(&start);
+
+    unlock(&install_lock);
+    /* Another thread may have started the driver meanwhile. */
+    if (!hears_start || !is_driver_dormant()) {
+        smipc_hooks_install(SMIPC_HOOK_CAPTURES);
     }
-    is_heard[kind] = is_proven;
 }
 
 bool smipc_hooks_hear(smipc_hook_kind_t kind)

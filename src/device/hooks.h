@@ -41,7 +41,9 @@ enum {
 
 #pragma GCC visibility push(hidden)
 
-/* One thread at a time. Only the first call for a kind patches, and a patch stays for good. */
+/* Has the hooks on captures in place before the program can begin one. */
+void smipc_hooks_start(void);
+/* Only the first call for a kind patches, and a patch stays for good. */
 void smipc_hooks_install(smipc_hook_kind_t kind);
 /* Has every hook of the kind been proven? */
 bool smipc_hooks_hear(smipc_hook_kind_t kind);

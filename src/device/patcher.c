@@ -57,7 +57,7 @@ static bool is_heard(void *driver, const smipc_patch_t *patch)
                                  ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
                                  : CU_GET_PROC_ADDRESS_LEGACY_STREAM;
     /* UCX passes over the free of a null pointer. */
-    probe_t probe = {.first_argument = patch->on_free != NULL ? 1 : 0};
+    probe_t probe = {.first_argument = patch->on_free != NULL || patch->refuses_one ? 1 : 0};
     pthread_t thread;
 
     if (look_up == NULL ||
@@ -90,8 +90,9 @@ static bool listen_to_ucx(void *ucm, const smipc_patch_t *patch)
                        NULL) == UCS_OK;
 }
 
-/* libucm uses libucs without linking to it, so a build that binds at load time needs that one first.
- * libucs takes over SIGHUP and the signals of faults, which the program has not asked for. */
+/* libucm uses libucs without linking to it, so a build that binds at load time needs that one
+ * first. libucs takes over SIGHUP and the signals of faults, which the program has not asked for.
+ */
 static void *open_ucm(void)
 {
     void *ucm = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);
@@ -119,8 +120,8 @@ bool smipc_patch_driver(const smipc_patch_t *patch)
 
     void *entry = dlsym(driver, patch->symbol);
 
-    return entry == NULL ||
-           ((bistro_patch(entry, smipc_relay_near(entry, patch->hook), patch->symbol, patch->original, NULL) == UCS_OK ||
-             listen_to_ucx(ucm, patch)) &&
-            is_heard(driver, patch));
+    return entry == NULL || ((bistro_patch(entry, smipc_relay_near(entry, patch->hook),
+                                           patch->symbol, patch->original, NULL) == UCS_OK ||
+                              listen_to_ucx(ucm, patch)) &&
+                             is_heard(driver, patch));
 }

@@ -16,6 +16,7 @@ typedef struct smipc_patch {
     /* Only for a call that frees memory. A UCX with CUDA support may have patched that already, and
      * then calls this in place of the hook, before the memory goes. */
     void (*on_free)(uint64_t address, size_t size);
+    bool refuses_one; /* as its first argument; otherwise it must refuse 0, or do no harm */
 } smipc_patch_t;
 
 #pragma GCC visibility push(hidden)

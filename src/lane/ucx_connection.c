@@ -72,8 +72,9 @@ bool smipc_ucx_connection_open(connection_t *connection)
 
 connection_t *smipc_ucx_connection_take_sought(void)
 {
-    return smipc_list_has_items(&smipc_ucx_sought) ? ucs_list_extract_head(&smipc_ucx_sought, connection_t, sought_link)
-                                         : NULL;
+    return smipc_list_has_items(&smipc_ucx_sought)
+               ? ucs_list_extract_head(&smipc_ucx_sought, connection_t, sought_link)
+               : NULL;
 }
 
 void smipc_ucx_connection_note_error(void *connection, const char *error)

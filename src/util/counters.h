@@ -33,8 +33,8 @@
     X(kernel_launches, false, "launches of copy and reduction kernels")                            \
     X(kernel_withdrawals, false, "batches moved to DMA because their kernel found no room")        \
     X(waiter_launches, false, "copy kernels launched ahead by a rank that waited in MPI")          \
-    X(waiter_leads, false, "those of them that were launched behind a stream of the program's")   \
-    X(waiter_copies, false, "copies made by waiting kernels")                                        \
+    X(waiter_leads, false, "those of them that were launched behind a stream of the program's")    \
+    X(waiter_copies, false, "copies made by waiting kernels")                                      \
     X(stream_messages, false, "sends and receives enqueued, those of collectives included")        \
     X(stream_launches, false, "kernels enqueued for them; replays of a graph do not count")        \
     X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \

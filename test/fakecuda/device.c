@@ -71,9 +71,9 @@ static void shut_down(void)
     pthread_mutex_unlock(&fake_lock);
 }
 
-CUresult cuInit(unsigned flags)
+CUresult cuInit_body(unsigned flags)
 {
-    FAKE_ENTER(FAKE_NEED_NOTHING);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_NOTHING);
     if (flags != 0) {
         return CUDA_ERROR_INVALID_VALUE;
     }

@@ -76,6 +76,7 @@ uint64_t fake_setting(const char *name, uint64_t fallback);
 #pragma GCC visibility push(hidden)
 CUresult cuCtxSynchronize_body(void);
 CUresult cuCtxSynchronize_given(CUcontext context);
+CUresult cuInit_body(unsigned flags);
 CUresult cuIpcOpenMemHandle_body(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags);
 CUresult cuMemFree_body(CUdeviceptr address);
 CUresult cuMemFreeAsync_body(CUdeviceptr address, CUstream handle);

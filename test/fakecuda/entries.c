@@ -11,6 +11,7 @@
 #define ENTRIES(X)                                                                                 \
     X(cuCtxSynchronize_v2, cuCtxSynchronize_given, "cuCtxSynchronize", 13000, false)               \
     X(cuCtxSynchronize, cuCtxSynchronize_body, "cuCtxSynchronize", 2000, false)                    \
+    X(cuInit, cuInit_body, "cuInit", 2000, false)                                                  \
     X(cuIpcOpenMemHandle_v2, cuIpcOpenMemHandle_body, "cuIpcOpenMemHandle", 11000, false)          \
     X(cuMemFree_v2, cuMemFree_body, "cuMemFree", 3020, false)                                      \
     X(cuMemFreeAsync, cuMemFreeAsync_body, "cuMemFreeAsync", 11020, false)                         \
@@ -19,7 +20,7 @@
     X(cuStreamBeginCapture_v2_ptsz, cuStreamBeginCapture_body, "cuStreamBeginCapture", 10010,      \
       true)                                                                                        \
     X(cuStreamEndCapture, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, false)             \
-    X(cuStreamEndCapture_ptsz, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, true) \
+    X(cuStreamEndCapture_ptsz, cuStreamEndCapture_body, "cuStreamEndCapture", 10000, true)         \
     X(cuStreamSynchronize, cuStreamSynchronize_body, "cuStreamSynchronize", 2000, false)
 
 #ifdef __x86_64__
