@@ -23,7 +23,7 @@ from .plots import plots
 from .results import Results, failure_of
 from .session import Session
 from .table import ratio_table
-from .transports import LABELS, find_transports, mvapich
+from .transports import LABELS, apart, find_transports, mvapich
 
 DESCRIPTION = """\
 Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
@@ -112,6 +112,8 @@ def parse_arguments() -> argparse.Namespace:
         help="transports to run (default: all that are installed)")
     add("--mps", action="store_true", help="add the subsets mps, under a private MPS daemon")
     add("--spread", action="store_true", help="deal the ranks out over the GPUs")
+    add("--apart", type=count, metavar="N",
+        help="under MPS, have smipc run the code for a GPU for every N ranks")
     add("--reuse", action="store_true", help="one buffer for a whole window, as OSU's tests have")
     add("--rounds", type=count, metavar="N", default=1,
         help="repeat each launch, and take the median (default: %(default)s)")
@@ -170,6 +172,8 @@ def measure(options: argparse.Namespace) -> Results:
     subsets = expand([*options.only, *(["mps"] if options.mps else [])]) - expand(options.skip)
     if not subsets:
         raise OSError("--skip leaves no subset to run")
+    if options.apart and subsets - FAMILIES["mps"]:
+        raise OSError("--apart needs kernels that run side by side; give --only subsets of mps")
     if subsets & FAMILIES["mps"] and shutil.which(mps.CONTROL) is None:
         raise OSError(f"{mps.CONTROL} is not on PATH; it comes with NVIDIA's driver")
     smipc_run, bench, info = (find_tool(options.prefix, f"smipc-{name}")
@@ -201,6 +205,9 @@ def measure(options: argparse.Namespace) -> Results:
 
     output = options.output.absolute()
     (output / "logs").mkdir(parents=True, exist_ok=True)
+    if options.apart and "smipc" in transports:
+        transports["smipc"] = apart(transports["smipc"], output / "logs/apart.so", options.apart)
+        results.notes.append(f"smipc ran its code for a GPU for every {options.apart} rank(s).")
     bench_options = ["--time", f"{options.time:g}", "--warmup", f"{options.time / 4:g}",
                      *(["--reuse"] if options.reuse else [])]
     session = Session(results, output, transports, options.mpirun_option, bench, bench_options,

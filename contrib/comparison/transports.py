@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 LABELS = {
@@ -31,6 +31,14 @@ class Transport:
     host: Launcher | None
     gpu: Launcher | None  # None if it would crash on a device pointer
     bench: Path | None = None  # its own build of smipc-bench, for a library with MPICH's ABI
+
+
+def apart(transport: Transport, library: Path, ranks_per_gpu: int) -> Transport:
+    """The same, with smipc taking each group of ranks for the users of a GPU of their own."""
+    subprocess.run([Path(__file__).absolute().parents[1] / "apart/build", library], check=True)
+    variables = {"LD_PRELOAD": str(library), "APART_RANKS_PER_GPU": str(ranks_per_gpu)}
+    return replace(transport, gpu=transport.gpu and Launcher(
+        transport.gpu.command, {**transport.gpu.environment, **variables}))
 
 
 def mca(**parameters: str) -> list[str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from runner import NONZERO, Case, Context, check, internal
+from runner import NONZERO, Case, Context, check, internal, on_true_gpus
 
 from . import sweeps
 from .sweeps import CRASH
@@ -200,7 +201,7 @@ WAITING = [
 
 ORDERING = [
     case("first-send", "ordering", "a_first_send_needs_no_progress"),
-    case("crowded", "crowded", ""),
+    on_true_gpus(case("crowded", "crowded", "")),
     case("crowded-mps", "crowded", "", "fake", env=MPS),
     case("neighbouring-ints", "ordering", "neighbouring_ints", ranks=4),
     case(
@@ -269,13 +270,18 @@ ORDERING = [
     ),
     beside_kernel("kernel-on-default-stream-threads", "default_stream=1 threads=1"),
     beside_kernel("kernel-vmm", "memory=vmm"),
-    beside_kernel("full-gpu", "fill_gpu=1"),
-    beside_kernel("full-gpu-pool", "fill_gpu=1 memory=pool"),
+    on_true_gpus(beside_kernel("full-gpu", "fill_gpu=1")),
+    on_true_gpus(beside_kernel("full-gpu-pool", "fill_gpu=1 memory=pool")),
+    replace(
+        beside_kernel("full-gpu-each", "fill_gpu=1"),
+        needs=["fake"],
+        env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1},
+    ),
 ]
 
 CONTEXTS = [
     # The driver lets only one context of a device open a peer's handles.
-    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!cuIpcOpenMemHandle)"]),
+    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!.*INVALID_CONTEXT)"]),
     case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
     case("green-context", "contexts", "a_green_context"),
     *(
@@ -290,7 +296,10 @@ CONTEXTS = [
     ),
     case("dying-contexts", "contexts", "contexts_come_and_go reset_in_mid_run"),
     case("threads", "contexts", "threads_without_a_context threads=1"),
-    case("sticky-error", "contexts", "a_sticky_error warm=1", expect=STICKY, reject=CRASH),
+    replace(
+        case("sticky-error", "contexts", "a_sticky_error warm=1", expect=STICKY, reject=CRASH),
+        needs=["gpu", "no-mps"],
+    ),
     case("sticky-error-first", "contexts", "a_sticky_error", "fake", expect=STICKY, reject=CRASH),
     case(
         "sticky-error-fatal",

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpu.sweeps import CALLED, CRASH, FATAL, WAYS, Way, call_counts
-from runner import Case, Context, Failure, Result, check, full_tier, internal
+from runner import Case, Context, Failure, Result, check, full_tier, internal, on_true_gpus
 from sanitized.variants import asan, tsan
 from transfer.lanes import STATS, across_hosts
 
@@ -175,7 +175,8 @@ CASES = [
     job("windows/dynamic", "windows", "absent_target", "flavor=dynamic", "memory=vmm-fd"),
     counts(job("windows/mapped", "windows", "absent_target"), ["rma_direct"], ["rma_served"]),
     on_two_hosts(job("windows", "windows")),
-    job("crowded", "crowded"),
+    on_true_gpus(job("crowded", "crowded")),
+    faked(job("crowded-two-gpus", "crowded"), TWO_GPUS),
     counts(faked(job("crowded-mps", "crowded"), MPS), ["cpu_reductions"]),
     *internal(
         sweep_case("each-call-one-way", *WAYS.values()),

@@ -55,9 +55,19 @@ class Case:
     faces_mpi: bool = True  # False: another version of Open MPI would add little to the result
     sanitizer: str | None = None  # address or thread: runs on that sanitized build
 
+    @property
+    def fits_any_gpu(self) -> bool:
+        """Whether it uses the GPU, and not the fake driver in particular."""
+        return not self.sanitizer and bool({"gpu", "real"} & {*self.needs})
+
 
 def full_tier(case: Case) -> Case:
     return replace(case, full=True)
+
+
+def on_true_gpus(case: Case) -> Case:
+    """For a case that --apart would mislead. Its GPUs have no link, so their DMA needs room."""
+    return replace(case, needs=[*case.needs, "true-gpus"])
 
 
 def internal(*cases: Case) -> list[Case]:
@@ -161,6 +171,8 @@ class Context:
     def finish(self, process: Process) -> Result:
         timeout = self.case.timeout * self.setup.timeout_scale
         status = process.wait(timeout)
+        if status is None and self.gpu == "real":
+            process.cancel()
         process.kill()
         if status is None:
             raise Failure(f"still running after {timeout:g} s")

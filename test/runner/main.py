@@ -41,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     add("--smipc-run", type=Path, metavar="PATH", help="an installed one, not the build's")
     add("--pml", metavar="NAME", help="run under plain mpirun with this PML, for comparison")
     add("--gpu", choices=["fake", "real", "none"], help="default: real if there is one, else fake")
+    add("--apart", type=int, choices=[1, 2], help="GPU cases only, as if so many ranks had a GPU")
     add("--ucx-libraries", type=Path, metavar="DIR", help="another UCX for the UCX lane's cases")
     # One more than the cores, since many cases spend a while asleep.
     jobs = min(len(os.sched_getaffinity(0)) + 1, MOST_DEFAULT_JOBS)
@@ -75,7 +76,8 @@ def perform(context: Context) -> tuple[str, str]:
 
 def judge(setup: Setup, case: Case, may_skip: bool) -> tuple[str, str, str]:
     """The verdict, its reason and the transcript. An unmet need is always a reason to skip."""
-    for reason in filter(None, map(setup.lacks, case.needs)):
+    needs = [*case.needs, *(["no-mps"] if case.fits_any_gpu and case.status != 0 else [])]
+    for reason in filter(None, map(setup.lacks, needs)):
         return "SKIP", reason, ""
     chosen = setup if case.sanitizer is None else setup.sanitized(case.sanitizer)
     if chosen is None:

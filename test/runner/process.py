@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+CANCEL_SECONDS = 5
 POLL_SECONDS = 0.02
 SESSION_FIELD = 3  # of /proc/PID/stat, counted from behind the name
 
@@ -58,6 +59,13 @@ class Process:
                 if int(fields[SESSION_FIELD]) == self.pid and fields[0] != b"Z":
                     found.append(int(stat.name))
         return found
+
+    def cancel(self) -> None:
+        """Lets the ranks end their polling kernels, which a GPU would otherwise take for a fault."""
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        self.wait(CANCEL_SECONDS)
 
     def kill(self) -> None:
         while members := self.members():

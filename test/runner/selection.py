@@ -44,5 +44,6 @@ def select(cases: dict[str, Case], options: argparse.Namespace) -> tuple[dict[st
         if name in named
         and not matches(name, options.exclude)
         and (case.faces_mpi or not options.facing_mpi)
+        and (not options.apart or (case.fits_any_gpu and not 0 < case.ranks <= options.apart))
     ]
     return {name: cases[name] for name in wanted if name in chosen}, len(set(wanted) - chosen)

@@ -73,6 +73,14 @@ class Setup:
         self.gpu: str = options.gpu or self._best_gpu()
         if self.gpu == "fake" and self.fake_driver is None:
             raise OSError(f"{self.build} has no fake driver: it needs a build with CUDA")
+        self.mps = self.gpu == "real" and "CUDA_MPS_PIPE_DIRECTORY" in os.environ
+        self.apart: int | None = options.apart
+        self.apart_library = self.build / "test/apart.so"
+        if self.apart:
+            if self.gpu != "fake" and not self.mps:
+                raise OSError("--apart needs the fake driver, or MPS and CUDA_MPS_PIPE_DIRECTORY")
+            if subprocess.call([SOURCE / "contrib/apart/build", self.apart_library]) != 0:
+                raise OSError(f"{self.apart_library} could not be built")
 
     def _best_gpu(self) -> str:
         if self.cuda and real_gpus():
@@ -100,6 +108,8 @@ class Setup:
             "gpu": (self.gpu != "none", "a GPU or the fake driver"),
             "fake": (self.gpu == "fake", "the fake driver"),
             "real": (self.gpu == "real", "a real GPU"),
+            "no-mps": (not self.mps, "a GPU without MPS, whose other clients its fault would end"),
+            "true-gpus": (not self.apart, "GPUs that are what smipc takes them for"),
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
             "ompi6": (self.open_mpi >= 6, "Open MPI 6"),
@@ -128,6 +138,10 @@ class Setup:
             variables["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         if self.gpu == "real" and real_gpus() > 1:
             variables["TEST_GPU_PER_RANK"] = "1"
+        if self.apart:
+            variables["LD_PRELOAD"] = str(self.apart_library)
+            variables["APART_RANKS_PER_GPU"] = str(self.apart)
+            variables["FAKECUDA_MPS"] = "1"
         folders = []
         if self.gpu == "none":
             variables["CUDA_VISIBLE_DEVICES"] = ""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from runner import NONZERO, Case, Context, check, internal
+from runner import NONZERO, Case, Context, check, internal, on_true_gpus
 from transfer.lanes import DEVICE, STATS, UCX, program
 from unit.jobs import ARRIVED, LARGE, MESSAGE, from_rank, message
 
@@ -74,7 +74,11 @@ CASES = [
     *internal(
         Case("defaults", function=listed_defaults_are_accepted),
         choice("dear-kernel", "kernel_cost=1s", "engine_copies", "kernel_launches"),
-        choice("dear-dma", "dma_call_cost=1s,kernel_wait_max=1s", "kernel_launches", "engine_cop"),
+        on_true_gpus(
+            choice(
+                "dear-dma", "dma_call_cost=1s,kernel_wait_max=1s", "kernel_launches", "engine_cop"
+            )
+        ),
         Case("least", function=partial(extremes, False), needs=["gpu"]),
         Case("most", function=partial(extremes, True), needs=["gpu"]),
     ),
