@@ -150,7 +150,8 @@ cuda_sources = \
     src/device/waiter.c src/device/waiter.h
 kernel_sources = \
     src/device/combine.cuh src/device/copy_range.cuh src/device/gate.cuh \
-    src/device/kernel_memory.cuh src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
+    src/device/copy_shape.cuh src/device/kernel_memory.cuh src/device/kernel_sync.cuh \
+    src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
 EXTRA_DIST += $(kernel_sources)
 
 engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)

@@ -138,7 +138,7 @@ static __device__ void copy_offered(const smipc_exchange_head_t &head, claim &ow
         copy_claimed(head.table, own.tile);
         __syncthreads();
         if (threadIdx.x == 0) {
-            __threadfence();
+            smipc_full_fence(SMIPC_SCOPE_GPU);
             count_up(FIELD(board, smipc_board_t, copied));
             own.tile = NO_TILE;
         }
@@ -159,8 +159,7 @@ static __device__ void offer(exchange &work, uint32_t count, uint64_t total)
     }
     board.action_count = count;
     board.tile_size = size;
-    __threadfence();
-    smipc_publish(FIELD(board_of(work.head), smipc_board_t, offered), tiles);
+    smipc_publish(FIELD(board_of(work.head), smipc_board_t, offered), tiles, SMIPC_SCOPE_GPU);
 }
 
 static __device__ __noinline__ void copy_together(exchange &work, uint32_t count, uint64_t total,
@@ -214,10 +213,9 @@ static __device__ bool leave_board(const smipc_exchange_head_t &head, bool is_le
     smipc_board_t &board = *smipc_global<smipc_board_t>(board_of(head));
 
     if (is_leader) {
-        smipc_publish(FIELD(board_of(head), smipc_board_t, offered),
-                      board.offered | BOARD_IS_CLOSED);
+        smipc_store(FIELD(board_of(head), smipc_board_t, offered), board.offered | BOARD_IS_CLOSED);
     }
-    __threadfence();
+    smipc_full_fence(SMIPC_SCOPE_GPU);
     if (count_up(FIELD(board_of(head), smipc_board_t, left)) != gridDim.x - 1) {
         return false;
     }

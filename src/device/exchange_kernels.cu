@@ -33,11 +33,11 @@ static __device__ __noinline__ void fold_if_last(const smipc_quick_steps_t &list
 
     __syncthreads();
     if (threadIdx.x == 0) {
-        smipc_fence(false);
+        smipc_fence(SMIPC_SCOPE_GPU);
         is_last = count_up(ended) == gridDim.x - 1;
         if (is_last) {
-            smipc_fence(false);
-            smipc_publish(ended, 0);
+            smipc_fence(SMIPC_SCOPE_GPU);
+            smipc_store(ended, 0);
         }
     }
     __syncthreads();

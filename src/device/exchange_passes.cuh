@@ -44,8 +44,8 @@ static __device__ __noinline__ verdict fail(const smipc_exchange_head_t &head,
                                             smipc_failure_t cause)
 {
     if (smipc_poll(WATCH(head, failure)) == 0) {
-        smipc_publish(WATCH(head, failure), SMIPC_FAILURE_WORD(cause));
-        __threadfence_system(); /* the stream's wait behind this kernel must see it */
+        smipc_store(WATCH(head, failure), SMIPC_FAILURE_WORD(cause));
+        smipc_full_fence(SMIPC_SCOPE_SYSTEM); /* the stream's wait behind this kernel must see it */
     }
     table_of(head).has_failed = true;
     return FAILED;
@@ -67,8 +67,8 @@ static __device__ __noinline__ verdict look_at_watch(const smipc_exchange_head_t
 {
     idle.looked_at = now;
     idle.has_announced = true;
-    smipc_publish(WATCH(head, polling_since), idle.since);
-    __threadfence_system();
+    smipc_store(WATCH(head, polling_since), idle.since);
+    smipc_full_fence(SMIPC_SCOPE_SYSTEM);
     return (smipc_poll(head.life) & FUTEX_OWNER_DIED) != 0 ? fail(head, SMIPC_FAILURE_ENDING)
                                                            : look_for_failure(head);
 }
@@ -82,9 +82,9 @@ static __device__ __noinline__ verdict prepare_to_sleep(const smipc_exchange_hea
         return ASLEEP;
     }
     idle.has_closed_gate = idle.has_touched_gate = true;
-    smipc_publish(WATCH(head, gate), 0);
-    smipc_publish(WATCH(head, sleeps), smipc_nanoseconds());
-    __threadfence_system();
+    smipc_store(WATCH(head, gate), 0);
+    smipc_store(WATCH(head, sleeps), smipc_nanoseconds());
+    smipc_full_fence(SMIPC_SCOPE_SYSTEM);
     return look_for_failure(head);
 }
 
@@ -110,7 +110,7 @@ static __device__ verdict judge(const exchange &work, idleness &idle)
         idle.since = now;
         idle.looked_at = idle.looked_at != 0 ? idle.looked_at : now;
         if (head.is_resumed) {
-            smipc_publish(WATCH(head, overruns), smipc_poll(WATCH(head, overruns)) + 1);
+            smipc_store(WATCH(head, overruns), smipc_poll(WATCH(head, overruns)) + 1);
         }
     } else {
         smipc_pause();
@@ -123,11 +123,10 @@ static __device__ void commit(exchange &work, uint32_t count)
     for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
         const smipc_action_t &action = work.action[i];
 
-        if (action.scope != 0) {
-            smipc_fence(action.scope == SMIPC_SCOPE_SYSTEM);
-        }
-        if (action.signal != 0) {
-            smipc_publish(action.signal, action.value);
+        if (action.scope != SMIPC_SCOPE_NONE) {
+            smipc_publish(action.signal, action.value, action.scope);
+        } else if (action.signal != 0) {
+            smipc_store(action.signal, action.value);
         }
         if (action.ends_step) {
             work.step[action.step].phase = DONE;
@@ -258,7 +257,7 @@ template <uint32_t capacity> static __device__ void lead(block_state<capacity> &
     if (threadIdx.x == 0) {
         table.is_asleep = state.next == ASLEEP;
         if (state.next != ASLEEP && state.idle.has_touched_gate) {
-            smipc_publish(WATCH(work.head, gate), 1);
+            smipc_store(WATCH(work.head, gate), 1);
         }
         if (state.next != ASLEEP && !work.head.is_whole) {
             drop_awaited(work);
@@ -286,7 +285,7 @@ static __device__ void run_wait(const smipc_exchange_head_t &head, uint32_t bloc
     /* The last block to end takes back the leader's announcement. */
     if (threadIdx.x == 0 &&
         (blocks > 1 ? leave_board(state.work.head, state.is_leader) : state.idle.has_announced)) {
-        smipc_publish(WATCH(state.work.head, polling_since), 0);
+        smipc_store(WATCH(state.work.head, polling_since), 0);
     }
 }
 

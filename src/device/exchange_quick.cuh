@@ -89,10 +89,10 @@ send_quickly(const smipc_exchange_head_t &head, const smipc_quick_step_t &step, 
     }
     __syncthreads();
     if (threadIdx.x == 0 && !state.is_stuck) {
-        smipc_fence(!step.is_near);
         smipc_publish(ITEM(step.peer, smipc_port_t, envelope, number % SMIPC_ENVELOPES),
                       is_eager ? eager_envelope(number, step.tag, step.length)
-                               : bare_envelope(number, step.tag, blockIdx.x));
+                               : bare_envelope(number, step.tag, blockIdx.x),
+                      scope_for(step.is_near));
         if (step.wakes) {
             wake_peer(step.port, true, step.tag);
         }
@@ -195,7 +195,7 @@ static __device__ __forceinline__ void receive_quickly(const smipc_exchange_head
     }
     __syncthreads();
     if (threadIdx.x == 0 && envelope != 0) {
-        smipc_publish(ITEM(step.peer, smipc_port_t, is_busy, place_of(envelope)), 0);
+        smipc_store(ITEM(step.peer, smipc_port_t, is_busy, place_of(envelope)), 0);
     }
 }
 
@@ -267,7 +267,7 @@ static __device__ void exchange_quickly(const smipc_quick_steps_t &list)
         }
     }
     if (is_last_thread()) {
-        smipc_publish(tally_of(list.head), 0);
+        smipc_store(tally_of(list.head), 0);
     }
     if (left != 0) {
         finish_in_passes(list, left);

@@ -8,6 +8,7 @@
 
 #include "device/copy_range.cuh"
 #include "device/exchange_args.h"
+#include "device/kernel_sync.cuh"
 
 #include <stddef.h>
 
@@ -55,6 +56,11 @@ struct exchange {
 static __device__ __forceinline__ smipc_port_t &port_of(const smipc_step_t &step)
 {
     return *smipc_global<smipc_port_t>(step.other);
+}
+
+static __device__ __forceinline__ uint8_t scope_for(bool is_near)
+{
+    return is_near ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_SYSTEM;
 }
 
 static __device__ __forceinline__ uint64_t lap_of(uint32_t envelopes)
@@ -109,7 +115,7 @@ static __device__ void signal_peer(exchange &work, smipc_action_t &action, const
 {
     action.signal = port.peer + offset;
     action.value = value;
-    action.scope = port.is_near ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_SYSTEM;
+    action.scope = scope_for(port.is_near);
     if (wakes && port.peer_gate != 0) {
         action.wakes = work.wakes = true;
     }
@@ -304,7 +310,7 @@ static __device__ void end_receive(smipc_action_t &action, smipc_step_t &step, b
 {
     step.is_truncated = is_truncated;
     if (is_truncated) {
-        smipc_publish(port_of(step).truncated, 1);
+        smipc_store(port_of(step).truncated, 1);
     }
     end_with(action, step);
 }
@@ -324,8 +330,7 @@ static __device__ void accept_message(exchange &work, smipc_step_t &step)
         action->flat = eager_slot(step.other, place);
         action->length = step.moved = least(length, step.length);
         signal_peer(work, *action, port, ITEM(0, smipc_port_t, is_busy, place), 0, false);
-        action->scope =
-            0; /* the slot has been read by then, and nothing was written for the peer */
+        action->scope = SMIPC_SCOPE_NONE; /* nothing was written for the peer */
         end_receive(*action, step, length > step.length);
     } else if (action != nullptr) {
         signal_peer(work, *action, port, FIELD(0, smipc_port_t, grant),
@@ -450,12 +455,12 @@ static __device__ void drive(exchange &work, uint32_t driver)
 /* After a signal is out. An envelope is news only to a receive that wants its tag. */
 static __device__ __noinline__ void wake_peer(uint64_t address, bool is_envelope, int32_t tag)
 {
-    const smipc_port_t &port = *smipc_global<smipc_port_t>(address);
+    const smipc_port_t &port = *smipc_global<const smipc_port_t>(address);
     const uint64_t peer = port.peer;
     const uint64_t gate = port.peer_gate;
     bool is_news = !is_envelope;
 
-    port.is_near ? __threadfence() : __threadfence_system();
+    smipc_full_fence(scope_for(port.is_near));
 
     const uint64_t end = is_news ? 0 : smipc_poll(FIELD(peer, smipc_port_t, wanted_end));
 
@@ -463,8 +468,7 @@ static __device__ __noinline__ void wake_peer(uint64_t address, bool is_envelope
         is_news = smipc_poll(ITEM(peer, smipc_port_t, wanted, at)) == wanted_word(tag);
     }
     if (is_news) {
-        smipc_fence(true);
-        smipc_publish(gate, 1);
+        smipc_publish(gate, 1, SMIPC_SCOPE_SYSTEM);
     }
 }
 

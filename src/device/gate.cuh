@@ -2,8 +2,7 @@
 #ifndef SMIPC_DEVICE_GATE_CUH
 #define SMIPC_DEVICE_GATE_CUH
 
-#include "device/kernel_args.h"
-#include "device/kernel_memory.cuh"
+#include "device/kernel_sync.cuh"
 
 #include <stddef.h>
 
@@ -35,19 +34,9 @@ static __device__ void leave_gate(const smipc_pass_t &pass)
     add_atomically(pass.gate, UINT64_MAX);
 }
 
-static __device__ void await_stores(uint64_t scope)
-{
-    if (scope == SMIPC_SCOPE_GPU) {
-        __threadfence();
-    } else {
-        __threadfence_system();
-    }
-}
-
 static __device__ void raise_flag(const smipc_signal_t &signal)
 {
-    await_stores(signal.scope);
-    smipc_publish(signal.flag, signal.sequence);
+    smipc_publish(signal.flag, signal.sequence, signal.scope);
 }
 
 /* True for the launch's last block, unless one was turned away. */
@@ -59,7 +48,7 @@ static __device__ bool completes_launch(const smipc_pass_t &pass, bool is_admitt
     if (gridDim.x == 1) {
         return is_admitted;
     }
-    __threadfence();
+    smipc_full_fence(SMIPC_SCOPE_GPU);
 
     const uint64_t all = add_atomically(counter, own) + own;
 
@@ -72,10 +61,11 @@ static __device__ bool completes_launch(const smipc_pass_t &pass, bool is_admitt
 static __device__ void finish_block(const smipc_list_head_t &head, bool is_admitted)
 {
     if (head.signal.flag == 0) {
-        await_stores(head.signal.scope);
+        smipc_fence(head.signal.scope);
     } else if (completes_launch(head.pass, is_admitted)) {
         raise_flag(head.signal);
-        __threadfence_system(); /* a host that finds the gate empty must find the flag raised */
+        smipc_full_fence(
+            SMIPC_SCOPE_SYSTEM); /* a host that finds the gate empty must find the flag raised */
     }
     leave_gate(head.pass);
 }
@@ -123,7 +113,7 @@ static __device__ void finish_together(const smipc_pass_t &pass, const smipc_sig
         raise_flag(signal);
     }
     *verdict_of(pass) = 0;
-    __threadfence_system();
+    smipc_full_fence(SMIPC_SCOPE_SYSTEM);
     if (is_admitted) {
         leave_gate(pass);
     }

@@ -47,7 +47,8 @@ typedef struct smipc_signal {
 
 /* Where the bytes go. Waiting for this GPU's memory alone is half a microsecond faster. */
 enum {
-    SMIPC_SCOPE_GPU = 1,
+    SMIPC_SCOPE_NONE, /* they have been released already, or there are none */
+    SMIPC_SCOPE_GPU,
     SMIPC_SCOPE_SYSTEM
 };
 

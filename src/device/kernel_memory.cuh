@@ -3,6 +3,7 @@
 #ifndef SMIPC_DEVICE_KERNEL_MEMORY_CUH
 #define SMIPC_DEVICE_KERNEL_MEMORY_CUH
 
+#include <cuda/atomic>
 #include <stdint.h>
 
 template <typename T> __device__ __forceinline__ T *smipc_global(uint64_t address)
@@ -10,38 +11,19 @@ template <typename T> __device__ __forceinline__ T *smipc_global(uint64_t addres
     return reinterpret_cast<T *>(address);
 }
 
-/* Reads a word that the CPU writes. No later load is served from what was cached before. */
-__device__ __forceinline__ uint64_t smipc_poll(uint64_t address)
+/* A word that other blocks, other GPUs or the CPU use at the same time. */
+__device__ __forceinline__ cuda::atomic_ref<uint64_t, cuda::thread_scope_system>
+smipc_shared_word(uint64_t address)
 {
-    uint64_t value = 0;
+    uint64_t *word = smipc_global<uint64_t>(address);
 
-#if __CUDA_ARCH__ >= 700
-    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
-#else
-    value = *smipc_global<volatile uint64_t>(address);
-    __threadfence_system();
-#endif
-    return value;
+    __builtin_assume(__isGlobal(word)); /* or libcu++ would test for a thread's own memory */
+    return cuda::atomic_ref<uint64_t, cuda::thread_scope_system>(*word);
 }
 
-/* Writes a word that the CPU polls. */
-__device__ __forceinline__ void smipc_publish(uint64_t address, uint64_t value)
+/* A CPU build checks here that the stores which a flag announces have been released. */
+__device__ __forceinline__ void smipc_before_flag(uint64_t)
 {
-    *smipc_global<volatile uint64_t>(address) = value;
-}
-
-/* Enough before a flag or after one. Unlike __threadfence it lets a later load pass a store. */
-__device__ __forceinline__ void smipc_fence(bool is_for_system)
-{
-#if __CUDA_ARCH__ >= 700
-    if (is_for_system) {
-        asm volatile("fence.acq_rel.sys;" : : : "memory");
-    } else {
-        asm volatile("fence.acq_rel.gpu;" : : : "memory");
-    }
-#else
-    is_for_system ? __threadfence_system() : __threadfence();
-#endif
 }
 
 /* In a loop that polls. A CPU build lets the other streams run here. */

@@ -95,8 +95,8 @@ static __device__ void close_if_due(const smipc_wait_t &wait, uint64_t presence,
     if (now - seen.news_at > (presence % 2 != 0 ? wait.timeout : wait.linger) ||
         now - seen.started_at > wait.lifetime) {
         seen.is_closed = true;
-        smipc_publish(wait.mailbox + offsetof(smipc_mailbox_t, closed), seen.ticket);
-        __threadfence_system();
+        smipc_store(wait.mailbox + offsetof(smipc_mailbox_t, closed), seen.ticket);
+        smipc_full_fence(SMIPC_SCOPE_SYSTEM);
     }
 }
 
@@ -119,9 +119,9 @@ static __device__ void raise_flags(const smipc_signal_t *signals, uint32_t count
     for (uint32_t i = 0; i < count; i++) {
         scope = signals[i].scope > scope ? signals[i].scope : scope;
     }
-    await_stores(scope);
     for (uint32_t i = 0; i < count; i++) {
-        smipc_publish(signals[i].flag, signals[i].sequence);
+        smipc_publish(signals[i].flag, signals[i].sequence, scope);
+        scope = SMIPC_SCOPE_NONE;
     }
 }
 
@@ -178,7 +178,8 @@ extern "C" __global__ void __launch_bounds__(SMIPC_WAITER_THREADS)
             }
             __syncthreads(); /* that fence would wait for the next fetch */
             if (threadIdx.x == 0) {
-                __threadfence_system(); /* a host that finds the gate empty must find the flags */
+                smipc_full_fence(
+                    SMIPC_SCOPE_SYSTEM); /* a host that finds the gate empty must find the flags */
             }
         }
         number += jobs;

@@ -13,7 +13,7 @@ engine_sources += \
     src/engine/streams.c src/engine/streams.h
 cuda_sources += src/device/user_stream.c
 kernel_sources += \
-    src/device/copy_shape.cuh src/device/exchange_copy.cuh src/device/exchange_kernels.cu \
+    src/device/exchange_copy.cuh src/device/exchange_kernels.cu \
     src/device/exchange_passes.cuh src/device/exchange_quick.cuh src/device/exchange_steps.cuh
 
 if HAVE_CUDA

@@ -14,7 +14,8 @@ test_fakecuda_libcuda_la_SOURCES = \
     test/fakecuda/fakecuda.h test/fakecuda/ipc.c test/fakecuda/kernel.h test/fakecuda/memory.c \
     test/fakecuda/entries.c test/fakecuda/host_function.c test/fakecuda/links.c \
     test/fakecuda/module.c test/fakecuda/product_kernels.cc test/fakecuda/queue.c \
-    test/fakecuda/region.c test/fakecuda/stream.c test/fakecuda/test_kernels.c test/fakecuda/vmm.c
+    test/fakecuda/region.c test/fakecuda/stream.c test/fakecuda/test_kernels.c test/fakecuda/vmm.c \
+    test/fakecuda/ordering.c test/fakecuda/threads.c
 
 check_PROGRAMS += test/fakecuda/selftest
 test_fakecuda_selftest_CPPFLAGS = $(TEST_CPPFLAGS)

@@ -1,6 +1,6 @@
-/* Kernels that poll. A few of a launch's blocks find room at a time, each on a thread that keeps
- * its stack while it pauses. The threads take turns, so still only one piece of work runs at once.
- */
+/* A launch's blocks. Of a kernel that polls, a few find room at a time, each on a thread that keeps
+ * its shared memory while it pauses. The threads take turns, so only one piece of work runs at
+ * once. */
 #include "config.h"
 
 #include "fakecuda/driver.h"
@@ -29,11 +29,12 @@ struct place {
 struct fake_blocks {
     const struct fake_kernel *kernel;
     const void *argument;
-    unsigned count;
     unsigned left; /* the last block goes first, since a GPU promises no order */
     sem_t paused;
     struct place places[PLACES];
 };
+
+unsigned fake_block_index;
 
 static _Thread_local struct place *own_place;
 static _Atomic uint64_t pauses;
@@ -83,13 +84,26 @@ static void await(sem_t *semaphore)
     }
 }
 
-void fake_kernel_pause(void)
+static void give_up_turn(void)
 {
-    pauses++;
-    ++*polling_count();
     sem_post(&own_place->blocks->paused);
     await(&own_place->resume);
+}
+
+void fake_kernel_pause(void)
+{
+    const unsigned own_index = fake_block_index;
+    pauses++;
+    ++*polling_count();
+    fake_threads_suspend(give_up_turn);
     --*polling_count();
+    fake_block_index = own_index;
+}
+
+static void run_block(const struct fake_kernel *kernel, const void *argument, unsigned index)
+{
+    fake_block_index = index;
+    fake_threads_run(kernel->run_thread, argument, fake_running->threads);
 }
 
 static void *run_in_place(void *place)
@@ -97,7 +111,7 @@ static void *run_in_place(void *place)
     own_place = place;
     struct fake_blocks *const blocks = own_place->blocks;
     while (blocks->left > 0) {
-        blocks->kernel->run_block(blocks->argument, --blocks->left, blocks->count);
+        run_block(blocks->kernel, blocks->argument, --blocks->left);
     }
     own_place->has_ended = true;
     sem_post(&blocks->paused);
@@ -129,12 +143,20 @@ static bool give_turn(struct fake_blocks *blocks, struct place *place)
 }
 
 bool fake_blocks_run(struct fake_blocks **blocks, const struct fake_kernel *kernel,
-                     const void *argument, unsigned count)
+                     const void *argument)
 {
+    if (!kernel->spins) {
+        for (unsigned left = fake_running->blocks; left > 0;) {
+            run_block(kernel, argument, --left);
+            /* These blocks share one flag, whereas those that poll have tasks of their own. */
+            fake_ordering_end_block();
+        }
+        return true;
+    }
     if (*blocks == NULL) {
         *blocks = fake_allocate(sizeof(**blocks));
         **blocks = (struct fake_blocks){
-            .kernel = kernel, .argument = argument, .count = count, .left = count};
+            .kernel = kernel, .argument = argument, .left = fake_running->blocks};
         if (sem_init(&(*blocks)->paused, 0, 0) != 0) {
             fake_abort("cannot make a semaphore");
         }

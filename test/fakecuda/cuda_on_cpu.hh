@@ -1,10 +1,11 @@
-/* What CUDA C needs to compile for the CPU and run with one thread a block. The includer defines
+/* What CUDA C needs to compile for the CPU. The includer defines
  * BLOCK_STORAGE, the storage class of what a block has for itself. */
 #ifndef SMIPC_FAKECUDA_CUDA_ON_CPU_HH
 #define SMIPC_FAKECUDA_CUDA_ON_CPU_HH
 
 #include "fakecuda/kernel.h"
 
+#include <atomic>
 #include <cinttypes>
 #include <cstring>
 #include <type_traits> /* ahead of the macros below, some of which it uses in their own sense */
@@ -18,29 +19,36 @@
 #define __launch_bounds__(...)
 #define __forceinline__ inline __attribute__((always_inline))
 
-struct dimensions {
+struct dimension {
     unsigned x;
-    unsigned y;
-    unsigned z;
 };
 
-static constexpr dimensions threadIdx = {0, 0, 0};
-static constexpr dimensions blockDim = {1, 1, 1};
-BLOCK_STORAGE dimensions blockIdx;
-BLOCK_STORAGE dimensions gridDim;
+#define threadIdx (dimension{fake_thread_index})
+#define blockIdx (dimension{fake_block_index})
+#define blockDim (dimension{fake_running->threads})
+#define gridDim (dimension{fake_running->blocks})
+#define __syncthreads() fake_barrier(__LINE__)
 
-static inline void __syncthreads()
+/* As much of libcu++ as the kernels use. */
+namespace cuda
 {
+namespace std = ::std;
+
+enum thread_scope {
+    thread_scope_system,
+    thread_scope_device
+};
+
+static inline void atomic_thread_fence(std::memory_order, thread_scope scope)
+{
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    fake_fence(scope == thread_scope_system);
 }
+} // namespace cuda
 
 static inline void __threadfence()
 {
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
-}
-
-static inline void __threadfence_system()
-{
-    __threadfence();
+    cuda::atomic_thread_fence(std::memory_order_seq_cst, cuda::thread_scope_device);
 }
 
 template <typename T> static inline T atomicAdd(T *word, typename std::common_type<T>::type amount)
@@ -62,33 +70,38 @@ static inline int __ffs(int bits)
 
 /* Takes the place of device/kernel_memory.cuh. */
 #define SMIPC_DEVICE_KERNEL_MEMORY_CUH
-template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
+template <typename T> static __forceinline__ const fake_window &window_of(uint64_t address)
 {
     if (address % alignof(T) != 0) {
         fake_abort("a kernel's access at %#" PRIx64 " is not aligned to %zu", address, alignof(T));
     }
     for (const fake_window &window : fake_windows) {
         if (address >= window.begin && address < window.end && sizeof(T) <= window.end - address) {
-            *(std::is_const_v<T> ? window.bytes_loaded : window.bytes_stored) += sizeof(T);
-            return reinterpret_cast<T *>(address + window.cpu_offset);
+            return window;
         }
     }
-    return static_cast<T *>(fake_kernel_reach(address, sizeof(T), std::is_const_v<T>));
+    return *fake_kernel_reach(address, sizeof(T));
 }
 
-static inline uint64_t smipc_poll(uint64_t address)
+/* An access that is not const counts as a store. */
+template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
 {
-    return __atomic_load_n(smipc_global<uint64_t>(address), __ATOMIC_ACQUIRE);
+    const fake_window &window = window_of<T>(address);
+
+    *(std::is_const_v<T> ? window.bytes_loaded : window.bytes_stored) += sizeof(T);
+    fake_ordering.by_thread |= std::is_const_v<T> ? 0 : window.place;
+    return reinterpret_cast<T *>(address + window.cpu_offset);
 }
 
-static inline void smipc_publish(uint64_t address, uint64_t value)
+static inline std::atomic<uint64_t> &smipc_shared_word(uint64_t address)
 {
-    __atomic_store_n(smipc_global<uint64_t>(address), value, __ATOMIC_RELEASE);
+    return *reinterpret_cast<std::atomic<uint64_t> *>(address +
+                                                      window_of<uint64_t>(address).cpu_offset);
 }
 
-static inline void smipc_fence(bool)
+static inline void smipc_before_flag(uint64_t flag)
 {
-    __threadfence();
+    fake_check_flag(window_of<uint64_t>(flag).place);
 }
 
 static inline void smipc_pause()
@@ -101,19 +114,12 @@ static inline uint64_t smipc_nanoseconds()
     return fake_now_ns();
 }
 
-/* The last block goes first, since a GPU promises no order. */
-template <typename Argument, void (*Kernel)(Argument)>
-static fake_kernel_result run_blocks(const void *argument, const unsigned grid[3])
+template <typename Argument, void (*Kernel)(Argument)> static void run_thread(const void *argument)
 {
-    gridDim = {grid[0], grid[1], grid[2]};
-    for (blockIdx.z = gridDim.z; blockIdx.z-- > 0;) {
-        for (blockIdx.y = gridDim.y; blockIdx.y-- > 0;) {
-            for (blockIdx.x = gridDim.x; blockIdx.x-- > 0;) {
-                Kernel(*static_cast<const Argument *>(argument));
-            }
-        }
-    }
-    return FAKE_KERNEL_DONE;
+    Kernel(*static_cast<const Argument *>(argument));
 }
+
+#define FAKE_KERNEL(name, type, spins)                                                             \
+    {#name, sizeof(type), run_thread<type, name>, nullptr, spins},
 
 #endif

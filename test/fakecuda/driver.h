@@ -176,7 +176,16 @@ void fake_graph_destroy(CUgraph graph);
 /* blocks.c, without the lock. Runs a launch until its blocks have ended, which frees `*blocks` and
  * returns true, or have paused. `*blocks` starts as NULL. */
 bool fake_blocks_run(struct fake_blocks **blocks, const struct fake_kernel *kernel,
-                     const void *argument, unsigned count);
+                     const void *argument);
+
+/* threads.c, without the lock. The second lets other work run during `wait`, amid the first. */
+void fake_threads_run(void (*kernel)(const void *argument), const void *argument, unsigned count);
+void fake_threads_suspend(void (*wait)(void));
+
+/* ordering.c, for those two files. */
+void fake_ordering_end_turn(void);
+void fake_ordering_pass_barrier(void);
+void fake_ordering_end_block(void);
 
 /* context.c */
 

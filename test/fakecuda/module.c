@@ -26,7 +26,7 @@ struct launch {
     const struct fake_kernel *kernel;
     CUmodule module;
     CUcontext context;
-    unsigned grid[3];
+    struct fake_launch_state state;
     struct fake_blocks *blocks;
     _Alignas(max_align_t) unsigned char argument[];
 };
@@ -115,7 +115,7 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
     return result;
 }
 
-void *fake_kernel_reach(uint64_t address, size_t size, bool is_load)
+const struct fake_window *fake_kernel_reach(uint64_t address, size_t size)
 {
     static size_t next_window;
     pthread_mutex_lock(&fake_lock);
@@ -133,34 +133,34 @@ void *fake_kernel_reach(uint64_t address, size_t size, bool is_load)
         fake_abort("kernel %s touches %zu bytes at %p, %s", running_launch->kernel->name, size,
                    fake_pointer(address), problem);
     }
-    if (fake_peer_loss == FAKE_LOSS_IN_KERNELS && fake_is_device_address(address) &&
-        region->device != running_launch->context->device) {
-        static max_align_t void_space;
-        pthread_mutex_unlock(&fake_lock);
-        return memset(&void_space, 0xff, sizeof(void_space));
-    }
-    void *const view = fake_cpu_view(address);
     const int gpu = running_launch->context->device;
     const int place = fake_is_device_address(address) ? region->device : FAKE_HOST_DEVICE;
-    fake_windows[next_window++ % FAKE_WINDOWS] = (struct fake_window){
-        region->range.address, fake_region_end(region), (uintptr_t)view - address,
-        fake_link(place, gpu), fake_link(gpu, place)};
-    *(is_load ? fake_link(place, gpu) : fake_link(gpu, place)) += size;
+    const bool is_variable = region->range.address == (uintptr_t)running_launch->module->variables;
+    struct fake_window *const window = &fake_windows[next_window++ % FAKE_WINDOWS];
+    *window = (struct fake_window){
+        region->range.address, fake_region_end(region), (uintptr_t)fake_cpu_view(address) - address,
+        fake_link(place, gpu), fake_link(gpu, place),   is_variable ? 0 : 1U << place};
+    if (fake_peer_loss == FAKE_LOSS_IN_KERNELS && place != gpu && place != FAKE_HOST_DEVICE) {
+        static max_align_t void_space;
+        window->end = 0; /* so that each access comes here */
+        window->cpu_offset = (uintptr_t)memset(&void_space, 0xff, sizeof(void_space)) - address;
+    }
     pthread_mutex_unlock(&fake_lock);
-    return view;
+    return window;
 }
 
 static CUresult run_launch(struct fake_work *work)
 {
     struct launch *const launch = (struct launch *)work;
     running_launch = launch;
+    fake_running = &launch->state;
     memset(fake_windows, 0, sizeof(fake_windows));
-    if (launch->kernel->run_block != NULL) {
-        return fake_blocks_run(&launch->blocks, launch->kernel, launch->argument, launch->grid[0])
+    if (launch->kernel->run_thread != NULL) {
+        return fake_blocks_run(&launch->blocks, launch->kernel, launch->argument)
                    ? CUDA_SUCCESS
                    : CUDA_ERROR_NOT_READY;
     }
-    switch (running_launch->kernel->run(running_launch->argument, running_launch->grid)) {
+    switch (running_launch->kernel->run(running_launch->argument)) {
     case FAKE_KERNEL_SPINNING:
         return CUDA_ERROR_NOT_READY;
     case FAKE_KERNEL_FAULTED:
@@ -168,6 +168,13 @@ static CUresult run_launch(struct fake_work *work)
     default:
         return CUDA_SUCCESS;
     }
+}
+
+/* The kernels are right for any size of block, and two warps show most of what more would. */
+static unsigned threads_for(uint64_t wanted)
+{
+    const uint64_t limit = fake_setting("FAKECUDA_THREADS", 64);
+    return (unsigned)(wanted < limit ? wanted : limit);
 }
 
 /* What a launch or a graph's node copies of its parameters. */
@@ -186,18 +193,22 @@ static CUresult prepare_launch(const CUDA_KERNEL_NODE_PARAMS *wanted, struct lau
         wanted->kernelParams == NULL || wanted->extra != NULL || size > MAX_ARGUMENT_SIZE) {
         return CUDA_ERROR_INVALID_VALUE;
     }
+    if (wanted->gridDimY * wanted->gridDimZ != 1 || threads != wanted->blockDimX) {
+        fake_abort("grids and blocks can have only one dimension");
+    }
     *launch = fake_allocate(sizeof(**launch) + size);
     **launch =
         (struct launch){.work = {.run = run_launch,
                                  .needs_multiprocessors = true,
                                  .spins = function->kernel->spins,
                                  .fills_gpu = function->kernel->spins && wanted->gridDimX > 1 &&
-                                              function->kernel->run_block == NULL,
+                                              function->kernel->run_thread == NULL,
                                  .size = sizeof(**launch) + size},
                         .kernel = function->kernel,
                         .module = function->module,
                         .context = fake_context(),
-                        .grid = {wanted->gridDimX, wanted->gridDimY, wanted->gridDimZ}};
+                        .state = {function->kernel->name, fake_context()->device, wanted->gridDimX,
+                                  threads_for(threads), 0, 0}};
     memcpy((*launch)->argument, wanted->kernelParams[0], size);
     return CUDA_SUCCESS;
 }

@@ -5,10 +5,10 @@
 #include "device/kernels.cu"
 #include "tools/bench/stencil_kernel.cu"
 
-#define LIST_KERNEL(name, type) {#name, sizeof(type), run_blocks<type, name>, false, nullptr},
+#define LIST_KERNEL(name, type) FAKE_KERNEL(name, type, false)
 
 const fake_kernel fake_product_kernels[] = {
     SMIPC_KERNELS(LIST_KERNEL)       //
     SMIPC_BENCH_KERNELS(LIST_KERNEL) //
-    {nullptr, 0, nullptr, false, nullptr},
+    {nullptr, 0, nullptr, nullptr, false},
 };

@@ -6,24 +6,23 @@
 #include <stdatomic.h>
 
 /* Raises the second word at the address, then spins until the first is raised. */
-static enum fake_kernel_result spin(const void *argument, const unsigned grid[3])
+static enum fake_kernel_result spin(const void *argument)
 {
-    (void)grid;
+    const uint64_t address = *(const uint64_t *)argument;
     _Atomic uint32_t *const words =
-        fake_kernel_reach(*(const uint64_t *)argument, 2 * sizeof(uint32_t), false);
+        (void *)(uintptr_t)(address + fake_kernel_reach(address, 2 * sizeof(uint32_t))->cpu_offset);
     atomic_store(&words[1], 1);
     return atomic_load(&words[0]) != 0 ? FAKE_KERNEL_DONE : FAKE_KERNEL_SPINNING;
 }
 
-static enum fake_kernel_result fault(const void *argument, const unsigned grid[3])
+static enum fake_kernel_result fault(const void *argument)
 {
     (void)argument;
-    (void)grid;
     return FAKE_KERNEL_FAULTED;
 }
 
 const struct fake_kernel fake_test_kernels[] = {
-    {"smipc_test_spin", sizeof(uint64_t), spin, true, NULL},
-    {"smipc_test_fault", sizeof(uint64_t), fault, false, NULL},
-    {NULL, 0, NULL, false, NULL},
+    {"smipc_test_spin", sizeof(uint64_t), NULL, spin, true},
+    {"smipc_test_fault", sizeof(uint64_t), NULL, fault, false},
+    {NULL, 0, NULL, NULL, false},
 };
