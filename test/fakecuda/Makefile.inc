@@ -22,4 +22,4 @@ test_fakecuda_selftest_CPPFLAGS = $(TEST_CPPFLAGS)
 test_fakecuda_selftest_LDADD = $(GPU_TEST_LDADD)
 endif
 
-EXTRA_DIST += test/fakecuda/.clang-tidy test/fakecuda/cases.py
+EXTRA_DIST += test/fakecuda/.clang-tidy test/fakecuda/cases.py test/fakecuda/planted.py

@@ -2,6 +2,8 @@
 
 from runner import NONZERO, Case, internal
 
+from . import planted
+
 PROGRAM = "test/fakecuda/selftest"
 RULES = [
     "addresses_repeat_and_ids_do_not",
@@ -28,6 +30,7 @@ MISUSES = {
 }
 
 CASES = internal(
+    *planted.CASES,
     Case("rules", [PROGRAM, *RULES], ranks=2, needs=["gpu"]),
     Case(
         "worst-cases",

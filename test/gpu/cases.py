@@ -155,6 +155,7 @@ SHARING = [
 
 SERVES = "it_serves_where_it_may"
 ALL_WAITING = f"{SERVES} it_sees_new_bytes_at_an_old_address it_ends_with_a_receive_pending"
+WHOLE_BLOCKS = {**MPS, "FAKECUDA_THREADS": 1024}
 LEADS = "it_starts_as_the_programs_kernel_ends"
 LEADING = {"pml_smipc_tuning": "waiter_timeout=20ms,waiter_lifetime=20ms,waiter_lead=1s"}
 WAITING = [
@@ -169,6 +170,7 @@ WAITING = [
     ),
     case("waiter", "waiting", ALL_WAITING, env=MPS, mca=PATIENT),
     case("waiter-strided", "waiting", f"{SERVES} strided=1", env=MPS, mca=PATIENT),
+    case("waiter-whole-block", "waiting", SERVES, "fake", env=WHOLE_BLOCKS, mca=PATIENT),
     case("waiter-closing", "waiting", f"{SERVES} pause=30", env=MPS),
     case("waiter-taking-turns", "waiting", SERVES, mca=PATIENT),
     case(

@@ -9,7 +9,6 @@ from functools import partial
 
 from runner import Case, Context, Failure, check
 
-TOUR = ["test/gpu/failures"]
 CALLED = r"^rank (\d+) called (\w+) (\d+) times"
 CRASH = [r"^FAIL:", r"fakecuda: process", r"Process received signal", r"exited on signal"]
 # The program could not go on in the right context.
@@ -26,6 +25,15 @@ class Way:
 
     rank: int | None  # None: both
     occurrence: Callable[[int], str]  # as FAKECUDA_FAIL has it, given how often the call is made
+
+
+@dataclass(frozen=True)
+class Tour:
+    """A program of two ranks that takes every path, and prints its driver calls."""
+
+    command: Sequence[str]
+    complaint: str  # what it prints for an MPI error
+    judge: Callable[[str, int, str], str | None]  # the fault, given the call, status and output
 
 
 WAYS = {
@@ -45,7 +53,21 @@ def call_counts(output: str, rank: int | None = None) -> dict[str, int]:
     return counts
 
 
-def inject(context: Context, name: str, count: int, way: Way) -> None:
+def judge_messages(name: str, status: int, said: str) -> str | None:
+    if (status != 0 or "a transfer failed" in said) and name not in said:
+        return "an error that does not name the call"
+    if name in FATAL:
+        return None
+    if said.count("messages recovered") != 2:
+        return "messages did not recover"
+    recovered = said.count("collectives recovered") == 2
+    return None if recovered or INPUT_LOST in said else "collectives did not recover"
+
+
+MESSAGES = Tour(["test/gpu/failures"], "a transfer failed", judge_messages)
+
+
+def inject(context: Context, tour: Tour, name: str, count: int, way: Way) -> None:
     """Counts vary with timing, so a rule that misses is aimed anew by that job's counts."""
     for delay in DELAYS:
         rule = f"{name}:{way.occurrence(count)}"
@@ -55,38 +77,34 @@ def inject(context: Context, name: str, count: int, way: Way) -> None:
             "FAKECUDA_FAIL_CALLER": "library",
             "FAKECUDA_DELAY_US": delay,
         }
-        result = context.run(TOUR, ranks=2, env=env, status=None)
+        result = context.run(tour.command, ranks=2, env=env, status=None)
         said = re.sub(CALLED, "", result.output, flags=re.MULTILINE)
         crashed = any(re.search(pattern, said, re.MULTILINE) for pattern in CRASH)
         check(not crashed, f"{rule}: a crash or wrong bytes")
-        if result.status != 0 or "a transfer failed" in said:
-            check(name in said, f"{rule}: an error that does not name the call")
-        if name not in FATAL:
-            check(said.count("messages recovered") == 2, f"{rule}: messages did not recover")
-            recovered = said.count("collectives recovered") == 2
-            check(recovered or INPUT_LOST in said, f"{rule}: collectives did not recover")
+        fault = tour.judge(name, result.status, said)
+        check(fault is None, f"{rule}: {fault}")
         if "fakecuda: injecting" in said:
             return
         count = min(count, call_counts(result.output, way.rank).get(name, 1))
     raise Failure(f"{name}: no failure was injected in {len(DELAYS)} tries")
 
 
-def sweep(ways: Sequence[Way], context: Context) -> None:
+def sweep(tour: Tour, ways: Sequence[Way], context: Context) -> None:
     """The calls take the ways in turn."""
-    output = context.run(TOUR, ranks=2, reject=["a transfer failed"]).output
+    output = context.run(tour.command, ranks=2, reject=[tour.complaint]).output
     calls = call_counts(output)
     check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
     faults = []
     for index, name in enumerate(sorted(calls)):
         try:
-            inject(context, name, calls[name], ways[index % len(ways)])
+            inject(context, tour, name, calls[name], ways[index % len(ways)])
         except Failure as failure:
             faults.append(str(failure))
     check(not faults, "; ".join(faults))
 
 
 def sweep_case(name: str, *ways: Way, full: bool) -> Case:
-    function = partial(sweep, ways)
+    function = partial(sweep, MESSAGES, ways)
     case = Case(f"fail-{name}", function=function, needs=["fake"], timeout=60, full=full)
     # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
     mca = {

@@ -33,6 +33,10 @@ check_PROGRAMS += test/rma/crowded
 test_rma_crowded_CPPFLAGS = $(TEST_CPPFLAGS)
 test_rma_crowded_LDADD = test/rma/libcommon.la $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/rma/plain_copies
+test_rma_plain_copies_CPPFLAGS = $(TEST_CPPFLAGS)
+test_rma_plain_copies_LDADD = test/rma/libcommon.la $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/rma/failures
 test_rma_failures_CPPFLAGS = $(TEST_CPPFLAGS)
 test_rma_failures_LDADD = test/rma/libcommon.la $(GPU_TEST_LDADD)

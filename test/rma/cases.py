@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpu.sweeps import CALLED, CRASH, FATAL, WAYS, Way, call_counts
-from runner import Case, Context, Failure, Result, check, full_tier, internal, on_true_gpus
+from gpu.sweeps import FATAL, WAYS, Tour, Way, sweep
+from runner import Case, Result, check, full_tier, internal, on_true_gpus
 from sanitized.variants import asan, tsan
 from transfer.lanes import STATS, across_hosts
 
@@ -70,38 +70,18 @@ def on_two_hosts(case: Case) -> Case:
     return across_hosts(case, left_to_targets)
 
 
-def inject(context: Context, name: str, count: int, way: Way) -> bool:
-    """False if the job has made fewer such calls this time."""
-    rule = f"{name}:{way.occurrence(count)}"
-    env = {"FAKECUDA_FAIL": rule, "FAKECUDA_FAIL_RANK": way.rank, "FAKECUDA_FAIL_CALLER": "library"}
-    result = context.run(["test/rma/failures"], ranks=2, env=env, status=None)
-    said = re.sub(CALLED, "", result.output, flags=re.MULTILINE)
-    check(not any(re.search(each, said, re.MULTILINE) for each in CRASH), f"{rule}: went wrong")
-    if "an operation failed" in said:
-        named = re.sub("fakecuda: injecting.*", "", said)
-        check(name in named, f"{rule}: an error that does not name the call")
-    check(name in FATAL or said.count("windows recovered") == 2, f"{rule}: did not recover")
-    return "fakecuda: injecting" in said
+def judge_failure(name: str, status: int, said: str) -> str | None:
+    if "an operation failed" in said and name not in re.sub("fakecuda: injecting.*", "", said):
+        return "an error that does not name the call"
+    return None if name in FATAL or said.count("windows recovered") == 2 else "did not recover"
 
 
-def sweep(ways: Sequence[Way], context: Context) -> None:
-    """Each driver call of the tour fails in a job of its own. The calls take the ways in turn."""
-    tour = context.run(["test/rma/failures"], ranks=2, reject=["an operation failed"])
-    calls = call_counts(tour.output)
-    check("cuIpcOpenMemHandle" in calls and "cuLaunchKernel" in calls, f"only {calls} were called")
-    faults, fired = [], 0
-    for index, name in enumerate(sorted(calls)):
-        try:
-            fired += inject(context, name, calls[name], ways[index % len(ways)])
-        except Failure as failure:
-            faults.append(str(failure))
-    check(not faults, "; ".join(faults))
-    check(4 * fired >= 3 * len(calls), f"only {fired} of {len(calls)} failures were injected")
+TOUR = Tour(["test/rma/failures"], "an operation failed", judge_failure)
 
 
 def sweep_case(name: str, *ways: Way) -> Case:
     mca = {"pml_smipc_tuning": "module_retry_max=1ms"}
-    return Case(f"fail/{name}", function=partial(sweep, ways), needs=["fake"], timeout=60, mca=mca)
+    return Case(f"fail/{name}", function=partial(sweep, TOUR, ways), needs=["fake"], timeout=60, mca=mca)
 
 
 DEVICE = model("device")
@@ -113,6 +93,11 @@ DYNAMIC_ERRORS = job("errors/dynamic", "errors", *ERRORS, "flavor=dynamic")
 WINDOWS = job("windows/device", "windows", ranks=3)
 MIXED_WINDOWS = job("windows/every-kind", "windows", f"memory=pool,{KINDS}", "origin=device,host")
 HOST_WINDOW = model("host-window", "memory=host", "origin=device,pool")
+NO_HOOKS = {"pml_smipc_hooks": 0}
+LATE_COPIES = replace(
+    job("plain-copies", "plain_copies", "threads=1", "memory=pool"),
+    env={"FAKECUDA_LATE_US": 200000},
+)
 
 CASES = [
     counts(DEVICE, ["rma_direct", "rma_gpu_accumulates"], ["rma_by_target"]),
@@ -157,6 +142,7 @@ CASES = [
     job("atomics/host-window", "atomics", "flavor=allocate", "threads=1"),
     job("atomics/host", "atomics", *HOST, "threads=1", ranks=3),
     *internal(job("locks/device", "locks", ranks=3), on_two_hosts(job("locks", "locks"))),
+    *internal(LATE_COPIES, given(replace(LATE_COPIES, name="plain-copies-no-hooks"), **NO_HOOKS)),
     job("reach/device", "reach", "flavor=dynamic"),
     by_engine(job("reach/host-by-engine", "reach", "flavor=dynamic", *HOST)),
     job("reach/host", "reach", "room_to_spare", *HOST),

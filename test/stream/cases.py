@@ -160,6 +160,7 @@ CASES = [
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
         on_fake(MIXED, "gpu-each", GPU_EACH),
+        full_tier(on_fake(MIXED, "whole-blocks", {**GPU_EACH, "FAKECUDA_THREADS": 1024})),
         on_fake(MIXED, "uneven", UNEVEN, reject=[WARNING, OVERRUNS]),
         on_fake(MIXED, "no-peer-access", NO_PEER_ACCESS, expect=["no peer access"], reject=[]),
         on_fake(
