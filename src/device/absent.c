@@ -49,6 +49,8 @@ const char *smipc_gpu_last_error(void) { abort(); }
 void smipc_gpu_bind(smipc_buffer_t *buffer) { abort(); }
 bool smipc_gpu_push_context(smipc_gpu_context_t *context) { abort(); }
 void smipc_gpu_pop_context(void) { abort(); }
+void smipc_gpu_begin_foreign_calls(void) { abort(); }
+void smipc_gpu_end_foreign_calls(void) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 { abort(); }
 void smipc_gpu_reclaim(void) { abort(); }

@@ -2,7 +2,9 @@
 
 #include "device/context.h"
 
+#include "device/hooks.h"
 #include "device/state.h"
+#include "util/settings.h"
 
 typedef struct registered_extent {
     void *host;
@@ -12,6 +14,7 @@ typedef struct registered_extent {
 smipc_gpu_context_t *smipc_gpu_contexts;
 
 static unsigned relaxed_depth;
+static unsigned foreign_depth;
 static CUstreamCaptureMode programs_mode;
 
 void smipc_gpu_relax_captures(void)
@@ -47,6 +50,24 @@ void smipc_gpu_pop_context(void)
     if (!SMIPC_CUDA(cuCtxPopCurrent, &popped)) {
         smipc_fatal("context-not-restored");
     }
+}
+
+/* UCX sets the context's flags for each buffer that it examines. That would wait for the program's
+ * kernels and invalidate its captures, and smipc has ordered the buffer's plain copies already. */
+void smipc_gpu_begin_foreign_calls(void)
+{
+    smipc_gpu_relax_captures();
+    if (foreign_depth++ == 0 && smipc_settings.hooks) {
+        smipc_hooks_drop_flag_changes(true);
+    }
+}
+
+void smipc_gpu_end_foreign_calls(void)
+{
+    if (--foreign_depth == 0 && smipc_settings.hooks) {
+        smipc_hooks_drop_flag_changes(false);
+    }
+    smipc_gpu_restore_captures();
 }
 
 uint64_t smipc_gpu_of(const smipc_gpu_context_t *context)

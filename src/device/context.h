@@ -20,6 +20,10 @@ void smipc_gpu_pop_context(void);
 void smipc_gpu_relax_captures(void);
 void smipc_gpu_restore_captures(void);
 
+/* Bracket calls into a library that uses CUDA itself, as UCX does. They may nest. */
+void smipc_gpu_begin_foreign_calls(void);
+void smipc_gpu_end_foreign_calls(void);
+
 /* A digest of its GPU's UUID, which is never 0. */
 uint64_t smipc_gpu_of(const smipc_gpu_context_t *context);
 

@@ -17,6 +17,7 @@ enum {
 /* Where there are two, the second serves code that is built for per-thread default streams. */
 static struct {
     CUresult (*initialize)(unsigned);
+    CUresult (*set_flags)(unsigned);
     CUresult (*begin_capture[2])(CUstream, CUstreamCaptureMode);
     CUresult (*begin_capture_to_graph[2])(CUstream, CUgraph, const void *, const void *, size_t,
                                           CUstreamCaptureMode);
@@ -37,6 +38,7 @@ static pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t captures;
 
 static _Atomic unsigned context_waits;
+static _Thread_local bool drops_flag_changes;
 
 static pthread_mutex_t frees_lock = PTHREAD_MUTEX_INITIALIZER;
 static smipc_freed_range_t frees[SMIPC_FREED_RANGES];
@@ -421,6 +423,31 @@ void smipc_hooks_start(void)
     if (!hears_start || !is_driver_dormant()) {
         smipc_hooks_install(SMIPC_HOOK_CAPTURES);
     }
+}
+
+static CUresult set_flags(unsigned flags)
+{
+    return smipc_patch_takes_probe() || drops_flag_changes ? CUDA_SUCCESS : driver.set_flags(flags);
+}
+
+void smipc_hooks_drop_flag_changes(bool should_drop)
+{
+    static const smipc_patch_t change = {"cuCtxSetFlags",
+                                         "cuCtxSetFlags",
+                                         12010,
+                                         (void (*)(void))set_flags,
+                                         &driver.set_flags,
+                                         NULL,
+                                         false};
+    static bool has_tried;
+
+    if (!has_tried) {
+        has_tried = true;
+        lock(&install_lock);
+        (void)patch(&change); /* without it the calls go through, as they do without any hooks */
+        unlock(&install_lock);
+    }
+    drops_flag_changes = should_drop;
 }
 
 bool smipc_hooks_hear(smipc_hook_kind_t kind)

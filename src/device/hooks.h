@@ -54,6 +54,9 @@ void smipc_hooks_listen(smipc_hook_listener_t *listener);
 bool smipc_hooks_hold_captures(void);
 void smipc_hooks_release_captures(void);
 
+/* Drops this thread's calls of cuCtxSetFlags, or passes them on again. Needs the engine's lock. */
+void smipc_hooks_drop_flag_changes(bool should_drop);
+
 /* Is a thread waiting for all kernels of a context? */
 bool smipc_hooks_has_context_wait(void);
 

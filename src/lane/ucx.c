@@ -3,6 +3,7 @@
 
 #include "lane/ucx.h"
 
+#include "device/context.h"
 #include "lane/ucx_address.h"
 #include "lane/ucx_connection.h"
 #include "lane/ucx_gpu.h"
@@ -54,6 +55,12 @@ static int progress(void)
         return 0;
     }
 
+    const bool may_use_cuda = smipc_gpu_is_in_use() && smipc_ucx_gpu_is_possible();
+
+    if (may_use_cuda) {
+        smipc_gpu_begin_foreign_calls();
+    }
+
     const int events = smipc_ucx_operations_progress();
 
     if (smipc_list_has_items(&smipc_ucx_deferring)) {
@@ -61,6 +68,9 @@ static int progress(void)
     }
     if (smipc_list_has_items(&smipc_ucx_gpu_pending)) {
         smipc_ucx_gpu_progress();
+    }
+    if (may_use_cuda) {
+        smipc_gpu_end_foreign_calls();
     }
     if (smipc_ucx_has_errors) {
         smipc_ucx_connections_judge(upper.lost);

@@ -46,9 +46,14 @@ void smipc_ucx_gpu_stop(void)
     ucs_list_head_init(&smipc_ucx_gpu_pending);
 }
 
+bool smipc_ucx_gpu_is_possible(void)
+{
+    return worker.supports_cuda || worker.awaits_cuda;
+}
+
 bool smipc_ucx_gpu_can_move(connection_t *connection, const void *rndv_data)
 {
-    if (is_first_enough || !(worker.supports_cuda || worker.awaits_cuda)) {
+    if (is_first_enough || !smipc_ucx_gpu_is_possible()) {
         return is_first_enough;
     }
     /* A watched peer may leave at any time, which only its first endpoint is prepared for. */

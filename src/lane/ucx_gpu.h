@@ -16,6 +16,8 @@ void smipc_ucx_gpu_register(void);
 void smipc_ucx_gpu_start(const smipc_ucp_worker_info_t *first);
 void smipc_ucx_gpu_stop(void);
 
+/* Has UCX CUDA transports, or may it get some? */
+bool smipc_ucx_gpu_is_possible(void);
 /* Can UCX send cudaMalloc memory to the peer now, or with `rndv_data` fetch that into some? */
 bool smipc_ucx_gpu_can_move(smipc_ucx_connection_t *connection, const void *rndv_data);
 void smipc_ucx_gpu_progress(void);

@@ -85,7 +85,17 @@ static bool entrust(operation_t *operation, const smipc_gpu_memory_t *memory)
     }
     operation->context = memory->context;
     ucs_list_add_tail(&entrusted, &operation->device_link);
+    smipc_gpu_begin_foreign_calls();
     return smipc_gpu_push_context(memory->context);
+}
+
+/* After the call for which an operation was entrusted. */
+static void leave_context(bool has_context)
+{
+    if (has_context) {
+        smipc_gpu_pop_context();
+    }
+    smipc_gpu_end_foreign_calls();
 }
 
 static bool is_plain(const smipc_buffer_t *buffer)
@@ -240,8 +250,8 @@ static bool post(operation_t *operation)
                                   : address_of(buffer, payload->position),
                         payload->length, on_device, protocols[payload->mode], operation);
 
-    if (has_context) {
-        smipc_gpu_pop_context();
+    if (on_device) {
+        leave_context(has_context);
     }
     return is_over;
 }
@@ -331,12 +341,13 @@ void smipc_ucx_fetch(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_pa
 {
     const smipc_buffer_t *buffer = payload->buffer;
     operation_t *operation = begin(endpoint->state, payload);
-    const bool has_context = buffer->on_device && entrust(operation, &buffer->memory);
+    const bool on_device = buffer->on_device;
+    const bool has_context = on_device && entrust(operation, &buffer->memory);
 
-    smipc_ucp->fetch(rndv_data, address_of(buffer, payload->position), payload->length,
-                     buffer->on_device, operation);
-    if (has_context) {
-        smipc_gpu_pop_context();
+    smipc_ucp->fetch(rndv_data, address_of(buffer, payload->position), payload->length, on_device,
+                     operation);
+    if (on_device) {
+        leave_context(has_context);
     }
 }
 

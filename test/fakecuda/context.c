@@ -237,9 +237,9 @@ CUresult cuCtxGetFlags(unsigned *flags)
 }
 
 /* Nothing promises that CU_CTX_SYNC_MEMOPS waits for copies that are already pending. */
-CUresult cuCtxSetFlags(unsigned flags)
+CUresult cuCtxSetFlags_body(unsigned flags)
 {
-    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
     fake_queue_wait_spinning(fake_context());
     fake_context()->flags = flags;
     return CUDA_SUCCESS;

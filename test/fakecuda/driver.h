@@ -74,6 +74,7 @@ uint64_t fake_setting(const char *name, uint64_t fallback);
 /* What the entry points of entries.c jump to. */
 
 #pragma GCC visibility push(hidden)
+CUresult cuCtxSetFlags_body(unsigned flags);
 CUresult cuCtxSynchronize_body(void);
 CUresult cuCtxSynchronize_given(CUcontext context);
 CUresult cuInit_body(unsigned flags);

@@ -9,6 +9,7 @@
 /* X(symbol, the function that does the work, its name for cuGetProcAddress, from which version,
  * whether for per-thread default streams). Later versions come first. */
 #define ENTRIES(X)                                                                                 \
+    X(cuCtxSetFlags, cuCtxSetFlags_body, "cuCtxSetFlags", 12010, false)                            \
     X(cuCtxSynchronize_v2, cuCtxSynchronize_given, "cuCtxSynchronize", 13000, false)               \
     X(cuCtxSynchronize, cuCtxSynchronize_body, "cuCtxSynchronize", 2000, false)                    \
     X(cuInit, cuInit_body, "cuInit", 2000, false)                                                  \

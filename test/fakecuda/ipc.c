@@ -94,7 +94,7 @@ CUresult cuIpcOpenMemHandle_body(CUdeviceptr *address, CUipcMemHandle handle, un
             continue;
         }
         if (region->context != context && region->device == export.device) {
-            return CUDA_ERROR_INVALID_CONTEXT;
+            return CUDA_ERROR_INVALID_HANDLE;
         }
         if (memcmp(&region->origin, &export, sizeof(export)) == 0) {
             region->opens++;

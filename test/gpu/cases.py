@@ -283,7 +283,7 @@ ORDERING = [
 
 CONTEXTS = [
     # The driver lets only one context of a device open a peer's handles.
-    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!.*INVALID_CONTEXT)"]),
+    case("two-contexts", "contexts", "two_contexts", reject=["smipc: (?!.*INVALID_HANDLE)"]),
     case("two-devices", "contexts", "two_devices", "fake", env=TWO_GPUS),
     case("green-context", "contexts", "a_green_context"),
     *(

@@ -43,7 +43,8 @@ def memory_cases() -> Iterator[Case]:
     yield across_hosts(replace(told, command=[*told.command, "on_node=2"]), lambda result: None)
     no_hooks = Case("own-hooks", program("ucx_memory", "unmapping"), 2, mca={"memory": "^patcher"})
     yield over_ucx(no_hooks)
-    cuda_aware = Case("cuda-aware", program("ucx_memory", "device_rendezvous"), 2, needs=["gpu"])
+    tests = program("ucx_memory", "device_rendezvous", "capture_survives")
+    cuda_aware = Case("cuda-aware", tests, 2, needs=["gpu"])
     yield from internal(over_ucx(cuda_aware))
     for name, option in {"both": "early=0", "one": "early=1", "threads": "threads=1"}.items():
         late = Case(

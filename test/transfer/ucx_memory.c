@@ -162,6 +162,7 @@ static void stage(const void *device, size_t length, const ucp_request_param_t *
 {
     CHECK(staged.host == NULL);
     CHECK(current_context() == context);
+    CU(cuCtxSetFlags, CU_CTX_SYNC_MEMOPS); /* as UCX does for each buffer that it examines */
     device_operations++;
     staged.params = *params;
     staged.device = (uintptr_t)device;
@@ -228,17 +229,22 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
     return UCX(ucp_worker_progress)(worker);
 }
 
-/* From a thread with no context, as a program's communication thread may be. */
-static void transfer_without_context(const test_buffer_t *buffer, uint64_t seed)
+static void transfer(const test_buffer_t *buffer)
 {
-    test_buffer_fill(buffer, seed, test_rank == 0 ? buffer->size : 0);
-    CU(cuCtxSetCurrent, NULL);
     if (test_rank == 0) {
         MPI_Send(buffer->data, (int)buffer->size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
     } else {
         MPI_Recv(buffer->data, (int)buffer->size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
     }
+}
+
+/* From a thread with no context, as a program's communication thread may be. */
+static void transfer_without_context(const test_buffer_t *buffer, uint64_t seed)
+{
+    test_buffer_fill(buffer, seed, test_rank == 0 ? buffer->size : 0);
+    CU(cuCtxSetCurrent, NULL);
+    transfer(buffer);
     CHECK(current_context() == NULL);
     CU(cuCtxSetCurrent, context);
     test_buffer_expect(buffer, seed, buffer->size);
@@ -266,6 +272,26 @@ static void test_device_rendezvous(void)
     }
     UCX(ucm_unset_event_handler)(both, on_event, NULL);
     CHECK(test_rank != 0 || steps_in_context > 0);
+}
+
+static void test_capture_survives(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
+    CUstream stream = NULL;
+    CUgraph graph = NULL;
+
+    context = test_cuda_context();
+    device_operations = 0;
+    test_buffer_fill(&buffer, 1, test_rank == 0 ? buffer.size : 0);
+    CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    transfer(&buffer);
+    CU(cuStreamEndCapture, stream, &graph);
+    CU(cuGraphDestroy, graph);
+    CU(cuStreamDestroy, stream);
+    CHECK_EQ(device_operations, 1);
+    test_buffer_expect(&buffer, 1, buffer.size);
+    test_buffer_free(&buffer);
 }
 
 /* The receiver takes less than is sent, and so drops what UCX has offered it. */
@@ -314,6 +340,7 @@ int main(int argc, char **argv)
         {"unmapping", test_unmapping},
 #if SMIPC_HAVE_CUDA
         {"device_rendezvous", test_device_rendezvous},
+        {"capture_survives", test_capture_survives},
         {"late_visible_devices", test_late_visible_devices},
 #endif
     };
