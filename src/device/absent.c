@@ -30,6 +30,7 @@ bool smipc_memory_describe(uint64_t address, smipc_gpu_memory_t *memory) { retur
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
 void smipc_gpu_listen(smipc_hook_listener_t *listener) {}
+bool smipc_gpu_may_block(void) { return false; }
 bool smipc_gpu_may_have_freed(void) { return false; }
 void smipc_user_streams_stop(void) {}
 smipc_status_t smipc_memory_classify(uintptr_t lowest, uintptr_t highest, bool is_sparse,

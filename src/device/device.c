@@ -68,6 +68,20 @@ static void free_in_all_contexts(uint64_t now)
     }
 }
 
+bool smipc_gpu_may_block(void)
+{
+    bool is_idle = smipc_gpu_is_in_use();
+
+    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL && is_idle;
+         each = each->next) {
+        if (smipc_context_is_alive(each) && smipc_gpu_push_context(each)) {
+            is_idle = smipc_context_may_block(each, smipc_tuning.idle_check_timeout);
+            smipc_gpu_pop_context();
+        }
+    }
+    return is_idle;
+}
+
 void smipc_gpu_reclaim(void)
 {
     free_in_all_contexts(smipc_gpu_clock());

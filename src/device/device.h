@@ -16,6 +16,9 @@ int smipc_gpu_launch(uint64_t now);
 /* The same, and completes what has finished. */
 int smipc_gpu_progress(uint64_t now);
 
+/* Is every context idle, so that a driver call may wait for all kernels? False without any. */
+bool smipc_gpu_may_block(void);
+
 /* Frees the device memory that smipc no longer needs, and looks for exports that are gone. */
 void smipc_gpu_reclaim(void);
 

@@ -2,6 +2,7 @@
 
 #include "lane/ucx_gpu.h"
 
+#include "device/device.h"
 #include "lane/ucx_address.h"
 #include "lane/ucx_send.h"
 #include "util/settings.h"
@@ -57,7 +58,8 @@ bool smipc_ucx_gpu_can_move(connection_t *connection, const void *rndv_data)
         return is_first_enough;
     }
     /* A watched peer may leave at any time, which only its first endpoint is prepared for. */
-    if (!connection->has_offered_gpu && !connection->is_watched) {
+    if ((!connection->has_offered_gpu || connection->gpu_address != NULL) &&
+        !connection->is_watched) {
         smipc_list_add_once(&smipc_ucx_gpu_pending, &connection->gpu_link);
     }
     return rndv_data != NULL ? smipc_ucp->is_at_second_worker(rndv_data)
@@ -87,7 +89,8 @@ void smipc_ucx_gpu_progress(void)
         connection_t *connection = ucs_list_head(&smipc_ucx_gpu_pending, connection_t, gpu_link);
 
         smipc_list_remove(&connection->gpu_link);
-        if (smipc_ucx_connections_are_closed()) {
+        /* Setting UCX up for CUDA waits for the program's kernels. A later message asks again. */
+        if (smipc_ucx_connections_are_closed() || (!is_first_enough && !smipc_gpu_may_block())) {
             continue;
         }
         if (worker.awaits_cuda) {

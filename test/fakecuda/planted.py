@@ -30,7 +30,7 @@ BUGS = [
         "**/kernels.cu",
         "__syncthreads();",
         "",
-        "gpu/two-gpus",
+        "gpu/ordering",
         "need a barrier first",
     ),
     Bug(

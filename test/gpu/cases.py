@@ -271,6 +271,7 @@ ORDERING = [
         reject=[],
     ),
     beside_kernel("kernel-on-default-stream-threads", "default_stream=1 threads=1"),
+    replace(beside_kernel("kernel-by-ucx", "threads=1"), mca={"pml_smipc_lanes": "ucx"}),
     beside_kernel("kernel-vmm", "memory=vmm"),
     on_true_gpus(beside_kernel("full-gpu", "fill_gpu=1")),
     on_true_gpus(beside_kernel("full-gpu-pool", "fill_gpu=1 memory=pool")),

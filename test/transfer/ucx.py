@@ -46,7 +46,8 @@ def memory_cases() -> Iterator[Case]:
     tests = program("ucx_memory", "device_rendezvous", "capture_survives")
     cuda_aware = Case("cuda-aware", tests, 2, needs=["gpu"])
     yield from internal(over_ucx(cuda_aware))
-    for name, option in {"both": "early=0", "one": "early=1", "threads": "threads=1"}.items():
+    options = {"both": "early=0", "one": "early=1", "threads": "threads=1", "busy": "busy=1"}
+    for name, option in options.items():
         late = Case(
             f"late-visible-devices/{name}",
             program("ucx_memory", "late_visible_devices", "cuinit=1", option),

@@ -307,6 +307,26 @@ static void truncate_one(const test_buffer_t *buffer)
     }
 }
 
+/* A stream that waits stands for a kernel, for which the making of a second worker would wait. */
+static void transfer_in_busy_context(const test_buffer_t *buffer)
+{
+    uint32_t *word = NULL;
+    CUstream stream = NULL;
+
+    CU(cuMemHostAlloc, (void **)&word, sizeof(*word), CU_MEMHOSTALLOC_DEVICEMAP);
+    *word = 0;
+    CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    CU(cuStreamWaitValue32, stream, (uintptr_t)word, 1, CU_STREAM_WAIT_VALUE_EQ);
+    for (int round = 0; round < 3; round++) {
+        transfer(buffer);
+    }
+    CHECK(cuda_aware == NULL);
+    __atomic_store_n(word, 1, __ATOMIC_RELEASE);
+    CU(cuStreamSynchronize, stream);
+    CU(cuStreamDestroy, stream);
+    CU(cuMemFreeHost, word);
+}
+
 /* The program chooses its GPU after it has communicated. UCX still gets to move device memory,
  * once the first messages have shown that it is needed. Needs two GPUs. */
 static void test_late_visible_devices(void)
@@ -321,8 +341,11 @@ static void test_late_visible_devices(void)
 
     test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
 
-    for (uint64_t round = 0; round < 5; round++) {
-        device_operations = 0;
+    if (test_number_option("busy", 0) != 0) {
+        transfer_in_busy_context(&buffer);
+    }
+    /* Each rank has to find its context idle, which takes the fake driver a turn of the CPU. */
+    for (uint64_t round = 0; round < 200 && device_operations == 0; round++) {
         transfer_without_context(&buffer, round);
         MPI_Barrier(MPI_COMM_WORLD);
     }
