@@ -345,9 +345,10 @@ static void test_late_visible_devices(void)
         transfer_in_busy_context(&buffer);
     }
     /* Each rank has to find its context idle, which takes the fake driver a turn of the CPU. */
-    for (uint64_t round = 0; round < 200 && device_operations == 0; round++) {
+    for (unsigned round = 0, fewest = 0; round < 200 && fewest == 0; round++) {
+        device_operations = 0;
         transfer_without_context(&buffer, round);
-        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Allreduce(&device_operations, &fewest, 1, MPI_UNSIGNED, MPI_MIN, MPI_COMM_WORLD);
     }
     CHECK_EQ(device_operations, 1);
     truncate_one(&buffer);
