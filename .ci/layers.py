@@ -17,8 +17,8 @@ from pathlib import Path
 # From the bottom up. Folders of one layer may use each other, in one direction.
 LAYERS = [
     {"util"},
-    {"shm", "layout"},
-    {"device"},
+    {"shm", "layout", "reduce"},
+    {"gpu"},
     {"lane"},
     {"p2p", "coll", "stream", "rma"},
     {"engine"},
@@ -28,13 +28,19 @@ LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in fo
 # The outside API that a header belongs to, and where alone it may be included.
 OUTSIDE = {
     r"mpi\.h|(ompi|opal|orte)[/_]": ("mca/", "preload/", "api/", "tools/"),
-    r"cuda\.h|nvtx3/": ("device/", "tools/"),
+    r"cuda\.h|nvtx3/|cuda/": ("gpu/cuda/", "tools/"),
     r"uc[pt]/": ("lane/", "tools/"),
-    r"ucm/": ("lane/", "device/", "tools/"),
+    r"ucm/": ("lane/", "gpu/cuda/driver/", "tools/"),
+}
+# What lies behind the GPU layer's interface, and where alone it may be included.
+PRIVATE = {
+    r"gpu/cuda/kernels/": ("gpu/cuda/", "stream/kernels/", "tools/"),
+    r"gpu/cuda/driver/": ("gpu/cuda/", "tools/"),
+    r"gpu/cuda/(?!kernels/|driver/)": ("gpu/cuda/",),
 }
 # A function or variable that other files can name.
 DEFINITION = r"^(?!static|extern|typedef)\w[\w *]*?\b(\w+)(?:\([^;{]*\)\n\{|(?:\[\w*\])?(?: =|;))"
-STAND_INS = ("compat/", "device/absent.c")  # for Open MPI's headers, and for the device layer
+STAND_INS = ("compat/", "gpu/absent.c")  # for Open MPI's headers, and for gpu/cuda
 INSTALLED = ("api/smipc.h",)  # includes the other public header, which is installed beside it
 
 Graph = dict[str, set[str]]
@@ -90,7 +96,7 @@ def misplaced(sources: dict[str, str]) -> Iterator[str]:
             is_relative = ".." in header or f"{Path(file).parent}/{header}" in sources
             if is_relative and f'"{header}"' in text and file not in INSTALLED:
                 yield f"{file} must name {header} by its path under src"
-            for pattern, folders in OUTSIDE.items():
+            for pattern, folders in (OUTSIDE | PRIVATE).items():
                 if re.match(pattern, header) and not file.startswith(folders):
                     yield f"{file} includes {header}, which only {', '.join(folders)} may"
 

@@ -24,15 +24,18 @@ engine_sources = \
     src/shm/ring.h \
     src/shm/segment.c src/shm/segment.h \
     src/shm/single_copy.c src/shm/single_copy.h \
-    src/device/arithmetic.c src/device/arithmetic.h \
-    src/device/buffer.c src/device/buffer.h \
-    src/device/copy.h \
-    src/device/float16.h \
-    src/device/import_cache.c src/device/import_cache.h \
-    src/device/kernel_args.h \
-    src/device/operators.h \
-    src/device/pack.c src/device/pack.h \
-    src/device/region.h \
+    src/gpu/buffer.c src/gpu/buffer.h \
+    src/gpu/copy.h \
+    src/gpu/cuda/ipc/import_cache.c src/gpu/cuda/ipc/import_cache.h \
+    src/gpu/gpu.h \
+    src/gpu/ipc.h \
+    src/gpu/kernel_args.h \
+    src/gpu/memory.h \
+    src/gpu/pack.c \
+    src/gpu/stream.h \
+    src/reduce/arithmetic.c src/reduce/arithmetic.h \
+    src/reduce/float16.h \
+    src/reduce/operators.h \
     src/lane/am.c src/lane/am.h \
     src/lane/lane.h \
     src/lane/pending.c src/lane/pending.h \
@@ -115,49 +118,56 @@ engine_sources = \
     src/engine/windows.c src/engine/windows.h \
     src/mca/services.c src/mca/services.h
 cuda_sources = \
-    src/device/bind.c src/device/bind.h \
-    src/device/bounce.c src/device/bounce.h \
-    src/device/context.c src/device/context.h \
-    src/device/context_cache.c src/device/context_cache.h \
-    src/device/copy_engine.h \
-    src/device/copy_engines/cpu.c \
-    src/device/copy_engines/dma.c src/device/copy_engines/dma.h \
-    src/device/copy_engines/kernel.c \
-    src/device/copy_engines/table.h \
-    src/device/copy_engines/waiter.c \
-    src/device/device.c src/device/device.h \
-    src/device/driver.c src/device/driver.h \
-    src/device/export.c src/device/export.h \
-    src/device/hooks.c src/device/hooks.h \
-    src/device/idle.c src/device/idle.h \
-    src/device/import.c src/device/import.h \
-    src/device/kernel_module.c src/device/kernel_module.h \
-    src/device/kernel_stream.c src/device/kernel_stream.h \
-    src/device/libcuda.c src/device/libcuda.h \
-    src/device/mailbox.c src/device/mailbox.h \
-    src/device/memory.c src/device/memory.h \
-    src/device/nvtx.c src/device/nvtx.h \
-    src/device/owner.c src/device/owner.h \
-    src/device/patcher.c src/device/patcher.h \
-    src/device/relay.c src/device/relay.h \
-    src/device/peer_gpu.c src/device/peer_gpu.h \
-    src/device/pinned.c src/device/pinned.h \
-    src/device/queue.c src/device/queue.h \
-    src/device/shareable.c src/device/shareable.h \
-    src/device/state.h \
-    src/device/submit.c src/device/submit.h \
-    src/device/view.c src/device/view.h \
-    src/device/waiter.c src/device/waiter.h
+    src/gpu/cuda/context.c src/gpu/cuda/context.h \
+    src/gpu/cuda/context_cache.c src/gpu/cuda/context_cache.h \
+    src/gpu/cuda/device.c \
+    src/gpu/cuda/driver/driver.c src/gpu/cuda/driver/driver.h \
+    src/gpu/cuda/driver/hooks.c src/gpu/cuda/driver/hooks.h \
+    src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h \
+    src/gpu/cuda/driver/nvtx.c \
+    src/gpu/cuda/driver/patcher.c src/gpu/cuda/driver/patcher.h \
+    src/gpu/cuda/driver/relay.c src/gpu/cuda/driver/relay.h \
+    src/gpu/cuda/exec/copy_engine.h \
+    src/gpu/cuda/exec/copy_engines/cpu.c \
+    src/gpu/cuda/exec/copy_engines/dma.c src/gpu/cuda/exec/copy_engines/dma.h \
+    src/gpu/cuda/exec/copy_engines/kernel.c \
+    src/gpu/cuda/exec/copy_engines/table.h \
+    src/gpu/cuda/exec/copy_engines/waiter.c \
+    src/gpu/cuda/exec/kernel_module.c src/gpu/cuda/exec/kernel_module.h \
+    src/gpu/cuda/exec/kernel_stream.c src/gpu/cuda/exec/kernel_stream.h \
+    src/gpu/cuda/exec/mailbox.c src/gpu/cuda/exec/mailbox.h \
+    src/gpu/cuda/exec/queue.c src/gpu/cuda/exec/queue.h \
+    src/gpu/cuda/exec/submit.c \
+    src/gpu/cuda/exec/user_stream.c \
+    src/gpu/cuda/exec/waiter.c src/gpu/cuda/exec/waiter.h \
+    src/gpu/cuda/idle.c src/gpu/cuda/idle.h \
+    src/gpu/cuda/ipc/export.c src/gpu/cuda/ipc/export.h \
+    src/gpu/cuda/ipc/import.c src/gpu/cuda/ipc/import.h \
+    src/gpu/cuda/ipc/peer_gpu.c src/gpu/cuda/ipc/peer_gpu.h \
+    src/gpu/cuda/ipc/shareable.c src/gpu/cuda/ipc/shareable.h \
+    src/gpu/cuda/memory/bind.c \
+    src/gpu/cuda/memory/bounce.c src/gpu/cuda/memory/bounce.h \
+    src/gpu/cuda/memory/classify.c src/gpu/cuda/memory/classify.h \
+    src/gpu/cuda/memory/pinned.c src/gpu/cuda/memory/pinned.h \
+    src/gpu/cuda/memory/view.c \
+    src/gpu/cuda/owner.c src/gpu/cuda/owner.h \
+    src/gpu/cuda/state.h
 kernel_sources = \
-    src/device/combine.cuh src/device/copy_range.cuh src/device/gate.cuh \
-    src/device/copy_shape.cuh src/device/kernel_memory.cuh src/device/kernel_sync.cuh \
-    src/device/kernels.cu src/device/reduce.cuh src/device/waiter.cuh
+    src/gpu/cuda/kernels/combine.cuh \
+    src/gpu/cuda/kernels/copy_range.cuh \
+    src/gpu/cuda/kernels/copy_shape.cuh \
+    src/gpu/cuda/kernels/gate.cuh \
+    src/gpu/cuda/kernels/kernel_memory.cuh \
+    src/gpu/cuda/kernels/kernel_sync.cuh \
+    src/gpu/cuda/kernels/kernels.cu \
+    src/gpu/cuda/kernels/reduce.cuh \
+    src/gpu/cuda/kernels/waiter.cuh
 EXTRA_DIST += $(kernel_sources)
 
 engine_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
 # A reduction gives the same bits on CPU and GPU only if neither fuses a multiply with an add.
 engine_cflags = $(AM_CFLAGS) -fno-semantic-interposition -fno-plt -ffp-contract=off
-src/device/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
+src/gpu/cuda/kernels/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
 # It opens UCX's patcher by name, so it needs UCX's run path.
 engine_ldflags = $(pkglib_link_flags) $(filter -Wl%,$(UCX_LIBS)) \
     -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
@@ -170,11 +180,11 @@ src_libengine_la_CFLAGS = $(engine_cflags)
 table_sources = src/lane/table.c src/p2p/protocols/table.c
 if HAVE_CUDA
 src_libengine_la_SOURCES += $(cuda_sources)
-table_sources += src/device/copy_engines/table.c
-BUILT_SOURCES += src/device/kernels.fatbin.h
-CLEANFILES += src/device/kernels.fatbin.h
+table_sources += src/gpu/cuda/exec/copy_engines/table.c
+BUILT_SOURCES += src/gpu/cuda/kernels/kernels.fatbin.h
+CLEANFILES += src/gpu/cuda/kernels/kernels.fatbin.h
 else
-src_libengine_la_SOURCES += src/device/absent.c
+src_libengine_la_SOURCES += src/gpu/absent.c
 endif
 
 # Shared by both components and the preload library.

@@ -6,7 +6,7 @@
 #define SMIPC_COLL_CHANNEL_H
 
 #include "coll/collective.h"
-#include "device/region.h"
+#include "gpu/ipc.h"
 
 /* How a collective's data gets from rank to rank. The second serves if the first cannot. */
 typedef enum smipc_medium {

@@ -2,8 +2,8 @@
 #ifndef SMIPC_COLL_COLLECTIVE_H
 #define SMIPC_COLL_COLLECTIVE_H
 
-#include "device/buffer.h"
-#include "device/kernel_args.h"
+#include "gpu/buffer.h"
+#include "gpu/kernel_args.h"
 
 #include <stdatomic.h>
 

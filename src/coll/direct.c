@@ -3,7 +3,7 @@
 #include "coll/direct.h"
 
 #include "coll/stages.h"
-#include "device/owner.h"
+#include "gpu/gpu.h"
 #include "shm/segment.h"
 #include "util/assert.h"
 #include "util/counters.h"

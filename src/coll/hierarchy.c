@@ -4,7 +4,7 @@
 
 #include "coll/direct.h"
 #include "coll/round.h"
-#include "device/bounce.h"
+#include "gpu/buffer.h"
 
 enum {
     DEPTH = 2 /* rounds under way: one keeps the network busy while the node serves the other */

@@ -2,7 +2,7 @@
 
 #include "coll/local.h"
 
-#include "device/submit.h"
+#include "gpu/copy.h"
 
 static void done(smipc_gpu_copy_t *copy)
 {

@@ -3,7 +3,7 @@
 #define SMIPC_COLL_LOCAL_H
 
 #include "coll/collective.h"
-#include "device/copy.h"
+#include "gpu/copy.h"
 
 typedef struct smipc_local {
     _Atomic bool is_busy; /* afterwards, the copy has the status */

@@ -6,7 +6,7 @@
 #include "coll/cluster.h"
 #include "coll/direct.h"
 #include "coll/notices.h"
-#include "device/bind.h"
+#include "gpu/buffer.h"
 #include "util/background.h"
 
 struct smipc_team {

@@ -2,10 +2,9 @@
 
 #include "coll/work.h"
 
-#include "device/bounce.h"
-#include "device/context.h"
-#include "device/export.h"
-#include "device/owner.h"
+#include "gpu/buffer.h"
+#include "gpu/gpu.h"
+#include "gpu/ipc.h"
 #include "shm/segment.h"
 #include "util/assert.h"
 #include "util/counters.h"

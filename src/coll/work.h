@@ -4,7 +4,7 @@
 #define SMIPC_COLL_WORK_H
 
 #include "coll/plan.h"
-#include "device/submit.h"
+#include "gpu/copy.h"
 #include "util/pool.h"
 
 /* Filling, working or draining. Each does one round at a time. */

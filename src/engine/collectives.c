@@ -3,12 +3,10 @@
 #include "engine/collectives.h"
 
 #include "coll/local.h"
-#include "device/bind.h"
-#include "device/context.h"
-#include "device/device.h"
-#include "device/owner.h"
 #include "engine/lock.h"
 #include "engine/progress_thread.h"
+#include "gpu/buffer.h"
+#include "gpu/gpu.h"
 #include "util/tuning.h"
 
 smipc_extent_t smipc_extent_of(smipc_comm_t *comm)

@@ -4,7 +4,7 @@
 
 #include "coll/notices.h"
 #include "coll/team.h"
-#include "device/pinned.h"
+#include "gpu/buffer.h"
 
 /* coll/team.h describes these three. */
 smipc_extent_t smipc_extent_of(smipc_comm_t *comm);

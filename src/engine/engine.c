@@ -4,10 +4,10 @@
 
 #include "coll/notices.h"
 #include "coll/team.h"
-#include "device/device.h"
 #include "engine/housekeeping.h"
 #include "engine/progress.h"
 #include "engine/progress_thread.h"
+#include "gpu/gpu.h"
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"

@@ -2,13 +2,11 @@
 
 #include "engine/housekeeping.h"
 
-#include "device/context.h"
-#include "device/device.h"
-#include "device/export.h"
-#include "device/owner.h"
-#include "device/waiter.h"
 #include "engine/lock.h"
 #include "engine/progress.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
+#include "gpu/ipc.h"
 #include "p2p/sharing.h"
 #include "util/tuning.h"
 

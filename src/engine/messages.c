@@ -2,14 +2,11 @@
 
 #include "engine/messages.h"
 
-#include "device/bind.h"
-#include "device/device.h"
-#include "device/owner.h"
-#include "device/pack.h"
-#include "device/view.h"
-#include "device/waiter.h"
 #include "engine/lock.h"
 #include "engine/progress.h"
+#include "gpu/buffer.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
 #include "util/tuning.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)

@@ -3,11 +3,9 @@
 #include "engine/progress.h"
 
 #include "coll/team.h"
-#include "device/context.h"
-#include "device/device.h"
-#include "device/owner.h"
-#include "device/waiter.h"
 #include "engine/lock.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/protocols/table.h"

@@ -2,10 +2,9 @@
 
 #include "engine/streams.h"
 
-#include "device/device.h"
-#include "device/owner.h"
 #include "engine/lock.h"
 #include "engine/progress_thread.h"
+#include "gpu/gpu.h"
 #include "stream/notices.h"
 #include "util/counters.h"
 

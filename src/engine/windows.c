@@ -2,12 +2,11 @@
 
 #include "engine/windows.h"
 
-#include "device/bind.h"
-#include "device/device.h"
-#include "device/owner.h"
 #include "engine/epochs.h"
 #include "engine/lock.h"
 #include "engine/progress_thread.h"
+#include "gpu/buffer.h"
+#include "gpu/gpu.h"
 #include "rma/exposure.h"
 #include "rma/origin.h"
 #include "rma/rma.h"

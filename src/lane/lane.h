@@ -3,7 +3,7 @@
 #ifndef SMIPC_LANE_LANE_H
 #define SMIPC_LANE_LANE_H
 
-#include "device/buffer.h"
+#include "gpu/buffer.h"
 #include "lane/am.h"
 #include "util/containers.h"
 #include "util/counters.h"

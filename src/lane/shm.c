@@ -2,8 +2,7 @@
  * which has a ring to itself. */
 #include "config.h"
 
-#include "device/context.h"
-#include "device/owner.h"
+#include "gpu/gpu.h"
 #include "lane/pending.h"
 #include "shm/segment.h"
 #include "util/settings.h"

@@ -3,7 +3,7 @@
 
 #include "lane/ucx.h"
 
-#include "device/context.h"
+#include "gpu/gpu.h"
 #include "lane/ucx_address.h"
 #include "lane/ucx_connection.h"
 #include "lane/ucx_gpu.h"

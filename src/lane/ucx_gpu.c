@@ -2,7 +2,7 @@
 
 #include "lane/ucx_gpu.h"
 
-#include "device/device.h"
+#include "gpu/gpu.h"
 #include "lane/ucx_address.h"
 #include "lane/ucx_send.h"
 #include "util/settings.h"

@@ -2,9 +2,8 @@
 
 #include "lane/ucx_send.h"
 
-#include "device/context.h"
-#include "device/device.h"
-#include "device/submit.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
 

@@ -7,8 +7,8 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 
-#include "device/float16.h"
 #include "mca/services.h"
+#include "reduce/float16.h"
 
 /* For pml/smipc, once Open MPI has set up its datatypes and operators. */
 void mca_pml_smipc_float16_start(void);

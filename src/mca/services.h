@@ -3,7 +3,7 @@
 #ifndef SMIPC_MCA_SERVICES_H
 #define SMIPC_MCA_SERVICES_H
 
-#include "device/buffer.h"
+#include "gpu/buffer.h"
 
 struct ompi_datatype_t;
 

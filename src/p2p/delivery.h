@@ -3,7 +3,7 @@
 #ifndef SMIPC_P2P_DELIVERY_H
 #define SMIPC_P2P_DELIVERY_H
 
-#include "device/submit.h"
+#include "gpu/copy.h"
 #include "p2p/peer.h"
 #include "util/pool.h"
 

@@ -2,7 +2,7 @@
 #ifndef SMIPC_P2P_FRAGMENT_H
 #define SMIPC_P2P_FRAGMENT_H
 
-#include "device/copy.h"
+#include "gpu/copy.h"
 #include "p2p/transfer.h"
 
 typedef struct smipc_fragment {

@@ -2,8 +2,8 @@
 #ifndef SMIPC_P2P_REQUEST_H
 #define SMIPC_P2P_REQUEST_H
 
-#include "device/buffer.h"
-#include "device/waiter.h"
+#include "gpu/buffer.h"
+#include "gpu/copy.h"
 #include "p2p/match.h"
 #include "util/assert.h"
 

@@ -2,8 +2,7 @@
 
 #include "p2p/sharing.h"
 
-#include "device/export.h"
-#include "device/import.h"
+#include "gpu/ipc.h"
 #include "shm/segment.h"
 #include "util/background.h"
 #include "util/tuning.h"

@@ -2,7 +2,7 @@
 
 #include "p2p/transfer.h"
 
-#include "device/nvtx.h"
+#include "gpu/gpu.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
 

@@ -3,7 +3,7 @@
 #ifndef SMIPC_P2P_WIRE_H
 #define SMIPC_P2P_WIRE_H
 
-#include "device/region.h"
+#include "gpu/ipc.h"
 #include "lane/am.h"
 
 /* Header flags, beside SMIPC_FAILED. */

@@ -2,7 +2,7 @@
  * has loaded no component by then, and only the environment says that it will load smipc. */
 #include "config.h"
 
-#include "device/memory.h"
+#include "gpu/memory.h"
 #include "util/library.h"
 
 #include <dlfcn.h>

@@ -2,8 +2,8 @@
 #ifndef SMIPC_RMA_ACCESS_H
 #define SMIPC_RMA_ACCESS_H
 
-#include "device/buffer.h"
-#include "device/operators.h"
+#include "gpu/buffer.h"
+#include "reduce/operators.h"
 
 #include <stdatomic.h>
 
@@ -14,7 +14,7 @@ typedef enum smipc_rma_kind {
     SMIPC_RMA_READ,
     SMIPC_RMA_REPLACE,
     SMIPC_RMA_COMBINE,
-    SMIPC_RMA_COMBINE_BY_LIBRARY, /* for a type that device/operators.h lacks */
+    SMIPC_RMA_COMBINE_BY_LIBRARY, /* for a type that reduce/operators.h lacks */
     SMIPC_RMA_COMPARE_AND_SWAP
 } smipc_rma_kind_t;
 

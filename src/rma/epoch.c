@@ -2,8 +2,7 @@
 
 #include "rma/epoch.h"
 
-#include "device/context.h"
-#include "device/owner.h"
+#include "gpu/gpu.h"
 
 enum {
     FIRST_PAUSE_NS = 256 * 1024, /* longer than most epochs */

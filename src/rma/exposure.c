@@ -2,9 +2,9 @@
 
 #include "rma/exposure.h"
 
-#include "device/bind.h"
-#include "device/context.h"
-#include "device/export.h"
+#include "gpu/buffer.h"
+#include "gpu/gpu.h"
+#include "gpu/ipc.h"
 #include "shm/segment.h"
 
 #include <sched.h>

@@ -2,7 +2,7 @@
 
 #include "rma/move.h"
 
-#include "device/submit.h"
+#include "gpu/copy.h"
 #include "shm/segment.h"
 #include "util/settings.h"
 #include "util/tuning.h"

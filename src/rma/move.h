@@ -2,8 +2,8 @@
 #ifndef SMIPC_RMA_MOVE_H
 #define SMIPC_RMA_MOVE_H
 
-#include "device/copy.h"
-#include "device/import.h"
+#include "gpu/copy.h"
+#include "gpu/ipc.h"
 #include "util/pool.h"
 
 typedef struct smipc_rma_end {

@@ -2,7 +2,7 @@
 
 #include "rma/origin.h"
 
-#include "device/export.h"
+#include "gpu/ipc.h"
 #include "rma/epoch.h"
 #include "rma/exposure.h"
 #include "rma/task.h"

@@ -2,9 +2,8 @@
 
 #include "rma/server.h"
 
-#include "device/bounce.h"
-#include "device/context.h"
-#include "device/device.h"
+#include "gpu/buffer.h"
+#include "gpu/gpu.h"
 #include "rma/exposure.h"
 #include "rma/tables.h"
 #include "rma/task.h"

@@ -2,7 +2,7 @@
 
 #include "rma/tables.h"
 
-#include "device/view.h"
+#include "gpu/copy.h"
 #include "util/assert.h"
 #include "util/containers.h"
 #include "util/tuning.h"

@@ -4,10 +4,10 @@
 
 #include "rma/update.h"
 
-#include "device/arithmetic.h"
-#include "device/bounce.h"
-#include "device/owner.h"
-#include "device/submit.h"
+#include "gpu/buffer.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
+#include "reduce/arithmetic.h"
 #include "util/counters.h"
 #include "util/tuning.h"
 

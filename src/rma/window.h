@@ -2,7 +2,7 @@
 #ifndef SMIPC_RMA_WINDOW_H
 #define SMIPC_RMA_WINDOW_H
 
-#include "device/import.h"
+#include "gpu/ipc.h"
 #include "p2p/comm.h"
 #include "rma/access.h"
 

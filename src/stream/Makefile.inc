@@ -1,6 +1,6 @@
 engine_sources += \
-    src/device/exchange_args.h \
-    src/device/user_stream.h \
+    src/stream/kernels/exchange_args.h \
+    src/stream/launch.c src/stream/launch.h \
     src/stream/collectives.c src/stream/collectives.h \
     src/stream/jobs.c src/stream/jobs.h \
     src/stream/notices.c src/stream/notices.h \
@@ -11,13 +11,15 @@ engine_sources += \
     src/stream/watch.c src/stream/watch.h \
     src/stream/watchdog.c src/stream/watchdog.h \
     src/engine/streams.c src/engine/streams.h
-cuda_sources += src/device/user_stream.c
 kernel_sources += \
-    src/device/exchange_copy.cuh src/device/exchange_kernels.cu \
-    src/device/exchange_passes.cuh src/device/exchange_quick.cuh src/device/exchange_steps.cuh
+    src/stream/kernels/exchange_copy.cuh \
+    src/stream/kernels/exchange_kernels.cu \
+    src/stream/kernels/exchange_passes.cuh \
+    src/stream/kernels/exchange_quick.cuh \
+    src/stream/kernels/exchange_steps.cuh
 
 if HAVE_CUDA
-BUILT_SOURCES += src/device/exchange_kernels.fatbin.h
-CLEANFILES += src/device/exchange_kernels.fatbin.h
+BUILT_SOURCES += src/stream/kernels/exchange_kernels.fatbin.h
+CLEANFILES += src/stream/kernels/exchange_kernels.fatbin.h
 endif
-src/device/exchange_kernels.fatbin.h: override NVCCFLAGS += --fmad=false
+src/stream/kernels/exchange_kernels.fatbin.h: override NVCCFLAGS += --fmad=false

@@ -2,9 +2,8 @@
 
 #include "stream/ports.h"
 
-#include "device/context.h"
-#include "device/export.h"
-#include "device/owner.h"
+#include "gpu/gpu.h"
+#include "gpu/ipc.h"
 #include "util/tuning.h"
 
 enum {

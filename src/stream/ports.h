@@ -3,7 +3,7 @@
 #ifndef SMIPC_STREAM_PORTS_H
 #define SMIPC_STREAM_PORTS_H
 
-#include "device/import.h"
+#include "gpu/ipc.h"
 #include "p2p/comm.h"
 #include "shm/segment.h"
 #include "stream/watchdog.h"

@@ -2,7 +2,7 @@
 
 #include "stream/requests.h"
 
-#include "device/view.h"
+#include "gpu/copy.h"
 #include "stream/quick.h"
 #include "util/counters.h"
 #include "util/tuning.h"
@@ -279,10 +279,10 @@ static bool enqueue_steps(const smipc_stream_t *stream, wait_t *wait, smipc_many
         list->head.mode = (uint8_t)(is_last ? mode : SMIPC_EXCHANGE_LOAD);
         if (wait->is_quick) {
             wait->quick.head = list->head;
-            return smipc_user_stream_exchange_quickly(&stream->gpu, &wait->quick);
+            return smipc_launch_quick_exchange(&stream->gpu, &wait->quick);
         }
         memcpy(list->step, &stream->steps[at], list->head.count * sizeof(*list->step));
-        if (!smipc_user_stream_exchange(&stream->gpu, list, is_last ? wait->blocks : 1)) {
+        if (!smipc_launch_exchange(&stream->gpu, list, is_last ? wait->blocks : 1)) {
             return false;
         }
     }
@@ -307,7 +307,7 @@ static bool enqueue(const smipc_stream_t *stream, wait_t *wait)
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
         list.head.mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
         is_enqueued = smipc_user_stream_await(&stream->gpu, gate, 1) &&
-                      smipc_user_stream_exchange(&stream->gpu, &list, wait->blocks);
+                      smipc_launch_exchange(&stream->gpu, &list, wait->blocks);
     }
     return is_enqueued;
 }
@@ -348,7 +348,7 @@ smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t 
     smipc_stream_callbacks.unlock();
 
     const bool is_enqueued = !has_failed && enqueue(stream, &wait) && enqueue_hold(stream) &&
-                             (fold == NULL || smipc_user_stream_fold(&stream->gpu, fold));
+                             (fold == NULL || smipc_launch_fold(&stream->gpu, fold));
 
     smipc_stream_callbacks.lock();
     stream->step_count = 0;

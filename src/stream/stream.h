@@ -3,7 +3,7 @@
 #ifndef SMIPC_STREAM_STREAM_H
 #define SMIPC_STREAM_STREAM_H
 
-#include "device/user_stream.h"
+#include "stream/launch.h"
 #include "stream/watch.h"
 #include "util/containers.h"
 #include "util/pool.h"

@@ -3,7 +3,7 @@
 #ifndef SMIPC_STREAM_WATCH_H
 #define SMIPC_STREAM_WATCH_H
 
-#include "device/exchange_args.h"
+#include "stream/kernels/exchange_args.h"
 
 /* Returns the segment offset of a new watch. It is never given back, since a peer may open its gate
  * or report a failure at any later time. */

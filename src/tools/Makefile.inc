@@ -10,7 +10,7 @@ smipc_run_wait_SOURCES = src/tools/run/wait.c
 
 tools_common_sources = src/tools/common/json.c src/tools/common/json.h
 if HAVE_CUDA
-tools_common_sources += src/device/libcuda.c src/device/libcuda.h
+tools_common_sources += src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h
 BUILT_SOURCES += src/tools/bench/stencil_kernel.fatbin.h
 CLEANFILES += src/tools/bench/stencil_kernel.fatbin.h
 endif
@@ -71,7 +71,7 @@ smipc_info_SOURCES = \
     src/tools/info/probe_libraries.c \
     src/tools/info/report.c src/tools/info/report.h
 if HAVE_CUDA
-smipc_info_SOURCES += src/device/hooks.c src/device/patcher.c src/device/relay.c src/util/base.c
+smipc_info_SOURCES += src/gpu/cuda/driver/hooks.c src/gpu/cuda/driver/patcher.c src/gpu/cuda/driver/relay.c src/util/base.c
 endif
 smipc_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_COMPONENT_DIR='"$(call relative,$(bindir),$(componentdir))"' \

@@ -68,8 +68,8 @@ static inline int __ffs(int bits)
     return __builtin_ffs(bits);
 }
 
-/* Takes the place of device/kernel_memory.cuh. */
-#define SMIPC_DEVICE_KERNEL_MEMORY_CUH
+/* Takes the place of gpu/cuda/kernels/kernel_memory.cuh. */
+#define SMIPC_GPU_CUDA_KERNELS_KERNEL_MEMORY_CUH
 template <typename T> static __forceinline__ const fake_window &window_of(uint64_t address)
 {
     if (address % alignof(T) != 0) {

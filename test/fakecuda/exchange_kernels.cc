@@ -2,7 +2,7 @@
 #define BLOCK_STORAGE static thread_local
 #include "fakecuda/cuda_on_cpu.hh"
 
-#include "device/exchange_kernels.cu"
+#include "stream/kernels/exchange_kernels.cu"
 
 const fake_kernel fake_exchange_kernels[] = {
     FAKE_KERNEL(smipc_exchange_quick, smipc_quick_steps_t, true) //

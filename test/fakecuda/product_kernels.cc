@@ -2,7 +2,7 @@
 #define BLOCK_STORAGE static
 #include "fakecuda/cuda_on_cpu.hh"
 
-#include "device/kernels.cu"
+#include "gpu/cuda/kernels/kernels.cu"
 #include "tools/bench/stencil_kernel.cu"
 
 #define LIST_KERNEL(name, type) FAKE_KERNEL(name, type, false)

@@ -2,7 +2,7 @@
 #include "config.h"
 
 #include "gpu/common.h"
-#include "device/kernel_args.h"
+#include "gpu/kernel_args.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -50,6 +50,11 @@ FAULTS = {
     ),
     "relative-include": ({"shm/a.c": include("../p2p/b.h"), "p2p/b.h": ""}, "by its path"),
     "outside-api": ({"p2p/a.c": "#include <cuda.h>\n"}, "p2p/a.c includes cuda.h"),
+    "behind-the-interface": (
+        {"p2p/a.c": include("gpu/cuda/state.h"), "gpu/cuda/state.h": ""},
+        "p2p/a.c includes gpu/cuda/state.h, which only",
+    ),
+    "cuda-in-the-interface": ({"gpu/a.h": "#include <cuda.h>\n"}, "gpu/a.h includes cuda.h"),
     "unknown-folder": ({"core/a.c": ""}, "core/a.c is in no layer"),
 }
 

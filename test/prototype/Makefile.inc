@@ -18,7 +18,7 @@ test/prototype/lanes.c: src/lane/table.c
 	$(call add_row,socket,self)
 test/prototype/protocols.c: src/p2p/protocols/table.c
 	$(call add_row,bcopy,device_eager)
-test/prototype/copy_engines.c: src/device/copy_engines/table.c
+test/prototype/copy_engines.c: src/gpu/cuda/exec/copy_engines/table.c
 	$(call add_row,memcpy,dma)
 
 CLEANFILES += $(nodist_test_prototype_libsmipc_la_SOURCES)

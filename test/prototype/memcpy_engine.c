@@ -1,8 +1,8 @@
 /* An example copy engine: the driver's own copy, for a lone contiguous one within a GPU. */
 #include "config.h"
 
-#include "device/idle.h"
-#include "device/copy_engine.h"
+#include "gpu/cuda/exec/copy_engine.h"
+#include "gpu/cuda/idle.h"
 #include "util/counters.h"
 #include "util/tuning.h"
 

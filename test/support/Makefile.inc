@@ -16,7 +16,7 @@ test_support_libsupport_la_SOURCES = \
     test/support/usage.c test/support/usage.h \
     test/support/cuda_memory.h test/support/driver.h
 if HAVE_CUDA
-test_support_libsupport_la_SOURCES += test/support/cuda_memory.c test/support/driver.c src/device/libcuda.c
+test_support_libsupport_la_SOURCES += test/support/cuda_memory.c test/support/driver.c src/gpu/cuda/driver/libcuda.c
 else
 test_support_libsupport_la_SOURCES += test/support/no_cuda_memory.c
 endif

@@ -2,7 +2,7 @@
 
 #include "support/driver.h"
 
-#include "device/libcuda.h"
+#include "gpu/cuda/driver/libcuda.h"
 #include "support/check.h"
 
 #include <dlfcn.h>

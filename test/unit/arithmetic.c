@@ -2,7 +2,7 @@
  */
 #include "config.h"
 
-#include "device/arithmetic.h"
+#include "reduce/arithmetic.h"
 #include "unit/operands.h"
 #include "unit/unit.h"
 

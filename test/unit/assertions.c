@@ -1,7 +1,7 @@
 /* Each kind of invariant, broken in a child process, must end it with its message. */
 #include "config.h"
 
-#include "device/import_cache.h"
+#include "gpu/cuda/ipc/import_cache.h"
 #include "p2p/credit.h"
 #include "p2p/transfer.h"
 #include "shm/ring.h"

@@ -1,7 +1,7 @@
 /* The import cache against a table of every allocation that there can be. */
 #include "config.h"
 
-#include "device/import_cache.h"
+#include "gpu/cuda/ipc/import_cache.h"
 #include "unit/unit.h"
 
 enum {

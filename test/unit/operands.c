@@ -2,7 +2,7 @@
 
 #include "unit/operands.h"
 
-#include "device/float16.h"
+#include "reduce/float16.h"
 #include "support/check.h"
 #include "support/random.h"
 

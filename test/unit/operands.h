@@ -2,7 +2,7 @@
 #ifndef SMIPC_TEST_OPERANDS_H
 #define SMIPC_TEST_OPERANDS_H
 
-#include "device/kernel_args.h"
+#include "gpu/kernel_args.h"
 
 enum {
     OPERAND_BYTES = 12 * SMIPC_REDUCE_GRAIN

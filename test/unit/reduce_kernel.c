@@ -1,7 +1,7 @@
 /* The reduction kernel against the CPU, since either may compute a collective's result. */
 #include "config.h"
 
-#include "device/arithmetic.h"
+#include "reduce/arithmetic.h"
 #include "support/check.h"
 #include "support/driver.h"
 #include "unit/operands.h"
@@ -10,7 +10,7 @@
 #include <string.h>
 
 static _Alignas(16) const unsigned char fatbin[] = {
-#include "device/kernels.fatbin.h"
+#include "gpu/cuda/kernels/kernels.fatbin.h"
 };
 
 enum {

@@ -8,7 +8,7 @@
 #include "mca/patches/library.h"
 #include "mca/patches/pack_shortcut.h"
 
-#include "device/memory.h"
+#include "gpu/memory.h"
 #include "util/base.h"
 
 #include <dlfcn.h>

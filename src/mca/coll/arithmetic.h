@@ -1,7 +1,7 @@
 #ifndef SMIPC_MCA_COLL_ARITHMETIC_H
 #define SMIPC_MCA_COLL_ARITHMETIC_H
 
-#include "device/operators.h"
+#include "reduce/operators.h"
 
 struct ompi_op_t;
 struct ompi_datatype_t;

@@ -10,8 +10,8 @@
 
 #include "mca/coll/polled.h"
 
-#include "device/memory.h"
 #include "engine/progress.h"
+#include "gpu/memory.h"
 #include "mca/services.h"
 
 struct smipc_mpi_buffer {

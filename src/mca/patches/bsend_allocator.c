@@ -2,7 +2,7 @@
 
 #include "mca/patches/bsend_allocator.h"
 
-#include "device/memory.h"
+#include "gpu/memory.h"
 #include "util/base.h"
 
 #include "ompi_config.h"

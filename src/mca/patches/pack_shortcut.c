@@ -6,7 +6,7 @@
 
 #if SMIPC_PACK_HAS_SHORTCUT
 
-#include "device/memory.h"
+#include "gpu/memory.h"
 #include "util/base.h"
 
 #include "ompi_config.h"

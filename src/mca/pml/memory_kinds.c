@@ -2,7 +2,7 @@
 
 #include "mca/pml/memory_kinds.h"
 
-#include "device/memory.h"
+#include "gpu/memory.h"
 #include "util/base.h"
 
 #include <stdlib.h>

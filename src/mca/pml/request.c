@@ -3,7 +3,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "device/device.h"
+#include "gpu/gpu.h"
 
 #include "ompi/errhandler/errcode.h"
 

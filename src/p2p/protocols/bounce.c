@@ -2,8 +2,8 @@
  * buffer, which can. */
 #include "config.h"
 
-#include "device/bounce.h"
-#include "device/export.h"
+#include "gpu/buffer.h"
+#include "gpu/ipc.h"
 #include "p2p/delivery.h"
 #include "p2p/protocols/staged.h"
 #include "p2p/reassembly.h"

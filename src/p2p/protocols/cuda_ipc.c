@@ -2,10 +2,9 @@
  * waiting, makes the copy. The other steps in when that one is outside MPI. */
 #include "config.h"
 
-#include "device/export.h"
-#include "device/owner.h"
-#include "device/submit.h"
-#include "device/waiter.h"
+#include "gpu/copy.h"
+#include "gpu/gpu.h"
+#include "gpu/ipc.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
 #include "util/tuning.h"

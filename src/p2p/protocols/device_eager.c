@@ -4,7 +4,7 @@
  * so that it can go by IPC if its receive comes in time. */
 #include "config.h"
 
-#include "device/submit.h"
+#include "gpu/copy.h"
 #include "p2p/credit.h"
 #include "p2p/stall.h"
 #include "p2p/transfer.h"

@@ -3,7 +3,7 @@
 #ifndef SMIPC_BENCH_CG_KERNEL_CUH
 #define SMIPC_BENCH_CG_KERNEL_CUH
 
-#include "device/kernel_memory.cuh"
+#include "gpu/cuda/kernels/kernel_memory.cuh"
 #include "tools/bench/cg_kernel.h"
 
 static __device__ double &cg_cell(uint64_t vector, uint32_t index)

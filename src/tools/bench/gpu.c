@@ -4,7 +4,7 @@
 
 #if SMIPC_HAVE_CUDA
 
-#include "device/libcuda.h"
+#include "gpu/cuda/driver/libcuda.h"
 #include "tools/bench/fail.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "device/kernel_memory.cuh"
+#include "gpu/cuda/kernels/kernel_memory.cuh"
 #include "tools/bench/cg_kernel.cuh"
 #include "tools/bench/stencil_kernel.h"
 

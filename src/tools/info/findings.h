@@ -29,7 +29,7 @@ enum smipc_check_id {
 
 enum smipc_verdict {
     SMIPC_PENDING,
-    SMIPC_OK,
+    SMIPC_PASSED,
     SMIPC_FAILED,  /* it is there, and does not work */
     SMIPC_ABSENT,  /* it is not there, and smipc can do without */
     SMIPC_SKIPPED, /* it could not be tried, or there is no need */

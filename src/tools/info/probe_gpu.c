@@ -12,8 +12,8 @@ static void skip_the_rest(struct smipc_findings *findings)
 
 #if SMIPC_HAVE_CUDA
 
-#include "device/hooks.h"
-#include "device/libcuda.h"
+#include "gpu/cuda/driver/hooks.h"
+#include "gpu/cuda/driver/libcuda.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -100,7 +100,7 @@ static bool try_driver(struct smipc_findings *findings)
         return false;
     }
     findings->gpu_count = described;
-    smipc_conclude(findings, id, SMIPC_OK, "%d GPU%s, and a context on the first", count,
+    smipc_conclude(findings, id, SMIPC_PASSED, "%d GPU%s, and a context on the first", count,
                    count == 1 ? "" : "s");
     return true;
 }
@@ -126,7 +126,7 @@ static void try_peer_access(struct smipc_findings *findings)
     if (pairs == 0) {
         smipc_conclude(findings, id, SMIPC_SKIPPED, "there is only one GPU");
     } else {
-        smipc_conclude(findings, id, reachable == pairs ? SMIPC_OK : SMIPC_ABSENT,
+        smipc_conclude(findings, id, reachable == pairs ? SMIPC_PASSED : SMIPC_ABSENT,
                        "in %d of %d directions between GPUs", reachable, pairs);
     }
 }
@@ -165,7 +165,7 @@ static void try_pinning(struct smipc_findings *findings)
     if (segment != NULL && TRY(cuMemHostRegister, segment, TRIAL_SIZE, flags) &&
         allocate_filled(findings, id, &source) && read_back(findings, id, segment, source) &&
         TRY(cuMemHostUnregister, segment)) {
-        smipc_conclude(findings, id, SMIPC_OK, "registered a memfd mapping and copied to it");
+        smipc_conclude(findings, id, SMIPC_PASSED, "registered a memfd mapping and copied to it");
     }
 }
 
@@ -183,7 +183,7 @@ static void try_mps(struct smipc_findings *findings)
     if (result == CUDA_ERROR_INVALID_VALUE) {
         smipc_conclude(findings, id, SMIPC_SKIPPED, "only a driver for CUDA 12.3 or later tells");
     } else if (succeeded(findings, id, result, "cuDeviceGetAttribute")) {
-        smipc_conclude(findings, id, enabled ? SMIPC_OK : SMIPC_ABSENT, "%s",
+        smipc_conclude(findings, id, enabled ? SMIPC_PASSED : SMIPC_ABSENT, "%s",
                        enabled ? "MPS is running, and serves this process"
                                : "MPS is not running for this process");
     }
@@ -205,7 +205,7 @@ static void try_hooks(struct smipc_findings *findings)
             return;
         }
     }
-    smipc_conclude(findings, SMIPC_CHECK_HOOKS, SMIPC_OK,
+    smipc_conclude(findings, SMIPC_CHECK_HOOKS, SMIPC_PASSED,
                    "patched the driver's entry points, and each hook fired");
 }
 
@@ -239,7 +239,7 @@ static void try_import(struct smipc_findings *findings, int channel)
         enter_context(findings, id) &&
         TRY(cuIpcOpenMemHandle, &mapping, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) &&
         read_back(findings, id, copy, mapping) && TRY(cuIpcCloseMemHandle, mapping)) {
-        smipc_conclude(findings, id, SMIPC_OK, "mapped and read another process's GPU memory");
+        smipc_conclude(findings, id, SMIPC_PASSED, "mapped and read another process's GPU memory");
     }
 }
 

@@ -51,7 +51,7 @@ static void try_shared_memory(struct smipc_findings *findings, int channel)
     void *segment = smipc_probe_map_segment(findings, SMIPC_CHECK_SHARED_MEMORY, SEGMENT_SIZE);
     if (segment != NULL) {
         memset(segment, 1, SEGMENT_SIZE);
-        smipc_conclude(findings, SMIPC_CHECK_SHARED_MEMORY, SMIPC_OK,
+        smipc_conclude(findings, SMIPC_CHECK_SHARED_MEMORY, SMIPC_PASSED,
                        "reserved, mapped and wrote %d MiB of a memfd", SEGMENT_SIZE >> 20);
     }
 }
@@ -83,7 +83,7 @@ static void try_single_copy(struct smipc_findings *findings, int channel)
         smipc_conclude(findings, SMIPC_CHECK_SINGLE_COPY, SMIPC_FAILED,
                        "process_vm_readv read the wrong bytes");
     } else {
-        smipc_conclude(findings, SMIPC_CHECK_SINGLE_COPY, SMIPC_OK,
+        smipc_conclude(findings, SMIPC_CHECK_SINGLE_COPY, SMIPC_PASSED,
                        "read and wrote another process's memory");
     }
 }

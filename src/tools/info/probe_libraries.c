@@ -31,7 +31,8 @@ static void check_open_mpi_version(struct smipc_findings *findings)
                        "%s is in use, but smipc was built for " SMIPC_BUILT_OPEN_MPI,
                        findings->open_mpi_version);
     } else {
-        smipc_conclude(findings, SMIPC_CHECK_OPEN_MPI, SMIPC_OK, "the version smipc was built for");
+        smipc_conclude(findings, SMIPC_CHECK_OPEN_MPI, SMIPC_PASSED,
+                       "the version smipc was built for");
     }
 }
 
@@ -63,7 +64,7 @@ static void try_plugin(struct smipc_findings *findings)
         smipc_conclude(findings, SMIPC_CHECK_PLUGIN, SMIPC_FAILED,
                        "Open MPI did not load mca_pml_smipc.so");
     } else {
-        smipc_conclude(findings, SMIPC_CHECK_PLUGIN, SMIPC_OK, "Open MPI loads pml/smipc");
+        smipc_conclude(findings, SMIPC_CHECK_PLUGIN, SMIPC_PASSED, "Open MPI loads pml/smipc");
     }
 }
 
@@ -71,7 +72,7 @@ static void try_open_mpi(struct smipc_findings *findings, int channel)
 {
     (void)channel;
     check_open_mpi_version(findings);
-    if (findings->checks[SMIPC_CHECK_OPEN_MPI].verdict != SMIPC_OK) {
+    if (findings->checks[SMIPC_CHECK_OPEN_MPI].verdict != SMIPC_PASSED) {
         smipc_conclude(findings, SMIPC_CHECK_PLUGIN, SMIPC_SKIPPED, "needs its own Open MPI");
     } else if (find_components(findings)) {
         try_plugin(findings);
@@ -100,8 +101,8 @@ static void try_ucx(struct smipc_findings *findings, int channel)
         return;
     }
     const bool cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
-    smipc_conclude(findings, SMIPC_CHECK_UCX, SMIPC_OK, "UCX starts with active messages");
-    smipc_conclude(findings, SMIPC_CHECK_UCX_CUDA, cuda ? SMIPC_OK : SMIPC_ABSENT,
+    smipc_conclude(findings, SMIPC_CHECK_UCX, SMIPC_PASSED, "UCX starts with active messages");
+    smipc_conclude(findings, SMIPC_CHECK_UCX_CUDA, cuda ? SMIPC_PASSED : SMIPC_ABSENT,
                    "UCX %s CUDA memory here", cuda ? "takes" : "does not take");
 }
 

@@ -16,7 +16,7 @@ enum {
 };
 
 static const char *const verdict_names[] = {
-    [SMIPC_PENDING] = "pending", [SMIPC_OK] = "ok",           [SMIPC_FAILED] = "failed",
+    [SMIPC_PENDING] = "pending", [SMIPC_PASSED] = "ok",       [SMIPC_FAILED] = "failed",
     [SMIPC_ABSENT] = "absent",   [SMIPC_SKIPPED] = "skipped",
 };
 

@@ -1,0 +1,100 @@
+#include "config.h"
+
+#include "gpu/copy.h"
+
+#include "gpu/cuda/context.h"
+#include "gpu/cuda/exec/queue.h"
+
+static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
+                   bool is_described)
+{
+    copy->reduction = NULL;
+    smipc_queue_submit(context, route, copy, is_described);
+}
+
+static bool staging_view(smipc_gpu_context_t *context, uint64_t offset, smipc_view_t *view)
+{
+    *view = (smipc_view_t){0};
+    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
+        view->origin = smipc_context_reach(context, offset);
+        smipc_gpu_pop_context();
+    }
+    return view->origin != 0;
+}
+
+void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                            uint64_t offset)
+{
+    smipc_gpu_context_t *context = buffer->memory.context;
+
+    submit(context, SMIPC_ROUTE_TO_HOST, copy,
+           staging_view(context, offset, &copy->to) &&
+               smipc_view_of(buffer, position, &copy->from));
+}
+
+void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                              uint64_t offset)
+{
+    smipc_gpu_context_t *context = buffer->memory.context;
+
+    submit(context, SMIPC_ROUTE_FROM_HOST, copy,
+           staging_view(context, offset, &copy->from) &&
+               smipc_view_of(buffer, position, &copy->to));
+}
+
+void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
+                           const smipc_mapping_t *mapping, bool push)
+{
+    *(push ? &copy->to : &copy->from) = mapping->view;
+    submit(mapping->context, mapping->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
+           copy, smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
+}
+
+void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
+                            size_t from_position, const smipc_mapping_t *to, size_t to_position)
+{
+    copy->from = from->view;
+    copy->from.position += from_position;
+    copy->to = to->view;
+    copy->to.position += to_position;
+    submit(to->context,
+           to->is_pinned                            ? SMIPC_ROUTE_TO_HOST
+           : from->is_pinned                        ? SMIPC_ROUTE_FROM_HOST
+           : from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU
+                                                    : SMIPC_ROUTE_SAME_GPU,
+           copy, true);
+}
+
+bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
+{
+    *mapping = (smipc_mapping_t){.context = context, .is_pinned = true};
+    return staging_view(context, offset, &mapping->view);
+}
+
+/* Words serve as far as no operand's address, and no end of a result, is off their alignment. */
+static uint64_t end_of_words(const smipc_reduction_t *job)
+{
+    const smipc_reduction_head_t *head = &job->head;
+    uint64_t skew = head->first;
+
+    for (int rank = 0; rank < head->ranks; rank++) {
+        const smipc_operand_t *operand = &job->rank[rank];
+
+        skew |= operand->input;
+        if (operand->first < head->end && operand->end > head->first) {
+            skew |=
+                operand->output | operand->first | (operand->end < head->end ? operand->end : 0);
+        }
+    }
+    return skew % SMIPC_REDUCE_WORD != 0 ? head->first : head->end - head->end % SMIPC_REDUCE_WORD;
+}
+
+void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
+                      smipc_reduction_t *reduction, bool stays_on_gpu)
+{
+    reduction->head.end_of_words = end_of_words(reduction);
+    copy->length = reduction->head.end - reduction->head.first;
+    copy->reduction = reduction;
+    copy->to.may_be_on_host = stays_on_gpu ? 0 : 1;
+    smipc_queue_submit_alone(context, SMIPC_ROUTE_SAME_GPU, copy);
+}

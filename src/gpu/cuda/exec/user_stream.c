@@ -1,0 +1,211 @@
+#include "config.h"
+
+#include "gpu/stream.h"
+
+#include "gpu/cuda/context.h"
+#include "gpu/cuda/context_cache.h"
+#include "gpu/cuda/exec/kernel_module.h"
+#include "gpu/cuda/exec/queue.h"
+
+/* It stays loaded as long as its context, since a graph of the program's may hold its kernels. */
+typedef struct smipc_loaded_image {
+    struct smipc_loaded_image *next;
+    const smipc_gpu_context_t *context;
+    const smipc_gpu_image_t *image;
+    CUfunction kernels[];
+} module_t;
+
+static module_t *modules;
+
+/* Unlike smipc_gpu_push_context, this keeps no state, and so needs no lock. */
+static bool enter(const smipc_user_stream_t *stream)
+{
+    unsigned long long id = 0;
+
+    /* After cudaDeviceReset the handle is good, and all that was in the context is not. */
+    return SMIPC_CUDA(cuCtxGetId, stream->context->handle, &id) &&
+           smipc_cuda_check(id == stream->context->id ? CUDA_SUCCESS
+                                                      : CUDA_ERROR_CONTEXT_IS_DESTROYED,
+                            "an enqueued call") &&
+           SMIPC_CUDA(cuCtxPushCurrent, stream->context->handle);
+}
+
+static bool leave(bool result)
+{
+    CUcontext popped = NULL;
+
+    if (!SMIPC_CUDA(cuCtxPopCurrent, &popped)) {
+        smipc_fatal("context-not-restored");
+    }
+    return result;
+}
+
+static const module_t *module_in(smipc_gpu_context_t *context, const smipc_gpu_image_t *image)
+{
+    for (const module_t *each = modules; each != NULL; each = each->next) {
+        if (each->context == context && each->image == image) {
+            return each;
+        }
+    }
+    if (!smipc_gpu_push_context(context)) {
+        return NULL;
+    }
+
+    module_t *module = smipc_allocate(sizeof(*module) + image->count * sizeof(CUfunction));
+    const char *call = NULL;
+    CUmodule handle = NULL;
+    CUresult result = CUDA_SUCCESS;
+
+    *module = (module_t){modules, context, image};
+    SMIPC_CUDA_BLOCKING(result = smipc_image_load(image, &handle, module->kernels, &call));
+    smipc_gpu_pop_context();
+    if (!smipc_cuda_check(result, call)) {
+        free(module);
+        return NULL;
+    }
+    return modules = module;
+}
+
+bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,
+                            smipc_user_stream_t *stream)
+{
+    CUcontext context = NULL;
+    smipc_gpu_memory_t memory = {0};
+    int multiprocessors = 0;
+
+    *stream = (smipc_user_stream_t){.handle = handle};
+    if (!SMIPC_CUDA(cuStreamGetCtx, handle, &context) ||
+        !SMIPC_CUDA(cuCtxGetId, context, &memory.context_id)) {
+        return false;
+    }
+    memory.cu_context = context;
+    stream->context = smipc_context_for(&memory);
+    if (stream->context == NULL ||
+        !SMIPC_CUDA(cuDeviceGetAttribute, &multiprocessors,
+                    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, stream->context->device)) {
+        return false;
+    }
+    stream->multiprocessors = (unsigned)multiprocessors;
+    stream->full_grid = stream->context->full_grid;
+    stream->module = module_in(stream->context, image);
+    return stream->module != NULL;
+}
+
+void smipc_user_streams_stop(void)
+{
+    while (modules != NULL) {
+        module_t *module = modules;
+
+        modules = module->next;
+        free(module);
+    }
+}
+
+/* Pool and VMM memory belongs to a device, and managed memory is within reach of all. */
+bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *buffer)
+{
+    smipc_gpu_memory_t *memory = &buffer->memory;
+
+    memory->context = stream->context;
+    return memory->is_managed ||
+           (memory->cu_context != NULL ? memory->context_id == stream->context->id
+                                       : memory->device == stream->context->device);
+}
+
+bool smipc_user_stream_upload(const smipc_user_stream_t *stream, uint64_t to, const void *from,
+                              size_t size)
+{
+    smipc_gpu_context_t *context = stream->context;
+    smipc_queue_t *queue = &context->queues[SMIPC_ROUTE_FROM_HOST];
+
+    if (!smipc_context_is_usable(context) || !smipc_queue_open(context, queue) ||
+        !smipc_gpu_push_context(context)) {
+        return false;
+    }
+
+    const bool is_done = SMIPC_CUDA(cuMemcpyHtoDAsync, to, from, size, queue->stream) &&
+                         SMIPC_CUDA(cuStreamSynchronize, queue->stream);
+
+    smipc_gpu_pop_context();
+    return is_done;
+}
+
+uint64_t smipc_user_stream_reach(const smipc_user_stream_t *stream, uint64_t offset)
+{
+    if (!smipc_context_is_usable(stream->context) || !smipc_gpu_push_context(stream->context)) {
+        return 0;
+    }
+
+    const uint64_t address = smipc_context_reach(stream->context, offset);
+
+    smipc_gpu_pop_context();
+    return address;
+}
+
+uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUdeviceptr memory = 0;
+    void *host = NULL;
+
+    if (!enter(stream)) {
+        return 0;
+    }
+
+    const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
+    const bool is_done = on_host
+                             ? SMIPC_CUDA(cuMemHostAlloc, &host, size, CU_MEMHOSTALLOC_DEVICEMAP)
+                             : SMIPC_CUDA(cuMemAlloc, &memory, size);
+
+    if (is_relaxed) {
+        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
+    }
+    return leave(is_done) ? memory | (uintptr_t)host : 0;
+}
+
+void smipc_user_stream_free(const smipc_user_stream_t *stream, uint64_t memory, bool on_host)
+{
+    if (memory != 0) {
+        smipc_context_free_later(stream->context, memory, on_host);
+    }
+}
+
+bool smipc_user_stream_is_capturing(const smipc_user_stream_t *stream, bool *is_capturing)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const bool is_known =
+        enter(stream) && leave(SMIPC_CUDA(cuStreamIsCapturing, stream->handle, &status));
+
+    *is_capturing = status != CU_STREAM_CAPTURE_STATUS_NONE;
+    return is_known;
+}
+
+bool smipc_user_stream_launch(const smipc_user_stream_t *stream, size_t kernel, unsigned blocks,
+                              unsigned threads, const void *argument)
+{
+    void *arguments[] = {(void *)argument};
+
+    return enter(stream) &&
+           leave(SMIPC_CUDA(cuLaunchKernel, stream->module->kernels[kernel], blocks, 1, 1, threads,
+                            1, 1, 0, stream->handle, arguments, NULL));
+}
+
+bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
+{
+    return enter(stream) && leave(SMIPC_CUDA(cuStreamWaitValue32, stream->handle, word, value,
+                                             CU_STREAM_WAIT_VALUE_EQ));
+}
+
+bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
+{
+    return enter(stream) && leave(SMIPC_CUDA(cuStreamWriteValue32, stream->handle, word, value,
+                                             CU_STREAM_WRITE_VALUE_DEFAULT));
+}
+
+/* A context that is gone, or has faulted, runs nothing either. */
+void smipc_user_stream_drain(const smipc_user_stream_t *stream)
+{
+    if (SMIPC_CUDA_TRY(cuCtxPushCurrent, stream->context->handle)) {
+        leave(smipc_cuda_try(smipc_cuda.cuCtxSynchronize(), "cuCtxSynchronize"));
+    }
+}

@@ -1,0 +1,49 @@
+/* The bookkeeping of one context's open mappings: which to keep and which to close next. A mapping
+ * in use is never offered for closing, even if that exceeds the limits. */
+#ifndef SMIPC_GPU_CUDA_IPC_IMPORT_CACHE_H
+#define SMIPC_GPU_CUDA_IPC_IMPORT_CACHE_H
+
+#include "gpu/ipc.h"
+#include "util/containers.h"
+
+typedef struct smipc_import {
+    ucs_list_link_t link;
+    int local_rank;
+    smipc_allocation_t allocation; /* in the owner's address space */
+    uint64_t record;               /* the segment offset of the owner's description of it */
+    uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
+    void *pool;
+    size_t users;
+    bool is_awaited; /* its descriptors have been asked for, which counts as a user */
+    bool is_stale;   /* the owner has freed it */
+    bool on_other_gpu;
+} smipc_import_t;
+
+typedef struct smipc_import_cache {
+    smipc_map_t by_identity;
+    ucs_list_link_t unused; /* the stale first, then the least recently used */
+    size_t bytes;
+    size_t entry_limit;
+    size_t byte_limit;
+} smipc_import_cache_t;
+
+void smipc_import_cache_init(smipc_import_cache_t *cache, size_t entry_limit, size_t byte_limit);
+
+smipc_import_t *smipc_import_cache_find(const smipc_import_cache_t *cache, int local_rank,
+                                        uint64_t id);
+/* Enters a copy of `import`, with one user. */
+smipc_import_t *smipc_import_cache_add(smipc_import_cache_t *cache, const smipc_import_t *import);
+void smipc_import_cache_acquire(smipc_import_t *import);
+void smipc_import_cache_release(smipc_import_cache_t *cache, smipc_import_t *import);
+
+void smipc_import_cache_mark_stale(smipc_import_cache_t *cache, smipc_import_t *import);
+/* The local rank's mappings that overlap a range of its addresses, one a call. Start `cursor` at 0.
+ */
+smipc_import_t *smipc_import_cache_next_overlap(const smipc_import_cache_t *cache, int local_rank,
+                                                uint64_t base, uint64_t size, size_t *cursor);
+
+/* The next mapping to close, also to make room for `incoming` bytes unless 0. NULL if none. */
+smipc_import_t *smipc_import_cache_victim(const smipc_import_cache_t *cache, size_t incoming);
+void smipc_import_cache_remove(smipc_import_cache_t *cache, smipc_import_t *import);
+
+#endif

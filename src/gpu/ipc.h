@@ -1,0 +1,114 @@
+/* Shares device memory between the processes of a node. Needs the engine's lock unless it says not.
+ */
+#ifndef SMIPC_GPU_IPC_H
+#define SMIPC_GPU_IPC_H
+
+#include "gpu/buffer.h"
+#include "gpu/kernel_args.h"
+
+enum {
+    SMIPC_HANDLE_SIZE = 64
+};
+
+/* What it takes to map an allocation. This lies in the segment, since it is needed only once. */
+typedef struct smipc_allocation {
+    uint64_t id; /* never repeats within the owner, although addresses do */
+    uint64_t base;
+    uint64_t size;
+    smipc_sharing_t sharing;
+    uint64_t proof; /* the segment offset of the record of its context's page for test copies */
+    uint8_t handle[SMIPC_HANDLE_SIZE]; /* only for cudaMalloc memory */
+} smipc_allocation_t;
+
+/* Valid while the allocation exists. */
+typedef struct smipc_allocation_key {
+    uint64_t id;
+    uint64_t record; /* the segment offset of its smipc_allocation_t */
+} smipc_allocation_key_t;
+
+/* A device buffer as another process sees it. Addresses are the owner's. */
+typedef struct smipc_region {
+    uint64_t gpu; /* a digest of its UUID */
+    smipc_allocation_key_t data;
+    uint64_t origin;
+    smipc_shape_t shape;
+    uint64_t nodes; /* this and `table` are sent only if the shape has roots */
+    smipc_allocation_key_t table;
+} smipc_region_t;
+
+static inline size_t smipc_region_size(const smipc_region_t *region)
+{
+    if (region->shape.roots != 0) {
+        return sizeof(*region);
+    }
+    return offsetof(smipc_region_t, shape.level) + region->shape.levels * sizeof(smipc_level_t);
+}
+
+/* How the owner answers a request for an allocation's descriptors. */
+typedef enum smipc_answer {
+    SMIPC_ANSWER_SENT,
+    SMIPC_ANSWER_LATER, /* the socket is full */
+    SMIPC_ANSWER_NEVER
+} smipc_answer_t;
+
+/* What this layer has to tell other ranks. */
+typedef struct smipc_gpu_callbacks {
+    /* An allocation that was offered to the local rank has been freed: for smipc_gpu_revoke. */
+    void (*revoke)(int local_rank, uint64_t allocation);
+    /* Its descriptors are wanted: for smipc_gpu_share, whose result is for smipc_gpu_take_answer.
+     */
+    void (*ask)(int local_rank, uint64_t allocation);
+} smipc_gpu_callbacks_t;
+
+/* Exporting. */
+
+enum {
+    SMIPC_EVERY_LOCAL_RANK = -1
+};
+
+/* Describes a bound buffer to a local rank. Returns how often its allocation has been used, this
+ * time included, or 0 if it cannot be shared. */
+size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region);
+/* Sends the local rank the descriptors of an allocation that it was offered. */
+smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation);
+
+/* Is there anything for the next to do? Needs no lock. */
+bool smipc_gpu_may_have_freed(void);
+/* Revokes what the program is heard to have freed. True if peers may hold so much of that memory
+ * that the program's next allocation could fail for it. */
+bool smipc_gpu_review_frees(uint64_t now);
+
+/* Importing. */
+
+/* The other end of a copy, reachable from one of this process's contexts. */
+typedef struct smipc_mapping {
+    smipc_view_t view;
+    smipc_gpu_context_t *context;
+    struct smipc_import *data;
+    struct smipc_import *table;
+    bool on_other_gpu;
+    bool is_pinned; /* it is host memory, in the segment */
+} smipc_mapping_t;
+
+typedef enum smipc_map_result {
+    SMIPC_MAPPED,
+    SMIPC_MAP_PENDING, /* the owner has been asked for descriptors; try again after progress */
+    SMIPC_MAP_BLOCKED, /* by something that will pass, such as a stale mapping */
+    SMIPC_MAP_REFUSED
+} smipc_map_result_t;
+
+bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
+                         const smipc_region_t *region);
+/* The owner must keep the region allocated during the call. A lasting failure gets a warning. */
+smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
+                                 const smipc_region_t *region, smipc_mapping_t *mapping);
+void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer);
+/* For a bound buffer of this process. False if it belongs to another context. */
+bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
+                       smipc_mapping_t *mapping);
+void smipc_gpu_unmap(smipc_mapping_t *mapping);
+void smipc_gpu_revoke(int local_rank, uint64_t allocation);
+/* Closes what was revoked or evicted. False if some must wait for the program's kernels. */
+bool smipc_gpu_close_unused(void);
+
+#endif

@@ -1,0 +1,69 @@
+/* The module of the stream-ordered calls. */
+#include "gpu/cuda/kernels/combine.cuh"
+#include "stream/kernels/exchange_quick.cuh"
+
+template <typename T> struct folding {
+    static __device__ void run(const smipc_fold_t &fold, const crew &threads)
+    {
+        for (uint64_t at = threads.index * sizeof(T); at < fold.length;
+             at += threads.size * sizeof(T)) {
+            auto total = number<T>::load(*smipc_global<const T>(fold.operands + at));
+
+            for (uint32_t rank = 1; rank < fold.ranks; rank++) {
+                const auto next =
+                    number<T>::load(*smipc_global<const T>(fold.operands + rank * fold.pitch + at));
+
+                combine<T, 1>(fold.arithmetic.op, &total, &next);
+            }
+            *smipc_global<T>(fold.result + at) = number<T>::store(total);
+        }
+    }
+};
+
+extern "C" __global__ void smipc_fold(const __grid_constant__ smipc_fold_t fold)
+{
+    dispatch<folding>(fold.arithmetic, fold,
+                      crew{gridDim.x * blockDim.x, blockIdx.x * blockDim.x + threadIdx.x});
+}
+
+static __device__ __noinline__ void fold_if_last(const smipc_quick_steps_t &list)
+{
+    __shared__ bool is_last;
+    const uint64_t ended = FIELD(list.head.table, smipc_step_table_t, ended);
+
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        smipc_fence(SMIPC_SCOPE_GPU);
+        is_last = count_up(ended) == gridDim.x - 1;
+        if (is_last) {
+            smipc_fence(SMIPC_SCOPE_GPU);
+            smipc_store(ended, 0);
+        }
+    }
+    __syncthreads();
+    if (is_last) {
+        dispatch<folding>(list.fold.arithmetic, list.fold, crew{blockDim.x, threadIdx.x});
+    }
+}
+
+/* Half a multiprocessor's registers, so that a block fits beside the program's. */
+extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
+    smipc_exchange_quick(const __grid_constant__ smipc_quick_steps_t list)
+{
+    exchange_quickly(list);
+    if (list.fold.length != 0) {
+        fold_if_last(list);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
+    smipc_exchange_few(const __grid_constant__ smipc_few_steps_t list)
+{
+    exchange_list<SMIPC_FEW_STEPS>(list);
+}
+
+extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
+    smipc_exchange_many(const __grid_constant__ smipc_many_steps_t list)
+{
+    exchange_list<SMIPC_MANY_STEPS>(list);
+}

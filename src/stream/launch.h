@@ -1,0 +1,17 @@
+/* The stream calls' kernels, and their launches. Each launch returns false after reporting an
+ * error. */
+#ifndef SMIPC_STREAM_LAUNCH_H
+#define SMIPC_STREAM_LAUNCH_H
+
+#include "gpu/stream.h"
+#include "stream/kernels/exchange_args.h"
+
+extern const smipc_gpu_image_t smipc_exchange_image;
+
+bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_many_steps_t *list,
+                           unsigned blocks);
+bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream,
+                                 const smipc_quick_steps_t *list);
+bool smipc_launch_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold);
+
+#endif
