@@ -25,6 +25,7 @@ static long rounds(void)
 static void expect_total(rma_window_t *window, size_t offset, long total)
 {
     MPI_Barrier(MPI_COMM_WORLD);
+    test_note_handover();
     if (test_rank == 0) {
         CHECK_EQ(rma_read_long(&window->memory, offset), total);
     }

@@ -93,6 +93,7 @@ static void absent_origin(void)
     }
     MPI_Win_unlock_all(window.win);
     MPI_Barrier(MPI_COMM_WORLD);
+    test_note_handover();
     CHECK_EQ(rma_read_long(&window.memory, 0), test_rank == target ? test_ranks : 0);
     rma_window_free(&window);
     test_buffer_free(&one);
@@ -265,6 +266,7 @@ static void never_freed(void)
             window.win);
     MPI_Win_flush_all(window.win);
     MPI_Barrier(MPI_COMM_WORLD);
+    test_note_handover();
     CHECK_EQ(rma_read_long(&window.memory, 0), rma_read_long(&source, 0));
 }
 

@@ -37,6 +37,7 @@ int lane_error(const lane_t *lane)
     int error = MPI_SUCCESS;
 
     CU(cuStreamSynchronize, lane->cuda);
+    test_note_handover();
     CHECK_MPI(MPIX_Stream_comm_get_error(lane->comm, &error));
     return test_error_class(error);
 }

@@ -33,6 +33,7 @@ static void replays_among_plain_calls(void)
         for (size_t turn = 0; turn < 6; turn++) {
             test_describe("round %zu, turn %zu", round, turn);
             test_buffer_fill(&out, lane_seed(test_rank, turn), size);
+            test_note_handover();
             if (turn % 3 == 2) {
                 lane_shift(&lane, &out, &in, size, 0);
             } else {

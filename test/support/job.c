@@ -55,6 +55,18 @@ int test_main(int argc, char **argv, const test_entry_t *tests, size_t count)
     return EXIT_SUCCESS;
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void __tsan_init(void) __attribute__((weak));
+
+void test_note_handover(void)
+{
+    int has_message = 0;
+
+    if (__tsan_init != NULL) {
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &has_message, MPI_STATUS_IGNORE);
+    }
+}
+
 int test_error_class(int code)
 {
     int error_class = MPI_SUCCESS;

@@ -27,6 +27,11 @@ int test_main(int argc, char **argv, const test_entry_t *tests, size_t count);
 
 int test_error_class(int code);
 
+/* ThreadSanitizer cannot follow a buffer that reaches smipc's progress thread by way of the GPU or
+ * of another process. Call this just before such a handover, and just after the buffer has come
+ * back. Under ThreadSanitizer it takes smipc's lock, and otherwise it does nothing. */
+void test_note_handover(void);
+
 /* This process's MPI_T variable pml_smipc_NAME. Counters, unlike levels, start from 0 at the first
  * call, whichever name that gave. Skips the test under another PML. */
 unsigned long long test_counter(const char *name);
