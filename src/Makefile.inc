@@ -102,6 +102,7 @@ engine_sources = \
     src/rma/origin.c src/rma/origin.h \
     src/rma/rma.c src/rma/rma.h \
     src/rma/server.c src/rma/server.h \
+    src/rma/sync.c src/rma/sync.h \
     src/rma/tables.c src/rma/tables.h \
     src/rma/task.c src/rma/task.h \
     src/rma/update.c src/rma/update.h \
@@ -109,7 +110,6 @@ engine_sources = \
     src/rma/wire.c src/rma/wire.h \
     src/engine/collectives.c src/engine/collectives.h \
     src/engine/engine.c src/engine/engine.h \
-    src/engine/epochs.c src/engine/epochs.h \
     src/engine/housekeeping.c src/engine/housekeeping.h \
     src/engine/lock.c src/engine/lock.h \
     src/engine/messages.c src/engine/messages.h \

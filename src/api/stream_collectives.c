@@ -46,7 +46,8 @@ static int run(const smipc_api_call_t *call, smipc_stream_collective_t *collecti
                                 "the blocks that it sends and receives differ in size");
     }
 
-    const smipc_status_t status = smipc_stream_run(state->core, collective);
+    const smipc_status_t status =
+        SMIPC_LOCKED(smipc_stream_collective_enqueue(state->core, collective));
 
     smipc_held_types_add(&state->types, state->stream->core, send.type, call->is_captured);
     smipc_held_types_add(&state->types, state->stream->core, receive.type, call->is_captured);

@@ -266,7 +266,7 @@ static void release_stream(MPIX_Stream stream)
 
     unlock();
     if (is_last && stream->core != NULL) {
-        smipc_stream_free(stream->core);
+        SMIPC_LOCKED(smipc_stream_release(stream->core));
     }
     if (is_last) {
         free(stream);
@@ -418,13 +418,13 @@ static bool connect_ports(smipc_api_comm_t *state, smipc_stream_t *stream)
     bool *reaches = smipc_allocate_zeroed(size * sizeof(*reaches));
 
     if (stream != NULL) {
-        state->core = smipc_stream_comm_offer(stream, (smipc_comm_t *)state->inner->c_pml_comm,
-                                              rank, &offers[rank]);
+        state->core = SMIPC_LOCKED(smipc_ports_offer(
+            stream, (smipc_comm_t *)state->inner->c_pml_comm, rank, &offers[rank]));
     }
     PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, offers, sizeof(*offers), MPI_BYTE, state->inner);
 
-    bool is_ready = stream == NULL ||
-                    (state->core != NULL && smipc_stream_comm_map(state->core, offers, reaches));
+    bool is_ready = stream == NULL || (state->core != NULL &&
+                                       SMIPC_LOCKED(smipc_ports_map(state->core, offers, reaches)));
 
     for (size_t i = 0; i < size; i++) {
         verdicts[i] = (verdict_t){reaches[i], !is_ready};
@@ -435,7 +435,7 @@ static bool connect_ports(smipc_api_comm_t *state, smipc_stream_t *stream)
         is_ready &= !verdicts[i].has_failed;
     }
     if (is_ready && state->core != NULL) {
-        smipc_stream_comm_settle(state->core, reaches);
+        SMIPC_LOCKED(smipc_ports_settle(state->core, reaches));
     } else if (state->core != NULL) {
         smipc_stream_comm_close(state->core);
         state->core = NULL;

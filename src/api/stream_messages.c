@@ -131,8 +131,8 @@ static void await(const request_t *request, MPI_Status *status)
         write_status(status, is_receive ? MPI_PROC_NULL : MPI_ANY_SOURCE, MPI_ANY_TAG, 0, SMIPC_OK);
     }
     if (request != NULL && request->core != NULL) {
-        smipc_stream_await(request->core,
-                           is_later ? &(smipc_stream_report_t){write_status, status} : NULL);
+        SMIPC_LOCKED(smipc_requests_await(
+            request->core, is_later ? &(smipc_stream_report_t){write_status, status} : NULL));
     }
 }
 
@@ -164,7 +164,8 @@ static int finish(const smipc_api_call_t *call, int count, MPI_Request *handles,
 
     const int error =
         call->state != NULL
-            ? smipc_api_raise_status(call, smipc_stream_launch(call->state->stream->core))
+            ? smipc_api_raise_status(
+                  call, SMIPC_LOCKED(smipc_requests_launch(call->state->stream->core, NULL)))
             : MPI_SUCCESS;
 
     for (int i = 0; i < count; i++) {

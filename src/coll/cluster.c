@@ -40,7 +40,7 @@ struct smipc_cluster {
     bool is_dormant;       /* no later vote could pass */
     ucs_list_link_t queue; /* its head is under way */
     state_t state;
-    smipc_step_t step;
+    smipc_coll_step_t step;
     int distance; /* of the vote's or the survey's next step */
     ballot_t ballot;
     ballot_t incoming;
@@ -55,7 +55,7 @@ smipc_cluster_t *smipc_cluster_create(smipc_comm_t *comm, int rank, uint32_t ser
     cluster->series = series;
     cluster->overlaps = overlaps;
     ucs_list_head_init(&cluster->queue);
-    smipc_step_init(&cluster->step, comm, rank, series, SMIPC_SERIES_TAGS - 1);
+    smipc_coll_step_init(&cluster->step, comm, rank, series, SMIPC_SERIES_TAGS - 1);
     return cluster;
 }
 
@@ -95,7 +95,7 @@ static void end(smipc_cluster_t *cluster, smipc_outcome_t outcome)
 
 static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    const smipc_step_t *step = &cluster->step;
+    const smipc_coll_step_t *step = &cluster->step;
     ballot_t *ballot = &cluster->ballot;
 
     *ballot = (ballot_t){.bits = smipc_supports_cuda() ? HAS_DRIVER : 0};
@@ -122,16 +122,16 @@ static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
  * if there is none left. */
 static bool exchange(smipc_cluster_t *cluster, void *out, void *in, size_t length)
 {
-    smipc_step_t *step = &cluster->step;
+    smipc_coll_step_t *step = &cluster->step;
     const int size = step->comm->size;
 
     if (cluster->distance >= size) {
         return false;
     }
-    smipc_step_receive(step, (step->rank + cluster->distance) % size,
-                       smipc_host_buffer(in, length));
-    smipc_step_send(step, (step->rank + size - cluster->distance) % size,
-                    smipc_host_buffer(out, length), SMIPC_OK);
+    smipc_coll_step_receive(step, (step->rank + cluster->distance) % size,
+                            smipc_host_buffer(in, length));
+    smipc_coll_step_send(step, (step->rank + size - cluster->distance) % size,
+                         smipc_host_buffer(out, length), SMIPC_OK);
     cluster->distance *= 2;
     return true;
 }
@@ -199,7 +199,7 @@ static bool advance(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
     smipc_status_t status = SMIPC_OK;
 
-    if (!smipc_step_finish(&cluster->step, &status)) {
+    if (!smipc_coll_step_finish(&cluster->step, &status)) {
         return false;
     }
     if (status != SMIPC_OK) {

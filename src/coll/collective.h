@@ -35,7 +35,7 @@ typedef enum smipc_outcome {
     SMIPC_UNDECIDED,
     SMIPC_UNDER_WAY, /* every rank takes part */
     SMIPC_DONE,
-    /* With these two, which all ranks get alike, no buffer has been written. */
+    /* All ranks get a refusal alike, and no buffer has then been written. */
     SMIPC_DECLINED,  /* a rank has abstained */
     SMIPC_UNSUITABLE /* for a rank's buffers or free memory */
 } smipc_outcome_t;

@@ -16,7 +16,8 @@ enum {
 typedef enum state {
     GATHERING, /* the others' arguments */
     MAPPING,
-    FALLING_BACK, /* these three: as soon as the first window has been filled */
+    /* Each way of giving up takes effect once the first window has been filled. */
+    FALLING_BACK,
     DECLINING,
     REFUSING, /* a rank has a bad buffer */
     MOVING
@@ -38,7 +39,7 @@ struct smipc_direct {
     int size;
     bool overlaps;
     size_t scratch_size;
-    ucs_list_link_t queued; /* these two: oldest first */
+    ucs_list_link_t queued; /* oldest first, as is `published` */
     ucs_list_link_t published;
     ucs_list_link_t spare;
 };

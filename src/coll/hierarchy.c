@@ -35,7 +35,8 @@ struct smipc_hierarchy {
     const smipc_algorithm_t *algorithm;
     smipc_chunk_t *scratch;
     uint64_t rounds;
-    uint64_t collected; /* these four count the rounds that have begun that, or ended */
+    /* How many rounds have got to each phase. */
+    uint64_t collected;
     uint64_t exchanged;
     uint64_t spread;
     uint64_t retired;
@@ -52,7 +53,7 @@ smipc_hierarchy_t *smipc_hierarchy_create(smipc_comm_t *comm, int rank, uint32_t
 
         round->topology = &hierarchy->topology;
         smipc_collective_reach(&round->node, SMIPC_DONE);
-        smipc_step_init(&round->step, comm, rank, series, i);
+        smipc_coll_step_init(&round->step, comm, rank, series, i);
     }
     return hierarchy;
 }
@@ -74,7 +75,7 @@ bool smipc_hierarchy_has_topology(const smipc_hierarchy_t *hierarchy)
 void smipc_hierarchy_set_topology(smipc_hierarchy_t *hierarchy, const smipc_name_t *names,
                                   bool overlaps)
 {
-    const smipc_step_t *step = &hierarchy->flights[0].round.step;
+    const smipc_coll_step_t *step = &hierarchy->flights[0].round.step;
     smipc_topology_t *topology = &hierarchy->topology;
 
     smipc_topology_init(topology, names, step->comm->size, step->rank);
@@ -160,7 +161,7 @@ static void take_status(smipc_round_t *round, smipc_status_t *status)
 static bool is_at_rest(smipc_round_t *round)
 {
     if (!smipc_collective_has_ended(&round->node) || atomic_load(&round->local.is_busy) ||
-        !smipc_step_finish(&round->step, &round->whole->status)) {
+        !smipc_coll_step_finish(&round->step, &round->whole->status)) {
         return false;
     }
     take_status(round, &round->node.status);

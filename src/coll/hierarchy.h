@@ -1,6 +1,6 @@
 /* A collective across nodes, as a pipeline of rounds. In each, a direct collective collects the
- * node's data, the node's carriers exchange it with those of the other nodes, and another direct
- * collective spreads what they have got. Every node has as many carriers as the smallest has ranks.
+ * node's data, the node's leaders exchange it with those of the other nodes, and another direct
+ * collective spreads what they have got. Every node has as many leaders as the smallest has ranks.
  *
  * It serves total reductions, broadcasts and allgathers, all of contiguous buffers. */
 #ifndef SMIPC_COLL_HIERARCHY_H

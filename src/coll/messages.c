@@ -9,7 +9,8 @@ enum {
     TAG_RANGE = 1 << 24 /* at the far end of those that Open MPI reserves for collectives */
 };
 
-void smipc_step_init(smipc_step_t *step, smipc_comm_t *comm, int rank, uint32_t series, int lane)
+void smipc_coll_step_init(smipc_coll_step_t *step, smipc_comm_t *comm, int rank, uint32_t series,
+                          int lane)
 {
     step->comm = comm;
     step->rank = rank;
@@ -22,7 +23,7 @@ static void done(smipc_request_t *request)
     ucs_container_of(request, smipc_coll_message_t, request)->is_busy = false;
 }
 
-static smipc_request_t *next_request(smipc_step_t *step, const smipc_buffer_t *buffer)
+static smipc_request_t *next_request(smipc_coll_step_t *step, const smipc_buffer_t *buffer)
 {
     SMIPC_ASSERT(step->count < SMIPC_STEP_MESSAGES);
 
@@ -34,7 +35,8 @@ static smipc_request_t *next_request(smipc_step_t *step, const smipc_buffer_t *b
     return &message->request;
 }
 
-void smipc_step_send(smipc_step_t *step, int rank, smipc_buffer_t buffer, smipc_status_t status)
+void smipc_coll_step_send(smipc_coll_step_t *step, int rank, smipc_buffer_t buffer,
+                          smipc_status_t status)
 {
     if (buffer.length != 0) {
         buffer.status = status;
@@ -43,14 +45,14 @@ void smipc_step_send(smipc_step_t *step, int rank, smipc_buffer_t buffer, smipc_
     }
 }
 
-void smipc_step_receive(smipc_step_t *step, int rank, smipc_buffer_t buffer)
+void smipc_coll_step_receive(smipc_coll_step_t *step, int rank, smipc_buffer_t buffer)
 {
     if (buffer.length != 0) {
         smipc_p2p_receive_internal(next_request(step, &buffer), step->comm, rank, step->tag);
     }
 }
 
-bool smipc_step_finish(smipc_step_t *step, smipc_status_t *status)
+bool smipc_coll_step_finish(smipc_coll_step_t *step, smipc_status_t *status)
 {
     for (; step->count > 0; step->count--) {
         const smipc_coll_message_t *message = &step->messages[step->count - 1];

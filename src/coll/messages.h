@@ -14,22 +14,24 @@ typedef struct smipc_coll_message {
     bool is_busy;
 } smipc_coll_message_t;
 
-typedef struct smipc_step {
+typedef struct smipc_coll_step {
     smipc_comm_t *comm;
     int rank;
     int32_t tag;
     int count;
     smipc_coll_message_t messages[SMIPC_STEP_MESSAGES];
-} smipc_step_t;
+} smipc_coll_step_t;
 
 /* `lane` is less than SMIPC_SERIES_TAGS. Steps that differ in it or in the series do not mix. */
-void smipc_step_init(smipc_step_t *step, smipc_comm_t *comm, int rank, uint32_t series, int lane);
+void smipc_coll_step_init(smipc_coll_step_t *step, smipc_comm_t *comm, int rank, uint32_t series,
+                          int lane);
 
 /* These do nothing with an empty buffer. Unless `status` is OK the receiver gets an error. */
-void smipc_step_send(smipc_step_t *step, int rank, smipc_buffer_t buffer, smipc_status_t status);
-void smipc_step_receive(smipc_step_t *step, int rank, smipc_buffer_t buffer);
+void smipc_coll_step_send(smipc_coll_step_t *step, int rank, smipc_buffer_t buffer,
+                          smipc_status_t status);
+void smipc_coll_step_receive(smipc_coll_step_t *step, int rank, smipc_buffer_t buffer);
 /* True once no message is in flight. Sets `status` if one has failed. */
-bool smipc_step_finish(smipc_step_t *step, smipc_status_t *status);
+bool smipc_coll_step_finish(smipc_coll_step_t *step, smipc_status_t *status);
 
 /* A part of a contiguous buffer. */
 static inline smipc_buffer_t smipc_buffer_part(const smipc_buffer_t *whole, uint64_t position,

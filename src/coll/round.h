@@ -12,7 +12,7 @@ typedef struct smipc_round {
     uint64_t length; /* of the whole's data */
     uint64_t index;
     smipc_buffer_t scratch;
-    smipc_step_t step;
+    smipc_coll_step_t step;
     smipc_local_t local;
     smipc_collective_t node; /* comes empty to `collect` and `spread` */
     smipc_exchange_t with[SMIPC_TEAM_LIMIT];
@@ -29,7 +29,7 @@ typedef struct smipc_algorithm {
     void (*prepare)(smipc_round_t *round); /* may be NULL */
     /* False, on all ranks of the node, if there is no direct collective to run. */
     bool (*collect)(smipc_round_t *round);
-    /* Only on carriers: steps from 0 on, until it returns false. */
+    /* Only on leaders: steps from 0 on, until it returns false. */
     bool (*exchange)(smipc_round_t *round, int step);
     bool (*spread)(smipc_round_t *round);
     void (*conclude)(smipc_round_t *round); /* may be NULL */
@@ -44,7 +44,7 @@ static inline int smipc_round_node_size(const smipc_round_t *round)
     return smipc_node_size(round->topology, round->topology->node);
 }
 
-/* A carrier's slice of some data; empty for the node's other ranks. */
+/* A leader's slice of some data; empty for the node's other ranks. */
 static inline smipc_piece_t smipc_round_slice(const smipc_round_t *round, smipc_piece_t data,
                                               int index)
 {

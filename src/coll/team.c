@@ -12,7 +12,7 @@
 struct smipc_team {
     ucs_list_link_t link;
     bool overlaps;
-    smipc_direct_t *direct; /* one of these two */
+    smipc_direct_t *direct; /* within a node; otherwise `cluster` is set */
     smipc_cluster_t *cluster;
 };
 

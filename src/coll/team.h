@@ -8,7 +8,7 @@
 
 typedef struct smipc_team smipc_team_t;
 
-/* These two are the same on all ranks of an intracommunicator. */
+/* Where a communicator's ranks are. All ranks of an intracommunicator find the same. */
 typedef enum smipc_extent {
     SMIPC_NO_TEAM,
     SMIPC_WITHIN_NODE,

@@ -8,7 +8,7 @@ typedef struct smipc_topology {
     int nodes;
     int node;     /* this rank's */
     int index;    /* of this rank within its node */
-    int smallest; /* these two: the number of ranks in a node */
+    int smallest; /* the fewest ranks that a node has */
     int largest;
     int *starts; /* for each node and one more, where its ranks start below */
     int *ranks;

@@ -9,33 +9,6 @@
 #include "gpu/gpu.h"
 #include "util/tuning.h"
 
-smipc_extent_t smipc_extent_of(smipc_comm_t *comm)
-{
-    smipc_lock();
-
-    const smipc_extent_t extent = smipc_team_extent(comm);
-
-    smipc_unlock();
-    return extent;
-}
-
-smipc_team_t *smipc_team_join(smipc_comm_t *comm, int rank, smipc_extent_t extent, uint32_t series)
-{
-    smipc_lock();
-
-    smipc_team_t *team = smipc_team_create(comm, rank, extent, series);
-
-    smipc_unlock();
-    return team;
-}
-
-void smipc_team_leave(smipc_team_t *team)
-{
-    smipc_lock();
-    smipc_team_destroy(team);
-    smipc_unlock();
-}
-
 static void start(smipc_team_t *team, smipc_collective_t *collective)
 {
     const bool has_buffers = !collective->abstains;
@@ -66,13 +39,6 @@ void smipc_team_begin(smipc_team_t *team, smipc_collective_t *collective)
         smipc_progress_thread_start();
     }
     start(team, collective);
-}
-
-void smipc_team_skip(smipc_team_t *team)
-{
-    smipc_lock();
-    smipc_team_abstain(team);
-    smipc_unlock();
 }
 
 /* Abstaining tells the others that this rank has got here, which is all that a barrier needs. */
@@ -115,27 +81,6 @@ bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in
     return is_possible;
 }
 
-void smipc_watch_failures(smipc_notices_t *notices, smipc_comm_t *comm, int rank)
-{
-    smipc_lock();
-    smipc_notices_open(notices, comm, rank);
-    smipc_unlock();
-}
-
-void smipc_unwatch_failures(smipc_notices_t *notices)
-{
-    smipc_lock();
-    smipc_notices_close(notices);
-    smipc_unlock();
-}
-
-void smipc_announce_failure(smipc_notices_t *notices, const smipc_call_id_t *call)
-{
-    smipc_lock();
-    smipc_notices_send(notices, call);
-    smipc_unlock();
-}
-
 bool smipc_has_peer_failed(smipc_notices_t *notices, const smipc_call_id_t *call)
 {
     if (!smipc_notices_have_come(notices)) {
@@ -173,23 +118,6 @@ smipc_pinned_t *smipc_borrow_pinned(const void *gpu_address, size_t size)
     }
     smipc_unlock();
     return block;
-}
-
-void smipc_return_pinned(smipc_pinned_t *block)
-{
-    smipc_lock();
-    smipc_pinned_put(block);
-    smipc_unlock();
-}
-
-bool smipc_has_used_gpu(void)
-{
-    smipc_lock();
-
-    const bool has_used = smipc_gpu_is_in_use();
-
-    smipc_unlock();
-    return has_used;
 }
 
 void smipc_count_staged(unsigned long long *reason, size_t size)

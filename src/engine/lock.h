@@ -85,6 +85,20 @@ static inline void smipc_unlock(void)
     }
 }
 
+static inline void smipc_unlock_at_end_of_scope(const bool *unused)
+{
+    (void)unused;
+    smipc_unlock();
+}
+
+/* Makes one call into a lower layer under the lock, and has that call's value. */
+#define SMIPC_LOCKED(call)                                                                         \
+    __extension__({                                                                                \
+        __attribute__((cleanup(smipc_unlock_at_end_of_scope), unused)) const bool smipc_is_held =  \
+            (smipc_lock(), true);                                                                  \
+        call;                                                                                      \
+    })
+
 /* For a thread in a driver call, which smipc itself may have made. False if that thread holds the
  * lock, if it cannot be kept apart from MPI calls, or if it would have to wait and may not. */
 bool smipc_lock_from_outside(bool may_wait);

@@ -135,23 +135,6 @@ void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message)
     end_request(request);
 }
 
-void smipc_cancel(smipc_request_t *request)
-{
-    smipc_lock();
-    smipc_p2p_cancel(request);
-    smipc_unlock();
-}
-
-bool smipc_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take)
-{
-    smipc_lock();
-
-    const bool is_found = smipc_p2p_probe(comm, probe, take);
-
-    smipc_unlock();
-    return is_found;
-}
-
 smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed)
 {
     lock_and_bind(buffer);

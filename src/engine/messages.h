@@ -2,6 +2,7 @@
 #ifndef SMIPC_ENGINE_MESSAGES_H
 #define SMIPC_ENGINE_MESSAGES_H
 
+#include "engine/lock.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
 
@@ -23,11 +24,6 @@ bool smipc_caller_is_alone(void);
  * complete. */
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm);
 void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message);
-/* Has no effect on a send, or on a receive that has been matched. */
-void smipc_cancel(smipc_request_t *request);
-
-/* Replaces the pattern by what was found. With `take`, the message is the caller's to receive. */
-bool smipc_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);
 
 /* Packs a buffer of any kind into host memory, and waits for that. */
 smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed);

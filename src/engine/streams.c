@@ -22,42 +22,6 @@ smipc_stream_t *smipc_stream_wrap(void *handle)
     return stream;
 }
 
-void smipc_stream_free(smipc_stream_t *stream)
-{
-    smipc_lock();
-    smipc_stream_release(stream);
-    smipc_unlock();
-}
-
-smipc_stream_comm_t *smipc_stream_comm_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
-                                             smipc_stream_offer_t *offer)
-{
-    smipc_lock();
-
-    smipc_stream_comm_t *created = smipc_ports_offer(stream, comm, rank, offer);
-
-    smipc_unlock();
-    return created;
-}
-
-bool smipc_stream_comm_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers,
-                           bool *reaches)
-{
-    smipc_lock();
-
-    const bool is_open = smipc_ports_map(comm, offers, reaches);
-
-    smipc_unlock();
-    return is_open;
-}
-
-void smipc_stream_comm_settle(smipc_stream_comm_t *comm, const bool *is_reached)
-{
-    smipc_lock();
-    smipc_ports_settle(comm, is_reached);
-    smipc_unlock();
-}
-
 void smipc_stream_announce_failure(smipc_stream_t *stream)
 {
     smipc_watchdog_explain(stream);
@@ -104,31 +68,4 @@ smipc_status_t smipc_stream_post(smipc_stream_comm_t *comm, smipc_buffer_t *buff
     *request = status == SMIPC_OK ? smipc_requests_post(comm, &message) : NULL;
     smipc_unlock();
     return status == SMIPC_OK && *request == NULL ? SMIPC_GPU_FAILED : status;
-}
-
-void smipc_stream_await(smipc_stream_request_t *request, const smipc_stream_report_t *report)
-{
-    smipc_lock();
-    smipc_requests_await(request, report);
-    smipc_unlock();
-}
-
-smipc_status_t smipc_stream_launch(smipc_stream_t *stream)
-{
-    smipc_lock();
-
-    const smipc_status_t status = smipc_requests_launch(stream, NULL);
-
-    smipc_unlock();
-    return status;
-}
-
-smipc_status_t smipc_stream_run(smipc_stream_comm_t *comm, smipc_stream_collective_t *collective)
-{
-    smipc_lock();
-
-    const smipc_status_t status = smipc_stream_collective_enqueue(comm, collective);
-
-    smipc_unlock();
-    return status;
 }

@@ -2,8 +2,8 @@
 
 #include "engine/windows.h"
 
-#include "engine/epochs.h"
 #include "engine/lock.h"
+#include "engine/progress.h"
 #include "engine/progress_thread.h"
 #include "gpu/buffer.h"
 #include "gpu/gpu.h"
@@ -13,6 +13,35 @@
 #include "rma/tables.h"
 #include "util/tuning.h"
 
+static void poll_once(bool in_whole_library)
+{
+    smipc_unlock();
+    if (in_whole_library) {
+        smipc_mpi_callbacks.progress();
+    } else {
+        smipc_progress();
+    }
+    smipc_lock();
+}
+
+static void await(smipc_window_t *window, bool (*is_over)(smipc_window_t *window, void *argument),
+                  void *argument)
+{
+    bool has_ended = is_over(window, argument);
+
+    if (has_ended && window->unsent == 0) {
+        return;
+    }
+    smipc_wait_begin();
+    for (uint64_t spins = 1; !has_ended || window->unsent != 0; spins++) {
+        poll_once(spins % (smipc_tuning.own_progress_spins + 1) == 0);
+        has_ended = has_ended || is_over(window, argument);
+    }
+    smipc_unlock();
+    smipc_wait_end(0);
+    smipc_lock();
+}
+
 smipc_window_t *smipc_window_create(smipc_comm_t *comm, int rank, bool is_dynamic,
                                     smipc_rma_combiner_t combine, smipc_rma_member_info_t *own)
 {
@@ -20,6 +49,7 @@ smipc_window_t *smipc_window_create(smipc_comm_t *comm, int rank, bool is_dynami
 
     smipc_window_t *window = smipc_rma_window_create(comm, rank, is_dynamic, combine, own);
 
+    smipc_rma_callbacks = (smipc_rma_callbacks_t){poll_once, await};
     smipc_rma_window_count++;
     smipc_unlock();
     return window;
@@ -35,7 +65,7 @@ static bool has_pinned(smipc_window_t *window, void *result)
 static void destroy(smipc_window_t *window)
 {
     smipc_rma_unpin(window);
-    smipc_window_vote(window, false);
+    smipc_rma_vote(window, false);
     smipc_rma_window_destroy(window);
     if (--smipc_rma_window_count == 0) {
         smipc_rma_tables_clear();
@@ -49,7 +79,7 @@ bool smipc_window_open(smipc_window_t *window, const smipc_rma_member_info_t *in
     smipc_lock();
     smipc_rma_window_introduce(window, infos);
 
-    const bool is_made = !smipc_window_vote(window, !is_ready);
+    const bool is_made = !smipc_rma_vote(window, !is_ready);
 
     if (!is_made) {
         destroy(window);
@@ -57,11 +87,11 @@ bool smipc_window_open(smipc_window_t *window, const smipc_rma_member_info_t *in
         if (window->context != NULL) {
             smipc_gpu_enter();
         }
-        smipc_window_await(window, has_pinned, &result);
+        await(window, has_pinned, &result);
     }
 
     const bool needs_targets =
-        is_made && !window->is_dynamic && smipc_window_vote(window, result != SMIPC_MAPPED);
+        is_made && !window->is_dynamic && smipc_rma_vote(window, result != SMIPC_MAPPED);
 
     smipc_unlock();
     if (needs_targets) {
@@ -74,7 +104,7 @@ smipc_status_t smipc_window_free(smipc_window_t *window)
 {
     smipc_lock();
 
-    const smipc_status_t status = smipc_window_end_epochs(window);
+    const smipc_status_t status = smipc_rma_end_epochs(window);
 
     destroy(window);
     smipc_unlock();
@@ -87,26 +117,6 @@ void smipc_window_serve(smipc_window_t *window)
     smipc_lock();
     smipc_rma_window_hold(window);
     smipc_unlock();
-}
-
-smipc_status_t smipc_window_attach(smipc_window_t *window, const smipc_buffer_t *buffer)
-{
-    smipc_lock();
-
-    const smipc_status_t status = smipc_rma_attach(window, buffer);
-
-    smipc_unlock();
-    return status;
-}
-
-smipc_status_t smipc_window_detach(smipc_window_t *window, uintptr_t base)
-{
-    smipc_lock();
-
-    const smipc_status_t status = smipc_rma_detach(window, base);
-
-    smipc_unlock();
-    return status;
 }
 
 static smipc_status_t bind(smipc_window_t *window, smipc_buffer_t *buffer)
@@ -146,14 +156,4 @@ smipc_status_t smipc_window_access(smipc_window_t *window, smipc_rma_access_t *a
     }
     smipc_unlock();
     return status;
-}
-
-bool smipc_window_is_idle(const smipc_window_t *window)
-{
-    smipc_lock();
-
-    const bool is_idle = window->operations == 0;
-
-    smipc_unlock();
-    return is_idle;
 }

@@ -2,11 +2,13 @@
 #ifndef SMIPC_ENGINE_WINDOWS_H
 #define SMIPC_ENGINE_WINDOWS_H
 
-#include "rma/window.h"
+#include "engine/lock.h"
+#include "rma/exposure.h"
+#include "rma/sync.h"
 
 /* The caller sets all of `own` but `control`, and gathers it from all ranks for smipc_window_open.
  * `comm` must serve nothing else. Unless the window is dynamic, it is first given its memory by
- * smipc_window_attach. */
+ * smipc_rma_attach. */
 smipc_window_t *smipc_window_create(smipc_comm_t *comm, int rank, bool is_dynamic,
                                     smipc_rma_combiner_t combine, smipc_rma_member_info_t *own);
 /* Collective. If any rank is not ready, returns false on all, and the window is gone. */
@@ -18,11 +20,7 @@ smipc_status_t smipc_window_free(smipc_window_t *window);
  * window needs to be told. */
 void smipc_window_serve(smipc_window_t *window);
 
-smipc_status_t smipc_window_attach(smipc_window_t *window, const smipc_buffer_t *buffer);
-smipc_status_t smipc_window_detach(smipc_window_t *window, uintptr_t base);
-
 /* Unless this returns SMIPC_OK, nothing is done. The layouts must stay until the window is idle. */
 smipc_status_t smipc_window_access(smipc_window_t *window, smipc_rma_access_t *access);
-bool smipc_window_is_idle(const smipc_window_t *window);
 
 #endif

@@ -24,7 +24,8 @@ typedef struct smipc_gpu_memory {
     void *cu_context;             /* pool and VMM memory have none */
     unsigned long long context_id;
     uint64_t id;
-    uint64_t base; /* these two: for VMM memory, of the mapping in which the buffer starts */
+    /* For VMM memory, the base and size are those of the mapping in which the buffer starts. */
+    uint64_t base;
     uint64_t size;
     uint64_t end; /* of the buffer */
     int device;

@@ -27,7 +27,7 @@ typedef struct smipc_endpoint {
 
     size_t immediate_limit;  /* the eager limit, until the lane finds try_send futile beyond less */
     bool expects_burst;      /* a hint from above: the next message is worth a moment's wait */
-    ucs_list_link_t pending; /* these two are pending.c's */
+    ucs_list_link_t pending; /* messages that wait for room; pending.c keeps it and its link */
     ucs_list_link_t pending_link;
 } smipc_endpoint_t;
 

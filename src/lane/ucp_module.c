@@ -23,7 +23,7 @@ enum {
 #define AT_SECOND ((uintptr_t)1 << 63)
 
 typedef struct worker {
-    ucp_context_h context; /* these two are NULL until they are made */
+    ucp_context_h context; /* NULL until it is made, as is the handle */
     ucp_worker_h handle;
     smipc_ucp_worker_info_t info;
 } worker_t;

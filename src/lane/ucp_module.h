@@ -23,7 +23,8 @@ typedef struct smipc_ucp_callbacks {
 } smipc_ucp_callbacks_t;
 
 typedef struct smipc_ucp_options {
-    size_t job_size; /* UCX chooses transports and shares out bandwidth by these two */
+    /* UCX chooses transports and shares out bandwidth by the numbers of ranks. */
+    size_t job_size;
     size_t ranks_on_node;
     bool is_told_of_unmapping; /* by `unmapped`, so that UCX needs no hooks of its own for it */
     bool leaves_cuda_dormant;  /* UCX is not to start CUDA before the program does */

@@ -11,7 +11,7 @@ typedef struct smipc_ucx_job {
     bool is_told_of_unmapping; /* smipc_ucx_note_unmapped hears of all memory that is given back */
 } smipc_ucx_job_t;
 
-/* These three need no lock. */
+/* The lane needs no lock until smipc_ucx_enable, and never for a note of unmapping. */
 
 /* Loads UCX and creates the worker. */
 void smipc_ucx_open(const smipc_ucx_job_t *job);

@@ -12,7 +12,7 @@ typedef struct smipc_services {
                      struct ompi_datatype_t *type);
     smipc_layout_t *(*layout_of)(struct ompi_datatype_t *type);
     int (*error_code)(smipc_status_t status);
-    struct ompi_datatype_t *float16; /* these two are NULL if they could not be made */
+    struct ompi_datatype_t *float16; /* NULL if it could not be made, as is bfloat16 */
     struct ompi_datatype_t *bfloat16;
 } smipc_services_t;
 

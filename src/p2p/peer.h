@@ -27,7 +27,8 @@ typedef struct smipc_peer {
 
     ucs_list_link_t pipeline; /* the sends that go to it in fragments */
     ucs_list_link_t pipeline_link;
-    size_t staged_bytes; /* these two: in fragments on their way to it */
+    /* The bytes of the fragments that are on their way to it. */
+    size_t staged_bytes;
     size_t bounced_bytes;
     bool refuses_bounce;
     bool refuses_reads;    /* of fragments from this process's host memory */

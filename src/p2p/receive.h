@@ -24,7 +24,9 @@ void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm);
 void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,
                                 int32_t tag);
 void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message);
+/* Has no effect on a send, or on a receive that has been matched. */
 void smipc_p2p_cancel(smipc_request_t *request);
+/* Replaces the pattern by what was found. With `take`, the message is the caller's to receive. */
 bool smipc_p2p_probe(smipc_comm_t *comm, smipc_probed_t *probe, bool take);
 /* Discards every message that nobody has received, which releases its sender. */
 void smipc_discard_unexpected(smipc_comm_t *comm);

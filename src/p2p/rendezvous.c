@@ -25,7 +25,8 @@ typedef struct owed_cts {
 static owed_cts_t owed[OWED_LIMIT];
 static size_t owed_count;
 static uint8_t cts_type;
-static UCS_LIST_HEAD(awaiting_cts); /* these two hold only transfers that have a slot */
+/* Only transfers that have a slot are listed. */
+static UCS_LIST_HEAD(awaiting_cts);
 static UCS_LIST_HEAD(watched);
 
 /* Returns the descriptor's size. */

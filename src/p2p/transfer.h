@@ -38,7 +38,7 @@ struct smipc_transfer {
     bool has_cts;
     bool has_released_slot;
     smipc_slot_t *slot; /* NULL unless the lane is intra-node */
-    /* These two are the sender's, until the receiver releases the slot. */
+    /* The chunks are the sender's, until the receiver releases the slot. */
     smipc_chunk_t *slot_chunk;
     smipc_chunk_t *eager_chunk;
     void *rndv_data; /* what came with the RTS; dropped when the transfer finishes */

@@ -116,7 +116,7 @@ static void combine(const smipc_arithmetic_t *arithmetic, void *result, const vo
     combiners[arithmetic->kind][arithmetic->element_size](arithmetic->op, result, operand, bytes);
 }
 
-/* These two work in place, on as many floats as `bytes` holds 16-bit numbers. */
+/* Widening and narrowing work in place, on as many floats as `bytes` holds 16-bit numbers. */
 static void widen(smipc_number_kind_t kind, char *numbers, size_t bytes)
 {
     for (size_t i = bytes / sizeof(uint16_t); i-- > 0;) {

@@ -38,9 +38,9 @@ typedef enum smipc_number_kind {
     SMIPC_UNSIGNED,
     SMIPC_REAL,
     SMIPC_COMPLEX,
-    SMIPC_FLOAT16, /* these two are accumulated as floats, and rounded once */
+    SMIPC_FLOAT16, /* 16-bit floats are accumulated as floats, and rounded once */
     SMIPC_BFLOAT16,
-    SMIPC_INTEGER_AND_INT, /* these three: a value and its index, with no padding */
+    SMIPC_INTEGER_AND_INT, /* a pair is a value and its index, with no padding */
     SMIPC_REAL_AND_INT,
     SMIPC_TWO_REALS
 } smipc_number_kind_t;
@@ -66,7 +66,7 @@ typedef enum smipc_reduce_mode {
     SMIPC_TOTAL,
     SMIPC_SCAN,
     SMIPC_EXSCAN,
-    SMIPC_WIDEN, /* these two convert one operand, from 16 bits to floats and back */
+    SMIPC_WIDEN, /* converts one operand from 16 bits to floats; SMIPC_NARROW does the reverse */
     SMIPC_NARROW
 } smipc_reduce_mode_t;
 

@@ -32,10 +32,11 @@ typedef struct smipc_rma_action {
     int target;
     unsigned roles;                /* a bit for each buffer that takes part */
     smipc_arithmetic_t arithmetic; /* of which the library's kind has only the element's size */
-    int library_op;                /* these two: for smipc_rma_combiner_t */
+    int library_op;                /* for smipc_rma_combiner_t, with library_type */
     int library_type;
     uint64_t length; /* packed */
-    uint64_t origin; /* these three: addresses of the target's */
+    /* The origin and the bounds are addresses in the target's process. */
+    uint64_t origin;
     uint64_t lowest;
     uint64_t highest;
     smipc_shape_t shape;

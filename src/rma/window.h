@@ -17,7 +17,8 @@ typedef struct smipc_rma_control {
     _Atomic uint64_t exclusive_wanted_at; /* when sharers first kept a rank from that lock, or 0 */
     _Alignas(SMIPC_CACHE_LINE) _Atomic bool atomics_lock; /* rma/task.c's */
     _Alignas(SMIPC_CACHE_LINE) _Atomic uint64_t fences;   /* that it has entered */
-    _Alignas(SMIPC_CACHE_LINE) _Atomic bool regions_lock; /* these three are rma/exposure.c's */
+    /* The table of attached regions, which rma/exposure.c keeps. */
+    _Alignas(SMIPC_CACHE_LINE) _Atomic bool regions_lock;
     uint64_t regions;
     uint64_t region_count;
 } smipc_rma_control_t;
@@ -59,8 +60,9 @@ typedef struct smipc_rma_member {
     /* rma/epoch.c's */
     smipc_rma_epoch_t epoch;
     smipc_rma_lock_t lock;
-    unsigned posts;               /* of its, that no epoch has used yet */
-    smipc_rma_lock_t wanted_lock; /* these two: while it waits for this rank's lock */
+    unsigned posts; /* of its, that no epoch has used yet */
+    /* In use while the member waits for this rank's lock. */
+    smipc_rma_lock_t wanted_lock;
     ucs_list_link_t waiting_link;
 
     /* rma/origin.c's: this rank's operations on it, each list oldest first */

@@ -39,7 +39,7 @@ void smipc_fd_passing_close(void);
 /* True between two processes of one user and network namespace, from either side. `owner` becomes
  * the PID of the other, or 0 if that is unknown. */
 bool smipc_fd_passing_can_reach(const smipc_fd_address_t *fd_address, pid_t *owner);
-/* These two wait, and end the job if they fail. */
+/* Sending and receiving wait, and end the job if they fail. */
 void smipc_fd_send(const smipc_fd_address_t *fd_address, int descriptor);
 int smipc_fd_receive(const smipc_fd_address_t *own);
 

@@ -37,7 +37,7 @@ typedef struct smipc_gpu_owner {
 
 typedef struct smipc_segment_header {
     _Atomic uint64_t extents;
-    _Atomic bool channels_lock; /* these two are coll/channel.c's */
+    _Atomic bool channels_lock; /* guards open_channels, which coll/channel.c keeps */
     uint64_t open_channels;
     smipc_gpu_owner_t owners[SMIPC_NODE_GPUS];
     smipc_local_rank_t ranks[];

@@ -120,14 +120,14 @@ static int answer_bells(smipc_stream_t *stream)
     int events = 0;
 
     for (; smipc_watch_failure(stream->watch) == SMIPC_FAILURE_NONE; events++) {
-        uint64_t *bell = &calls->bell[stream->bells_taken % SMIPC_STREAM_STEPS];
-        const uint64_t step = __atomic_load_n(bell, __ATOMIC_ACQUIRE);
+        uint64_t *doorbell = &calls->doorbell[stream->doorbells_taken % SMIPC_STREAM_STEPS];
+        const uint64_t step = __atomic_load_n(doorbell, __ATOMIC_ACQUIRE);
 
         if (step == 0) {
             break;
         }
-        __atomic_store_n(bell, 0, __ATOMIC_RELAXED);
-        stream->bells_taken++;
+        __atomic_store_n(doorbell, 0, __ATOMIC_RELAXED);
+        stream->doorbells_taken++;
 
         job_t *job = (job_t *)(uintptr_t)calls->call[step - 1].job;
 

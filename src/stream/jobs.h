@@ -16,7 +16,8 @@ typedef struct smipc_stream_report {
 typedef struct smipc_job_plan {
     smipc_stream_comm_t *comm;
     bool packs; /* from `buffer` to `staging` */
-    bool sends; /* these two: `staging` if there is one, and otherwise `buffer` */
+    /* The message is `staging` if there is one, and otherwise `buffer`. */
+    bool sends;
     bool receives;
     bool unpacks; /* from `staging` to `buffer` */
     smipc_stream_report_t report;

@@ -16,7 +16,7 @@ enum {
 typedef struct smipc_stream_offer {
     smipc_region_t region;
     uint64_t scratch_size;
-    uint64_t watch; /* these two are segment offsets */
+    uint64_t watch; /* a segment offset, as is `life` */
     uint64_t life;
     int32_t notice_tag;
     bool is_exported;

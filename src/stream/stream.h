@@ -34,7 +34,8 @@ typedef struct smipc_stream {
     smipc_chunk_t *calls_chunk;
     smipc_stream_staging_t *stagings;
     uint32_t last_receipt;
-    bool has_told_failure; /* these two are the watchdog's */
+    /* What the watchdog has already warned of. */
+    bool has_told_failure;
     bool has_told_delay;
 
     ucs_list_link_t requests; /* posted, and not yet waited for */
@@ -45,7 +46,7 @@ typedef struct smipc_stream {
 
     ucs_list_link_t calling_link; /* among the streams that have jobs */
     ucs_list_link_t jobs;
-    uint32_t bells_taken;
+    uint32_t doorbells_taken;
 } smipc_stream_t;
 
 /* NULL after an error has been reported. */

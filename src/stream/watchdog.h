@@ -40,7 +40,7 @@ void smipc_watchdog_stop(void);
 
 void smipc_watchdog_add(smipc_watched_t *watched);
 void smipc_watchdog_remove(smipc_watched_t *watched);
-/* These two need no lock. */
+/* Setting a handler and explaining need no lock. */
 void smipc_watchdog_set_handler(smipc_watched_t *watched, smipc_error_handler_t handler);
 /* Says why the stream has failed, unless that has been said. If it is because the process is
  * ending, this never returns: an error that the caller raised would change the exit status. */

@@ -24,7 +24,8 @@ typedef enum smipc_status {
     SMIPC_BAD_BUFFER, /* freed, overrun, or of both host and device memory */
     SMIPC_GPU_FAILED,
     SMIPC_PEER_FAILED,
-    SMIPC_OUT_OF_RANGE, /* these three are a window's */
+    /* The errors of a window. */
+    SMIPC_OUT_OF_RANGE,
     SMIPC_WRONG_EPOCH,
     SMIPC_BAD_REGION, /* it overlaps another, is one too many, or was never attached */
 } smipc_status_t;

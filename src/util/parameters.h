@@ -5,7 +5,7 @@
 #include "util/base.h"
 
 typedef enum smipc_parameter_kind {
-    SMIPC_PARAMETER_BYTES, /* these three are held in a size_t */
+    SMIPC_PARAMETER_BYTES, /* held in a size_t, as are a count and a level */
     SMIPC_PARAMETER_COUNT,
     SMIPC_PARAMETER_LEVEL,    /* a count that can also be turned on or off */
     SMIPC_PARAMETER_PRIORITY, /* an int */
@@ -19,7 +19,7 @@ typedef struct smipc_parameter {
     smipc_parameter_kind_t kind;
     void *value;         /* in smipc_settings */
     const char *initial; /* as a user would write it */
-    size_t least;        /* these two: only for those in a size_t */
+    size_t least;        /* the range is only for those in a size_t */
     size_t most;
     const char *help;
 } smipc_parameter_t;

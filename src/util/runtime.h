@@ -10,7 +10,7 @@ typedef uint64_t smipc_name_t;
 typedef struct smipc_runtime {
     smipc_name_t self;
     bool is_threaded; /* several of the program's threads may be in MPI at once */
-    /* The progress thread calls these two as well, at any thread level. */
+    /* The progress thread looks up names and addresses as well, at any thread level. */
     smipc_name_t (*name_of_rank)(void *communicator, int rank);
     /* That process's smipc_ucx_address, for the caller to free. May block. */
     void *(*find_ucx_address)(smipc_name_t name);

@@ -16,8 +16,8 @@ enum {
     SMIPC_NUMBER_TEXT_SIZE = 32
 };
 
-/* Each of these three steps over what it names if that comes next, and over the blanks around it.
- * Otherwise it returns false, and changes nothing. */
+/* Each smipc_take function steps over what it names if that comes next, and over the blanks around
+ * it. Otherwise it returns false, and changes nothing. */
 
 bool smipc_take_character(const char **text, char character);
 /* Only as a whole word: the end of the text, a blank or one of `separators` must follow. */

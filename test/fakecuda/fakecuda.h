@@ -14,7 +14,8 @@
  *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
  *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
  *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).
- *   FAKECUDA_THREADS      the most threads that a block gets, a power of two (64).
+ *   FAKECUDA_THREADS      the most threads that a block gets, a power of two (64 for a block
+ *                         of over 256, else 8).
  *   FAKECUDA_SEED         of the order in which they run between barriers (1).
  *   FAKECUDA_FAIL         a comma-separated list of NAME[:N[+][:ERROR]]. The Nth call of NAME
  *                         fails, with + also the later ones, without N all. NAME has no _v2

@@ -170,10 +170,11 @@ static CUresult run_launch(struct fake_work *work)
     }
 }
 
-/* The kernels are right for any size of block, and two warps show most of what more would. */
+/* The kernels are right for any size of block. A few threads show most of what more would, but the
+ * large blocks deal their work out by warps, and so get two. */
 static unsigned threads_for(uint64_t wanted)
 {
-    const uint64_t limit = fake_setting("FAKECUDA_THREADS", 64);
+    const uint64_t limit = fake_setting("FAKECUDA_THREADS", wanted > 256 ? 64 : 8);
     return (unsigned)(wanted < limit ? wanted : limit);
 }
 

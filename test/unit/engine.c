@@ -107,12 +107,12 @@ static void only_unmatched_receives_are_cancelled(void)
 
     start_receive(&cancelled, LARGE, false);
     start_receive(&matched, LARGE, true);
-    smipc_cancel(&cancelled.request);
+    SMIPC_LOCKED(smipc_p2p_cancel(&cancelled.request));
     start_send(&send, LARGE, false, false, 1);
-    smipc_cancel(&send.request);
+    SMIPC_LOCKED(smipc_p2p_cancel(&send.request));
     smipc_progress();
     CHECK(!matched.is_complete);
-    smipc_cancel(&matched.request);
+    SMIPC_LOCKED(smipc_p2p_cancel(&matched.request));
     operation_finish_receive(&cancelled, 0, 0);
     operation_finish_receive(&matched, LARGE, 1);
     operation_finish_send(&send);
@@ -126,13 +126,14 @@ static void a_probed_message_is_set_aside(size_t length)
     operation_t sends[2];
     operation_t receive;
 
-    CHECK(!smipc_probe(comm, &probe, false));
+    CHECK(!SMIPC_LOCKED(smipc_p2p_probe(comm, &probe, false)));
     start_send(&sends[0], length, false, false, 0);
     start_send(&sends[1], 1, false, false, 1);
     settle();
-    CHECK(!smipc_probe(comm, &(smipc_probed_t){.source = SOURCE, .tag = TAG + 1}, true));
+    CHECK(!SMIPC_LOCKED(
+        smipc_p2p_probe(comm, &(smipc_probed_t){.source = SOURCE, .tag = TAG + 1}, true)));
     for (int take = 0; take < 2; take++) {
-        CHECK(smipc_probe(comm, &probe, take));
+        CHECK(SMIPC_LOCKED(smipc_p2p_probe(comm, &probe, take)));
         CHECK(probe.source == SOURCE && probe.tag == TAG && probe.length == length);
     }
     start_receive(&receive, length, false);
@@ -153,7 +154,8 @@ static void closing_releases_the_sender(void)
     smipc_comm_close(comm);
     operation_finish_send(&send);
     comm = loopback_open(0);
-    CHECK(!smipc_probe(comm, &(smipc_probed_t){.source = SMIPC_ANY, .tag = SMIPC_ANY}, false));
+    CHECK(!SMIPC_LOCKED(
+        smipc_p2p_probe(comm, &(smipc_probed_t){.source = SMIPC_ANY, .tag = SMIPC_ANY}, false)));
 }
 
 /* Messages are left in the matcher, the ring and the pending queue, for the leak checker to look

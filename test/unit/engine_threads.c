@@ -58,7 +58,7 @@ static void receive_any(operation_t *receive, test_random_t *random)
 
     operation_prepare_receive(receive, LONGEST, test_random_below(random, 2), SMIPC_ANY, SMIPC_ANY);
     if (method == BY_MATCHED_PROBE) {
-        while (!smipc_probe(comm, &probe, true)) {
+        while (!SMIPC_LOCKED(smipc_p2p_probe(comm, &probe, true))) {
             loopback_progress();
         }
         CHECK_EQ(probe.length, length_of(seed_of(probe.source, probe.tag)));
@@ -71,7 +71,7 @@ static void receive_any(operation_t *receive, test_random_t *random)
         smipc_receive(&receive->request, comm);
         if (method == BY_CANCEL_AND_RETRY) {
             loopback_progress();
-            smipc_cancel(&receive->request);
+            SMIPC_LOCKED(smipc_p2p_cancel(&receive->request));
         }
         operation_wait(receive);
     } while (receive->request.is_cancelled);

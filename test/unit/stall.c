@@ -47,7 +47,7 @@ static void send_without_credit(bool is_probed)
     smipc_comm_peer(comm, 0)->credit = 0;
     operation_prepare_send(&send, LENGTH, false, 1);
     smipc_send(&send.request, &(smipc_destination_t){comm, 0, 0, 0}, false);
-    while (is_probed && !smipc_probe(comm, &probe, true)) {
+    while (is_probed && !SMIPC_LOCKED(smipc_p2p_probe(comm, &probe, true))) {
         smipc_lanes_progress();
     }
     for (int turn = 0; turn < 100 && !send.is_complete; turn++) {

@@ -1,5 +1,5 @@
 /* An allgather across nodes. Each node gathers its own blocks. They then go round the ring of
- * nodes, one block for each carrier in a round, and each node gathers those that arrive. */
+ * nodes, one block for each leader in a round, and each node gathers those that arrive. */
 #include "config.h"
 
 #include "coll/round.h"
@@ -25,15 +25,15 @@ static uint64_t rounds(const smipc_round_t *round)
     return smipc_max((uint64_t)(round->topology->nodes - 1) * rounds_per_hop(round->topology), 1);
 }
 
-/* The one that a carrier sends in this round, or that it receives. It may be empty. */
-static smipc_piece_t block_of(const smipc_round_t *round, int carrier, int side)
+/* The one that a leader sends in this round, or that it receives. It may be empty. */
+static smipc_piece_t block_of(const smipc_round_t *round, int leader, int side)
 {
     const smipc_topology_t *topology = round->topology;
     const int hop = (int)(round->index / rounds_per_hop(topology));
-    const int index = (int)(round->index % rounds_per_hop(topology)) * topology->smallest + carrier;
+    const int index = (int)(round->index % rounds_per_hop(topology)) * topology->smallest + leader;
     const int rank = smipc_rank_at(topology, side == SMIPC_SEND ? -hop : -hop - 1, index);
 
-    return rank >= 0 && carrier < topology->smallest && topology->nodes > 1
+    return rank >= 0 && leader < topology->smallest && topology->nodes > 1
                ? round->whole->with[rank].side[SMIPC_RECEIVE]
                : (smipc_piece_t){0};
 }
@@ -56,10 +56,11 @@ static bool exchange(smipc_round_t *round, int step)
     const smipc_piece_t in = block_of(round, topology->index, SMIPC_RECEIVE);
 
     if (step == 0) {
-        smipc_step_receive(&round->step, smipc_rank_at(topology, -1, topology->index),
-                           smipc_buffer_part(blocks, in.position, in.length));
-        smipc_step_send(&round->step, smipc_rank_at(topology, 1, topology->index),
-                        smipc_buffer_part(blocks, out.position, out.length), round->whole->status);
+        smipc_coll_step_receive(&round->step, smipc_rank_at(topology, -1, topology->index),
+                                smipc_buffer_part(blocks, in.position, in.length));
+        smipc_coll_step_send(&round->step, smipc_rank_at(topology, 1, topology->index),
+                             smipc_buffer_part(blocks, out.position, out.length),
+                             round->whole->status);
     }
     return step == 0;
 }

@@ -1,4 +1,4 @@
-/* A reduction across nodes. The node's total of a round's data is scattered over its carriers. Each
+/* A reduction across nodes. The node's total of a round's data is scattered over its leaders. Each
  * forms a ring with its like on the other nodes, which reduces one piece of the slice on each node
  * and then passes the pieces round, so a node sends 2 (N - 1) / N of the data.
  *
@@ -144,10 +144,10 @@ static bool exchange(smipc_round_t *round, int step)
         return false;
     }
     if (step % 2 == 0) {
-        smipc_step_receive(&round->step, smipc_rank_at(topology, -1, topology->index),
-                           is_reducing ? operand : in);
-        smipc_step_send(&round->step, smipc_rank_at(topology, 1, topology->index), out,
-                        round->whole->status);
+        smipc_coll_step_receive(&round->step, smipc_rank_at(topology, -1, topology->index),
+                                is_reducing ? operand : in);
+        smipc_coll_step_send(&round->step, smipc_rank_at(topology, 1, topology->index), out,
+                             round->whole->status);
     } else if (is_reducing && in.length != 0) {
         const smipc_arithmetic_t wide = arithmetic(round->whole);
 

@@ -1,4 +1,4 @@
-/* A broadcast across nodes. The root's node gets a round's data directly. Each carrier passes its
+/* A broadcast across nodes. The root's node gets a round's data directly. Each leader passes its
  * slice down a binary tree of nodes, whose ranks then gather the slices. */
 #include "config.h"
 
@@ -64,13 +64,13 @@ static bool exchange(smipc_round_t *round, int step)
         smipc_buffer_part(buffer_of(round->whole), piece.position, piece.length);
 
     if (step == 0 && place != 0) {
-        smipc_step_receive(
+        smipc_coll_step_receive(
             &round->step, smipc_rank_at(topology, (place - 1) / 2 - place, topology->index), slice);
     }
     for (int child = 2 * place + 1; step == 1 && child <= 2 * place + 2 && child < topology->nodes;
          child++) {
-        smipc_step_send(&round->step, smipc_rank_at(topology, child - place, topology->index),
-                        slice, round->whole->status);
+        smipc_coll_step_send(&round->step, smipc_rank_at(topology, child - place, topology->index),
+                             slice, round->whole->status);
     }
     return step <= 1;
 }

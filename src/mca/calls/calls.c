@@ -38,7 +38,7 @@ static void answer_query(void *module)
 /* A lookup by the module's handle finds Open MPI's own function, and never a profiler's. */
 void smipc_calls_start(void *module)
 {
-    /* Open MPI 6 has these two in different libraries. */
+    /* Open MPI 6 has the packers in different libraries. */
     static const char *const packers[] = {"PMPI_Pack", "ompi_datatype_pack_external"};
 
     for (size_t i = 0; i < sizeof(packers) / sizeof(packers[0]); i++) {

@@ -148,7 +148,7 @@ bool smipc_coll_has_data(const struct smipc_coll_buffer *buffer);
 void smipc_coll_examine(struct smipc_coll_buffer *buffer);
 /* Returns once no non-blocking call is still being put off. */
 void smipc_coll_await_turn(const struct smipc_coll_module *module);
-/* But for a non-blocking call, these two first await their turn. */
+/* A blocking call goes to the component beneath only once its turn has come. */
 int smipc_coll_run_beneath(const struct smipc_coll_call *call, ompi_request_t **request);
 int smipc_coll_barrier_beneath(struct smipc_coll_module *module);
 /* The name of the component that smipc_coll_run_beneath() would call. */
@@ -185,7 +185,7 @@ void smipc_coll_han_attach(struct smipc_coll_module *module);
 void smipc_coll_han_detach(struct smipc_coll_module *module);
 /* The most elements that han can safely be given at once in a blocking reduction. */
 size_t smipc_coll_han_limit(const struct smipc_coll_call *call);
-/* These two go around every blocking call beneath. The first returns the table to call through. */
+/* Bracket every blocking call beneath, which goes through the table that is returned. */
 const mca_coll_base_comm_coll_t *smipc_coll_step_aside(struct smipc_coll_module *module);
 void smipc_coll_step_back(struct smipc_coll_module *module);
 

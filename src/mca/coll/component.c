@@ -24,7 +24,7 @@ static void construct_module(smipc_coll_module_t *module)
 static void destruct_module(smipc_coll_module_t *module)
 {
     if (NULL != module->comm) {
-        smipc_unwatch_failures(&module->notices);
+        SMIPC_LOCKED(smipc_notices_close(&module->notices));
     }
     smipc_coll_leave_teams(module);
     smipc_coll_han_detach(module);
@@ -54,7 +54,8 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     module->comm = comm;
     module->beneath = *comm->c_coll;
     module->within_node = is_within_node(comm);
-    smipc_watch_failures(&module->notices, (smipc_comm_t *)comm->c_pml_comm, ompi_comm_rank(comm));
+    SMIPC_LOCKED(smipc_notices_open(&module->notices, (smipc_comm_t *)comm->c_pml_comm,
+                                    ompi_comm_rank(comm)));
     smipc_coll_han_attach(module);
     smipc_coll_install(module);
     return OMPI_SUCCESS;

@@ -131,7 +131,7 @@ bool smipc_coll_abstains(const struct smipc_coll_call *call)
     smipc_arithmetic_t arithmetic;
 
     return is_on_host(&call->send) || is_on_host(&call->receive) ||
-           (!smipc_coll_has_gpu_memory(call) && !smipc_has_used_gpu()) ||
+           (!smipc_coll_has_gpu_memory(call) && !SMIPC_LOCKED(smipc_gpu_is_in_use())) ||
            (NULL != call->op && !smipc_find_arithmetic(call->op, call->send.type, &arithmetic));
 }
 

@@ -16,7 +16,8 @@ static smipc_extent_t find_extent(const struct smipc_coll_module *module)
     if (!SMIPC_HAVE_CUDA || OMPI_COMM_IS_INTER(module->comm) || 1 == ompi_comm_size(module->comm)) {
         return SMIPC_NO_TEAM;
     }
-    return module->within_node ? smipc_extent_of(engine_comm(module)) : SMIPC_ACROSS_NODES;
+    return module->within_node ? SMIPC_LOCKED(smipc_team_extent(engine_comm(module)))
+                               : SMIPC_ACROSS_NODES;
 }
 
 /* The progress of an MPI_Comm_idup, in another thread, may come here too. */
@@ -39,8 +40,8 @@ struct smipc_coll_teams *smipc_coll_teams_of(struct smipc_coll_module *module)
 
 static smipc_team_t *join(struct smipc_coll_module *module, uint32_t series)
 {
-    return smipc_team_join(engine_comm(module), ompi_comm_rank(module->comm), module->teams->extent,
-                           series);
+    return SMIPC_LOCKED(smipc_team_create(engine_comm(module), ompi_comm_rank(module->comm),
+                                          module->teams->extent, series));
 }
 
 smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32_t series)
@@ -62,7 +63,7 @@ void smipc_coll_leave_teams(struct smipc_coll_module *module)
     }
     for (int series = 0; series < SMIPC_SERIES_PERSISTENT; series++) {
         if (NULL != teams->team[series]) {
-            smipc_team_leave(teams->team[series]);
+            SMIPC_LOCKED(smipc_team_destroy(teams->team[series]));
         }
     }
     free(teams->with);

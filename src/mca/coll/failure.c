@@ -47,7 +47,7 @@ void smipc_coll_announce_failure(const struct smipc_coll_call *call)
     }
     blank(&call->send);
     blank(&call->receive);
-    smipc_announce_failure(&call->module->notices, &call->id);
+    SMIPC_LOCKED(smipc_notices_send(&call->module->notices, &call->id));
 }
 
 int smipc_coll_add_peers_error(const struct smipc_coll_call *call, int error)

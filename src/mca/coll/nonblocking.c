@@ -158,7 +158,7 @@ static void destroy(struct smipc_polled *polled)
         smipc_staging_destroy(request->staging);
     }
     if (NULL != request->team && is_persistent(request)) {
-        smipc_team_leave(request->team);
+        SMIPC_LOCKED(smipc_team_destroy(request->team));
     }
     smipc_coll_release_arguments(&request->given);
     free(request);
@@ -226,7 +226,8 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **result
     const bool is_declined = abstains && NULL != team && SMIPC_WITHIN_NODE == module->teams->extent;
 
     if (is_declined) {
-        persistent ? smipc_team_leave(team) : smipc_team_skip(team);
+        persistent ? SMIPC_LOCKED(smipc_team_destroy(team))
+                   : SMIPC_LOCKED(smipc_team_abstain(team));
         team = NULL;
     }
     if (NULL == team && (persistent || module->serving == module->next_ticket) &&

@@ -23,7 +23,7 @@ enum {
 /* An operator is told nothing but the datatype, so that carries the rest. */
 typedef struct smipc_coll_packed_type {
     ompi_datatype_t super;
-    ompi_datatype_t *type; /* these two are the program's, and the call keeps them alive */
+    ompi_datatype_t *type; /* the program's, as is `op`; the call keeps both alive */
     ompi_op_t *op;
     const void *gpu_address; /* NULL if this rank has passed only host memory */
 } smipc_coll_packed_type_t;
@@ -70,7 +70,7 @@ static void reduce_packed(void *in, void *inout, int *length, ompi_datatype_t **
         reduce_piece(packed, (const char *)in + offset, (char *)inout + offset,
                      smipc_min(step, count - done), origins);
     }
-    NULL != pinned ? smipc_return_pinned(pinned) : free(memory);
+    NULL != pinned ? SMIPC_LOCKED(smipc_pinned_put(pinned)) : free(memory);
 }
 
 static const void *find_gpu_address(const struct smipc_coll_call *call)

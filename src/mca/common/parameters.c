@@ -62,8 +62,8 @@ static void read_listed_files(const char *name, bool has_line_numbers)
     opal_argv_free(paths);
 }
 
-/* Open MPI 5's launcher reads these two itself, and passes their lines on as variables. They are
- * read again so that a message can name the line. */
+/* Open MPI 5's launcher reads the user's and the site's files itself, and passes their lines on as
+ * variables. They are read again so that a message can name the line. */
 static void read_launchers_files(void)
 {
     const char *home = getenv("HOME");

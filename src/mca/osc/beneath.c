@@ -13,8 +13,9 @@ typedef struct completion {
 
 static int settle(const smipc_osc_window_t *window)
 {
-    return window->has_engine_regions ? smipc_osc_error(smipc_window_sync(window->engine))
-                                      : MPI_SUCCESS;
+    return window->has_engine_regions
+               ? smipc_osc_error(SMIPC_LOCKED(smipc_rma_win_sync(window->engine)))
+               : MPI_SUCCESS;
 }
 
 /* The engine's operations end first, while the epoch beneath still covers them. */
@@ -25,8 +26,8 @@ static completion_t begin(const ompi_win_t *win, int rank)
 
     if (window->has_engine_operations && rank >= SMIPC_ALL_RANKS &&
         rank < ompi_comm_size(window->comm)) {
-        error =
-            smipc_osc_first_error(error, smipc_osc_error(smipc_window_flush(window->engine, rank)));
+        error = smipc_osc_first_error(
+            error, smipc_osc_error(SMIPC_LOCKED(smipc_rma_win_flush(window->engine, rank))));
         smipc_osc_release_types(window);
     }
     return (completion_t){window, rank, smipc_osc_last_staging(window), error};
@@ -115,7 +116,7 @@ static int attach(ompi_win_t *win, void *base, size_t size)
     }
     window->has_engine_regions = true;
     smipc_window_serve(window->engine);
-    return smipc_osc_error(smipc_window_attach(window->engine, &memory));
+    return smipc_osc_error(SMIPC_LOCKED(smipc_rma_attach(window->engine, &memory)));
 }
 
 static int detach(ompi_win_t *win, const void *base)
@@ -123,7 +124,7 @@ static int detach(ompi_win_t *win, const void *base)
     const smipc_osc_window_t *window = smipc_osc_window_of(win);
 
     return window->has_engine_regions &&
-                   smipc_window_detach(window->engine, (uintptr_t)base) == SMIPC_OK
+                   SMIPC_LOCKED(smipc_rma_detach(window->engine, (uintptr_t)base)) == SMIPC_OK
                ? MPI_SUCCESS
                : window->functions.osc_win_detach(win, base);
 }

@@ -5,8 +5,8 @@
 
 #include "engine/collectives.h"
 #include "mca/common/parameters.h"
-#include "util/settings.h"
 #include "mca/patches/network_atomics.h"
+#include "util/settings.h"
 
 #include "ompi/mca/osc/base/base.h"
 
@@ -106,7 +106,8 @@ static uint32_t flags_of(const arguments_t *given, const ompi_osc_base_component
     }
     /* Only osc/rdma can share a window: its epochs have begun once it takes an operation, and it
      * turns down an address that it does not have. */
-    return smipc_has_cuda_context() || smipc_has_used_gpu() || !is_named(beneath, "rdma")
+    return smipc_has_cuda_context() || SMIPC_LOCKED(smipc_gpu_is_in_use()) ||
+                   !is_named(beneath, "rdma")
                ? NEEDS_ENGINE
                : MAY_NEED_ENGINE;
 }
@@ -195,7 +196,7 @@ static int use_beneath(smipc_osc_window_t *window, const arguments_t *given,
     }
     if (error == MPI_SUCCESS && adds_engine) {
         error = smipc_osc_error(
-            smipc_window_lock(window->engine, SMIPC_ALL_RANKS, SMIPC_RMA_UNCHECKED));
+            SMIPC_LOCKED(smipc_rma_win_lock(window->engine, SMIPC_ALL_RANKS, SMIPC_RMA_UNCHECKED)));
     }
     if (error == MPI_SUCCESS) {
         error = beneath->osc_select(given->win, given->base, given->size, given->unit, given->comm,

@@ -5,7 +5,6 @@
 
 #include "mca/coll/staging.h"
 
-#include "engine/epochs.h"
 #include "engine/windows.h"
 #include "mca/compat_osc.h"
 #include "mca/services.h"
@@ -71,7 +70,7 @@ typedef struct smipc_osc_call {
     struct smipc_mpi_buffer buffers[SMIPC_RMA_ROLES];
     int target;
     ptrdiff_t displacement;
-    size_t count; /* these two: at the target */
+    size_t count; /* of `type`, at the target */
     ompi_datatype_t *type;
     struct ompi_op_t *op;
     ompi_request_t **request; /* NULL unless it returns one */

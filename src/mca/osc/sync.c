@@ -26,14 +26,14 @@ static int attach(ompi_win_t *win, void *base, size_t size)
         return MPI_ERR_SIZE;
     }
     smipc_buffer_init(&memory, (uintptr_t)base, size);
-    return smipc_osc_error(smipc_window_attach(engine_of(win), &memory));
+    return smipc_osc_error(SMIPC_LOCKED(smipc_rma_attach(engine_of(win), &memory)));
 }
 
 static int detach(ompi_win_t *win, const void *base)
 {
     return win->w_flavor != MPI_WIN_FLAVOR_DYNAMIC
                ? MPI_ERR_RMA_FLAVOR
-               : smipc_osc_error(smipc_window_detach(engine_of(win), (uintptr_t)base));
+               : smipc_osc_error(SMIPC_LOCKED(smipc_rma_detach(engine_of(win), (uintptr_t)base)));
 }
 
 static int free_window(ompi_win_t *win)
@@ -43,8 +43,8 @@ static int free_window(ompi_win_t *win)
 
 static int fence(int assertions, ompi_win_t *win)
 {
-    return completed(win,
-                     smipc_window_fence(engine_of(win), (assertions & MPI_MODE_NOSUCCEED) == 0));
+    return completed(win, SMIPC_LOCKED(smipc_rma_win_fence(
+                              engine_of(win), (assertions & MPI_MODE_NOSUCCEED) == 0)));
 }
 
 static int begin_with_group(ompi_group_t *group, int assertions, ompi_win_t *win,
@@ -67,8 +67,8 @@ static int begin_with_group(ompi_group_t *group, int assertions, ompi_win_t *win
         error = in_window[i] == MPI_UNDEFINED ? MPI_ERR_GROUP : MPI_SUCCESS;
     }
     if (error == MPI_SUCCESS) {
-        error = smipc_osc_error(
-            begin(engine_of(win), in_window, count, (assertions & MPI_MODE_NOCHECK) == 0));
+        error = smipc_osc_error(SMIPC_LOCKED(
+            begin(engine_of(win), in_window, count, (assertions & MPI_MODE_NOCHECK) == 0)));
     }
     free(in_group);
     return error;
@@ -76,28 +76,28 @@ static int begin_with_group(ompi_group_t *group, int assertions, ompi_win_t *win
 
 static int start(ompi_group_t *group, int assertions, ompi_win_t *win)
 {
-    return begin_with_group(group, assertions, win, smipc_window_start);
+    return begin_with_group(group, assertions, win, smipc_rma_win_start);
 }
 
 static int complete(ompi_win_t *win)
 {
-    return completed(win, smipc_window_complete(engine_of(win)));
+    return completed(win, SMIPC_LOCKED(smipc_rma_win_complete(engine_of(win))));
 }
 
 static int post(ompi_group_t *group, int assertions, ompi_win_t *win)
 {
-    return begin_with_group(group, assertions, win, smipc_window_post);
+    return begin_with_group(group, assertions, win, smipc_rma_win_post);
 }
 
 static int wait_for_origins(ompi_win_t *win)
 {
-    return smipc_osc_error(smipc_window_wait(engine_of(win)));
+    return smipc_osc_error(SMIPC_LOCKED(smipc_rma_win_wait(engine_of(win))));
 }
 
 static int test(ompi_win_t *win, int *flag)
 {
     bool has_ended = false;
-    const smipc_status_t status = smipc_window_test(engine_of(win), &has_ended);
+    const smipc_status_t status = SMIPC_LOCKED(smipc_rma_win_test(engine_of(win), &has_ended));
 
     *flag = has_ended;
     return smipc_osc_error(status);
@@ -111,11 +111,11 @@ static int check_rank(int rank)
 
 static int lock_ranks(int type, int rank, int assertions, ompi_win_t *win)
 {
-    return smipc_osc_error(smipc_window_lock(engine_of(win), rank,
-                                             (assertions & MPI_MODE_NOCHECK) != 0
-                                                 ? SMIPC_RMA_UNCHECKED
-                                             : type == MPI_LOCK_EXCLUSIVE ? SMIPC_RMA_EXCLUSIVE
-                                                                          : SMIPC_RMA_SHARED));
+    return smipc_osc_error(
+        SMIPC_LOCKED(smipc_rma_win_lock(engine_of(win), rank,
+                                        (assertions & MPI_MODE_NOCHECK) != 0 ? SMIPC_RMA_UNCHECKED
+                                        : type == MPI_LOCK_EXCLUSIVE         ? SMIPC_RMA_EXCLUSIVE
+                                                                             : SMIPC_RMA_SHARED)));
 }
 
 static int lock(int type, int rank, int assertions, ompi_win_t *win)
@@ -133,29 +133,32 @@ static int unlock(int rank, ompi_win_t *win)
 {
     return ompi_win_peer_invalid(win, rank)
                ? check_rank(rank)
-               : completed(win, smipc_window_unlock(engine_of(win), rank));
+               : completed(win, SMIPC_LOCKED(smipc_rma_win_unlock(engine_of(win), rank)));
 }
 
 static int unlock_all(ompi_win_t *win)
 {
-    return completed(win, smipc_window_unlock(engine_of(win), SMIPC_ALL_RANKS));
+    return completed(win, SMIPC_LOCKED(smipc_rma_win_unlock(engine_of(win), SMIPC_ALL_RANKS)));
+}
+
+static int flush_ranks(int rank, ompi_win_t *win)
+{
+    return completed(win, SMIPC_LOCKED(smipc_rma_win_flush(engine_of(win), rank)));
 }
 
 static int flush(int rank, ompi_win_t *win)
 {
-    return ompi_win_peer_invalid(win, rank)
-               ? check_rank(rank)
-               : completed(win, smipc_window_flush(engine_of(win), rank));
+    return ompi_win_peer_invalid(win, rank) ? check_rank(rank) : flush_ranks(rank, win);
 }
 
 static int flush_all(ompi_win_t *win)
 {
-    return completed(win, smipc_window_flush(engine_of(win), SMIPC_ALL_RANKS));
+    return flush_ranks(SMIPC_ALL_RANKS, win);
 }
 
 static int synchronize(ompi_win_t *win)
 {
-    return smipc_osc_error(smipc_window_sync(engine_of(win)));
+    return smipc_osc_error(SMIPC_LOCKED(smipc_rma_win_sync(engine_of(win))));
 }
 
 /* One copy reads the origin and writes the target, so a local flush can end no sooner. */

@@ -72,7 +72,7 @@ int smipc_osc_window_add_engine(smipc_osc_window_t *window, ompi_communicator_t 
     if (memory != NULL) {
         own.base = memory->origin;
         own.size = memory->length;
-        error = smipc_osc_error(smipc_window_attach(engine, memory));
+        error = smipc_osc_error(SMIPC_LOCKED(smipc_rma_attach(engine, memory)));
     }
     if (error != MPI_SUCCESS) {
         smipc_warn("window-failed", ompi_comm_rank(comm),
@@ -145,7 +145,7 @@ void smipc_osc_release_types(smipc_osc_window_t *window)
         return;
     }
     smipc_osc_lock(&window->lock);
-    if (smipc_window_is_idle(window->engine)) {
+    if (SMIPC_LOCKED(window->engine->operations == 0)) {
         types = window->types;
         window->types = (smipc_map_t){0};
         window->type_count = 0;

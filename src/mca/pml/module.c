@@ -154,7 +154,7 @@ static bool find(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **
 {
     smipc_probed_t probe = {.source = rank, .tag = tag};
 
-    if (!smipc_probe(mca_pml_smipc_comm(comm), &probe, message != NULL)) {
+    if (!SMIPC_LOCKED(smipc_p2p_probe(mca_pml_smipc_comm(comm), &probe, message != NULL))) {
         return false;
     }
     if (status != MPI_STATUS_IGNORE) {

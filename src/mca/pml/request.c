@@ -113,7 +113,7 @@ static int free_request(ompi_request_t **request)
 static int cancel_request(ompi_request_t *request, int flag)
 {
     (void)flag;
-    smipc_cancel(&((request_t *)request)->core);
+    SMIPC_LOCKED(smipc_p2p_cancel(&((request_t *)request)->core));
     return OMPI_SUCCESS;
 }
 

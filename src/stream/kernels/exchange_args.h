@@ -53,7 +53,7 @@ typedef struct smipc_port {
     uint64_t grant;
     uint64_t filled[SMIPC_FRAGMENT_SLOTS];
     uint64_t is_busy[SMIPC_EAGER_SLOTS + SMIPC_FRAGMENT_SLOTS]; /* the peer's slots */
-    uint64_t wanted_end; /* the peer reads these two, to wake only a stream that can go on */
+    uint64_t wanted_end; /* the peer reads `wanted` so far, to wake only a stream that can go on */
     uint64_t padding[26];
     uint64_t wanted[SMIPC_STREAM_STEPS]; /* by step: 1 + the tag of a posted receive, or 0 */
     uint64_t envelope[SMIPC_ENVELOPES];
@@ -167,9 +167,9 @@ typedef struct smipc_call {
     uint64_t reply;   /* 1 + the job's outcome */
 } smipc_call_t;
 
-/* In pinned memory. The progress thread takes the bells in order, and zeroes them. */
+/* In pinned memory. The progress thread takes the doorbells in order, and zeroes them. */
 typedef struct smipc_calls {
-    uint64_t bell[SMIPC_STREAM_STEPS]; /* 1 + a step */
+    uint64_t doorbell[SMIPC_STREAM_STEPS]; /* 1 + a step */
     smipc_call_t call[SMIPC_STREAM_STEPS];
 } smipc_calls_t;
 

@@ -183,7 +183,7 @@ static __device__ void copy_steps(smipc_step_t *to, const smipc_step_t *from, ui
     }
 }
 
-/* The next three are for one thread. */
+/* One thread sets a wait up, and keeps the table. */
 
 static __device__ __noinline__ void add_to_table(exchange &work, const smipc_step_t *steps)
 {

@@ -23,7 +23,8 @@ enum : uint8_t {
 
 /* An envelope is one word, so that it arrives whole. From the top: the lap of the ring (2 bits),
  * EAGER, the eager slot or the sender's step (13), an eager length (16), and the tag. A grant is
- * the capacity above 1 + that step. A filled slot's word is its length above these three flags. */
+ * the capacity above 1 + that step. A filled slot's word is its length above the fragment's flags.
+ */
 enum : uint64_t {
     LAP_SHIFT = 62,
     EAGER = (uint64_t)1 << 61,
@@ -416,7 +417,8 @@ static __device__ void advance_call(exchange &work, smipc_step_t &step)
 
         *smipc_global<smipc_call_t>(address) = {
             step.other, SMIPC_OUTCOME(before.moved, before.is_truncated), 0};
-        action->signal = ITEM(work.head.calls, smipc_calls_t, bell, number % SMIPC_STREAM_STEPS);
+        action->signal =
+            ITEM(work.head.calls, smipc_calls_t, doorbell, number % SMIPC_STREAM_STEPS);
         action->value = step.index + 1U;
         action->scope = SMIPC_SCOPE_SYSTEM;
         step.phase = POSTED;

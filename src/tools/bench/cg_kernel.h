@@ -7,7 +7,7 @@
 #define SMIPC_CG_LEAST 1e-200   /* a dot product below it counts as zero */
 
 struct smipc_cg_scalars {
-    double own;       /* this rank's share of the next of these two */
+    double own;       /* this rank's share of the next sum, the curvature or the norm */
     double curvature; /* the direction times its Laplacian */
     double norm;      /* the residual times itself */
     double last_norm;

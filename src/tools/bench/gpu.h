@@ -39,7 +39,7 @@ struct smipc_gpu {
     void *(*open_handle)(const struct smipc_ipc_handle *handle);
     void (*close_handle)(void *mapping);
     void (*touch)(void *target, size_t words);
-    /* These two start a kernel. */
+    /* `relax` and `solve` start a kernel. */
     void (*relax)(void *target, const void *source, uint32_t edge);
     void (*solve)(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments);
     /* Starts a kernel in which each thread computes for so many rounds. */

@@ -21,7 +21,7 @@ typedef struct smipc_mailbox_end {
 bool smipc_mailbox_suits(const smipc_shape_t *one, const smipc_shape_t *other, size_t length);
 bool smipc_mailbox_fits(const smipc_batch_t *batch);
 
-/* The context must be current for these four. */
+/* The context must be current to open, close, follow or launch. */
 smipc_mailbox_end_t *smipc_mailbox_open(smipc_gpu_context_t *context, smipc_queue_t *queue);
 void smipc_mailbox_close(smipc_mailbox_end_t *end);
 /* Keeps the next kernel from starting before what is in the stream now has ended. */

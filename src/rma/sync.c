@@ -1,38 +1,13 @@
 #include "config.h"
 
-#include "engine/epochs.h"
+#include "rma/sync.h"
 
-#include "engine/lock.h"
-#include "engine/progress.h"
 #include "rma/barrier.h"
 #include "rma/epoch.h"
 #include "rma/exposure.h"
 #include "rma/origin.h"
-#include "util/tuning.h"
 
-void smipc_window_await(smipc_window_t *window,
-                        bool (*is_over)(smipc_window_t *window, void *argument), void *argument)
-{
-    bool has_ended = is_over(window, argument);
-
-    if (has_ended && window->unsent == 0) {
-        return;
-    }
-    smipc_wait_begin();
-    for (uint64_t spins = 1; !has_ended || window->unsent != 0; spins++) {
-        smipc_unlock();
-        if (spins % (smipc_tuning.own_progress_spins + 1) != 0) {
-            smipc_progress();
-        } else {
-            smipc_mpi_callbacks.progress();
-        }
-        smipc_lock();
-        has_ended = has_ended || is_over(window, argument);
-    }
-    smipc_unlock();
-    smipc_wait_end(0);
-    smipc_lock();
-}
+smipc_rma_callbacks_t smipc_rma_callbacks;
 
 static bool have_all_voted(smipc_window_t *window, void *unused)
 {
@@ -40,10 +15,10 @@ static bool have_all_voted(smipc_window_t *window, void *unused)
     return smipc_rma_barrier_advance(window);
 }
 
-bool smipc_window_vote(smipc_window_t *window, bool vote)
+bool smipc_rma_vote(smipc_window_t *window, bool vote)
 {
     smipc_rma_barrier_enter(window, vote);
-    smipc_window_await(window, have_all_voted, NULL);
+    smipc_rma_callbacks.await(window, have_all_voted, NULL);
     return smipc_rma_barrier_leave(window);
 }
 
@@ -63,15 +38,9 @@ static bool is_flushed(smipc_window_t *window, void *argument)
 
 static smipc_status_t flush(smipc_window_t *window, int rank)
 {
-    smipc_window_await(window, is_flushed, &(flush_t){rank, window->last_serial});
+    smipc_rma_callbacks.await(window, is_flushed, &(flush_t){rank, window->last_serial});
     return rank == SMIPC_ALL_RANKS ? smipc_rma_take_any_failure(window)
                                    : smipc_rma_take_failure(&window->members[rank]);
-}
-
-static smipc_status_t unlock_with(smipc_status_t status)
-{
-    smipc_unlock();
-    return status;
 }
 
 /* An access that was out of range has changed nothing, so its target need not hear of it. */
@@ -86,31 +55,29 @@ static bool has_released(smipc_window_t *window, void *unused)
     return smipc_rma_release_fence_operations(window);
 }
 
-smipc_status_t smipc_window_fence(smipc_window_t *window, bool opens_epoch)
+smipc_status_t smipc_rma_win_fence(smipc_window_t *window, bool opens_epoch)
 {
-    smipc_lock();
     if (window->open_members != 0 || window->is_started || window->is_posted) {
-        return unlock_with(SMIPC_WRONG_EPOCH);
+        return SMIPC_WRONG_EPOCH;
     }
 
     smipc_status_t status = smipc_rma_settle(window);
 
     smipc_rma_enter_fence(window);
-    smipc_window_await(window, has_released, NULL);
+    smipc_rma_callbacks.await(window, has_released, NULL);
     smipc_rma_note(&status, flush(window, SMIPC_ALL_RANKS));
-    if (smipc_window_vote(window, concerns_targets(status))) {
+    if (smipc_rma_vote(window, concerns_targets(status))) {
         smipc_rma_note(&status, SMIPC_PEER_FAILED);
     }
     smipc_rma_leave_fence(window, opens_epoch);
-    return unlock_with(status);
+    return status;
 }
 
-smipc_status_t smipc_window_start(smipc_window_t *window, const int *ranks, int count,
-                                  bool is_checked)
+smipc_status_t smipc_rma_win_start(smipc_window_t *window, const int *ranks, int count,
+                                   bool is_checked)
 {
-    smipc_lock();
     if (!smipc_rma_has_no_epoch(window)) {
-        return unlock_with(SMIPC_WRONG_EPOCH);
+        return SMIPC_WRONG_EPOCH;
     }
     window->is_started = true;
     window->started_ranks = smipc_allocate((size_t)(count + 1) * sizeof(*ranks));
@@ -119,7 +86,7 @@ smipc_status_t smipc_window_start(smipc_window_t *window, const int *ranks, int 
         window->started_ranks[i] = ranks[i];
         smipc_rma_begin_access(&window->members[ranks[i]], is_checked);
     }
-    return unlock_with(SMIPC_OK);
+    return SMIPC_OK;
 }
 
 /* Each target is told as soon as its own operations have ended: another may post only after that
@@ -144,16 +111,15 @@ static smipc_status_t complete(smipc_window_t *window)
 {
     smipc_status_t status = SMIPC_OK;
 
-    smipc_window_await(window, has_completed, &status);
+    smipc_rma_callbacks.await(window, has_completed, &status);
     free(window->started_ranks);
     window->is_started = false;
     return status;
 }
 
-smipc_status_t smipc_window_complete(smipc_window_t *window)
+smipc_status_t smipc_rma_win_complete(smipc_window_t *window)
 {
-    smipc_lock();
-    return unlock_with(window->is_started ? complete(window) : SMIPC_WRONG_EPOCH);
+    return window->is_started ? complete(window) : SMIPC_WRONG_EPOCH;
 }
 
 static bool always(smipc_window_t *window, void *unused)
@@ -163,12 +129,11 @@ static bool always(smipc_window_t *window, void *unused)
     return true;
 }
 
-smipc_status_t smipc_window_post(smipc_window_t *window, const int *ranks, int count,
-                                 bool is_checked)
+smipc_status_t smipc_rma_win_post(smipc_window_t *window, const int *ranks, int count,
+                                  bool is_checked)
 {
-    smipc_lock();
     if (window->is_posted) {
-        return unlock_with(SMIPC_WRONG_EPOCH);
+        return SMIPC_WRONG_EPOCH;
     }
     /* The origins are waiting, so a failure is left for the end of the epoch to report. */
     window->exposure_status = smipc_rma_settle(window);
@@ -176,8 +141,8 @@ smipc_status_t smipc_window_post(smipc_window_t *window, const int *ranks, int c
     for (int i = 0; i < count; i++) {
         smipc_rma_expose_to(&window->members[ranks[i]], is_checked);
     }
-    smipc_window_await(window, always, NULL);
-    return unlock_with(SMIPC_OK);
+    smipc_rma_callbacks.await(window, always, NULL);
+    return SMIPC_OK;
 }
 
 static bool have_origins_completed(smipc_window_t *window, void *unused)
@@ -188,25 +153,21 @@ static bool have_origins_completed(smipc_window_t *window, void *unused)
 
 static smipc_status_t end_exposure(smipc_window_t *window)
 {
-    smipc_window_await(window, have_origins_completed, NULL);
+    smipc_rma_callbacks.await(window, have_origins_completed, NULL);
     window->is_posted = false;
     return window->exposure_status;
 }
 
-smipc_status_t smipc_window_wait(smipc_window_t *window)
+smipc_status_t smipc_rma_win_wait(smipc_window_t *window)
 {
-    smipc_lock();
-    return unlock_with(window->is_posted ? end_exposure(window) : SMIPC_WRONG_EPOCH);
+    return window->is_posted ? end_exposure(window) : SMIPC_WRONG_EPOCH;
 }
 
-smipc_status_t smipc_window_test(smipc_window_t *window, bool *has_ended)
+smipc_status_t smipc_rma_win_test(smipc_window_t *window, bool *has_ended)
 {
-    smipc_mpi_callbacks.progress();
-    smipc_lock();
+    smipc_rma_callbacks.poll(true);
     *has_ended = window->is_posted && have_origins_completed(window, NULL);
-    return unlock_with(!window->is_posted ? SMIPC_WRONG_EPOCH
-                       : *has_ended       ? end_exposure(window)
-                                          : SMIPC_OK);
+    return !window->is_posted ? SMIPC_WRONG_EPOCH : *has_ended ? end_exposure(window) : SMIPC_OK;
 }
 
 static bool is_open(smipc_window_t *window, void *member)
@@ -222,30 +183,28 @@ static void lock_all(smipc_window_t *window, smipc_rma_lock_t lock)
     for (int rank = 0; rank < window->comm->size; rank++) {
         smipc_rma_begin_lock(&window->members[rank], lock);
     }
-    smipc_window_await(window, is_open, smipc_rma_self(window));
+    smipc_rma_callbacks.await(window, is_open, smipc_rma_self(window));
 }
 
-smipc_status_t smipc_window_lock(smipc_window_t *window, int rank, smipc_rma_lock_t lock)
+smipc_status_t smipc_rma_win_lock(smipc_window_t *window, int rank, smipc_rma_lock_t lock)
 {
-    /* A program may poll its window with nothing but locks. */
-    smipc_progress();
-    smipc_lock();
+    smipc_rma_callbacks.poll(false); /* a program may poll its window with nothing but locks */
     if (rank == SMIPC_ALL_RANKS) {
         if (!smipc_rma_has_no_epoch(window)) {
-            return unlock_with(SMIPC_WRONG_EPOCH);
+            return SMIPC_WRONG_EPOCH;
         }
         lock_all(window, lock);
-        return unlock_with(SMIPC_OK);
+        return SMIPC_OK;
     }
 
     smipc_rma_member_t *member = &window->members[rank];
 
     if (member->epoch != SMIPC_RMA_CLOSED || window->is_started || window->has_fence_operations) {
-        return unlock_with(SMIPC_WRONG_EPOCH);
+        return SMIPC_WRONG_EPOCH;
     }
     smipc_rma_begin_lock(member, lock);
-    smipc_window_await(window, is_open, member);
-    return unlock_with(SMIPC_OK);
+    smipc_rma_callbacks.await(window, is_open, member);
+    return SMIPC_OK;
 }
 
 static bool is_closed(smipc_window_t *window, void *member)
@@ -266,22 +225,21 @@ static smipc_status_t unlock_all(smipc_window_t *window)
             smipc_rma_begin_unlock(&window->members[rank]);
         }
     }
-    smipc_window_await(window, is_closed, NULL);
+    smipc_rma_callbacks.await(window, is_closed, NULL);
     window->is_all_locked = false;
     return status;
 }
 
-smipc_status_t smipc_window_unlock(smipc_window_t *window, int rank)
+smipc_status_t smipc_rma_win_unlock(smipc_window_t *window, int rank)
 {
-    smipc_lock();
     if (rank == SMIPC_ALL_RANKS) {
-        return unlock_with(window->is_all_locked ? unlock_all(window) : SMIPC_WRONG_EPOCH);
+        return window->is_all_locked ? unlock_all(window) : SMIPC_WRONG_EPOCH;
     }
 
     smipc_rma_member_t *member = &window->members[rank];
 
     if (window->is_all_locked || !smipc_rma_is_locked(member)) {
-        return unlock_with(SMIPC_WRONG_EPOCH);
+        return SMIPC_WRONG_EPOCH;
     }
 
     smipc_status_t status = flush(window, rank);
@@ -290,31 +248,29 @@ smipc_status_t smipc_window_unlock(smipc_window_t *window, int rank)
         smipc_rma_note(&status, smipc_rma_settle(window));
     }
     smipc_rma_begin_unlock(member);
-    smipc_window_await(window, is_closed, member);
-    return unlock_with(status);
+    smipc_rma_callbacks.await(window, is_closed, member);
+    return status;
 }
 
-smipc_status_t smipc_window_flush(smipc_window_t *window, int rank)
+smipc_status_t smipc_rma_win_flush(smipc_window_t *window, int rank)
 {
-    smipc_progress(); /* as for a lock */
-    smipc_lock();
+    smipc_rma_callbacks.poll(false); /* as for a lock */
 
     const bool is_passive = rank == SMIPC_ALL_RANKS
                                 ? window->open_members != 0 && !window->is_started
                                 : smipc_rma_is_locked(&window->members[rank]);
 
-    return unlock_with(is_passive ? flush(window, rank) : SMIPC_WRONG_EPOCH);
+    return is_passive ? flush(window, rank) : SMIPC_WRONG_EPOCH;
 }
 
-smipc_status_t smipc_window_sync(smipc_window_t *window)
+smipc_status_t smipc_rma_win_sync(smipc_window_t *window)
 {
-    smipc_mpi_callbacks.progress();
+    smipc_rma_callbacks.poll(true);
     atomic_thread_fence(memory_order_seq_cst);
-    smipc_lock();
-    return unlock_with(smipc_rma_settle(window));
+    return smipc_rma_settle(window);
 }
 
-smipc_status_t smipc_window_end_epochs(smipc_window_t *window)
+smipc_status_t smipc_rma_end_epochs(smipc_window_t *window)
 {
     smipc_status_t status = SMIPC_OK;
 
