@@ -140,7 +140,7 @@ static void handles_are_refused(void)
     handle = gpu_swap_handles(own);
     CHECK_EQ(try_open(handle, &mapped), CUDA_SUCCESS);
     CUcontext second = gpu_create_context();
-    CHECK_EQ(try_open(handle, &refused), CUDA_ERROR_INVALID_CONTEXT);
+    CHECK_EQ(try_open(handle, &refused), CUDA_ERROR_INVALID_HANDLE);
     CU(cuCtxDestroy, second);
 
     const size_t before = free_memory();

@@ -107,6 +107,7 @@ int main(int argc, char **argv)
     test_cuda_context();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     tour();
+    MPI_Barrier(MPI_COMM_WORLD); /* so that closing the last mappings is always part of it */
     FAKE(fakecuda_suspend_failures, true);
     gpu_barrier();
     has_failed = false;
