@@ -11,6 +11,7 @@ engine_sources = \
     src/util/library.h \
     src/util/parameters.c src/util/parameters.h \
     src/util/pool.c src/util/pool.h \
+    src/util/portable.h \
     src/util/runtime.c src/util/runtime.h \
     src/util/settings.c src/util/settings.h \
     src/util/text.c src/util/text.h \
@@ -31,7 +32,8 @@ engine_sources = \
     src/gpu/ipc.h \
     src/gpu/kernel_args.h \
     src/gpu/memory.h \
-    src/gpu/pack.c \
+    src/gpu/move.c src/gpu/move.h \
+    src/gpu/scratch.c src/gpu/scratch.h \
     src/gpu/stream.h \
     src/reduce/arithmetic.c src/reduce/arithmetic.h \
     src/reduce/float16.h \
@@ -98,7 +100,6 @@ engine_sources = \
     src/rma/barrier.c src/rma/barrier.h \
     src/rma/epoch.c src/rma/epoch.h \
     src/rma/exposure.c src/rma/exposure.h \
-    src/rma/move.c src/rma/move.h \
     src/rma/origin.c src/rma/origin.h \
     src/rma/rma.c src/rma/rma.h \
     src/rma/server.c src/rma/server.h \

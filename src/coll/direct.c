@@ -128,7 +128,8 @@ static bool publish_next(smipc_direct_t *direct)
     smipc_work_begin(work, operation->collective, args);
     args->priority = priority(direct, work);
     operation->state = GATHERING;
-    operation->scratch_size = work->scratch != NULL ? (size_t)1 << work->scratch->size_log2 : 0;
+    operation->scratch_size =
+        work->scratch.chunk != NULL ? (size_t)1 << work->scratch.chunk->size_log2 : 0;
     direct->scratch_size += operation->scratch_size;
     smipc_list_move_to_tail(&direct->published, &operation->link);
     smipc_channel_publish(direct->channel, operation->number);
@@ -257,7 +258,7 @@ static bool advance(smipc_direct_t *direct, operation_t *operation)
         if (smipc_stages_are_done(work)) {
             if (!operation->collective->is_part) {
                 smipc_counters.direct_collectives++;
-                smipc_counters.scratch_collectives += work->scratch != NULL ? 1 : 0;
+                smipc_counters.scratch_collectives += smipc_scratch_is_held(&work->scratch) ? 1 : 0;
             }
             operation->collective->status = final_status(work);
             end(direct, operation, SMIPC_DONE);

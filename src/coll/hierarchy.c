@@ -4,7 +4,7 @@
 
 #include "coll/direct.h"
 #include "coll/round.h"
-#include "gpu/buffer.h"
+#include "gpu/scratch.h"
 
 enum {
     DEPTH = 2 /* rounds under way: one keeps the network busy while the node serves the other */
@@ -33,7 +33,7 @@ struct smipc_hierarchy {
     smipc_topology_t topology;
     smipc_direct_t *node; /* NULL if a node has too many ranks */
     const smipc_algorithm_t *algorithm;
-    smipc_chunk_t *scratch;
+    smipc_scratch_t scratch;
     uint64_t rounds;
     /* How many rounds have got to each phase. */
     uint64_t collected;
@@ -112,13 +112,12 @@ bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *c
         : collective->pattern == SMIPC_BROADCAST ? &smipc_tree_broadcast
                                                  : &smipc_ring_allgather;
     const size_t size = algorithm->scratch_size != NULL ? algorithm->scratch_size(collective) : 0;
-    smipc_buffer_t scratch = {0};
 
     hierarchy->algorithm = algorithm;
     *length = algorithm->length(collective, hierarchy->flights[0].round.step.comm->size);
-    if (!is_suitable(collective) || (size != 0 && (hierarchy->scratch = smipc_gpu_get_bounce(
-                                                       smipc_collective_context(collective),
-                                                       DEPTH * size, &scratch)) == NULL)) {
+    if (!is_suitable(collective) ||
+        (size != 0 && !smipc_scratch_take(&hierarchy->scratch, smipc_collective_context(collective),
+                                          DEPTH * size, SMIPC_SCRATCH_DEVICE))) {
         return false;
     }
     for (size_t i = 0; i < DEPTH; i++) {
@@ -127,7 +126,7 @@ bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *c
         round->whole = collective;
         round->length = *length;
         round->index = i;
-        round->scratch = smipc_buffer_part(&scratch, i * size, size);
+        round->scratch = smipc_buffer_part(&hierarchy->scratch.buffer, i * size, size);
         hierarchy->flights[i].phase = PREPARE;
     }
     return true;
@@ -135,8 +134,7 @@ bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *c
 
 void smipc_hierarchy_release(smipc_hierarchy_t *hierarchy)
 {
-    smipc_pool_put(hierarchy->scratch);
-    hierarchy->scratch = NULL;
+    smipc_scratch_put(&hierarchy->scratch);
 }
 
 bool smipc_hierarchy_begin(smipc_hierarchy_t *hierarchy)

@@ -55,15 +55,14 @@ static void describe_side(smipc_work_t *work, int side)
     }
 }
 
-static bool take_device_scratch(smipc_work_t *work)
+static bool take_scratch(smipc_work_t *work, unsigned kind)
 {
-    smipc_buffer_t buffer;
-
-    work->scratch = smipc_gpu_get_bounce(
-        work->context, smipc_plan_scratch_size(&work->plan, work->own->longest), &buffer);
-    return work->scratch != NULL &&
-           smipc_gpu_export(&buffer, SMIPC_EVERY_LOCAL_RANK, &work->own->scratch) != 0 &&
-           smipc_gpu_map_own(work->context, &buffer, &work->ranks[work->rank].scratch);
+    if (!smipc_scratch_take(&work->scratch, work->context,
+                            smipc_plan_scratch_size(&work->plan, work->own->longest), kind)) {
+        return false;
+    }
+    work->ranks[work->rank].scratch = work->scratch.mapping;
+    return !work->scratch.mapping.has_failed;
 }
 
 void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own)
@@ -96,8 +95,10 @@ void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, 
     describe_side(work, SMIPC_SEND);
     describe_side(work, SMIPC_RECEIVE);
     /* If all ranks' pages are with the CPU they stay there, and the GPU is not needed. */
-    own->lacks_scratch = smipc_plan_has_scratch(&work->plan, own) &&
-                         (own->is_with_cpu || !take_device_scratch(work));
+    own->lacks_scratch =
+        smipc_plan_has_scratch(&work->plan, own) &&
+        (own->is_with_cpu || !take_scratch(work, SMIPC_SCRATCH_DEVICE) ||
+         smipc_gpu_export(&work->scratch.buffer, SMIPC_EVERY_LOCAL_RANK, &own->scratch) == 0);
 }
 
 smipc_mapping_t *smipc_work_mapping_of(smipc_work_t *work, int rank, int side)
@@ -121,18 +122,12 @@ static smipc_map_result_t map(smipc_work_t *work, int rank, int side)
     const smipc_args_t *args = work->plan.args[rank];
     smipc_mapping_t *mapping = smipc_work_mapping_of(work, rank, side);
 
-    if (mapping->context != NULL) {
-        return SMIPC_MAPPED;
-    }
-
-    const smipc_map_result_t result = smipc_gpu_map(
-        work->context, args->local_rank,
-        mapping == &work->ranks[rank].scratch ? &args->scratch : &args->region[side], mapping);
-
-    if (result != SMIPC_MAPPED) {
-        mapping->context = NULL;
-    }
-    return result;
+    return mapping->context != NULL
+               ? SMIPC_MAPPED
+               : smipc_gpu_map(work->context, args->local_rank,
+                               mapping == &work->ranks[rank].scratch ? &args->scratch
+                                                                     : &args->region[side],
+                               mapping);
 }
 
 /* A bit for each rank whose data this one reads. `served` gets those whose buffers it writes. */
@@ -175,22 +170,13 @@ smipc_verdict_t smipc_work_map(smipc_work_t *work)
     return verdict;
 }
 
-static void close_mapping(smipc_mapping_t *mapping)
-{
-    if (mapping->context != NULL) {
-        smipc_gpu_unmap(mapping);
-        mapping->context = NULL;
-    }
-}
-
 static void give_back_scratch(smipc_work_t *work)
 {
     SMIPC_ASSERT(!smipc_work_has_copies_in_flight(work));
     for (int rank = 0; rank < work->plan.size; rank++) {
-        close_mapping(&work->ranks[rank].scratch);
+        smipc_gpu_unmap(&work->ranks[rank].scratch);
     }
-    smipc_pool_put(work->scratch);
-    work->scratch = NULL;
+    smipc_scratch_put(&work->scratch);
     work->fill.begun = work->move.begun = work->drain.begun = 0;
 }
 
@@ -211,10 +197,9 @@ void smipc_work_use_pinned_memory(smipc_work_t *work)
     smipc_plan_set_medium(&work->plan, SMIPC_BY_PINNED_MEMORY);
     smipc_plan_make(&work->plan);
     if (smipc_plan_has_scratch(&work->plan, work->own)) {
-        work->scratch =
-            smipc_segment_get_chunk(smipc_plan_scratch_size(&work->plan, work->own->longest));
-        work->own->pinned = work->scratch->address;
-        smipc_work_map_pinned(work, work->rank);
+        smipc_work_fail(work,
+                        take_scratch(work, SMIPC_SCRATCH_PINNED) ? SMIPC_OK : SMIPC_GPU_FAILED);
+        work->own->pinned = work->scratch.chunk->address;
     }
 }
 
@@ -227,7 +212,7 @@ void smipc_work_end(smipc_work_t *work)
 {
     give_back_scratch(work);
     for (int rank = 0; rank < work->plan.size; rank++) {
-        close_mapping(&work->ranks[rank].buffer[SMIPC_SEND]);
-        close_mapping(&work->ranks[rank].buffer[SMIPC_RECEIVE]);
+        smipc_gpu_unmap(&work->ranks[rank].buffer[SMIPC_SEND]);
+        smipc_gpu_unmap(&work->ranks[rank].buffer[SMIPC_RECEIVE]);
     }
 }

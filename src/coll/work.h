@@ -5,7 +5,7 @@
 
 #include "coll/plan.h"
 #include "gpu/copy.h"
-#include "util/pool.h"
+#include "gpu/scratch.h"
 
 /* Filling, working or draining. Each does one round at a time. */
 typedef struct smipc_stage {
@@ -29,7 +29,7 @@ typedef struct smipc_work {
     smipc_args_t *own;
     int rank;
     smipc_plan_t plan;
-    smipc_chunk_t *scratch;
+    smipc_scratch_t scratch;
     smipc_stage_t fill;
     smipc_stage_t move;
     smipc_stage_t drain;

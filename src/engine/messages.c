@@ -7,6 +7,7 @@
 #include "gpu/buffer.h"
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
+#include "gpu/move.h"
 #include "util/tuning.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)

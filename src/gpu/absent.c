@@ -83,10 +83,6 @@ bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds) { abort(); }
 void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push) { abort(); }
 bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, uint64_t gpu, int local_rank)
 { abort(); }
-void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                            uint64_t offset) { abort(); }
-void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                              uint64_t offset) { abort(); }
 void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                            const smipc_mapping_t *mapping, bool push) { abort(); }
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,

@@ -76,13 +76,10 @@ void smipc_gpu_bind(smipc_buffer_t *buffer);
  * processor can reach such memory, but moving its pages takes hundreds of microseconds. */
 void smipc_gpu_leave_to_cpu(smipc_buffer_t *buffer);
 
-/* Packs a whole host or bound device buffer into host memory, and waits for that. */
-smipc_status_t smipc_buffer_read_all(const smipc_buffer_t *buffer, void *packed);
-
 /* The layout is about to be freed. */
 void smipc_gpu_forget_layout(smipc_layout_t *layout);
 
-/* Device memory that has a handle, described as a bound buffer. NULL if there is none to spare. */
+/* For gpu/scratch.c: device memory that has a handle, or NULL if there is none to spare. */
 smipc_chunk_t *smipc_gpu_get_bounce(smipc_gpu_context_t *context, size_t length,
                                     smipc_buffer_t *buffer);
 

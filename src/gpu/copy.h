@@ -27,11 +27,6 @@ static inline bool smipc_gpu_copy_is_contiguous(const smipc_gpu_copy_t *copy)
            smipc_shape_is_contiguous(&copy->to.shape);
 }
 
-/* Between a bound buffer, from `position` on, and packed bytes at an offset in the segment. */
-void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                            uint64_t offset);
-void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                              uint64_t offset);
 /* Between a bound buffer, from `position` on, and a mapping in the same context. */
 void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                            const smipc_mapping_t *mapping, bool push);

@@ -5,6 +5,8 @@
 
 #include "gpu/buffer.h"
 #include "gpu/kernel_args.h"
+#include "util/settings.h"
+#include "util/tuning.h"
 
 enum {
     SMIPC_HANDLE_SIZE = 64
@@ -69,6 +71,22 @@ enum {
 /* Describes a bound buffer to a local rank. Returns how often its allocation has been used, this
  * time included, or 0 if it cannot be shared. */
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region);
+
+/* Given that result: will a mapping pay off? A pool hands out a new allocation at every turn, and
+ * mapping one costs ten bounced messages. */
+static inline bool smipc_is_worth_mapping(const smipc_buffer_t *buffer, size_t uses)
+{
+    return uses != 0 &&
+           (buffer->memory.sharing != SMIPC_SHARED_BY_POOL || uses >= smipc_tuning.pool_min_uses ||
+            uses * buffer->length >= smipc_tuning.pool_min_bytes);
+}
+
+/* Is the allocation so new, and the copy so short, that a detour is sooner than a first mapping? */
+static inline bool smipc_is_fresh(size_t length, size_t uses)
+{
+    return length <= smipc_settings.eager_limit && uses < smipc_settings.ipc_min_uses;
+}
+
 /* Sends the local rank the descriptors of an allocation that it was offered. */
 smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation);
 
@@ -80,14 +98,15 @@ bool smipc_gpu_review_frees(uint64_t now);
 
 /* Importing. */
 
-/* The other end of a copy, reachable from one of this process's contexts. */
+/* One end of a copy, as this process reaches it. */
 typedef struct smipc_mapping {
     smipc_view_t view;
-    smipc_gpu_context_t *context;
+    smipc_gpu_context_t *context; /* NULL if it is for the CPU, or is not open */
     struct smipc_import *data;
     struct smipc_import *table;
     bool on_other_gpu;
-    bool is_pinned; /* it is host memory, in the segment */
+    bool is_pinned;  /* it is host memory, in the segment */
+    bool has_failed; /* to open, which has been reported; any copy with it fails too */
 } smipc_mapping_t;
 
 typedef enum smipc_map_result {
@@ -106,9 +125,24 @@ void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t a
 /* For a bound buffer of this process. False if it belongs to another context. */
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
                        smipc_mapping_t *mapping);
+/* Does nothing unless it is open. */
 void smipc_gpu_unmap(smipc_mapping_t *mapping);
 void smipc_gpu_revoke(int local_rank, uint64_t allocation);
 /* Closes what was revoked or evicted. False if some must wait for the program's kernels. */
 bool smipc_gpu_close_unused(void);
+
+/* For a host buffer, or a bound one in its own context. False after an error has been reported. */
+static inline bool smipc_map_buffer(const smipc_buffer_t *buffer, smipc_mapping_t *mapping)
+{
+    if (buffer->on_device) {
+        return smipc_gpu_map_own(buffer->memory.context, buffer, mapping);
+    }
+    *mapping = (smipc_mapping_t){.view.origin = buffer->origin};
+    if (buffer->layout != NULL) {
+        mapping->view.shape = buffer->shape;
+        mapping->view.nodes = (uintptr_t)buffer->layout->nodes;
+    }
+    return true;
+}
 
 #endif

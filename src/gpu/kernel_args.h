@@ -4,7 +4,9 @@
 
 #include "layout/shape.h"
 #include "reduce/operators.h"
+#include "util/portable.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The work of a launch is cut into tiles, numbered through all its entries, and dealt to blocks. */
@@ -123,6 +125,15 @@ typedef struct smipc_rows {
     uint32_t unit; /* 0 for adjacent bytes */
     uint32_t stride;
 } smipc_rows_t;
+
+/* Does a smipc_rows_t describe it? A stride that goes backwards counts as too long. */
+SMIPC_PORTABLE bool smipc_shape_is_rows(const smipc_shape_t *shape)
+{
+    return shape->roots == 0 &&
+           (shape->levels == 0 ||
+            (shape->levels == 1 &&
+             (shape->level[0].unit | (uint64_t)shape->level[0].stride) <= UINT32_MAX));
+}
 
 typedef struct smipc_job_range {
     uint64_t length;

@@ -4,6 +4,7 @@
 
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
+#include "gpu/move.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
 
@@ -304,8 +305,8 @@ static SMIPC_NOINLINE void submit_copies(void)
         operation->copy.length = payload->length;
         operation->copy.done = packed;
         operation->copy.owner = operation;
-        smipc_gpu_copy_to_host(&operation->copy, payload->buffer, payload->position,
-                               operation->packed->address);
+        smipc_move_half(&operation->copy, payload->buffer, payload->position,
+                        operation->packed->address, SMIPC_TO_SEGMENT);
     }
 }
 

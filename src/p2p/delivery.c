@@ -2,6 +2,7 @@
 
 #include "p2p/delivery.h"
 
+#include "gpu/move.h"
 #include "p2p/fragment.h"
 #include "shm/segment.h"
 
@@ -36,13 +37,8 @@ smipc_delivery_t *smipc_delivery_begin(smipc_request_t *request, size_t position
 
 void smipc_delivery_from_segment(smipc_delivery_t *delivery, uint64_t offset)
 {
-    const smipc_buffer_t *buffer = &delivery->request->buffer;
-
-    if (buffer->on_device) {
-        smipc_gpu_copy_from_host(&delivery->copy, buffer, delivery->position, offset);
-    } else {
-        smipc_buffer_write(buffer, delivery->position, delivery->copy.length,
-                           smipc_segment_at(offset));
+    if (smipc_move_half(&delivery->copy, &delivery->request->buffer, delivery->position, offset,
+                        SMIPC_FROM_SEGMENT)) {
         smipc_delivery_end(delivery, SMIPC_OK);
     }
 }

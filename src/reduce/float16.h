@@ -3,14 +3,10 @@
 #ifndef SMIPC_REDUCE_FLOAT16_H
 #define SMIPC_REDUCE_FLOAT16_H
 
+#include "util/portable.h"
+
 #include <stdint.h>
 #include <string.h>
-
-#ifdef __CUDACC__
-#define SMIPC_PORTABLE static __device__ __forceinline__
-#else
-#define SMIPC_PORTABLE static inline
-#endif
 
 enum {
     SMIPC_NAN_16 = 0x7fff,

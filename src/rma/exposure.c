@@ -219,9 +219,6 @@ static smipc_map_result_t map(smipc_rma_member_t *member, const entry_t *entry, 
     const smipc_map_result_t result =
         smipc_gpu_map(context, member->peer->endpoint.local_rank, &region, mapping);
 
-    if (result != SMIPC_MAPPED) {
-        mapping->context = NULL;
-    }
     if (result == SMIPC_MAP_REFUSED) {
         member->unmappable = entry->key.id;
     }
@@ -250,10 +247,7 @@ smipc_map_result_t smipc_rma_pin(smipc_window_t *window)
 void smipc_rma_unpin(smipc_window_t *window)
 {
     for (int i = 0; i < window->neighbour_count; i++) {
-        if (window->neighbours[i].pin.context != NULL) {
-            smipc_gpu_unmap(&window->neighbours[i].pin);
-            window->neighbours[i].pin.context = NULL;
-        }
+        smipc_gpu_unmap(&window->neighbours[i].pin);
     }
 }
 
@@ -340,7 +334,7 @@ bool smipc_rma_own_part(const smipc_window_t *window, const smipc_rma_action_t *
 }
 
 bool smipc_rma_reach(smipc_window_t *window, const smipc_rma_action_t *action,
-                     smipc_layout_t *layout, smipc_rma_end_t *end)
+                     smipc_layout_t *layout, smipc_mapping_t *end)
 {
     smipc_rma_member_t *member = &window->members[action->target];
     smipc_buffer_t part = {.memory.context = window->context};
@@ -349,20 +343,19 @@ bool smipc_rma_reach(smipc_window_t *window, const smipc_rma_action_t *action,
     size_t index = 0;
 
     if (member->rank == window->rank) {
-        return smipc_rma_own_part(window, action, layout, &part) && smipc_rma_end_init(end, &part);
+        return smipc_rma_own_part(window, action, layout, &part) && smipc_map_buffer(&part, end);
     }
     if (member->control == NULL || !find_byte(member, action->lowest, &entry, &index) ||
-        !ends_within(action, &entry) ||
-        map(member, &entry, action->origin, &end->mapping) != SMIPC_MAPPED) {
+        !ends_within(action, &entry) || map(member, &entry, action->origin, end) != SMIPC_MAPPED) {
         return false;
     }
     /* The layout's table, if it has one, is this process's. */
     shape_as(&part, action, layout);
     if (!smipc_gpu_map_own(window->context, &part, &shaped)) {
-        smipc_rma_end_close(end);
+        smipc_gpu_unmap(end);
         return false;
     }
-    end->mapping.view.shape = shaped.view.shape;
-    end->mapping.view.nodes = shaped.view.nodes;
+    end->view.shape = shaped.view.shape;
+    end->view.nodes = shaped.view.nodes;
     return true;
 }

@@ -2,7 +2,6 @@
 #ifndef SMIPC_RMA_EXPOSURE_H
 #define SMIPC_RMA_EXPOSURE_H
 
-#include "rma/move.h"
 #include "rma/window.h"
 
 /* For a contiguous buffer that has not been bound. */
@@ -26,6 +25,6 @@ bool smipc_rma_own_part(const smipc_window_t *window, const smipc_rma_action_t *
                         smipc_layout_t *layout, smipc_buffer_t *part);
 /* False, with no end to close, if this process cannot reach that memory now. */
 bool smipc_rma_reach(smipc_window_t *window, const smipc_rma_action_t *action,
-                     smipc_layout_t *layout, smipc_rma_end_t *end);
+                     smipc_layout_t *layout, smipc_mapping_t *end);
 
 #endif

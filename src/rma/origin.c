@@ -99,16 +99,6 @@ static void ask_target(operation_t *operation, smipc_rma_member_t *target)
     }
 }
 
-/* Opening a handle costs more than a small copy's detour, and a pool's allocations are fleeting. */
-static bool is_worth_mapping(const smipc_buffer_t *buffer, size_t uses)
-{
-    if (buffer->memory.sharing == SMIPC_SHARED_BY_POOL) {
-        return uses >= smipc_tuning.pool_min_uses;
-    }
-    return uses != 0 &&
-           (uses >= smipc_settings.ipc_min_uses || buffer->length > smipc_settings.eager_limit);
-}
-
 static bool delegate(operation_t *operation, const smipc_rma_member_t *target)
 {
     const smipc_rma_action_t *action = &operation->access.action;
@@ -122,9 +112,10 @@ static bool delegate(operation_t *operation, const smipc_rma_member_t *target)
     }
 
     smipc_rma_member_t *worker = &window->members[window->worker];
+    const size_t uses =
+        smipc_gpu_export(buffer, worker->peer->endpoint.local_rank, &request.region);
 
-    if (!is_worth_mapping(
-            buffer, smipc_gpu_export(buffer, worker->peer->endpoint.local_rank, &request.region))) {
+    if (!smipc_is_worth_mapping(buffer, uses) || smipc_is_fresh(buffer->length, uses)) {
         return false;
     }
     operation->route = DELEGATED;
@@ -148,7 +139,7 @@ static void do_without_worker(operation_t *operation, smipc_rma_member_t *target
     operation->route = DIRECT;
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
         if (smipc_rma_has(&access->action, role) &&
-            !smipc_rma_end_init(&task->ends[role], &access->buffers[role])) {
+            !smipc_map_buffer(&access->buffers[role], &task->ends[role])) {
             task->status = SMIPC_GPU_FAILED;
         }
     }

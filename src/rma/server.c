@@ -2,8 +2,8 @@
 
 #include "rma/server.h"
 
-#include "gpu/buffer.h"
 #include "gpu/gpu.h"
+#include "gpu/scratch.h"
 #include "rma/exposure.h"
 #include "rma/tables.h"
 #include "rma/task.h"
@@ -18,12 +18,6 @@ typedef enum stage {
     FINISHING /* its last messages */
 } stage_t;
 
-/* An atomic's stand-in for one of the origin's buffers. */
-typedef struct scratch {
-    smipc_buffer_t buffer;
-    smipc_chunk_t *chunk; /* NULL in host memory */
-} scratch_t;
-
 typedef struct service {
     ucs_list_link_t link;
     smipc_rma_request_t request;
@@ -34,7 +28,7 @@ typedef struct service {
     smipc_node_t *nodes; /* while they are on their way */
     smipc_layout_t *layout;
     smipc_rma_exchange_t exchange;
-    scratch_t scratch[SMIPC_RMA_ROLES];
+    smipc_scratch_t scratch[SMIPC_RMA_ROLES]; /* an atomic's stand-ins for the origin's buffers */
     smipc_rma_task_t task;
 } service_t;
 
@@ -74,7 +68,7 @@ static stage_t take_over(service_t *service)
     const smipc_rma_member_t *origin = service->exchange.partner;
     smipc_window_t *window = origin->window;
     smipc_rma_task_t *task = &service->task;
-    smipc_mapping_t *mapping = &task->ends[__builtin_ctz(request->action.roles)].mapping;
+    smipc_mapping_t *mapping = &task->ends[__builtin_ctz(request->action.roles)];
 
     smipc_rma_task_init(task, window, &request->action);
     if (window->context == NULL || smipc_gpu_of(window->context) != request->region.gpu ||
@@ -82,7 +76,7 @@ static stage_t take_over(service_t *service)
         service->is_declined = true;
     } else if (smipc_gpu_map(window->context, origin->peer->endpoint.local_rank, &request->region,
                              mapping) != SMIPC_MAPPED) {
-        smipc_rma_end_close(&task->target);
+        smipc_gpu_unmap(&task->target);
         service->is_declined = true;
     }
     return service->is_declined ? FINISHING : WORKING;
@@ -103,29 +97,21 @@ static stage_t await_table(service_t *service)
 }
 
 /* On the GPU where that spares the data a trip over the bus and back. */
-static void take_scratch(scratch_t *scratch, const smipc_buffer_t *target)
+static void take_scratch(smipc_scratch_t *scratch, const smipc_buffer_t *target)
 {
-    const size_t length = target->length;
+    const bool suits_gpu = target->on_device && target->length > smipc_tuning.rma_cpu_max &&
+                           target->length <= smipc_tuning.rma_scratch_max;
 
-    scratch->chunk = target->on_device && length > smipc_tuning.rma_cpu_max &&
-                             length <= smipc_tuning.rma_scratch_max
-                         ? smipc_gpu_get_bounce(target->memory.context, length, &scratch->buffer)
-                         : NULL;
-    if (scratch->chunk == NULL) {
-        scratch->buffer = smipc_host_buffer(smipc_allocate(length), length);
-    }
+    smipc_scratch_take(scratch, suits_gpu ? target->memory.context : NULL, target->length,
+                       (suits_gpu ? SMIPC_SCRATCH_DEVICE : 0) | SMIPC_SCRATCH_HOST);
 }
 
 static void give_back_scratch(service_t *service)
 {
     for (int role = 0; role < SMIPC_RMA_ROLES && service->has_scratch; role++) {
-        if (!smipc_rma_has(&service->request.action, role)) {
-            continue;
+        if (smipc_rma_has(&service->request.action, role)) {
+            smipc_scratch_put(&service->scratch[role]);
         }
-        if (service->scratch[role].chunk == NULL) {
-            free((void *)service->scratch[role].buffer.origin);
-        }
-        smipc_pool_put(service->scratch[role].chunk);
     }
 }
 
@@ -174,21 +160,18 @@ static stage_t await_operands(service_t *service)
     }
     smipc_rma_task_init(task, window, action);
     service->has_scratch = true;
-
-    bool is_reached = smipc_rma_end_init(&task->target, &part);
-
+    service->status = smipc_map_buffer(&part, &task->target) ? SMIPC_OK : SMIPC_GPU_FAILED;
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
-        scratch_t *scratch = &service->scratch[role];
+        smipc_scratch_t *scratch = &service->scratch[role];
 
         if (smipc_rma_has(action, role)) {
             take_scratch(scratch, &part);
-            is_reached = smipc_rma_end_init(&task->ends[role], &scratch->buffer) && is_reached;
+            task->ends[role] = scratch->mapping;
             if (role != SMIPC_RMA_RESULT) {
                 smipc_rma_exchange_receive(&service->exchange, role, &scratch->buffer);
             }
         }
     }
-    service->status = is_reached ? SMIPC_OK : SMIPC_GPU_FAILED;
     return AWAITING_OPERANDS;
 }
 

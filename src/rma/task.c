@@ -9,9 +9,9 @@
 void smipc_rma_task_init(smipc_rma_task_t *task, smipc_window_t *window,
                          const smipc_rma_action_t *action)
 {
-    task->target.mapping.context = NULL;
+    task->target.context = NULL;
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
-        task->ends[role].mapping.context = NULL;
+        task->ends[role].context = NULL;
     }
     task->member = &window->members[action->target];
     task->action = action;
@@ -21,9 +21,9 @@ void smipc_rma_task_init(smipc_rma_task_t *task, smipc_window_t *window,
 
 void smipc_rma_task_drop(smipc_rma_task_t *task)
 {
-    smipc_rma_end_close(&task->target);
+    smipc_gpu_unmap(&task->target);
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
-        smipc_rma_end_close(&task->ends[role]);
+        smipc_gpu_unmap(&task->ends[role]);
     }
 }
 
@@ -76,16 +76,15 @@ static void unlock(smipc_rma_task_t *task)
 
 static void start_move(smipc_rma_task_t *task, smipc_rma_step_t step)
 {
-    const smipc_rma_place_t target = {&task->target, 0};
+    const smipc_place_t target = {&task->target, 0};
 
     task->step = step;
     if (step == SMIPC_RMA_FETCHING) {
-        smipc_rma_move_start(&task->move, target,
-                             (smipc_rma_place_t){&task->ends[SMIPC_RMA_RESULT], 0},
-                             task->action->length);
+        smipc_move_start(&task->move, target, (smipc_place_t){&task->ends[SMIPC_RMA_RESULT], 0},
+                         task->action->length);
     } else {
-        smipc_rma_move_start(&task->move, (smipc_rma_place_t){&task->ends[SMIPC_RMA_OPERAND], 0},
-                             target, task->action->length);
+        smipc_move_start(&task->move, (smipc_place_t){&task->ends[SMIPC_RMA_OPERAND], 0}, target,
+                         task->action->length);
     }
 }
 
@@ -105,7 +104,7 @@ static void begin(smipc_rma_task_t *task)
 
 static bool have_moves_ended(smipc_rma_task_t *task)
 {
-    while (smipc_rma_move_advance(&task->move)) {
+    while (smipc_move_advance(&task->move)) {
         task->status = task->move.copy.status;
         if (task->status != SMIPC_OK || task->step == SMIPC_RMA_STORING ||
             !smipc_rma_has(task->action, SMIPC_RMA_OPERAND)) {

@@ -3,7 +3,7 @@
 #ifndef SMIPC_RMA_TASK_H
 #define SMIPC_RMA_TASK_H
 
-#include "rma/move.h"
+#include "gpu/move.h"
 #include "rma/window.h"
 
 typedef enum smipc_rma_step {
@@ -15,8 +15,8 @@ typedef enum smipc_rma_step {
 
 typedef struct smipc_rma_task {
     /* The caller sets these, after smipc_rma_task_init. */
-    smipc_rma_end_t target;
-    smipc_rma_end_t ends[SMIPC_RMA_ROLES];
+    smipc_mapping_t target;
+    smipc_mapping_t ends[SMIPC_RMA_ROLES];
 
     smipc_rma_member_t *member;
     const smipc_rma_action_t *action;
@@ -24,7 +24,7 @@ typedef struct smipc_rma_task {
     smipc_rma_step_t step;
     ucs_list_link_t link;
     struct smipc_rma_update *update;
-    smipc_rma_move_t move;
+    smipc_move_t move;
 } smipc_rma_task_t;
 
 /* The action must stay until the task has ended. */

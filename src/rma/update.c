@@ -4,14 +4,13 @@
 
 #include "rma/update.h"
 
-#include "gpu/buffer.h"
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
+#include "gpu/scratch.h"
 #include "reduce/arithmetic.h"
 #include "util/counters.h"
 #include "util/tuning.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -25,16 +24,10 @@ typedef enum stage {
     STORING
 } stage_t;
 
-typedef struct copy {
-    bool is_used;
-    smipc_chunk_t *chunk; /* NULL in host memory */
-    smipc_rma_end_t end;
-} copy_t;
-
 struct smipc_rma_update {
     const smipc_rma_action_t *action;
-    const smipc_rma_end_t *target;
-    const smipc_rma_end_t *ends;
+    const smipc_mapping_t *target;
+    const smipc_mapping_t *ends;
     smipc_rma_combiner_t combine;
     bool uses_kernel;
     size_t step;
@@ -42,20 +35,19 @@ struct smipc_rma_update {
     size_t piece;
     stage_t stage;
     smipc_status_t status;
-    copy_t copies[SMIPC_RMA_ROLES];
+    smipc_scratch_t copies[SMIPC_RMA_ROLES];
     int move_count;
-    smipc_rma_move_t moves[SMIPC_RMA_ROLES];
+    smipc_move_t moves[SMIPC_RMA_ROLES];
     bool is_reducing;
     smipc_gpu_copy_t launch;
     smipc_reduction_t job;
 };
 
-static bool suits_kernel(const smipc_rma_update_t *update, const smipc_rma_end_t *end)
+static bool suits_kernel(const smipc_rma_update_t *update, const smipc_mapping_t *end)
 {
-    const smipc_view_t *view = &end->mapping.view;
+    const smipc_view_t *view = &end->view;
 
-    return end->mapping.context == update->target->mapping.context &&
-           smipc_shape_is_contiguous(&view->shape) &&
+    return end->context == update->target->context && smipc_shape_is_contiguous(&view->shape) &&
            view->origin % smipc_arithmetic_alignment(&update->action->arithmetic) == 0;
 }
 
@@ -66,24 +58,16 @@ static size_t step_within(const smipc_rma_action_t *action, size_t limit)
     return smipc_min(action->length, smipc_max(limit - limit % element, element));
 }
 
-static bool take_device_copy(smipc_rma_update_t *update, copy_t *copy)
+static bool take_device_copy(smipc_rma_update_t *update, int role)
 {
-    smipc_buffer_t buffer;
-
-    copy->chunk = smipc_gpu_get_bounce(update->target->mapping.context, update->step, &buffer);
-    copy->is_used = copy->chunk != NULL;
-    return copy->is_used && smipc_rma_end_init(&copy->end, &buffer);
+    return smipc_scratch_take(&update->copies[role], update->target->context, update->step,
+                              SMIPC_SCRATCH_DEVICE);
 }
 
 static void give_back_copies(smipc_rma_update_t *update)
 {
-    for (copy_t *copy = update->copies; copy < update->copies + SMIPC_RMA_ROLES; copy++) {
-        if (copy->is_used && copy->chunk == NULL) {
-            free((void *)copy->end.host.origin);
-        } else if (copy->is_used) {
-            smipc_pool_put(copy->chunk);
-        }
-        copy->is_used = false;
+    for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
+        smipc_scratch_put(&update->copies[role]);
     }
 }
 
@@ -92,7 +76,7 @@ static bool prepare_kernel(smipc_rma_update_t *update)
 {
     const smipc_rma_action_t *action = update->action;
 
-    if (action->kind != SMIPC_RMA_COMBINE || !smipc_rma_is_on_device(update->target)) {
+    if (action->kind != SMIPC_RMA_COMBINE || update->target->context == NULL) {
         return false;
     }
 
@@ -101,12 +85,12 @@ static bool prepare_kernel(smipc_rma_update_t *update)
     const bool has_copies = copies_target || copies_operand;
 
     if (action->length <= smipc_tuning.rma_cpu_max &&
-        (has_copies || !smipc_owner_is_self(update->target->mapping.context))) {
+        (has_copies || !smipc_owner_is_self(update->target->context))) {
         return false;
     }
     update->step = has_copies ? step_within(action, smipc_tuning.rma_scratch_max) : action->length;
-    if ((copies_target && !take_device_copy(update, &update->copies[OLD])) ||
-        (copies_operand && !take_device_copy(update, &update->copies[SMIPC_RMA_OPERAND]))) {
+    if ((copies_target && !take_device_copy(update, OLD)) ||
+        (copies_operand && !take_device_copy(update, SMIPC_RMA_OPERAND))) {
         give_back_copies(update);
         return false;
     }
@@ -121,17 +105,15 @@ static void prepare_cpu(smipc_rma_update_t *update)
     update->step = step_within(action, smipc_tuning.host_reduce_step);
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
         if (role == OLD || smipc_rma_has(action, role)) {
-            update->copies[role] = (copy_t){
-                .is_used = true,
-                .end.host = smipc_host_buffer(smipc_allocate(growth * update->step), update->step),
-            };
+            smipc_scratch_take(&update->copies[role], NULL, growth * update->step,
+                               SMIPC_SCRATCH_HOST);
         }
     }
 }
 
 smipc_rma_update_t *smipc_rma_update_start(const smipc_rma_action_t *action,
-                                           const smipc_rma_end_t *target,
-                                           const smipc_rma_end_t *ends,
+                                           const smipc_mapping_t *target,
+                                           const smipc_mapping_t *ends,
                                            smipc_rma_combiner_t combine)
 {
     smipc_rma_update_t *update = smipc_allocate(sizeof(*update));
@@ -151,26 +133,26 @@ smipc_rma_update_t *smipc_rma_update_start(const smipc_rma_action_t *action,
     return update;
 }
 
-static smipc_rma_place_t piece_of(const smipc_rma_update_t *update, const smipc_rma_end_t *end)
+static smipc_place_t piece_of(const smipc_rma_update_t *update, const smipc_mapping_t *end)
 {
-    return (smipc_rma_place_t){end, update->position};
+    return (smipc_place_t){end, update->position};
 }
 
-static smipc_rma_place_t copy_of(const smipc_rma_update_t *update, int role)
+static smipc_place_t copy_of(const smipc_rma_update_t *update, int role)
 {
-    return (smipc_rma_place_t){&update->copies[role].end, 0};
+    return (smipc_place_t){&update->copies[role].mapping, 0};
 }
 
-static void move(smipc_rma_update_t *update, smipc_rma_place_t from, smipc_rma_place_t to)
+static void move(smipc_rma_update_t *update, smipc_place_t from, smipc_place_t to)
 {
-    smipc_rma_move_start(&update->moves[update->move_count++], from, to, update->piece);
+    smipc_move_start(&update->moves[update->move_count++], from, to, update->piece);
 }
 
 static void load(smipc_rma_update_t *update)
 {
     update->piece = smipc_min(update->step, update->action->length - update->position);
     for (int role = 0; role < SMIPC_RMA_ROLES; role++) {
-        if (update->copies[role].is_used) {
+        if (smipc_scratch_is_held(&update->copies[role])) {
             move(update, piece_of(update, role == OLD ? update->target : &update->ends[role]),
                  copy_of(update, role));
         }
@@ -178,10 +160,10 @@ static void load(smipc_rma_update_t *update)
 }
 
 static uint64_t address_on_gpu(const smipc_rma_update_t *update, int role,
-                               const smipc_rma_end_t *in_place)
+                               const smipc_mapping_t *in_place)
 {
-    return update->copies[role].is_used ? update->copies[role].end.mapping.view.origin
-                                        : in_place->mapping.view.origin + update->position;
+    return smipc_scratch_is_held(&update->copies[role]) ? update->copies[role].buffer.origin
+                                                        : in_place->view.origin + update->position;
 }
 
 static void reduced(smipc_gpu_copy_t *launch)
@@ -205,12 +187,12 @@ static void combine_on_gpu(smipc_rma_update_t *update)
     update->launch.done = reduced;
     update->launch.owner = update;
     /* Another GPU, or a network card, may be the next to read it. */
-    smipc_gpu_reduce(&update->launch, update->target->mapping.context, &update->job, false);
+    smipc_gpu_reduce(&update->launch, update->target->context, &update->job, false);
 }
 
 static void *address_on_host(const smipc_rma_update_t *update, int role)
 {
-    return (void *)update->copies[role].end.host.origin;
+    return (void *)update->copies[role].buffer.origin;
 }
 
 /* The new values replace the operand's copy. False if the target keeps its own. */
@@ -236,7 +218,7 @@ static bool combine_on_cpu(const smipc_rma_update_t *update)
 static void store(smipc_rma_update_t *update)
 {
     if (update->uses_kernel) {
-        if (update->copies[OLD].is_used) {
+        if (smipc_scratch_is_held(&update->copies[OLD])) {
             move(update, copy_of(update, OLD), piece_of(update, update->target));
         }
     } else if (combine_on_cpu(update)) {
@@ -263,7 +245,7 @@ static bool has_finished_stage(smipc_rma_update_t *update)
     bool have_ended = !update->is_reducing;
 
     for (int i = 0; i < update->move_count; i++) {
-        have_ended = smipc_rma_move_advance(&update->moves[i]) && have_ended;
+        have_ended = smipc_move_advance(&update->moves[i]) && have_ended;
     }
     for (; have_ended && update->move_count > 0; update->move_count--) {
         if (update->moves[update->move_count - 1].copy.status != SMIPC_OK) {

@@ -10,8 +10,7 @@ static uint64_t find_rows(const smipc_step_t *step, smipc_rows_t *rows)
 
     *rows = (smipc_rows_t){.address = view->origin + view->position};
     if (!smipc_shape_is_contiguous(&view->shape)) {
-        if (view->shape.roots != 0 || view->shape.levels != 1 || view->position != 0 ||
-            (level.unit | (uint64_t)level.stride) > UINT32_MAX) {
+        if (!smipc_shape_is_rows(&view->shape) || view->position != 0) {
             return 0;
         }
         rows->unit = (uint32_t)level.unit;

@@ -2,8 +2,7 @@
  * buffer, which can. */
 #include "config.h"
 
-#include "gpu/buffer.h"
-#include "gpu/ipc.h"
+#include "gpu/scratch.h"
 #include "p2p/delivery.h"
 #include "p2p/protocols/staged.h"
 #include "p2p/reassembly.h"
@@ -45,25 +44,22 @@ static ssize_t step(smipc_transfer_t *transfer)
     const smipc_buffer_t *source = &transfer->request->buffer;
     smipc_fragment_header_t header =
         smipc_next_fragment(transfer, bounced_type, smipc_tuning.bounce_fragment_max);
-    smipc_buffer_t target;
-    smipc_mapping_t mapping;
-    smipc_chunk_t *chunk = smipc_gpu_get_bounce(source->memory.context, header.length, &target);
+    smipc_scratch_t target;
 
-    if (chunk == NULL ||
-        smipc_gpu_export(&target, peer->endpoint.local_rank, &header.region) == 0 ||
-        !smipc_gpu_map_own(source->memory.context, &target, &mapping)) {
-        smipc_pool_put(chunk);
+    if (!smipc_scratch_take(&target, source->memory.context, header.length, SMIPC_SCRATCH_DEVICE) ||
+        smipc_gpu_export(&target.buffer, peer->endpoint.local_rank, &header.region) == 0) {
+        smipc_scratch_put(&target);
         return peer->bounced_bytes != 0 ? SMIPC_STEP_WAITING : SMIPC_STEP_DECLINED;
     }
     header.header.size =
         (uint16_t)(offsetof(smipc_fragment_header_t, region) + smipc_region_size(&header.region));
 
     smipc_fragment_t *fragment =
-        smipc_fragment_create(peer, transfer->request, &header, chunk, &peer->bounced_bytes);
+        smipc_fragment_create(peer, transfer->request, &header, target.chunk, &peer->bounced_bytes);
 
     fragment->refused = refused;
     fragment->copy.done = filled;
-    smipc_gpu_copy_mapped(&fragment->copy, source, header.position, &mapping, true);
+    smipc_gpu_copy_mapped(&fragment->copy, source, header.position, &target.mapping, true);
     transfer->offset += header.length;
     return SMIPC_STEP_TAKEN;
 }

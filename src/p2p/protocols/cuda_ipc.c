@@ -17,14 +17,6 @@ typedef struct state {
 
 SMIPC_PROTOCOL_STATE(state_t)
 
-/* A pool hands out a new allocation at every turn, and mapping one costs ten bounced messages. */
-static bool is_worth_mapping(const smipc_buffer_t *buffer, size_t uses)
-{
-    return uses != 0 &&
-           (buffer->memory.sharing != SMIPC_SHARED_BY_POOL || uses >= smipc_tuning.pool_min_uses ||
-            uses * buffer->length >= smipc_tuning.pool_min_bytes);
-}
-
 static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
 {
     const smipc_buffer_t *buffer = &transfer->request->buffer;
@@ -40,11 +32,10 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
 
     const size_t uses =
         smipc_gpu_export(buffer, transfer->peer->endpoint.local_rank, &descriptor->region);
-    const bool is_fresh =
-        transfer->length <= smipc_settings.eager_limit && uses < smipc_settings.ipc_min_uses;
+    const bool is_fresh = smipc_is_fresh(transfer->length, uses);
 
     /* A sender offers even a fresh allocation, in case it leaves MPI before the eager copy. */
-    if (is_worth_mapping(buffer, uses) && (is_sender || !is_fresh)) {
+    if (smipc_is_worth_mapping(buffer, uses) && (is_sender || !is_fresh)) {
         descriptor->flags |= SMIPC_HAS_REGION | SMIPC_GRANTS_ACCESS;
     }
     if (is_sender && is_fresh) {

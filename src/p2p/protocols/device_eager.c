@@ -5,6 +5,7 @@
 #include "config.h"
 
 #include "gpu/copy.h"
+#include "gpu/move.h"
 #include "p2p/credit.h"
 #include "p2p/stall.h"
 #include "p2p/transfer.h"
@@ -130,7 +131,7 @@ static ssize_t step(smipc_transfer_t *transfer)
     copy->length = buffer->length;
     copy->done = copied;
     copy->owner = transfer;
-    smipc_gpu_copy_to_host(copy, buffer, 0, transfer->eager_chunk->address);
+    smipc_move_half(copy, buffer, 0, transfer->eager_chunk->address, SMIPC_TO_SEGMENT);
 
     /* The receiver learns from the GPU that the data is there, so this rank can leave MPI. */
     if (copy->status == SMIPC_OK) {

@@ -2,6 +2,7 @@
 
 #include "p2p/protocols/staged.h"
 
+#include "gpu/move.h"
 #include "p2p/delivery.h"
 #include "p2p/reassembly.h"
 #include "shm/segment.h"
@@ -56,20 +57,17 @@ static void stage(smipc_peer_t *peer, smipc_request_t *request,
     smipc_chunk_t *chunk = smipc_segment_get_chunk(header->length);
     smipc_fragment_t *fragment =
         smipc_fragment_create(peer, request, header, chunk, &peer->staged_bytes);
-    void *bytes = smipc_segment_at(chunk->address);
 
-    fragment->staged = smipc_host_buffer(bytes, header->length);
+    fragment->staged = smipc_host_buffer(smipc_segment_at(chunk->address), header->length);
     fragment->write_to = write_to;
     if (smipc_peer_is_intra_node(peer)) {
         fragment->header.header =
             (smipc_header_t){staged_type, 0, offsetof(smipc_fragment_header_t, region)};
         fragment->header.address = chunk->address;
     }
-    if (request->buffer.on_device) {
-        fragment->copy.done = filled;
-        smipc_gpu_copy_to_host(&fragment->copy, &request->buffer, header->position, chunk->address);
-    } else {
-        smipc_buffer_read(&request->buffer, header->position, header->length, bytes);
+    fragment->copy.done = filled;
+    if (smipc_move_half(&fragment->copy, &request->buffer, header->position, chunk->address,
+                        SMIPC_TO_SEGMENT)) {
         send_filled(fragment, SMIPC_OK);
     }
 }

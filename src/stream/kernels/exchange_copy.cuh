@@ -38,16 +38,19 @@ static __device__ bool find_rows(const smipc_view_t &view, uint64_t position, ui
     const smipc_level_t level = view.shape.level[0];
 
     position += view.position;
-    if (view.shape.roots != 0 || view.shape.levels != 1) {
+    if (!smipc_shape_is_rows(&view.shape)) {
+        return false;
+    }
+    if (view.shape.levels == 0) {
         rows = {view.origin + position, 0, 0};
-        return view.shape.roots == 0 && view.shape.levels == 0;
+        return true;
     }
 
     const uint64_t row = position != 0 ? position / level.unit : 0;
 
     rows = {view.origin + row * (uint64_t)level.stride, (uint32_t)level.unit,
             (uint32_t)level.stride};
-    return row * level.unit == position && (level.unit | (uint64_t)level.stride) <= UINT32_MAX &&
+    return row * level.unit == position &&
            (rows.address | rows.unit | rows.stride | others) % sizeof(uint32_t) == 0;
 }
 

@@ -12,10 +12,7 @@ enum {
 
 static bool has_rows(const smipc_shape_t *shape)
 {
-    return shape->roots == 0 &&
-           (shape->levels == 0 ||
-            (shape->levels == 1 && shape->level[0].unit <= UINT32_MAX &&
-             shape->level[0].stride > 0 && shape->level[0].stride <= UINT32_MAX));
+    return smipc_shape_is_rows(shape) && (shape->levels == 0 || shape->level[0].stride != 0);
 }
 
 /* No word of a job may be zero, so adjacent bytes get a stride too. */

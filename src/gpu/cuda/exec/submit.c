@@ -12,36 +12,6 @@ static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_
     smipc_queue_submit(context, route, copy, is_described);
 }
 
-static bool staging_view(smipc_gpu_context_t *context, uint64_t offset, smipc_view_t *view)
-{
-    *view = (smipc_view_t){0};
-    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
-        view->origin = smipc_context_reach(context, offset);
-        smipc_gpu_pop_context();
-    }
-    return view->origin != 0;
-}
-
-void smipc_gpu_copy_to_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                            uint64_t offset)
-{
-    smipc_gpu_context_t *context = buffer->memory.context;
-
-    submit(context, SMIPC_ROUTE_TO_HOST, copy,
-           staging_view(context, offset, &copy->to) &&
-               smipc_view_of(buffer, position, &copy->from));
-}
-
-void smipc_gpu_copy_from_host(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
-                              uint64_t offset)
-{
-    smipc_gpu_context_t *context = buffer->memory.context;
-
-    submit(context, SMIPC_ROUTE_FROM_HOST, copy,
-           staging_view(context, offset, &copy->from) &&
-               smipc_view_of(buffer, position, &copy->to));
-}
-
 void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_t position,
                            const smipc_mapping_t *mapping, bool push)
 {
@@ -62,13 +32,18 @@ void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
            : from->is_pinned                        ? SMIPC_ROUTE_FROM_HOST
            : from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU
                                                     : SMIPC_ROUTE_SAME_GPU,
-           copy, true);
+           copy, !from->has_failed && !to->has_failed);
 }
 
 bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
 {
     *mapping = (smipc_mapping_t){.context = context, .is_pinned = true};
-    return staging_view(context, offset, &mapping->view);
+    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
+        mapping->view.origin = smipc_context_reach(context, offset);
+        smipc_gpu_pop_context();
+    }
+    mapping->has_failed = mapping->view.origin == 0;
+    return !mapping->has_failed;
 }
 
 /* Words serve as far as no operand's address, and no end of a result, is off their alignment. */

@@ -416,6 +416,7 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
         acquire(context, local_rank, region->gpu, region->data, &mapping->data);
 
     if (result != SMIPC_MAPPED) {
+        mapping->context = NULL;
         return result;
     }
     mapping->view.origin =
@@ -437,14 +438,17 @@ bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffe
                        smipc_mapping_t *mapping)
 {
     *mapping = (smipc_mapping_t){.context = context};
-    return buffer->memory.context == context && smipc_view_of(buffer, 0, &mapping->view);
+    mapping->has_failed =
+        buffer->memory.context != context || !smipc_view_of(buffer, 0, &mapping->view);
+    return !mapping->has_failed;
 }
 
 void smipc_gpu_unmap(smipc_mapping_t *mapping)
 {
     smipc_gpu_context_t *context = mapping->context;
 
-    if (mapping->data == NULL || context->is_gone) {
+    mapping->context = NULL;
+    if (context == NULL || mapping->data == NULL || context->is_gone) {
         return;
     }
     smipc_import_cache_release(&context->imports, mapping->data);

@@ -24,8 +24,8 @@ static bool can_follow(const smipc_view_t *view)
 {
     const smipc_shape_t *shape = &view->shape;
 
-    return view->spans_allocations == 0 && shape->roots == 0 &&
-           (shape->levels == 0 || (shape->levels == 1 && is_pitch(shape->level[0])));
+    return view->spans_allocations == 0 && smipc_shape_is_rows(shape) &&
+           (shape->levels == 0 || is_pitch(shape->level[0]));
 }
 
 static bool needs_detour(const smipc_queue_t *queue, const smipc_gpu_copy_t *copy)
