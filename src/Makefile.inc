@@ -79,25 +79,31 @@ engine_sources = \
     src/p2p/stall.c src/p2p/stall.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/wire.h \
+    src/coll/algorithm.h \
+    src/coll/algorithms/one_shot.c \
+    src/coll/algorithms/pull.c \
     src/coll/algorithms/ring_allgather.c \
     src/coll/algorithms/ring_reduction.c \
+    src/coll/algorithms/table.h \
     src/coll/algorithms/tree_broadcast.c \
-    src/coll/channel.c src/coll/channel.h \
-    src/coll/cluster.c src/coll/cluster.h \
+    src/coll/algorithms/two_shot.c \
+    src/coll/choice.c src/coll/choice.h \
+    src/coll/cluster/cluster.c src/coll/cluster/cluster.h \
+    src/coll/cluster/hierarchy.c src/coll/cluster/hierarchy.h \
+    src/coll/cluster/round.h \
     src/coll/collective.h \
-    src/coll/direct.c src/coll/direct.h \
-    src/coll/hierarchy.c src/coll/hierarchy.h \
     src/coll/local.c src/coll/local.h \
     src/coll/messages.c src/coll/messages.h \
+    src/coll/node/channel.c src/coll/node/channel.h \
+    src/coll/node/direct.c src/coll/node/direct.h \
+    src/coll/node/plan.c src/coll/node/plan.h \
+    src/coll/node/stages.c src/coll/node/stages.h \
+    src/coll/node/work.c src/coll/node/work.h \
     src/coll/notices.c src/coll/notices.h \
-    src/coll/plan.c src/coll/plan.h \
-    src/coll/round.h \
-    src/coll/stages.c src/coll/stages.h \
     src/coll/team.c src/coll/team.h \
     src/coll/topology.c src/coll/topology.h \
-    src/coll/work.c src/coll/work.h \
+    src/coll/vote.c src/coll/vote.h \
     src/rma/access.h \
-    src/rma/barrier.c src/rma/barrier.h \
     src/rma/epoch.c src/rma/epoch.h \
     src/rma/exposure.c src/rma/exposure.h \
     src/rma/origin.c src/rma/origin.h \
@@ -173,12 +179,12 @@ src/gpu/cuda/kernels/kernels.fatbin.h: override NVCCFLAGS += --fmad=false
 engine_ldflags = $(pkglib_link_flags) $(filter -Wl%,$(UCX_LIBS)) \
     -Wl,-Bsymbolic-functions,-z,nodelete,-z,defs
 
-# All but the tables of lanes, protocols and copy engines, so that a test can link it with others.
+# All but the tables of implementations, so that a test can link it with others.
 noinst_LTLIBRARIES += src/libengine.la
 src_libengine_la_SOURCES = $(engine_sources)
 src_libengine_la_CPPFLAGS = $(engine_cppflags)
 src_libengine_la_CFLAGS = $(engine_cflags)
-table_sources = src/lane/table.c src/p2p/protocols/table.c
+table_sources = src/coll/algorithms/table.c src/lane/table.c src/p2p/protocols/table.c
 if HAVE_CUDA
 src_libengine_la_SOURCES += $(cuda_sources)
 table_sources += src/gpu/cuda/exec/copy_engines/table.c

@@ -10,11 +10,11 @@ enum {
 };
 
 void smipc_coll_step_init(smipc_coll_step_t *step, smipc_comm_t *comm, int rank, uint32_t series,
-                          int lane)
+                          int tag)
 {
     step->comm = comm;
     step->rank = rank;
-    step->tag = -INT32_MAX + (int32_t)(series * SMIPC_SERIES_TAGS % TAG_RANGE) + lane;
+    step->tag = -INT32_MAX + (int32_t)(series * SMIPC_SERIES_TAGS % TAG_RANGE) + tag;
     step->count = 0;
 }
 

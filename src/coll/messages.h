@@ -1,4 +1,5 @@
-/* The messages that a rank has in flight for one step of a collective across nodes. */
+/* The messages that a rank has in flight for one step of a vote, or of a collective across nodes.
+ */
 #ifndef SMIPC_COLL_MESSAGES_H
 #define SMIPC_COLL_MESSAGES_H
 
@@ -7,6 +8,13 @@
 enum {
     SMIPC_STEP_MESSAGES = 2,
     SMIPC_SERIES_TAGS = 4
+};
+
+/* Each persistent collective is a series of its own, numbered from the last of these on. */
+enum {
+    SMIPC_SERIES_BLOCKING,
+    SMIPC_SERIES_NONBLOCKING,
+    SMIPC_SERIES_PERSISTENT
 };
 
 typedef struct smipc_coll_message {
@@ -22,9 +30,9 @@ typedef struct smipc_coll_step {
     smipc_coll_message_t messages[SMIPC_STEP_MESSAGES];
 } smipc_coll_step_t;
 
-/* `lane` is less than SMIPC_SERIES_TAGS. Steps that differ in it or in the series do not mix. */
+/* `tag` is less than SMIPC_SERIES_TAGS. Steps that differ in it or in the series do not mix. */
 void smipc_coll_step_init(smipc_coll_step_t *step, smipc_comm_t *comm, int rank, uint32_t series,
-                          int lane);
+                          int tag);
 
 /* These do nothing with an empty buffer. Unless `status` is OK the receiver gets an error. */
 void smipc_coll_step_send(smipc_coll_step_t *step, int rank, smipc_buffer_t buffer,

@@ -2,9 +2,9 @@
 
 #include "coll/team.h"
 
-#include "coll/channel.h"
-#include "coll/cluster.h"
-#include "coll/direct.h"
+#include "coll/cluster/cluster.h"
+#include "coll/node/channel.h"
+#include "coll/node/direct.h"
 #include "coll/notices.h"
 #include "gpu/buffer.h"
 #include "util/background.h"

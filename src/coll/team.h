@@ -4,7 +4,7 @@
 #define SMIPC_COLL_TEAM_H
 
 #include "coll/collective.h"
-#include "p2p/comm.h"
+#include "coll/messages.h"
 
 typedef struct smipc_team smipc_team_t;
 
@@ -14,13 +14,6 @@ typedef enum smipc_extent {
     SMIPC_WITHIN_NODE,
     SMIPC_ACROSS_NODES
 } smipc_extent_t;
-
-/* Each persistent collective is a series of its own, numbered from the last of these on. */
-enum {
-    SMIPC_SERIES_BLOCKING,
-    SMIPC_SERIES_NONBLOCKING,
-    SMIPC_SERIES_PERSISTENT
-};
 
 smipc_extent_t smipc_team_extent(smipc_comm_t *comm);
 /* Waits for nobody. */

@@ -28,6 +28,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
         .eager_limit = smipc_settings.eager_limit,
         .lanes = smipc_settings.lanes,
         .tuning = smipc_tuning,
+        .overrides = smipc_overrides,
     };
     if (sched_getaffinity(0, sizeof(info->cpus), &info->cpus) != 0) {
         memset(&info->cpus, 0xff, sizeof(info->cpus)); /* the node has more than the set holds */
@@ -48,6 +49,9 @@ static void check_agreement(const smipc_peer_info_t *info)
     }
     if (memcmp(&info->tuning, &smipc_tuning, sizeof(smipc_tuning)) != 0) {
         smipc_fatal("different-tuning", (unsigned)smipc_runtime.self, (unsigned)info->name);
+    }
+    if (memcmp(&info->overrides, &smipc_overrides, sizeof(smipc_overrides)) != 0) {
+        smipc_fatal("different-algorithms", (unsigned)smipc_runtime.self, (unsigned)info->name);
     }
 }
 

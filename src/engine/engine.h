@@ -2,6 +2,7 @@
 #ifndef SMIPC_ENGINE_ENGINE_H
 #define SMIPC_ENGINE_ENGINE_H
 
+#include "coll/choice.h"
 #include "engine/lock.h"
 #include "lane/ucx.h"
 #include "shm/fd_passing.h"
@@ -17,6 +18,7 @@ typedef struct smipc_peer_info {
     uint64_t eager_limit;
     uint64_t lanes;
     smipc_tuning_t tuning;
+    smipc_overrides_t overrides;
     smipc_fd_address_t fd_address;
     cpu_set_t cpus;
 } smipc_peer_info_t;

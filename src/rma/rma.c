@@ -2,7 +2,6 @@
 
 #include "rma/rma.h"
 
-#include "rma/barrier.h"
 #include "rma/epoch.h"
 #include "rma/origin.h"
 #include "rma/server.h"
@@ -14,7 +13,6 @@ void smipc_rma_start(void)
     smipc_rma_origin_start();
     smipc_rma_server_start();
     smipc_rma_epochs_start();
-    smipc_rma_barriers_start();
 }
 
 void smipc_rma_stop(void)

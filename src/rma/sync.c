@@ -2,7 +2,6 @@
 
 #include "rma/sync.h"
 
-#include "rma/barrier.h"
 #include "rma/epoch.h"
 #include "rma/exposure.h"
 #include "rma/origin.h"
@@ -12,14 +11,14 @@ smipc_rma_callbacks_t smipc_rma_callbacks;
 static bool have_all_voted(smipc_window_t *window, void *unused)
 {
     (void)unused;
-    return smipc_rma_barrier_advance(window);
+    return smipc_vote_advance(&window->vote);
 }
 
 bool smipc_rma_vote(smipc_window_t *window, bool vote)
 {
-    smipc_rma_barrier_enter(window, vote);
+    smipc_vote_begin(&window->vote, &(uint64_t){vote}, 1);
     smipc_rma_callbacks.await(window, have_all_voted, NULL);
-    return smipc_rma_barrier_leave(window);
+    return window->vote.words[0] != 0;
 }
 
 typedef struct flush {

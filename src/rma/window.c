@@ -33,6 +33,8 @@ smipc_window_t *smipc_rma_window_create(smipc_comm_t *comm, int rank, bool is_dy
         ucs_list_head_init(&member->busy_link);
         ucs_list_head_init(&member->atomics);
     }
+    /* No persistent collective, whose tags these are, ever runs on a window's communicator. */
+    smipc_vote_init(&window->vote, comm, rank, SMIPC_SERIES_PERSISTENT);
     own->control = window->control->address;
     own->context = comm->context;
     smipc_rma_self(window)->control =

@@ -2,12 +2,12 @@
 #ifndef SMIPC_RMA_WINDOW_H
 #define SMIPC_RMA_WINDOW_H
 
+#include "coll/vote.h"
 #include "gpu/ipc.h"
 #include "p2p/comm.h"
 #include "rma/access.h"
 
 enum {
-    SMIPC_RMA_BARRIER_ROUNDS = 32,
     SMIPC_RMA_NO_RANK = -1
 };
 
@@ -83,14 +83,6 @@ typedef struct smipc_rma_neighbour {
     smipc_mapping_t pin; /* keeps its memory mapped */
 } smipc_rma_neighbour_t;
 
-typedef struct smipc_rma_barrier {
-    uint64_t number;
-    int round;
-    bool has_sent;
-    bool is_flagged[2]; /* by the parity of the number, since a peer may be one ahead */
-    uint64_t arrivals[SMIPC_RMA_BARRIER_ROUNDS];
-} smipc_rma_barrier_t;
-
 typedef struct smipc_window {
     smipc_comm_t *comm; /* its own */
     int rank;
@@ -121,7 +113,7 @@ typedef struct smipc_window {
     bool is_posted;
     int completes_awaited;
     smipc_status_t exposure_status;
-    smipc_rma_barrier_t barrier;
+    smipc_vote_t vote;
 
     /* rma/origin.c's */
     uint64_t last_serial;

@@ -6,9 +6,9 @@
 #ifndef SMIPC_SHM_SEGMENT_H
 #define SMIPC_SHM_SEGMENT_H
 
-#include "util/pool.h"
 #include "shm/fd_passing.h"
 #include "shm/ring.h"
+#include "util/pool.h"
 
 enum {
     SMIPC_EXTENT_SIZE = 2 * SMIPC_MIB,
@@ -37,7 +37,7 @@ typedef struct smipc_gpu_owner {
 
 typedef struct smipc_segment_header {
     _Atomic uint64_t extents;
-    _Atomic bool channels_lock; /* guards open_channels, which coll/channel.c keeps */
+    _Atomic bool channels_lock; /* guards open_channels, which coll/node/channel.c keeps */
     uint64_t open_channels;
     smipc_gpu_owner_t owners[SMIPC_NODE_GPUS];
     smipc_local_rank_t ranks[];

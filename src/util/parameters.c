@@ -50,7 +50,7 @@ const smipc_parameter_t smipc_parameters[SMIPC_PARAMETERS_MAX] = {
      "its own GPU"},
     {"pml_smipc_verbose", OF(LEVEL, verbose), "0", 0, 100,
      "1 prints the CUDA failures that have a fallback, 2 also the path of every message, 3 also "
-     "each choice of lane, protocol and copy engine"},
+     "each choice of lane, protocol, copy engine and algorithm"},
     {"pml_smipc_single_copy", FLAG(single_copy, "1"),
      "Copy large host messages by process_vm_readv and process_vm_writev where that is allowed"},
     {"pml_smipc_ipc_cache", FLAG(ipc_cache, "1"),
@@ -78,6 +78,9 @@ const smipc_parameter_t smipc_parameters[SMIPC_PARAMETERS_MAX] = {
     {"coll_smipc_across_size", OF(BYTES, coll_across_size), "256k", 0, PTRDIFF_MAX,
      "Bytes from which a reduction, broadcast or allgather across nodes is done on the GPUs. The "
      "ranks first vote on that, whatever their memory. Must be the same on all ranks"},
+    {"coll_smipc_algorithms", OF(TEXT, coll_algorithms), "", 0, 0,
+     "Algorithms to prefer wherever they apply, as NAME or NAME:LEAST-MOST in bytes, separated by "
+     "commas. An unknown name lists them all. Must be the same on all ranks"},
     {"osc_smipc_host_windows", FLAG(osc_host_windows, "0"),
      "Also carry the windows that have only host memory, instead of leaving them to Open MPI's "
      "components. GPU buffers are then not staged within each call"},
@@ -146,6 +149,9 @@ static bool set(const smipc_parameter_t *parameter, const char *text)
         return set_lanes(parameter->value, text);
     case SMIPC_PARAMETER_TUNING:
         return smipc_tuning_set(text);
+    case SMIPC_PARAMETER_TEXT:
+        *(const char **)parameter->value = text;
+        return true;
     default:
         return set_number(parameter, text);
     }

@@ -11,7 +11,8 @@ typedef enum smipc_parameter_kind {
     SMIPC_PARAMETER_PRIORITY, /* an int */
     SMIPC_PARAMETER_FLAG,     /* a bool */
     SMIPC_PARAMETER_LANES,
-    SMIPC_PARAMETER_TUNING
+    SMIPC_PARAMETER_TUNING,
+    SMIPC_PARAMETER_TEXT /* a string, which a higher layer reads and checks */
 } smipc_parameter_kind_t;
 
 typedef struct smipc_parameter {

@@ -33,6 +33,7 @@ typedef struct smipc_settings {
     size_t verbose;
     size_t coll_large_size;
     size_t coll_across_size;
+    const char *coll_algorithms; /* valid only while MPI starts */
     int coll_priority;
     bool has_hard_limit; /* the user has set unexpected_limit */
     bool hooks;

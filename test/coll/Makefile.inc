@@ -56,4 +56,4 @@ check_PROGRAMS += test/coll/large_counts
 test_coll_large_counts_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_large_counts_LDADD = $(TEST_LDADD)
 
-EXTRA_DIST += test/coll/cases.py test/coll/paths.py test/coll/selection.py
+EXTRA_DIST += test/coll/algorithms.py test/coll/cases.py test/coll/paths.py test/coll/selection.py

@@ -10,7 +10,7 @@ from runner import NONZERO, Case, Context
 from transfer.cases import require_huge_memory
 from transfer.lanes import across_hosts
 
-from . import paths, selection
+from . import algorithms, paths, selection
 
 GPU = ["gpu"]
 COMMUNICATORS = ["subcommunicators", "intercommunicator", "outstanding", "pending_transfer"]
@@ -102,6 +102,7 @@ def large_count_cases() -> Iterator[Case]:
 CASES = [
     *collective_cases(),
     *paths.cases(),
+    *algorithms.cases(),
     *selection.cases(),
     *large_count_cases(),
 ]

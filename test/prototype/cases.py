@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from coll import paths
 from runner import Case, Context, check, internal
-from transfer.lanes import DEVICE, counted, on_memory, program
+from transfer.lanes import DEVICE, across_hosts, counted, on_memory, program
 
 EXAMPLES = {"LD_PRELOAD": "@BUILD@/test/prototype/.libs/libsmipc.so"}
 SIZES = program("sizes", "posted", "unexpected", "max=2097152")
@@ -29,6 +30,32 @@ def protocol(name: str, command: list[str]) -> Case:
     return example(f"protocol/{name}", command, "protocol bcopy", pml_smipc_single_copy=0)
 
 
+def algorithms() -> list[Case]:
+    """The first is chosen by size, and the second by name."""
+    trace = {"pml_smipc_verbose": 3}
+    by_size = Case(
+        "algorithm/within-node",
+        ["test/coll/paths", "every_call"],
+        3,
+        env={**EXAMPLES, **paths.gpus(2)},
+        mca=trace,
+        needs=["fake"],
+        expect=["algorithm one_gpu for", "algorithm two_shot for"],
+        reject=[r"algorithm one_gpu for \d{5}"],
+    )
+    by_name = Case(
+        "algorithm/across-nodes",
+        ["test/coll/across", "every_call"],
+        4,
+        env=EXAMPLES,
+        mca={**trace, "coll_smipc_algorithms": "chain", "pml_smipc_tuning": paths.ROUNDS},
+        needs=["gpu"],
+        expect=["algorithm chain for"],
+        reject=["algorithm tree_broadcast"],
+    )
+    return [by_size, across_hosts(by_name, hosts="hosta:1,hostb:2,hostc:1")]
+
+
 def manual_quotes_the_examples(context: Context) -> None:
     manual = (context.source / "docs/prototyping.md").read_text()
     sources = [path.read_text() for path in (context.source / "test/prototype").glob("*.c")]
@@ -45,5 +72,6 @@ CASES = internal(
     protocol("sizes", SIZES),
     protocol("truncation", program("truncation")),
     replace(example("copy-engine", LONE_COPY, "copy engine memcpy"), needs=["gpu"]),
+    *algorithms(),
     Case("manual", function=manual_quotes_the_examples),
 )

@@ -21,6 +21,7 @@ TYPED = {
     "pml_smipc_lanes": ("'SHM, ucx'", "SHM, ucx"),
     "pml_smipc_tuning": ("Away_Time = 50 us, poll_batch=9", "Away_Time = 50 us, poll_batch=9"),
     "coll_smipc_large_size": ("1M", "1048576"),
+    "coll_smipc_algorithms": ('"One_Shot: 0-1 k"', "One_Shot: 0-1 k"),
     "coll_smipc_priority": ("0x65", "101"),
     "osc_smipc_host_windows": ("True", "1"),
 }

@@ -2,17 +2,7 @@
  * nodes, one block for each leader in a round, and each node gathers those that arrive. */
 #include "config.h"
 
-#include "coll/round.h"
-
-static uint64_t length(const smipc_collective_t *whole, int size)
-{
-    uint64_t total = 0;
-
-    for (int rank = 0; rank < size; rank++) {
-        total += whole->with[rank].side[SMIPC_RECEIVE].length;
-    }
-    return total;
-}
+#include "coll/cluster/round.h"
 
 /* How many rounds it takes the largest node's blocks to get to the next. */
 static uint64_t rounds_per_hop(const smipc_topology_t *topology)
@@ -81,9 +71,16 @@ static bool spread(smipc_round_t *round)
     return true;
 }
 
-const smipc_algorithm_t smipc_ring_allgather = {.length = length,
-                                                .rounds = rounds,
-                                                .is_sequential = true,
-                                                .collect = collect,
-                                                .exchange = exchange,
-                                                .spread = spread};
+static const smipc_cluster_steps_t steps = {
+    .rounds = rounds,
+    .is_sequential = true,
+    .collect = collect,
+    .exchange = exchange,
+    .spread = spread,
+};
+
+const smipc_algorithm_t smipc_algorithm_ring_allgather = {
+    .name = "ring_allgather",
+    .patterns = SMIPC_PATTERN(SMIPC_GATHER),
+    .across_nodes = &steps,
+};

@@ -5,7 +5,7 @@
  * 16-bit floats are widened first and narrowed last, so that they are rounded once. */
 #include "config.h"
 
-#include "coll/round.h"
+#include "coll/cluster/round.h"
 
 #include "util/tuning.h"
 
@@ -26,15 +26,14 @@ static smipc_arithmetic_t arithmetic(const smipc_collective_t *whole)
                              : whole->arithmetic;
 }
 
-static uint64_t length(const smipc_collective_t *whole, int size)
+static uint64_t length(const smipc_collective_t *whole)
 {
-    (void)size;
     return whole->buffer[SMIPC_SEND].length * scale(whole);
 }
 
 static uint64_t round_size(const smipc_collective_t *whole)
 {
-    return smipc_round_up(smipc_min(length(whole, 0), smipc_tuning.coll_window / 2),
+    return smipc_round_up(smipc_min(length(whole), smipc_tuning.coll_window / 2),
                           2 * (size_t)SMIPC_REDUCE_GRAIN);
 }
 
@@ -61,12 +60,12 @@ static smipc_buffer_t widened(const smipc_round_t *round, uint64_t size)
 
 static uint64_t rounds(const smipc_round_t *round)
 {
-    return smipc_divide_up(round->length, round_size(round->whole));
+    return smipc_divide_up(length(round->whole), round_size(round->whole));
 }
 
 static smipc_piece_t data_of(const smipc_round_t *round)
 {
-    return smipc_piece_part((smipc_piece_t){0, round->length}, round_size(round->whole),
+    return smipc_piece_part((smipc_piece_t){0, length(round->whole)}, round_size(round->whole),
                             round->index);
 }
 
@@ -195,8 +194,7 @@ static void conclude(smipc_round_t *round)
     }
 }
 
-const smipc_algorithm_t smipc_ring_reduction = {
-    .length = length,
+static const smipc_cluster_steps_t steps = {
     .scratch_size = scratch_size,
     .rounds = rounds,
     .prepare = prepare,
@@ -204,4 +202,10 @@ const smipc_algorithm_t smipc_ring_reduction = {
     .exchange = exchange,
     .spread = spread,
     .conclude = conclude,
+};
+
+const smipc_algorithm_t smipc_algorithm_ring_reduction = {
+    .name = "ring_reduction",
+    .patterns = SMIPC_PATTERN(SMIPC_REDUCTION),
+    .across_nodes = &steps,
 };

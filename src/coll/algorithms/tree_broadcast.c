@@ -2,7 +2,7 @@
  * slice down a binary tree of nodes, whose ranks then gather the slices. */
 #include "config.h"
 
-#include "coll/round.h"
+#include "coll/cluster/round.h"
 
 #include "util/tuning.h"
 
@@ -10,12 +10,6 @@
 static const smipc_buffer_t *buffer_of(const smipc_collective_t *whole)
 {
     return &whole->buffer[whole->buffer[SMIPC_SEND].length != 0 ? SMIPC_SEND : SMIPC_RECEIVE];
-}
-
-static uint64_t length(const smipc_collective_t *whole, int size)
-{
-    (void)size;
-    return buffer_of(whole)->length;
 }
 
 static uint64_t rounds(const smipc_round_t *round)
@@ -91,5 +85,15 @@ static bool spread(smipc_round_t *round)
     return place_in_tree(round) != 0;
 }
 
-const smipc_algorithm_t smipc_tree_broadcast = {
-    .length = length, .rounds = rounds, .collect = collect, .exchange = exchange, .spread = spread};
+static const smipc_cluster_steps_t steps = {
+    .rounds = rounds,
+    .collect = collect,
+    .exchange = exchange,
+    .spread = spread,
+};
+
+const smipc_algorithm_t smipc_algorithm_tree_broadcast = {
+    .name = "tree_broadcast",
+    .patterns = SMIPC_PATTERN(SMIPC_BROADCAST),
+    .across_nodes = &steps,
+};

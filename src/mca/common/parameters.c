@@ -143,6 +143,7 @@ static void register_parameter(const mca_base_component_t *component, size_t num
     switch (parameter->kind) {
     case SMIPC_PARAMETER_LANES:
     case SMIPC_PARAMETER_TUNING:
+    case SMIPC_PARAMETER_TEXT:
         shown[number].text = NULL;
         register_variable(component, parameter, MCA_BASE_VAR_TYPE_STRING, &shown[number].text);
         free(shown[number].text);

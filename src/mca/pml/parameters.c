@@ -5,6 +5,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "coll/choice.h"
 #include "mca/common/parameters.h"
 #include "util/assignments.h"
 #include "util/counters.h"
@@ -46,5 +47,5 @@ bool mca_pml_smipc_check_parameters(void)
     if (OPAL_PROC_MY_NAME.vpid == 0) {
         smipc_parameters_warn_of_typos(is_registered);
     }
-    return smipc_parameters_apply();
+    return smipc_parameters_apply() && smipc_overrides_set(smipc_settings.coll_algorithms);
 }

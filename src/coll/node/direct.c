@@ -1,8 +1,10 @@
 #include "config.h"
 
-#include "coll/direct.h"
+#include "coll/node/direct.h"
 
-#include "coll/stages.h"
+#include "coll/algorithms/table.h"
+#include "coll/choice.h"
+#include "coll/node/stages.h"
 #include "gpu/gpu.h"
 #include "shm/segment.h"
 #include "util/assert.h"
@@ -164,6 +166,13 @@ static void end(smipc_direct_t *direct, operation_t *operation, smipc_outcome_t 
     smipc_collective_reach(operation->collective, outcome);
 }
 
+static void choose_algorithm(smipc_plan_t *plan)
+{
+    const smipc_problem_t problem = {plan->pattern, plan->longest, plan};
+
+    smipc_plan_adopt(plan, smipc_algorithms[smipc_choose_algorithm(&problem)]->within_node);
+}
+
 static state_t gather(const smipc_direct_t *direct, operation_t *operation)
 {
     smipc_plan_t *plan = &operation->work.plan;
@@ -187,9 +196,13 @@ static state_t gather(const smipc_direct_t *direct, operation_t *operation)
     if (is_with_cpu) {
         return DECLINING;
     }
-    smipc_plan_make(plan);
     smipc_collective_reach(operation->collective, SMIPC_UNDER_WAY);
-    return lacks_scratch ? FALLING_BACK : MAPPING;
+    if (lacks_scratch) {
+        return FALLING_BACK;
+    }
+    smipc_plan_make(plan);
+    choose_algorithm(plan);
+    return MAPPING;
 }
 
 /* No buffer is written before every worker has said that it can do its part. */
@@ -251,6 +264,7 @@ static bool advance(smipc_direct_t *direct, operation_t *operation)
     }
     if (operation->state == FALLING_BACK && !smipc_work_has_copies_in_flight(work)) {
         smipc_work_use_pinned_memory(work);
+        choose_algorithm(&work->plan);
         operation->state = MOVING;
     }
     if (operation->state == MOVING) {

@@ -1,10 +1,13 @@
 #include "config.h"
 
-#include "coll/hierarchy.h"
+#include "coll/cluster/hierarchy.h"
 
-#include "coll/direct.h"
-#include "coll/round.h"
+#include "coll/algorithms/table.h"
+#include "coll/choice.h"
+#include "coll/cluster/round.h"
+#include "coll/node/direct.h"
 #include "gpu/scratch.h"
+#include "util/tuning.h"
 
 enum {
     DEPTH = 2 /* rounds under way: one keeps the network busy while the node serves the other */
@@ -32,7 +35,7 @@ struct smipc_hierarchy {
     uint32_t series;
     smipc_topology_t topology;
     smipc_direct_t *node; /* NULL if a node has too many ranks */
-    const smipc_algorithm_t *algorithm;
+    const smipc_cluster_steps_t *steps;
     smipc_scratch_t scratch;
     uint64_t rounds;
     /* How many rounds have got to each phase. */
@@ -104,17 +107,33 @@ static bool is_suitable(const smipc_collective_t *collective)
            smipc_collective_context(collective) != NULL;
 }
 
-bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *collective,
-                             uint64_t *length)
+static uint64_t length_of(const smipc_collective_t *collective, int ranks)
 {
-    const smipc_algorithm_t *algorithm =
-        collective->pattern == SMIPC_REDUCTION   ? &smipc_ring_reduction
-        : collective->pattern == SMIPC_BROADCAST ? &smipc_tree_broadcast
-                                                 : &smipc_ring_allgather;
-    const size_t size = algorithm->scratch_size != NULL ? algorithm->scratch_size(collective) : 0;
+    uint64_t total = 0;
 
-    hierarchy->algorithm = algorithm;
-    *length = algorithm->length(collective, hierarchy->flights[0].round.step.comm->size);
+    if (collective->pattern != SMIPC_GATHER) {
+        const size_t sent = collective->buffer[SMIPC_SEND].length;
+
+        return sent != 0 ? sent : collective->buffer[SMIPC_RECEIVE].length;
+    }
+    for (int rank = 0; rank < ranks; rank++) {
+        total += collective->with[rank].side[SMIPC_RECEIVE].length;
+    }
+    return total;
+}
+
+bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *collective,
+                             uint64_t *length, uint64_t *method)
+{
+    *length = length_of(collective, hierarchy->flights[0].round.step.comm->size);
+
+    const size_t row =
+        smipc_choose_algorithm(&(smipc_problem_t){collective->pattern, *length, NULL});
+    const smipc_cluster_steps_t *steps = smipc_algorithms[row]->across_nodes;
+    const size_t size = steps->scratch_size != NULL ? steps->scratch_size(collective) : 0;
+
+    hierarchy->steps = steps;
+    *method = row << 32 | smipc_tuning.coll_window;
     if (!is_suitable(collective) ||
         (size != 0 && !smipc_scratch_take(&hierarchy->scratch, smipc_collective_context(collective),
                                           DEPTH * size, SMIPC_SCRATCH_DEVICE))) {
@@ -139,7 +158,7 @@ void smipc_hierarchy_release(smipc_hierarchy_t *hierarchy)
 
 bool smipc_hierarchy_begin(smipc_hierarchy_t *hierarchy)
 {
-    hierarchy->rounds = hierarchy->algorithm->rounds(&hierarchy->flights[0].round);
+    hierarchy->rounds = hierarchy->steps->rounds(&hierarchy->flights[0].round);
     hierarchy->collected = hierarchy->exchanged = hierarchy->spread = hierarchy->retired = 0;
     return hierarchy->node != NULL;
 }
@@ -188,7 +207,7 @@ static bool is_due(const smipc_hierarchy_t *hierarchy, const flight_t *flight)
     case COLLECT:
         return index == hierarchy->collected;
     case EXCHANGE:
-        return !hierarchy->algorithm->is_sequential || index == hierarchy->exchanged;
+        return !hierarchy->steps->is_sequential || index == hierarchy->exchanged;
     case SPREAD:
         return index == hierarchy->spread &&
                hierarchy->collected == smipc_min(hierarchy->rounds, index + DEPTH);
@@ -199,32 +218,32 @@ static bool is_due(const smipc_hierarchy_t *hierarchy, const flight_t *flight)
 
 static void take_next_step(smipc_hierarchy_t *hierarchy, flight_t *flight)
 {
-    const smipc_algorithm_t *algorithm = hierarchy->algorithm;
+    const smipc_cluster_steps_t *steps = hierarchy->steps;
     smipc_round_t *round = &flight->round;
     void (*local_step)(smipc_round_t *) = NULL;
 
     switch (flight->phase) {
     case PREPARE:
-        local_step = algorithm->prepare;
+        local_step = steps->prepare;
         flight->next_step = 0;
         break;
     case COLLECT:
-        run_in_node(hierarchy, round, algorithm->collect);
+        run_in_node(hierarchy, round, steps->collect);
         hierarchy->collected++;
         break;
     case EXCHANGE:
         if (hierarchy->topology.index < hierarchy->topology.smallest &&
-            algorithm->exchange(round, flight->next_step++)) {
+            steps->exchange(round, flight->next_step++)) {
             return;
         }
         hierarchy->exchanged++;
         break;
     case SPREAD:
-        run_in_node(hierarchy, round, algorithm->spread);
+        run_in_node(hierarchy, round, steps->spread);
         hierarchy->spread++;
         break;
     case CONCLUDE:
-        local_step = algorithm->conclude;
+        local_step = steps->conclude;
         break;
     case RETIRE:
         round->index += DEPTH;

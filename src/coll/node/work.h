@@ -1,9 +1,9 @@
 /* The memory that one rank works on in a direct collective: its buffers, its scratch, and its
  * mappings of the others'. */
-#ifndef SMIPC_COLL_WORK_H
-#define SMIPC_COLL_WORK_H
+#ifndef SMIPC_COLL_NODE_WORK_H
+#define SMIPC_COLL_NODE_WORK_H
 
-#include "coll/plan.h"
+#include "coll/node/plan.h"
 #include "gpu/copy.h"
 #include "gpu/scratch.h"
 
@@ -45,7 +45,7 @@ void smipc_work_destroy(smipc_work_t *work);
 void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own);
 /* For a worker, once the plan is made. SMIPC_NO_VERDICT if an owner has yet to answer. */
 smipc_verdict_t smipc_work_map(smipc_work_t *work);
-/* Starts over, with a new plan. No copy may be in flight. */
+/* Starts over, with a new plan that has no algorithm yet. No copy may be in flight. */
 void smipc_work_use_pinned_memory(smipc_work_t *work);
 bool smipc_work_has_copies_in_flight(const smipc_work_t *work);
 void smipc_work_end(smipc_work_t *work);

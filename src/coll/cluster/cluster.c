@@ -1,11 +1,23 @@
 #include "config.h"
 
-#include "coll/cluster.h"
+#include "coll/cluster/cluster.h"
 
-#include "coll/hierarchy.h"
-#include "util/tuning.h"
+#include "coll/cluster/hierarchy.h"
+#include "coll/vote.h"
 
-/* The bits of a ballot, which are combined by OR. */
+/* The words of the vote. Ranks that differed in the length or the method would wait for each
+ * other's messages for ever. Each of those goes with its complement, so that a difference shows in
+ * the OR. */
+enum {
+    FLAGS,
+    LENGTH,
+    NOT_LENGTH,
+    METHOD,
+    NOT_METHOD,
+    WORDS
+};
+
+/* The bits of FLAGS. */
 enum {
     ABSTAINS = 1,
     IS_UNSUITABLE = 2,
@@ -13,14 +25,6 @@ enum {
     HAS_GPU_DATA = 8,
     HAS_BAD_BUFFER = 16
 };
-
-/* Ranks that differed in the second or third would wait for each other's messages for ever. */
-typedef struct ballot {
-    uint64_t bits;
-    uint64_t length;
-    uint64_t window;
-    uint64_t differences;
-} ballot_t;
 
 typedef enum state {
     BETWEEN,
@@ -40,10 +44,7 @@ struct smipc_cluster {
     bool is_dormant;       /* no later vote could pass */
     ucs_list_link_t queue; /* its head is under way */
     state_t state;
-    smipc_coll_step_t step;
-    int distance; /* of the vote's or the survey's next step */
-    ballot_t ballot;
-    ballot_t incoming;
+    smipc_vote_t vote;
     smipc_name_t *names; /* during the survey, from this rank's on */
     smipc_hierarchy_t *hierarchy;
 };
@@ -55,7 +56,7 @@ smipc_cluster_t *smipc_cluster_create(smipc_comm_t *comm, int rank, uint32_t ser
     cluster->series = series;
     cluster->overlaps = overlaps;
     ucs_list_head_init(&cluster->queue);
-    smipc_coll_step_init(&cluster->step, comm, rank, series, SMIPC_SERIES_TAGS - 1);
+    smipc_vote_init(&cluster->vote, comm, rank, series);
     return cluster;
 }
 
@@ -95,45 +96,27 @@ static void end(smipc_cluster_t *cluster, smipc_outcome_t outcome)
 
 static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    const smipc_coll_step_t *step = &cluster->step;
-    ballot_t *ballot = &cluster->ballot;
+    const smipc_coll_step_t *step = &cluster->vote.step;
+    uint64_t words[WORDS] = {[FLAGS] = smipc_supports_cuda() ? HAS_DRIVER : 0};
 
-    *ballot = (ballot_t){.bits = smipc_supports_cuda() ? HAS_DRIVER : 0};
     if (collective->abstains) {
-        ballot->bits |= ABSTAINS;
+        words[FLAGS] |= ABSTAINS;
     } else if (collective->has_bad_buffer) {
-        ballot->bits |= HAS_BAD_BUFFER;
+        words[FLAGS] |= HAS_BAD_BUFFER;
     } else {
         if (cluster->hierarchy == NULL) {
             cluster->hierarchy = smipc_hierarchy_create(step->comm, step->rank, cluster->series);
         }
-        ballot->bits |= collective->is_with_cpu ? 0 : HAS_GPU_DATA;
-        ballot->bits |= smipc_hierarchy_reserve(cluster->hierarchy, collective, &ballot->length)
-                            ? 0
-                            : IS_UNSUITABLE;
-        ballot->window = smipc_tuning.coll_window;
+        if (!smipc_hierarchy_reserve(cluster->hierarchy, collective, &words[LENGTH],
+                                     &words[METHOD])) {
+            words[FLAGS] |= IS_UNSUITABLE;
+        }
+        words[FLAGS] |= collective->is_with_cpu ? 0 : HAS_GPU_DATA;
+        words[NOT_LENGTH] = ~words[LENGTH];
+        words[NOT_METHOD] = ~words[METHOD];
     }
-    cluster->incoming = *ballot;
-    cluster->distance = 1;
+    smipc_vote_begin(&cluster->vote, words, WORDS);
     cluster->state = VOTING;
-}
-
-/* A step of Bruck's allgather: to the rank `distance` before this one, and from that after. False
- * if there is none left. */
-static bool exchange(smipc_cluster_t *cluster, void *out, void *in, size_t length)
-{
-    smipc_coll_step_t *step = &cluster->step;
-    const int size = step->comm->size;
-
-    if (cluster->distance >= size) {
-        return false;
-    }
-    smipc_coll_step_receive(step, (step->rank + cluster->distance) % size,
-                            smipc_host_buffer(in, length));
-    smipc_coll_step_send(step, (step->rank + size - cluster->distance) % size,
-                         smipc_host_buffer(out, length), SMIPC_OK);
-    cluster->distance *= 2;
-    return true;
 }
 
 static void run(smipc_cluster_t *cluster, smipc_collective_t *collective)
@@ -147,48 +130,46 @@ static void run(smipc_cluster_t *cluster, smipc_collective_t *collective)
     }
 }
 
-static void vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
+static void end_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    ballot_t *ballot = &cluster->ballot;
-    const ballot_t *incoming = &cluster->incoming;
+    const uint64_t *words = cluster->vote.words;
+    const uint64_t flags = words[FLAGS];
+    const uint64_t differences =
+        (words[LENGTH] & words[NOT_LENGTH]) | (words[METHOD] & words[NOT_METHOD]);
 
-    ballot->bits |= incoming->bits;
-    ballot->differences |= incoming->differences | (ballot->length ^ incoming->length) |
-                           (ballot->window ^ incoming->window);
-    if (exchange(cluster, ballot, &cluster->incoming, sizeof(*ballot))) {
-        return;
-    }
-    cluster->is_dormant = (ballot->bits & HAS_DRIVER) == 0;
-    if ((ballot->bits & HAS_BAD_BUFFER) != 0) {
+    cluster->is_dormant = (flags & HAS_DRIVER) == 0;
+    if ((flags & HAS_BAD_BUFFER) != 0) {
         smipc_collective_refuse(collective);
         end(cluster, SMIPC_DONE);
-    } else if ((ballot->bits & ABSTAINS) != 0 || (ballot->bits & HAS_GPU_DATA) == 0) {
+    } else if ((flags & ABSTAINS) != 0 || (flags & HAS_GPU_DATA) == 0) {
         end(cluster, SMIPC_DECLINED);
-    } else if ((ballot->bits & IS_UNSUITABLE) != 0 || ballot->differences != 0) {
+    } else if ((flags & IS_UNSUITABLE) != 0 || differences != 0) {
         end(cluster, SMIPC_UNSUITABLE);
     } else if (smipc_hierarchy_has_topology(cluster->hierarchy)) {
         run(cluster, collective);
     } else {
         cluster->names =
-            smipc_allocate(2 * (size_t)cluster->step.comm->size * sizeof(smipc_name_t));
+            smipc_allocate(2 * (size_t)cluster->vote.step.comm->size * sizeof(smipc_name_t));
         cluster->names[0] = smipc_node_name();
-        cluster->distance = 1;
+        cluster->vote.distance = 1;
         cluster->state = SURVEYING;
     }
 }
 
 static void survey(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    const size_t size = (size_t)cluster->step.comm->size;
-    const size_t known = smipc_min((size_t)cluster->distance, size);
+    const size_t size = (size_t)cluster->vote.step.comm->size;
+    const size_t known = (size_t)cluster->vote.distance;
     smipc_name_t *names = cluster->names;
 
-    if (exchange(cluster, names, names + known, smipc_min(known, size - known) * sizeof(*names))) {
+    if (known < size) {
+        smipc_vote_shift(&cluster->vote, names, names + known,
+                         smipc_min(known, size - known) * sizeof(*names));
         return;
     }
     /* Twice in a row, they hold the names from rank 0's on. */
     memcpy(names + size, names, size * sizeof(*names));
-    smipc_hierarchy_set_topology(cluster->hierarchy, names + size - cluster->step.rank,
+    smipc_hierarchy_set_topology(cluster->hierarchy, names + size - cluster->vote.step.rank,
                                  cluster->overlaps);
     free(names);
     run(cluster, collective);
@@ -197,20 +178,16 @@ static void survey(smipc_cluster_t *cluster, smipc_collective_t *collective)
 /* False if it has to wait. */
 static bool advance(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    smipc_status_t status = SMIPC_OK;
-
-    if (!smipc_coll_step_finish(&cluster->step, &status)) {
+    if (!(cluster->state == VOTING ? smipc_vote_advance(&cluster->vote)
+                                   : smipc_vote_has_shifted(&cluster->vote))) {
         return false;
-    }
-    if (status != SMIPC_OK) {
-        smipc_fatal("vote-failed");
     }
     switch (cluster->state) {
     case BETWEEN:
         cluster->is_dormant ? end(cluster, SMIPC_UNSUITABLE) : begin_vote(cluster, collective);
         break;
     case VOTING:
-        vote(cluster, collective);
+        end_vote(cluster, collective);
         break;
     case SURVEYING:
         survey(cluster, collective);

@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "coll/channel.h"
+#include "coll/node/channel.h"
 
 #include "shm/segment.h"
 #include "util/assert.h"

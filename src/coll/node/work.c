@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "coll/work.h"
+#include "coll/node/work.h"
 
 #include "gpu/buffer.h"
 #include "gpu/gpu.h"
@@ -48,11 +48,23 @@ static void describe_side(smipc_work_t *work, int side)
         buffer->length != 0 &&
         (is_irregular || (side == SMIPC_SEND && collective->overwrites_input) ||
          smipc_gpu_export(buffer, SMIPC_EVERY_LOCAL_RANK, &own->region[side]) == 0);
-    own->may_replicate &= side == SMIPC_SEND ? own->is_private[side] : !is_irregular;
     if (buffer->length != 0 &&
         !smipc_gpu_map_own(work->context, buffer, &work->ranks[work->rank].buffer[side])) {
         smipc_work_fail(work, SMIPC_GPU_FAILED);
     }
+}
+
+static bool can_reduce_alone(const smipc_work_t *work)
+{
+    const smipc_buffer_t *in = &work->collective->buffer[SMIPC_SEND];
+    const smipc_buffer_t *out = &work->collective->buffer[SMIPC_RECEIVE];
+
+    return smipc_plan_reduces(&work->plan) &&
+           smipc_is_operand(out, &work->collective->arithmetic) &&
+           (work->own->is_private[SMIPC_SEND] ||
+            smipc_piece_overlap((smipc_piece_t){in->origin, in->length},
+                                (smipc_piece_t){out->origin, out->length})
+                    .length == 0);
 }
 
 static bool take_scratch(smipc_work_t *work, unsigned kind)
@@ -91,9 +103,10 @@ void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, 
         return;
     }
     own->gpu = smipc_gpu_of(work->context);
-    own->may_replicate = !smipc_owner_takes_turns(work->context);
+    own->takes_turns = smipc_owner_takes_turns(work->context);
     describe_side(work, SMIPC_SEND);
     describe_side(work, SMIPC_RECEIVE);
+    own->can_reduce_alone = can_reduce_alone(work);
     /* If all ranks' pages are with the CPU they stay there, and the GPU is not needed. */
     own->lacks_scratch =
         smipc_plan_has_scratch(&work->plan, own) &&
@@ -113,8 +126,7 @@ bool smipc_work_serves(const smipc_work_t *work, int rank)
     const smipc_plan_t *plan = &work->plan;
 
     return plan->args[rank]->receives &&
-           (smipc_plan_reduces(&work->plan) ? !plan->is_replicated || rank == work->rank
-                                            : smipc_plan_worker_for(plan, rank) == work->rank);
+           (plan->steps->serves == NULL || plan->steps->serves(plan, work->rank, rank));
 }
 
 static smipc_map_result_t map(smipc_work_t *work, int rank, int side)

@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "coll/stages.h"
+#include "coll/node/stages.h"
 
 #include "shm/segment.h"
 #include "util/assert.h"
@@ -49,11 +49,6 @@ static smipc_gpu_copy_t *next_copy(smipc_stage_t *stage, size_t length)
     return copy;
 }
 
-static smipc_piece_t operand_part(const smipc_work_t *work, uint64_t round)
-{
-    return smipc_piece_part((smipc_piece_t){0, work->own->longest}, work->plan.step, round);
-}
-
 static void fill(smipc_work_t *work)
 {
     const smipc_plan_t *plan = &work->plan;
@@ -67,7 +62,7 @@ static void fill(smipc_work_t *work)
     for (int to = 0; to < plan->size && (is_scatter || work->fill.count == 0); to++) {
         const smipc_piece_t part =
             smipc_plan_reduces(&work->plan)
-                ? operand_part(work, round)
+                ? smipc_plan_part(plan, work->own, round)
                 : smipc_piece_part(work->own->with[to].side[SMIPC_SEND], plan->step, round);
 
         if (part.length != 0) {
@@ -82,7 +77,7 @@ static void drain(smipc_work_t *work)
 {
     const smipc_reachable_t *own = &work->ranks[work->rank];
     const uint64_t round = begin_round(&work->drain, 1);
-    const smipc_piece_t whole = operand_part(work, round);
+    const smipc_piece_t whole = smipc_plan_part(&work->plan, work->own, round);
     const smipc_piece_t part = smipc_piece_overlap(whole, work->own->result);
 
     if (part.length != 0 && !has_failed(work)) {
@@ -112,16 +107,9 @@ static uint64_t origin_of(smipc_work_t *work, int rank, int side, uint64_t round
                : mapping->view.origin - start;
 }
 
-/* Each GPU reduces a slice for all ranks, so every link carries the same. */
-static void reduce(smipc_work_t *work, uint64_t round)
+void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice)
 {
     const smipc_plan_t *plan = &work->plan;
-    const uint64_t lower_workers = plan->workers & (((uint64_t)1 << work->rank) - 1);
-    const smipc_piece_t slice =
-        plan->is_replicated
-            ? work->own->result
-            : smipc_piece_share(operand_part(work, round), __builtin_popcountll(plan->workers),
-                                __builtin_popcountll(lower_workers));
     smipc_reduction_t *job = &work->reduction;
     bool stays_on_gpu = true;
 
@@ -153,7 +141,7 @@ static void reduce(smipc_work_t *work, uint64_t round)
     smipc_gpu_reduce(next_copy(&work->move, slice.length), work->context, job, stays_on_gpu);
 }
 
-static void copy_piece(smipc_work_t *work, uint64_t round, int from, int to)
+void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to)
 {
     const smipc_plan_t *plan = &work->plan;
     const smipc_piece_t space = plan->args[to]->with[from].side[SMIPC_RECEIVE];
@@ -209,14 +197,7 @@ static void move(smipc_work_t *work)
     if (has_failed(work)) {
         return;
     }
-    if (smipc_plan_reduces(&work->plan)) {
-        reduce(work, round);
-    }
-    for (int to = 0; to < plan->size && !smipc_plan_reduces(&work->plan); to++) {
-        for (int from = 0; from < (smipc_work_serves(work, to) ? plan->size : 0); from++) {
-            copy_piece(work, round, from, to);
-        }
-    }
+    plan->steps->move(work, round);
     if (round + 1 == plan->rounds) {
         publish_flag(work);
     }

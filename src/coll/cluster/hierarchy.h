@@ -3,8 +3,8 @@
  * collective spreads what they have got. Every node has as many leaders as the smallest has ranks.
  *
  * It serves total reductions, broadcasts and allgathers, all of contiguous buffers. */
-#ifndef SMIPC_COLL_HIERARCHY_H
-#define SMIPC_COLL_HIERARCHY_H
+#ifndef SMIPC_COLL_CLUSTER_HIERARCHY_H
+#define SMIPC_COLL_CLUSTER_HIERARCHY_H
 
 #include "coll/collective.h"
 #include "coll/messages.h"
@@ -18,9 +18,10 @@ bool smipc_hierarchy_has_topology(const smipc_hierarchy_t *hierarchy);
 void smipc_hierarchy_set_topology(smipc_hierarchy_t *hierarchy, const smipc_name_t *names,
                                   bool overlaps);
 
-/* Takes the scratch memory. False if this rank cannot take part. `length` must agree on all. */
+/* Chooses the algorithm, and takes the scratch memory. False if this rank cannot take part. All
+ * ranks must get the same `length` of the data, and `method` of dividing and moving it. */
 bool smipc_hierarchy_reserve(smipc_hierarchy_t *hierarchy, smipc_collective_t *collective,
-                             uint64_t *length);
+                             uint64_t *length, uint64_t *method);
 /* False, on every rank, if a node has too many. */
 bool smipc_hierarchy_begin(smipc_hierarchy_t *hierarchy);
 /* False if nothing has happened. */

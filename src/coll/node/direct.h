@@ -4,8 +4,8 @@
  * others pass: if one abstains, the collective is declined on all. Otherwise it goes on by mapping,
  * or through pinned memory if a worker cannot map what it needs. Only the CPU ever waits for
  * another rank, so nothing on the GPU holds up the program while a peer is late. */
-#ifndef SMIPC_COLL_DIRECT_H
-#define SMIPC_COLL_DIRECT_H
+#ifndef SMIPC_COLL_NODE_DIRECT_H
+#define SMIPC_COLL_NODE_DIRECT_H
 
 #include "coll/collective.h"
 

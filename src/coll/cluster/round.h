@@ -1,7 +1,8 @@
-/* What the algorithms of coll/hierarchy.h do in a round. */
-#ifndef SMIPC_COLL_ROUND_H
-#define SMIPC_COLL_ROUND_H
+/* What an algorithm across nodes does in each round of coll/cluster/hierarchy.h. */
+#ifndef SMIPC_COLL_CLUSTER_ROUND_H
+#define SMIPC_COLL_CLUSTER_ROUND_H
 
+#include "coll/algorithm.h"
 #include "coll/local.h"
 #include "coll/messages.h"
 #include "coll/topology.h"
@@ -9,7 +10,7 @@
 typedef struct smipc_round {
     smipc_collective_t *whole;
     const smipc_topology_t *topology;
-    uint64_t length; /* of the whole's data */
+    uint64_t length; /* of the whole's data, which is the size of the problem */
     uint64_t index;
     smipc_buffer_t scratch;
     smipc_coll_step_t step;
@@ -19,10 +20,9 @@ typedef struct smipc_round {
 } smipc_round_t;
 
 /* A round calls these in order, each once all that the last has started is over. */
-typedef struct smipc_algorithm {
-    /* Of all the data, and of the scratch memory for one round. Known before the topology. */
-    uint64_t (*length)(const smipc_collective_t *whole, int size);
-    size_t (*scratch_size)(const smipc_collective_t *whole); /* may be NULL */
+typedef struct smipc_cluster_steps {
+    /* For one round; it is needed before the topology is known. May be NULL. */
+    size_t (*scratch_size)(const smipc_collective_t *whole);
     uint64_t (*rounds)(const smipc_round_t *round);
     bool is_sequential; /* a round's exchange needs that of the round before */
 
@@ -33,11 +33,7 @@ typedef struct smipc_algorithm {
     bool (*exchange)(smipc_round_t *round, int step);
     bool (*spread)(smipc_round_t *round);
     void (*conclude)(smipc_round_t *round); /* may be NULL */
-} smipc_algorithm_t;
-
-extern const smipc_algorithm_t smipc_ring_reduction;
-extern const smipc_algorithm_t smipc_tree_broadcast;
-extern const smipc_algorithm_t smipc_ring_allgather;
+} smipc_cluster_steps_t;
 
 static inline int smipc_round_node_size(const smipc_round_t *round)
 {

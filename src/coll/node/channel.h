@@ -2,8 +2,8 @@
  *
  * The collectives are numbered. For each, a rank either publishes its arguments or abstains, which
  * costs it two stores and no wait. Its arguments stay until every rank has retired that number. */
-#ifndef SMIPC_COLL_CHANNEL_H
-#define SMIPC_COLL_CHANNEL_H
+#ifndef SMIPC_COLL_NODE_CHANNEL_H
+#define SMIPC_COLL_NODE_CHANNEL_H
 
 #include "coll/collective.h"
 #include "gpu/ipc.h"
@@ -32,7 +32,8 @@ typedef struct smipc_args {
     bool receives;
     bool is_private[SMIPC_SIDES]; /* the others cannot use the buffer as it is */
     bool lacks_scratch;
-    bool may_replicate;
+    bool can_reduce_alone; /* its kernel may write its result while the others read its operand */
+    bool takes_turns;      /* with other processes on its GPU */
     bool is_with_cpu;
     bool has_bad_buffer;
 
