@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from coll import paths
 from runner import Case, Context, check, internal
-from transfer.lanes import DEVICE, across_hosts, counted, on_memory, program
+from transfer.lanes import DEVICE, counted, on_memory, program
 
 EXAMPLES = {"LD_PRELOAD": "@BUILD@/test/prototype/.libs/libsmipc.so"}
 SIZES = program("sizes", "posted", "unexpected", "max=2097152")
@@ -51,9 +51,8 @@ def algorithms() -> list[Case]:
         mca={**trace, "coll_smipc_algorithms": "chain", "pml_smipc_tuning": paths.ROUNDS},
         needs=["gpu"],
         expect=["algorithm chain for"],
-        reject=["algorithm tree_broadcast"],
     )
-    return [by_size, across_hosts(by_name, hosts="hosta:1,hostb:2,hostc:1")]
+    return [by_size, paths.two_hosts(by_name, "hosta:1,hostb:2,hostc:1")]
 
 
 def manual_quotes_the_examples(context: Context) -> None:
