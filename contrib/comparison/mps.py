@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 CONTROL = "nvidia-cuda-mps-control"
+KEEPER = Path(__file__).absolute().parents[2] / "src/tools/smipc-run-mps"
 TIMEOUT = 30
 
 
@@ -21,17 +21,13 @@ def ask(environment: dict[str, str], request: str) -> str:
 @contextmanager
 def daemon(logs: Path) -> Iterator[dict[str, str]]:
     """Yields the variables that make a process its client."""
-    logs.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="smipc-mps-") as pipes:
-        environment = {"CUDA_MPS_PIPE_DIRECTORY": pipes, "CUDA_MPS_LOG_DIRECTORY": str(logs)}
-        try:
-            # A file, since the daemon would hold a pipe open for as long as it lives.
-            with (logs / "start.log").open("w") as log:
-                start = subprocess.run([CONTROL, "-d"], env={**os.environ, **environment},
-                                       stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                       timeout=TIMEOUT, check=False)
-            if start.returncode != 0:
-                raise OSError(f"the MPS daemon did not start: see {logs}")
-            yield environment
-        finally:
-            ask(environment, "quit -t 5")  # or it would wait for ever for a client that hangs
+    # Leaving the block ends the keeper's input, and waits until it has removed the daemon.
+    with subprocess.Popen(["bash", "--norc", "-p", KEEPER, "--logs", logs], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, start_new_session=True) as keeper:
+        name = b""
+        while (byte := keeper.stdout.read(1)) != b"\0":
+            if not byte:
+                raise OSError(f"the subsets under MPS cannot run: see {logs}")
+            name += byte
+        yield {"CUDA_MPS_PIPE_DIRECTORY": f"{os.fsdecode(name)}/pipe",
+               "CUDA_MPS_LOG_DIRECTORY": f"{os.fsdecode(name)}/log"}

@@ -5,6 +5,7 @@ CLEANFILES += smipc-exec smipc-run-select
 EXTRA_DIST += src/tools/smipc-exec.in src/tools/smipc-run-select.in
 dist_man1_MANS += src/tools/smipc-exec.1
 
+dist_agent_DATA = src/tools/smipc-run-mps
 agent_PROGRAMS = smipc-run-wait
 smipc_run_wait_SOURCES = src/tools/run/wait.c
 

@@ -231,7 +231,7 @@ def daemon_will_not_quit(context: Context) -> None:
 def daemon_will_not_start(context: Context) -> None:
     for fault, cause in (("refuses", ["mock refuses"]), ("dies", ["mock died"]), ("hangs", [])):
         mock = Mock(context, MOCK_FAULT=fault, SMIPC_MPS_TIMEOUT=2)
-        expect = [*cause, "did not start.*omit --mps"]
+        expect = [*cause, "did not start", "omit --mps"]
         context.run(job(context, "touch", "ran"), env=mock.env, status=1, expect=expect)
         check(mock.is_removed() and not (context.tmp / "ran").exists(), f"when it {fault}")
     mock = Mock(context, SMIPC_MPS_TIMEOUT="soon")

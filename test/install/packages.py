@@ -33,6 +33,7 @@ def check_contents(context: Context, files: list[str]) -> None:
         "libsmipc_preload.so",
         "libsmipc_select.so",
         "smipc_calls.so",
+        "smipc-run-mps",
         "smipc-run-wait",
         "pkgconfig/smipc.pc",
     ]

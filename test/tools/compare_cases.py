@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from runner import Case, Context, Skip, check
+from runner import NONZERO, Case, Context, Skip, check
 
 from .bench_cases import expect
 
@@ -183,7 +183,7 @@ def sums(context: Context) -> None:
     prefix = stand_ins(context)
     (prefix / "lib/ucc").mkdir(parents=True)
     (prefix / "lib/ucc/libucc_tl_cuda.so").touch()
-    environment = {"PATH": prefix / "bin", "PYTHONPATH": no_matplotlib(context)}
+    environment = {"PATH": f"{prefix}/bin:{os.defpath}", "PYTHONPATH": no_matplotlib(context)}
     context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--only=mps-collectives",
                         "--transports=smipc,ucx,ucc"), env=environment)
     expect({launch["transport"]: (len(launch["results"]),
@@ -214,7 +214,7 @@ def sums(context: Context) -> None:
 def enqueued(context: Context) -> None:
     """smipc also runs the synchronized steps, and a row shows each of its targets."""
     prefix = stand_ins(context)
-    environment = {"PATH": prefix / "bin", "PYTHONPATH": no_matplotlib(context)}
+    environment = {"PATH": f"{prefix}/bin:{os.defpath}", "PYTHONPATH": no_matplotlib(context)}
     context.run(compare(context, "--prefix", prefix, "--mvapich", prefix, "--mvapich-bench",
                         prefix / "bin/smipc-bench-mpich", "--only=enqueue,mps-enqueue,mps-cg"),
                 env=environment)
@@ -268,8 +268,9 @@ def mps_daemon(context: Context) -> None:
     prefix = stand_ins(context)
     command = compare(context, "--prefix", prefix, "--only=mixed", "--mps", "--transports=ucx")
     requests = context.tmp / "mps-requests"
-    context.run(command, env={"PATH": prefix / "bin"})
-    expect(requests.read_text().split(), ["-d", "get_server_list", "quit", "-t", "5"])
+    context.run(command, env={"PATH": f"{prefix}/bin:{os.defpath}"})
+    expect(requests.read_text().split(), ["-d", "get_server_list", "get_server_list", "quit"])
+    check((context.tmp / "out/logs/mps/start.log").exists(), "the daemon's logs were not kept")
     expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
            [False, True, True, True])
 
@@ -281,7 +282,7 @@ def mps_daemon(context: Context) -> None:
         check(process.wait(0.05) is None, "compare ended before it was interrupted")
     os.kill(int((context.tmp / "pid").read_text()), signal.SIGTERM)
     context.finish(process).require(128 + signal.SIGTERM)
-    expect(requests.read_text().split(), ["-d", "quit", "-t", "5"])
+    expect(requests.read_text().split(), ["-d", "get_server_list", "quit"])
     expect(len(launches(context)[-1]["results"]), 1)
     expect(table(context)["Device latency, MPS", "8 B"]["pml/ucx"], "100 µs")
 
@@ -429,6 +430,19 @@ def without_matplotlib(context: Context) -> None:
     context.run(command, env={**hidden, "CRASH_AT": "smipc"}, status=1, reject=["Traceback"])
 
 
+def apart(context: Context) -> None:
+    """Only smipc's ranks get the library that gives each a GPU of its own."""
+    prefix = stand_ins(context)
+    command = compare(context, "--prefix", prefix, "--peers", prefix, "--transports=smipc,ucx")
+    env = {"PATH": f"{prefix}/bin:{os.defpath}"}
+    context.run([*command, "--only=mps-latency", "--apart=2"], env=env)
+    expect({launch["transport"]: launch["environment"].get("APART_RANKS_PER_GPU")
+            for launch in launches(context)}, {"smipc": "2", "ucx": None})
+    check((context.tmp / "out/logs/apart.so").exists(), "the library was not built")
+    context.run([*command, "--only=latency", "--apart=1"], env=env, status=NONZERO,
+                expect=["--apart needs kernels that run side by side"])
+
+
 def gpu_check_mps(context: Context) -> None:
     """The daemon serves the steps between mps and no-mps, and goes even if a step ends the run."""
     prefix = stand_ins(context)
@@ -438,9 +452,9 @@ def gpu_check_mps(context: Context) -> None:
          "build"], status=1, expect=["own-gpu is skipped", f"failed steps: '{shown}' 'build'$"],
         env={"PATH": f"{prefix}/bin:{os.defpath}", "WORK": context.tmp / "work",
              "CUDA_VISIBLE_DEVICES": "0", "CUDA_MPS_PIPE_DIRECTORY": None})
-    (pipes,) = re.findall(r"^/.*smipc-mps-.*$", result.output, re.MULTILINE)
+    (pipes,) = re.findall(r"^/.*smipc-mps\..*$", result.output, re.MULTILINE)
     check(not Path(pipes).exists(), f"{pipes} is left")
-    expect((context.tmp / "mps-requests").read_text().splitlines(), ["-d", "quit -t 5"] * 2)
+    expect((context.tmp / "mps-requests").read_text().splitlines(), ["-d", "get_server_list", "quit"] * 2)
 
 
 def gpu_check_train(context: Context) -> None:
@@ -487,6 +501,7 @@ CASES = [
     Case("compare-enqueued", function=enqueued),
     Case("compare-own-gpu", function=own_gpu),
     Case("compare-mps-leads", function=mps_leads),
+    Case("compare-apart", function=apart),
     Case("gpu-check-mps", function=gpu_check_mps),
     Case("gpu-check-train", function=gpu_check_train),
     Case("compare-binding", function=binding),

@@ -3,7 +3,7 @@
  *
  * smipc-run --mps becomes this program. It runs mpirun and passes signals on to it, so that the job
  * behaves as if smipc-run had become mpirun. Then it waits until the keeper, which is its child,
- * has removed the MPS daemon. smipc-run describes the keeper and what it reads.
+ * has removed the MPS daemon. smipc-run-mps describes the keeper and what it reads.
  *
  * No signal has a handler. All stay blocked and are taken one at a time, so none can be lost.
  */
