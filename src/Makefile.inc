@@ -218,21 +218,23 @@ src_smipc_ucx_la_LIBADD = $(UCX_LIBS)
 
 # Each component registers its parameters with this.
 noinst_LTLIBRARIES += src/libparameters.la
-src_libparameters_la_SOURCES = src/mca/common/parameters.c src/mca/common/parameters.h
+src_libparameters_la_SOURCES = \
+    src/mca/common/parameters.c src/mca/common/parameters.h src/mca/common/variables.h
 src_libparameters_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_libparameters_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 
 # Never unloaded, since datatypes that outlive MPI_Finalize point at its callbacks.
 component_LTLIBRARIES += src/mca_pml_smipc.la
 src_mca_pml_smipc_la_SOURCES = \
-    src/mca/compat.h src/mca/compat_osc.h \
+    src/mca/compat.h src/mca/compat_osc.h src/mca/float16.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/patches/float16_types.c src/mca/patches/float16_types.h \
     src/mca/patches/operators.c src/mca/patches/operators.h \
     src/mca/patches/selection.c src/mca/patches/selection.h \
+    src/mca/patches/waits.c src/mca/patches/waits.h \
     src/mca/pml/abi.c src/mca/pml/abi.h \
-    src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h \
-    src/mca/pml/waits.c
+    src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy
 src_mca_pml_smipc_la_LIBADD = src/libparameters.la src/libsmipc.la $(MPI_LIBS)

@@ -21,8 +21,6 @@ src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
 install_api = install-libLTLIBRARIES
 $(install_api): install-pkglibLTLIBRARIES
 
-src_mca_pml_smipc_la_SOURCES += src/mca/float16.c src/mca/float16.h
-
 pkgconfig_DATA = smipc.pc
 CLEANFILES += smipc.pc
 EXTRA_DIST += src/api/smipc.pc.in

@@ -1,4 +1,4 @@
-/* The 16-bit floating-point types, which mca/float16.c makes. */
+/* The 16-bit floating-point types, which mca/patches/float16_types.c makes. */
 #include "config.h"
 
 #include <mpi.h>

@@ -10,9 +10,6 @@
 #include "mca/services.h"
 #include "reduce/float16.h"
 
-/* For pml/smipc, once Open MPI has set up its datatypes and operators. */
-void mca_pml_smipc_float16_start(void);
-
 static inline bool smipc_type_is_float16(const ompi_datatype_t *type)
 {
     return type == smipc_services.float16;

@@ -24,13 +24,14 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/entry.c \
     src/mca/coll/exchange.c \
     src/mca/coll/failure.c \
-    src/mca/coll/han.c \
     src/mca/coll/nonblocking.c \
     src/mca/coll/rewrite.c \
     src/mca/coll/run.c \
     src/mca/coll/user_op.c \
-    src/mca/coll_preference.h \
     src/mca/compat_coll.h \
+    src/mca/patches/coll_preference.h \
+    src/mca/patches/han.c \
+    src/mca/patches/han.h \
     src/mca/patches/libnbc.c \
     src/mca/patches/libnbc.h
 src_mca_coll_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)

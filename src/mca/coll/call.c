@@ -3,6 +3,7 @@
 
 #include "mca/coll/coll.h"
 
+#include "mca/patches/han.h"
 #include "mca/services.h"
 
 #include "opal/runtime/opal_progress.h"

@@ -180,15 +180,6 @@ bool smipc_coll_needs_packed_operands(const struct smipc_coll_call *call);
 ompi_datatype_t *smipc_coll_wrap_operator(struct smipc_coll_call *call,
                                           struct smipc_staging *staging);
 
-/* han.c. Attach once `beneath` is set. */
-void smipc_coll_han_attach(struct smipc_coll_module *module);
-void smipc_coll_han_detach(struct smipc_coll_module *module);
-/* The most elements that han can safely be given at once in a blocking reduction. */
-size_t smipc_coll_han_limit(const struct smipc_coll_call *call);
-/* Bracket every blocking call beneath, which goes through the table that is returned. */
-const mca_coll_base_comm_coll_t *smipc_coll_step_aside(struct smipc_coll_module *module);
-void smipc_coll_step_back(struct smipc_coll_module *module);
-
 /* run.c */
 int smipc_coll_run_blocking(struct smipc_coll_call *call);
 /* Also gets freed GPU memory unmapped. */

@@ -3,8 +3,9 @@
 
 #include "mca/coll/direct.h"
 
-#include "mca/coll_preference.h"
 #include "mca/common/parameters.h"
+#include "mca/patches/coll_preference.h"
+#include "mca/patches/han.h"
 #include "util/settings.h"
 
 #include "ompi/group/group.h"

@@ -5,6 +5,7 @@
 
 #include "mca/common/parameters.h"
 
+#include "mca/common/variables.h"
 #include "util/assignments.h"
 #include "util/parameters.h"
 
@@ -43,14 +44,12 @@ static void read_file(const char *path, bool has_line_numbers)
     OPAL_LIST_DESTRUCT(&lines);
 }
 
-/* The files that the parameter mca_base_NAME lists, the strongest first. */
+/* The files that a parameter lists, the strongest first. */
 static void read_listed_files(const char *name, bool has_line_numbers)
 {
-    const int index = mca_base_var_find("opal", "mca", "base", name);
-    const char *const *list = NULL;
+    const char *const *list = smipc_find_variable(name);
 
-    if (index < 0 || mca_base_var_get_value(index, &list, NULL, NULL) != OPAL_SUCCESS ||
-        list == NULL || *list == NULL || strcmp(*list, "none") == 0) {
+    if (list == NULL || *list == NULL || strcmp(*list, "none") == 0) {
         return;
     }
 
@@ -104,10 +103,10 @@ static void gather_assignments(void)
         return;
     }
     read_launchers_files();
-    read_listed_files("param_files", true);
-    read_listed_files("envar_file_prefix", false);
+    read_listed_files("mca_base_param_files", true);
+    read_listed_files("mca_base_envar_file_prefix", false);
     read_environment();
-    read_listed_files("override_param_file", true);
+    read_listed_files("mca_base_override_param_file", true);
 }
 
 /* Open MPI sets `storage` to its own reading, which the caller must replace. */

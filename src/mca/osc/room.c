@@ -4,6 +4,8 @@
 
 #include "mca/osc/osc.h"
 
+#include "mca/common/variables.h"
+
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -14,13 +16,10 @@ enum {
 
 uint64_t smipc_osc_shared_room(void)
 {
-    const int index = mca_base_var_find("ompi", "osc", "sm", "backing_directory");
-    const char *const *directory = NULL;
+    const char *const *directory = smipc_find_variable("osc_sm_backing_directory");
     struct statvfs status;
 
-    if (index < 0 ||
-        mca_base_var_get_value(index, (void *)&directory, NULL, NULL) != OPAL_SUCCESS ||
-        directory == NULL || *directory == NULL || statvfs(*directory, &status) != 0) {
+    if (directory == NULL || *directory == NULL || statvfs(*directory, &status) != 0) {
         return SMIPC_OSC_ANY_ROOM;
     }
     return (uint64_t)status.f_bavail * status.f_bsize;

@@ -3,6 +3,7 @@
 #include "mca/patches/bsend_allocator.h"
 
 #include "gpu/memory.h"
+#include "mca/common/variables.h"
 #include "util/base.h"
 
 #include "ompi_config.h"
@@ -91,12 +92,9 @@ static mca_allocator_base_module_t *create(bool is_threaded,
 
 void smipc_bsend_allocator_wrap(void)
 {
-    const int index = mca_base_var_find("ompi", "pml", "base", "bsend_allocator");
-    const char *const *name = NULL;
+    const char *const *name = smipc_find_variable("pml_base_bsend_allocator");
 
-    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, (const void *)&name, NULL, NULL) &&
-                      NULL != name,
-                  "mca_base_var_get_value");
+    smipc_require(NULL != name, "mca_base_var_get_value");
 
     /* Open MPI itself refuses to start if there is no such component. */
     mca_allocator_base_component_t *component =

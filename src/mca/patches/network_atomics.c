@@ -8,24 +8,14 @@
 
 #include "mca/patches/network_atomics.h"
 
-#include "ompi_config.h"
-
-#include "opal/constants.h"
-#include "opal/mca/base/mca_base_var.h"
-
-#include "util/base.h"
+#include "mca/common/variables.h"
 
 void smipc_osc_disable_network_atomics(void)
 {
-    const int index = mca_base_var_find("ompi", "osc", "rdma", "network_max_amo");
-    unsigned long *most_elements = NULL;
+    unsigned long *most_elements = smipc_find_variable("osc_rdma_network_max_amo");
 
-    /* Through its storage, since Open MPI refuses to set a value that a site's override file has.
-     */
-    if (index >= 0) {
-        smipc_require(mca_base_var_get_value(index, (void *)&most_elements, NULL, NULL) ==
-                          OPAL_SUCCESS,
-                      "mca_base_var_get_value");
+    /* Through its storage: Open MPI refuses to set a value that a site's override file has. */
+    if (most_elements != NULL) {
         __atomic_store_n(most_elements, 0, __ATOMIC_RELAXED);
     }
 }

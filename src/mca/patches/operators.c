@@ -116,7 +116,7 @@ static void patch_quadruple_precision(void)
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-void mca_pml_smipc_patch_operators(void)
+void smipc_patch_operators(void)
 {
     /* Open MPI compares MPI_OFFSET as unsigned and, in 4.1.4, MPI_UNSIGNED_LONG as signed. */
     ompi_op_ddt_map[MPI_OFFSET->id] = sizeof(MPI_Offset) == sizeof(int64_t)

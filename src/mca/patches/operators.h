@@ -3,6 +3,6 @@
 
 /* Corrects Open MPI's predefined operators. For pml/smipc, each time that Open MPI has set them up.
  */
-void mca_pml_smipc_patch_operators(void);
+void smipc_patch_operators(void);
 
 #endif

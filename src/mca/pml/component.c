@@ -3,9 +3,10 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "mca/float16.h"
+#include "mca/patches/float16_types.h"
 #include "mca/patches/operators.h"
 #include "mca/patches/selection.h"
+#include "mca/patches/waits.h"
 #include "mca/pml/abi.h"
 #include "mca/pml/calls_module.h"
 #include "mca/pml/memory_kinds.h"
@@ -106,8 +107,8 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     smipc_services = (smipc_services_t){.describe = mca_pml_smipc_describe,
                                         .layout_of = mca_pml_smipc_layout_of,
                                         .error_code = mca_pml_smipc_error_code};
-    mca_pml_smipc_float16_start();
-    mca_pml_smipc_patch_operators();
+    smipc_patch_float16_types();
+    smipc_patch_operators();
     *priority = PRIORITY;
     if (!mca_pml_smipc_start(progress_threads || mpi_threads)) {
         return NULL;
@@ -119,7 +120,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
 
 static int finalize(void)
 {
-    mca_pml_smipc_waits_stop();
+    smipc_restore_waits();
     smipc_stop();
     mca_pml_smipc_requests_stop();
     return OMPI_SUCCESS;

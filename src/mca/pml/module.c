@@ -3,7 +3,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
-#include "mca/coll_preference.h"
+#include "mca/patches/coll_preference.h"
 #include "mca/pml/memory_kinds.h"
 
 #include "ompi/message/message.h"

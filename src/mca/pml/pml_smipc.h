@@ -30,9 +30,6 @@ int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count);
 
 /* waits.c */
 
-void mca_pml_smipc_waits_start(void);
-void mca_pml_smipc_waits_stop(void);
-
 /* datatype.c */
 
 smipc_layout_t *mca_pml_smipc_layout_of(ompi_datatype_t *type);

@@ -7,6 +7,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/patches/waits.h"
 #include "util/settings.h"
 
 #include "ompi/mca/pml/base/base.h"
@@ -174,7 +175,7 @@ bool mca_pml_smipc_start(bool is_threaded)
 
     memset(&self, 0, sizeof(self));
     smipc_start(&runtime, &callbacks, &self.info);
-    mca_pml_smipc_waits_start();
+    smipc_patch_waits();
     self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
                         (job_size > 1 && (smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0);
     if (self.job_uses_ucx) {

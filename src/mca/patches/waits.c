@@ -2,7 +2,13 @@
  * block and those that must not, but it waits for requests through a table that anyone may wrap. */
 #include "config.h"
 
-#include "mca/pml/pml_smipc.h"
+#include "mca/patches/waits.h"
+
+#include "ompi_config.h"
+
+#include "ompi/request/request.h"
+
+#include "engine/progress.h"
 
 static ompi_request_fns_t beneath;
 
@@ -32,7 +38,7 @@ static int wait_some(size_t count, ompi_request_t **requests, int *done, int *in
     return smipc_wait_end(beneath.req_wait_some(count, requests, done, indices, statuses));
 }
 
-void mca_pml_smipc_waits_start(void)
+void smipc_patch_waits(void)
 {
     beneath = ompi_request_functions;
     ompi_request_functions.req_wait = wait_one;
@@ -41,7 +47,7 @@ void mca_pml_smipc_waits_start(void)
     ompi_request_functions.req_wait_some = wait_some;
 }
 
-void mca_pml_smipc_waits_stop(void)
+void smipc_restore_waits(void)
 {
     if (ompi_request_functions.req_wait == wait_one) {
         ompi_request_functions = beneath;

@@ -7,9 +7,10 @@
  */
 #include "config.h"
 
-#include "mca/float16.h"
+#include "mca/patches/float16_types.h"
 
 #include "mca/compat_osc.h"
+#include "mca/float16.h"
 
 #include "ompi/datatype/ompi_datatype_internal.h"
 #include "ompi/op/op.h"
@@ -96,7 +97,7 @@ static ompi_datatype_t *enter(ompi_datatype_t **type, int id, const char *name)
     return *type;
 }
 
-void mca_pml_smipc_float16_start(void)
+void smipc_patch_float16_types(void)
 {
     static ompi_datatype_t *bfloat16;
 #ifdef MPIX_C_FLOAT16

@@ -4,11 +4,12 @@
  * components that a communicator's info prefers above all others. So pml/smipc, which sees a
  * communicator just before its modules are chosen, puts smipc at the head of that preference, and
  * coll/smipc takes it off again once Open MPI has read it. The rest keeps its order beneath. */
-#ifndef SMIPC_MCA_COLL_PREFERENCE_H
-#define SMIPC_MCA_COLL_PREFERENCE_H
+#ifndef SMIPC_MCA_PATCHES_COLL_PREFERENCE_H
+#define SMIPC_MCA_PATCHES_COLL_PREFERENCE_H
 
 #include "mca/compat.h"
 
+#include "mca/common/variables.h"
 #include "util/base.h"
 
 #include <stdio.h>
@@ -25,11 +26,9 @@ static const char smipc_preference_head[] = "smipc,on-top,";
 /* False without coll/smipc, and if the user has lowered its priority. */
 static inline bool smipc_coll_wants_top(void)
 {
-    const int index = mca_base_var_find("ompi", "coll", "smipc", "priority");
-    const int *priority = NULL;
+    const int *priority = smipc_find_variable("coll_smipc_priority");
 
-    return index >= 0 && mca_base_var_get_value(index, &priority, NULL, NULL) == OPAL_SUCCESS &&
-           priority != NULL && *priority >= SMIPC_COLL_TOP_PRIORITY;
+    return priority != NULL && *priority >= SMIPC_COLL_TOP_PRIORITY;
 }
 
 static inline int smipc_coll_preference_push(ompi_communicator_t *comm)

@@ -9,7 +9,9 @@
  */
 #include "config.h"
 
-#include "mca/coll/coll.h"
+#include "mca/patches/han.h"
+
+#include "mca/common/variables.h"
 
 #include <string.h>
 
@@ -86,12 +88,9 @@ size_t smipc_coll_han_limit(const struct smipc_coll_call *call)
             (is_rooted ? beneath->coll_reduce_module : beneath->coll_allreduce_module)) {
         return SIZE_MAX;
     }
-    const int index = mca_base_var_find("ompi", "coll", "han",
-                                        is_rooted ? "reduce_segsize" : "allreduce_segsize");
-    const unsigned *segment_size = NULL;
-    smipc_require(OPAL_SUCCESS == mca_base_var_get_value(index, &segment_size, NULL, NULL) &&
-                      NULL != segment_size,
-                  "mca_base_var_get_value");
+    const unsigned *segment_size =
+        smipc_find_variable(is_rooted ? "coll_han_reduce_segsize" : "coll_han_allreduce_segsize");
+    smipc_require(NULL != segment_size, "mca_base_var_get_value");
     /* han does not cut a call whose elements are larger than a segment. */
     const size_t elements = *segment_size / call->send.type->super.size;
     return 0 != elements ? elements : SIZE_MAX;
