@@ -199,8 +199,23 @@ pkglib_LTLIBRARIES += src/libsmipc.la
 src_libsmipc_la_SOURCES = $(table_sources)
 src_libsmipc_la_CPPFLAGS = $(engine_cppflags)
 src_libsmipc_la_CFLAGS = $(engine_cflags)
-src_libsmipc_la_LDFLAGS = $(engine_ldflags)
+src_libsmipc_la_LDFLAGS = $(engine_ldflags) -export-symbols src/libsmipc.sym
 src_libsmipc_la_LIBADD = src/libengine.la
+EXTRA_src_libsmipc_la_DEPENDENCIES = src/libsmipc.sym
+
+# It exports what the libraries that link it use, which depends on the compiler and the Open MPI.
+engine_users = libparameters libsmipc_api libsmipc_preload libstaging \
+    mca_coll_smipc mca_osc_smipc mca_pml_smipc smipc_calls
+engine_objects = $(src_libengine_la_OBJECTS) $(src_libsmipc_la_OBJECTS)
+engine_user_objects = $(foreach user,$(engine_users),$(src_$(user)_la_OBJECTS))
+shared_objects = $(join $(dir $(1)),$(patsubst %.lo,.libs/%.o,$(notdir $(1))))
+CLEANFILES += src/libsmipc.sym
+src/libsmipc.sym: $(engine_objects) $(engine_user_objects)
+	$(AM_V_GEN)$(NM) --defined-only $(call shared_objects,$(engine_objects)) > $@.tmp
+	$(AM_V_at)$(NM) --undefined-only $(call shared_objects,$(engine_user_objects)) >> $@.tmp
+	$(AM_V_at)$(AWK) 'NF == 3 { own[$$3] } NF == 2 && $$2 in own && !seen[$$2]++ { print $$2 }' \
+	    $@.tmp > $@
+	$(AM_V_at)rm $@.tmp
 
 # Ranks compare this, so that two that would misread each other refuse to start.
 BUILT_SOURCES += src/source_digest.h

@@ -1,6 +1,6 @@
 check_PROGRAMS += test/install/descriptors
 test_install_descriptors_CPPFLAGS = $(TEST_CPPFLAGS)
-test_install_descriptors_LDADD = src/libsmipc.la $(TEST_LDADD)
+test_install_descriptors_LDADD = src/libengine.la $(TEST_LDADD)
 
 # detect is built here only so that warnings and lint reach it; the cases build their own.
 check_PROGRAMS += test/install/project/detect

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
-from runner import Case, Context, internal
+from runner import Case, Context, check, internal
 
 CHECK = "@SOURCE@/.ci/layers.py"
 
@@ -25,6 +27,22 @@ def refused(files: Mapping[str, str], complaint: str, context: Context) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     context.run([sys.executable, CHECK, "@TMP@/src"], status=1, expect=[complaint])
+
+
+def exports(context: Context) -> None:
+    """The engine exports all that the installed libraries need of it, and nothing else."""
+
+    def symbols(option: str, *files: Path) -> set[str]:
+        listing = context.run(["nm", "--dynamic", option, *files]).output
+        return set(re.findall(r"^[0-9a-f ]+ \w (smipc_\w+)$", listing, re.MULTILINE))
+
+    libraries = [*context.setup.smipc_run.resolve().parents[1].glob("lib*/**/*smipc*.so")]
+    (engine,) = [path for path in libraries if path.name == "libsmipc.so"]
+    exported = symbols("--defined-only", engine)
+    used = symbols("--undefined-only", *libraries)
+    check("smipc_start" in exported, f"the engine exports only {exported}")
+    check(used <= exported, f"{used - exported} are not exported")
+    check(exported <= used, f"nothing uses {exported - used}")
 
 
 FAULTS = {
@@ -60,5 +78,6 @@ FAULTS = {
 
 CASES = internal(
     Case("sources", [sys.executable, CHECK]),
+    Case("exports", function=exports),
     *(Case(name, function=partial(refused, *fault)) for name, fault in FAULTS.items()),
 )

@@ -4,14 +4,14 @@ unit_sources = \
     test/unit/layout.c test/unit/loopback.c test/unit/loopback.h test/unit/main.c \
     test/unit/match.c test/unit/operands.c test/unit/operands.h test/unit/pool.c test/unit/ring.c \
     test/unit/unit.h test/support/check.c test/support/random.c
-unit_cppflags = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 
-# It tests the very library that is installed.
+# It links the very objects of the installed library, which exports too little for it.
 check_PROGRAMS += test/unit/plain
 test_unit_plain_SOURCES = $(unit_sources)
-test_unit_plain_CPPFLAGS = $(unit_cppflags)
-test_unit_plain_LDFLAGS = -no-install
-test_unit_plain_LDADD = src/libsmipc.la
+test_unit_plain_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
+test_unit_plain_LDFLAGS = -no-install $(filter -Wl%,$(UCX_LIBS))
+test_unit_plain_LDADD = $(src_libsmipc_la_OBJECTS) src/libengine.la
+test_unit_plain_DEPENDENCIES = $(test_unit_plain_LDADD)
 
 # The same for 64-bit Arm, with the engine linked in. CFLAGS and CPPFLAGS are the host's.
 ARM_CC = aarch64-linux-gnu-gcc
@@ -36,7 +36,7 @@ check_PROGRAMS += test/unit/reduce_kernel
 test_unit_reduce_kernel_SOURCES = test/unit/operands.c test/unit/reduce_kernel.c
 test_unit_reduce_kernel_CPPFLAGS = $(TEST_CPPFLAGS)
 test_unit_reduce_kernel_LDFLAGS = -no-install
-test_unit_reduce_kernel_LDADD = src/libsmipc.la $(TEST_LDADD)
+test_unit_reduce_kernel_LDADD = src/libengine.la $(TEST_LDADD)
 
 check_LTLIBRARIES += test/unit/nvtx_log.la
 test_unit_nvtx_log_la_CPPFLAGS = $(TEST_CPPFLAGS)
