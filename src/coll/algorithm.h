@@ -1,5 +1,5 @@
-/* A row of coll/algorithms/table.c: one way to do some collectives, within a node or across nodes.
- */
+/* A row of coll/algorithms/table.c: one way to do some collectives, within a node or
+ * across nodes. */
 #ifndef SMIPC_COLL_ALGORITHM_H
 #define SMIPC_COLL_ALGORITHM_H
 

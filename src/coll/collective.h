@@ -46,8 +46,8 @@ typedef struct smipc_collective {
     bool has_bad_buffer;   /* it then fails on every rank, before any data moves */
     bool overwrites_input; /* a result lands on other bytes of the input than it comes from */
     smipc_buffer_t buffer[SMIPC_SIDES]; /* either may be empty */
-    /* For each rank. In a reduction `side[SMIPC_RECEIVE]` is the part of the result that it gets.
-     */
+    /* For each rank. In a reduction `side[SMIPC_RECEIVE]` is the part of the result that
+     * it gets. */
     smipc_exchange_t *with;
     int root; /* of a broadcast */
     smipc_arithmetic_t arithmetic;

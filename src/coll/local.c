@@ -6,25 +6,26 @@
 
 static void done(smipc_gpu_copy_t *copy)
 {
-    atomic_store_explicit(&((smipc_local_t *)copy->owner)->is_busy, false, memory_order_release);
+    atomic_store_explicit(&((smipc_local_t *)copy->user_data)->is_busy, false,
+                          memory_order_release);
 }
 
 static void launch(smipc_local_t *local, const smipc_buffer_t *output)
 {
     atomic_store_explicit(&local->is_busy, true, memory_order_relaxed);
     local->copy.done = done;
-    local->copy.owner = local;
+    local->copy.user_data = local;
     /* A network card may be the next to read it. */
-    smipc_gpu_reduce(&local->copy, output->memory.context, &local->job, false);
+    smipc_gpu_reduce(&local->copy, output->memory.context, &local->reduction, false);
 }
 
 void smipc_local_reduce(smipc_local_t *local, const smipc_arithmetic_t *arithmetic,
                         const smipc_buffer_t *in, const smipc_buffer_t *inout)
 {
-    local->job.head =
+    local->reduction.head =
         (smipc_reduction_head_t){.arithmetic = *arithmetic, .ranks = 2, .end = inout->length};
-    local->job.rank[0] = (smipc_operand_t){.input = in->origin};
-    local->job.rank[1] = (smipc_operand_t){inout->origin, inout->origin, 0, inout->length};
+    local->reduction.rank[0] = (smipc_operand_t){.input = in->origin};
+    local->reduction.rank[1] = (smipc_operand_t){inout->origin, inout->origin, 0, inout->length};
     launch(local, inout);
 }
 
@@ -34,8 +35,8 @@ void smipc_local_convert(smipc_local_t *local, const smipc_arithmetic_t *arithme
 {
     const uint64_t length = smipc_min(from->length, to->length);
 
-    local->job.head = (smipc_reduction_head_t){
+    local->reduction.head = (smipc_reduction_head_t){
         .arithmetic = *arithmetic, .mode = (uint16_t)mode, .ranks = 1, .end = length};
-    local->job.rank[0] = (smipc_operand_t){from->origin, to->origin, 0, length};
+    local->reduction.rank[0] = (smipc_operand_t){from->origin, to->origin, 0, length};
     launch(local, to);
 }

@@ -8,7 +8,7 @@
 typedef struct smipc_local {
     _Atomic bool is_busy; /* afterwards, the copy has the status */
     smipc_gpu_copy_t copy;
-    smipc_reduction_t job;
+    smipc_reduction_t reduction;
 } smipc_local_t;
 
 /* The buffers must be bound, and operands as smipc_is_operand has it. */

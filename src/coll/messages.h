@@ -1,5 +1,5 @@
-/* The messages that a rank has in flight for one step of a vote, or of a collective across nodes.
- */
+/* The messages that a rank has in flight for one step of a vote, or of a collective
+ * across nodes. */
 #ifndef SMIPC_COLL_MESSAGES_H
 #define SMIPC_COLL_MESSAGES_H
 

@@ -18,7 +18,7 @@ struct smipc_team {
 
 UCS_LIST_HEAD(smipc_busy_teams);
 
-smipc_extent_t smipc_team_extent(smipc_comm_t *comm)
+smipc_locality_t smipc_team_locality(smipc_comm_t *comm)
 {
     for (int rank = 0; rank < comm->size; rank++) {
         if (!smipc_peer_is_intra_node(smipc_comm_peer(comm, rank))) {
@@ -30,14 +30,14 @@ smipc_extent_t smipc_team_extent(smipc_comm_t *comm)
                : SMIPC_NO_TEAM;
 }
 
-smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_extent_t extent,
+smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_locality_t locality,
                                 uint32_t series)
 {
     smipc_team_t *team = smipc_allocate(sizeof(*team));
 
     *team = (smipc_team_t){.overlaps = series != SMIPC_SERIES_BLOCKING};
     ucs_list_head_init(&team->link);
-    if (extent == SMIPC_WITHIN_NODE) {
+    if (locality == SMIPC_WITHIN_NODE) {
         team->direct = smipc_direct_create(smipc_series_name(comm, series, NULL, comm->size), rank,
                                            comm->size, team->overlaps);
     } else {

@@ -9,15 +9,15 @@
 typedef struct smipc_team smipc_team_t;
 
 /* Where a communicator's ranks are. All ranks of an intracommunicator find the same. */
-typedef enum smipc_extent {
+typedef enum smipc_locality {
     SMIPC_NO_TEAM,
     SMIPC_WITHIN_NODE,
     SMIPC_ACROSS_NODES
-} smipc_extent_t;
+} smipc_locality_t;
 
-smipc_extent_t smipc_team_extent(smipc_comm_t *comm);
+smipc_locality_t smipc_team_locality(smipc_comm_t *comm);
 /* Waits for nobody. */
-smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_extent_t extent,
+smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_locality_t locality,
                                 uint32_t series);
 /* Within a node, a rank may do this early: it then abstains from every later collective. */
 void smipc_team_destroy(smipc_team_t *team);

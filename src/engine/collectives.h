@@ -15,8 +15,8 @@ void smipc_team_begin(smipc_team_t *team, smipc_collective_t *collective);
 /* Only within a node, and in the blocking series. */
 void smipc_team_barrier(smipc_team_t *team);
 
-/* inout = in op inout, for device buffers. False, with nothing done, if they do not suit the GPU.
- */
+/* inout = in op inout, for device buffers. False, with nothing done, if they do not suit
+ * the GPU. */
 bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in,
                         smipc_buffer_t *inout, smipc_status_t *status);
 

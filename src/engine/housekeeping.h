@@ -17,8 +17,8 @@ void smipc_release_freed_memory(struct smipc_comm *comm);
 /* Is the next worth calling? */
 bool smipc_may_have_freed_memory(void);
 /* The same release for the start of another collective, which waits only if the memory may be
- * needed. Unless `holds_up_peers`, they may have left the call already, and the wait has a limit.
- */
+ * needed. Unless `holds_up_peers`, they may have left the call already, and the wait has
+ * a limit. */
 void smipc_release_needed_memory(struct smipc_comm *comm, bool holds_up_peers);
 
 #endif

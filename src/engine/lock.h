@@ -1,8 +1,8 @@
 /* The one lock. The layers beneath run under it and never take it.
  *
  * Most programs that ask for MPI_THREAD_MULTIPLE call MPI from one thread, so the lock is biased:
- * the main thread only raises a flag, until a second thread comes. From then on all take a mutex.
- */
+ * the main thread only raises a flag, until a second thread comes. From then on all take
+ * a mutex. */
 #ifndef SMIPC_ENGINE_LOCK_H
 #define SMIPC_ENGINE_LOCK_H
 

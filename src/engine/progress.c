@@ -12,7 +12,7 @@
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
 #include "rma/rma.h"
-#include "stream/jobs.h"
+#include "stream/proxy.h"
 #include "util/tuning.h"
 
 #include <sched.h>
@@ -98,7 +98,7 @@ static inline int progress_locked(void)
     if (smipc_gpu_is_in_use()) {
         const int events = progress_with_gpu();
 
-        return events + smipc_jobs_progress();
+        return events + smipc_proxy_progress();
     }
 
     int events = smipc_lanes_progress();

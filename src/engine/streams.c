@@ -44,7 +44,7 @@ bool smipc_stream_comm_close(smipc_stream_comm_t *comm)
 {
     smipc_lock();
 
-    const bool is_quiet = smipc_jobs_drop(comm);
+    const bool is_quiet = smipc_proxy_drop(comm);
 
     if (is_quiet) {
         smipc_ports_close(comm);

@@ -6,11 +6,11 @@
 #include "gpu/ipc.h"
 #include "util/containers.h"
 
-/* The caller sets length, done and owner. `done` runs in a later smipc_gpu_progress. */
+/* The caller sets length, done and user_data. `done` runs in a later smipc_gpu_progress. */
 typedef struct smipc_gpu_copy {
     size_t length;
     void (*done)(struct smipc_gpu_copy *copy);
-    void *owner;
+    void *user_data;
     smipc_status_t status;
     uint64_t flag;     /* the segment offset of a 64-bit word that the GPU raises ... */
     uint64_t sequence; /* ... to at least this number if, and only if, the copy succeeds */
@@ -65,8 +65,8 @@ void smipc_waiter_postpone(uint64_t now);
 bool smipc_waiter_launch_if_due(uint64_t now); /* true if it has tried */
 void smipc_waiter_end_wait(void);
 
-/* Is the local rank, which may be this one, waiting with a kernel that copies between such shapes?
- */
+/* Is the local rank, which may be this one, waiting with a kernel that copies between
+ * such shapes? */
 bool smipc_waiter_is_ready(int local_rank, const smipc_shape_t *one, const smipc_shape_t *other,
                            size_t length);
 

@@ -83,8 +83,8 @@ uint64_t smipc_gpu_clock(void);
 bool smipc_gpu_is_away(int local_rank, uint64_t nanoseconds);
 /* Notes a copy that this process makes for a message to or from the local rank. */
 void smipc_gpu_note_copy(smipc_gpu_context_t *context, int local_rank, bool push);
-/* Would the local rank's copy spare a context switch on the GPU that `context` and `gpu` both name?
- */
+/* Would the local rank's copy spare a context switch on the GPU that `context` and `gpu`
+ * both name? */
 bool smipc_gpu_is_owned_by(const smipc_gpu_context_t *context, uint64_t gpu, int local_rank);
 /* Does the job have another context on this GPU, and no MPS? */
 bool smipc_owner_takes_turns(const smipc_gpu_context_t *context);

@@ -1,5 +1,5 @@
-/* Shares device memory between the processes of a node. Needs the engine's lock unless it says not.
- */
+/* Shares device memory between the processes of a node. Needs the engine's lock unless it
+ * says not. */
 #ifndef SMIPC_GPU_IPC_H
 #define SMIPC_GPU_IPC_H
 
@@ -14,11 +14,11 @@ enum {
 
 /* What it takes to map an allocation. This lies in the segment, since it is needed only once. */
 typedef struct smipc_allocation {
-    uint64_t id; /* never repeats within the owner, although addresses do */
+    uint64_t id; /* never repeats within the exporter, although addresses do */
     uint64_t base;
     uint64_t size;
     smipc_sharing_t sharing;
-    uint64_t proof; /* the segment offset of the record of its context's page for test copies */
+    uint64_t proof; /* where in the segment its context describes a page for test copies */
     uint8_t handle[SMIPC_HANDLE_SIZE]; /* only for cudaMalloc memory */
 } smipc_allocation_t;
 
@@ -28,7 +28,7 @@ typedef struct smipc_allocation_key {
     uint64_t record; /* the segment offset of its smipc_allocation_t */
 } smipc_allocation_key_t;
 
-/* A device buffer as another process sees it. Addresses are the owner's. */
+/* A device buffer as another process sees it. Addresses are the exporter's. */
 typedef struct smipc_region {
     uint64_t gpu; /* a digest of its UUID */
     smipc_allocation_key_t data;
@@ -46,7 +46,7 @@ static inline size_t smipc_region_size(const smipc_region_t *region)
     return offsetof(smipc_region_t, shape.level) + region->shape.levels * sizeof(smipc_level_t);
 }
 
-/* How the owner answers a request for an allocation's descriptors. */
+/* How the exporter answers a request for an allocation's descriptors. */
 typedef enum smipc_answer {
     SMIPC_ANSWER_SENT,
     SMIPC_ANSWER_LATER, /* the socket is full */
@@ -57,8 +57,8 @@ typedef enum smipc_answer {
 typedef struct smipc_gpu_callbacks {
     /* An allocation that was offered to the local rank has been freed: for smipc_gpu_revoke. */
     void (*revoke)(int local_rank, uint64_t allocation);
-    /* Its descriptors are wanted: for smipc_gpu_share, whose result is for smipc_gpu_take_answer.
-     */
+    /* Its descriptors are wanted: for smipc_gpu_share, whose result is
+     * for smipc_gpu_take_answer. */
     void (*ask)(int local_rank, uint64_t allocation);
 } smipc_gpu_callbacks_t;
 
@@ -111,14 +111,14 @@ typedef struct smipc_mapping {
 
 typedef enum smipc_map_result {
     SMIPC_MAPPED,
-    SMIPC_MAP_PENDING, /* the owner has been asked for descriptors; try again after progress */
+    SMIPC_MAP_PENDING, /* the exporter has been asked for descriptors; try again after progress */
     SMIPC_MAP_BLOCKED, /* by something that will pass, such as a stale mapping */
     SMIPC_MAP_REFUSED
 } smipc_map_result_t;
 
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region);
-/* The owner must keep the region allocated during the call. A lasting failure gets a warning. */
+/* The exporter must keep the region allocated during the call. A lasting failure gets a warning. */
 smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
                                  const smipc_region_t *region, smipc_mapping_t *mapping);
 void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer);

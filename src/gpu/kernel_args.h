@@ -27,18 +27,18 @@ typedef struct smipc_gate {
     uint32_t running;   /* blocks */
     uint32_t withdrawn; /* a ticket */
     uint64_t finished;  /* blocks of this launch; in the upper half, those that were turned away */
-    uint64_t next_job;  /* where one waiting kernel has left off for the next */
-    uint64_t verdict;   /* of a reduction's first block, for the others; 0 between launches */
+    uint64_t next_command; /* where one waiting kernel has left off for the next */
+    uint64_t verdict;      /* of a reduction's first block, for the others; 0 between launches */
 } smipc_gate_t;
 
 enum {
     SMIPC_GATES = 4,
-    SMIPC_TICKET_WINDOW = 1 << 16 /* far more launches than a stream holds */
+    SMIPC_TICKET_RANGE = 1 << 16 /* far more launches than a stream holds */
 };
 
 /* Withdrawing a ticket withdraws those before it. */
 #define SMIPC_IS_WITHDRAWN(ticket, withdrawn)                                                      \
-    ((uint32_t)((withdrawn) - (ticket)) < SMIPC_TICKET_WINDOW)
+    ((uint32_t)((withdrawn) - (ticket)) < SMIPC_TICKET_RANGE)
 
 /* What a copy kernel does when every byte has landed. */
 typedef struct smipc_signal {
@@ -114,12 +114,12 @@ typedef struct smipc_many_shapes {
 
 enum {
     SMIPC_WAITER_THREADS = 1024,
-    SMIPC_JOB_RANGES = 8,
-    SMIPC_JOBS_AT_ONCE = 4, /* the kernel takes so many of those that came while it was busy */
-    SMIPC_MAILBOX_JOBS = 16
+    SMIPC_COMMAND_RANGES = 8,
+    SMIPC_COMMANDS_AT_ONCE = 4, /* the kernel takes so many of those that came while it was busy */
+    SMIPC_MAILBOX_COMMANDS = 16
 };
 
-/* One end of a job's copy: every `unit` bytes start `stride` further on. */
+/* One end of a command's copy: every `unit` bytes start `stride` further on. */
 typedef struct smipc_rows {
     uint64_t address;
     uint32_t unit; /* 0 for adjacent bytes */
@@ -135,21 +135,21 @@ SMIPC_PORTABLE bool smipc_shape_is_rows(const smipc_shape_t *shape)
              (shape->level[0].unit | (uint64_t)shape->level[0].stride) <= UINT32_MAX));
 }
 
-typedef struct smipc_job_range {
+typedef struct smipc_command_range {
     uint64_t length;
     smipc_rows_t from;
     smipc_rows_t to;
-} smipc_job_range_t;
+} smipc_command_range_t;
 
 /* A batch for the waiting kernel, which fetches it in one trip over the bus, in no order. So it is
  * written over zeros, and is whole when none of the words in use is zero. */
-typedef struct smipc_job {
+typedef struct smipc_command {
     uint64_t number; /* a kernel ends at one that is greater than it expects */
     uint64_t count;
     smipc_signal_t signal;
-    smipc_job_range_t range[SMIPC_JOB_RANGES];
+    smipc_command_range_t range[SMIPC_COMMAND_RANGES];
     uint64_t unused[3]; /* fills the cache lines */
-} smipc_job_t;
+} smipc_command_t;
 
 /* Each of its bits is set if any address, length or stride of the range has it. */
 #define SMIPC_RANGE_ALIGNMENTS(range)                                                              \
@@ -158,11 +158,11 @@ typedef struct smipc_job {
 
 /* In pinned memory. */
 typedef struct smipc_mailbox {
-    smipc_job_t job[SMIPC_MAILBOX_JOBS];
+    smipc_command_t command[SMIPC_MAILBOX_COMMANDS];
     uint64_t presence; /* changes with any news, and is odd while the rank waits */
-    uint64_t launch;   /* the last one's ticket, and below it the low half of its first job */
+    uint64_t launch;   /* the last one's ticket, and below it the low half of its first command */
     uint64_t unused[14];
-    uint64_t closed; /* the ticket of the last kernel to promise no more than the jobs before */
+    uint64_t closed; /* the ticket of the last kernel to promise no more than the commands before */
 } smipc_mailbox_t;
 
 /* The times are in nanoseconds. */

@@ -7,7 +7,7 @@
 /* The kinds, in the order in which they are tried. Only the first can run out. */
 enum {
     SMIPC_SCRATCH_DEVICE = 1, /* of the bounce buffer, which other ranks can map */
-    SMIPC_SCRATCH_PINNED = 2, /* of the segment; at most SMIPC_EXTENT_SIZE bytes */
+    SMIPC_SCRATCH_PINNED = 2, /* of the segment; at most SMIPC_SLAB_SIZE bytes */
     SMIPC_SCRATCH_HOST = 4    /* for this process's CPU */
 };
 

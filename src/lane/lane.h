@@ -43,14 +43,14 @@ typedef struct smipc_payload {
     size_t position;
     size_t length;
     smipc_send_mode_t mode;
-    void (*done)(void *owner, smipc_status_t status); /* perhaps at once; unless NULL */
-    void *owner;
+    void (*done)(void *user_data, smipc_status_t status); /* perhaps at once; unless NULL */
+    void *user_data;
 } smipc_payload_t;
 
 static inline void smipc_payload_done(const smipc_payload_t *payload, smipc_status_t status)
 {
     if (payload->done != NULL) {
-        payload->done(payload->owner, status);
+        payload->done(payload->user_data, status);
     }
 }
 

@@ -199,22 +199,22 @@ static unsigned progress(void)
     return events + ucp_worker_progress(first.handle);
 }
 
-static void on_error(void *owner, ucp_ep_h endpoint, ucs_status_t status)
+static void on_error(void *user_data, ucp_ep_h endpoint, ucs_status_t status)
 {
     (void)endpoint;
-    callbacks.lost(owner, ucs_status_string(status));
+    callbacks.lost(user_data, ucs_status_string(status));
 }
 
-static const char *connect_to(const void *remote, void *owner, void **endpoint)
+static const char *connect_to(const void *remote, void *user_data, void **endpoint)
 {
     const ucp_ep_params_t params = {
-        .field_mask =
-            UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-            (owner != NULL ? UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                      (user_data != NULL
+                           ? UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER
                            : 0),
         .address = remote,
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {on_error, owner},
+        .err_handler = {on_error, user_data},
     };
     ucp_ep_h created = NULL;
     const ucs_status_t status = ucp_ep_create(first.handle, &params, &created);

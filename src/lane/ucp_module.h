@@ -19,7 +19,7 @@ typedef struct smipc_ucp_callbacks {
                     bool is_rndv);
     /* May be called before the function that started the operation returns. */
     void (*done)(void *operation, const char *error);
-    void (*lost)(void *owner, const char *error);
+    void (*lost)(void *user_data, const char *error);
 } smipc_ucp_callbacks_t;
 
 typedef struct smipc_ucp_options {
@@ -50,8 +50,8 @@ typedef struct smipc_ucp_module {
     void (*start_second)(smipc_ucp_worker_info_t *info);
     void (*stop)(void);
     unsigned (*progress)(void);
-    /* With an owner, the peer's death is reported; fewer of UCX's transports can do that. */
-    const char *(*connect)(const void *address, void *owner, void **endpoint);
+    /* With user_data, the peer's death is reported; fewer of UCX's transports can do that. */
+    const char *(*connect)(const void *address, void *user_data, void **endpoint);
     /* From the worker that supports CUDA. NULL if that has failed. */
     void *(*connect_for_gpu)(const void *address);
     /* Delivers what was sent, unless `force`. Returns NULL, or a request that must be released

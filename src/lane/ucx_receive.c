@@ -63,8 +63,8 @@ static void dispatch_in_turn(connection_t *connection)
     for (deferred_t *next;
          (next = smipc_map_take(&connection->deferred, connection->next_to_dispatch)) != NULL;) {
         if (next->is_abridged) {
-            memcpy(next->storage, connection->last_dispatched.stem,
-                   sizeof(connection->last_dispatched.stem));
+            memcpy(next->storage, connection->last_dispatched.prefix,
+                   sizeof(connection->last_dispatched.prefix));
         }
         dispatch(connection, &next->arrival);
         free(next);

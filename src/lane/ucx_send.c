@@ -117,10 +117,10 @@ static size_t compose_whole(smipc_ucx_wire_t *wire, const connection_t *connecti
     return sizeof(wire->prefix) + header->size;
 }
 
-static inline bool has_last_stem(const connection_t *connection, const smipc_header_t *header)
+static inline bool has_last_prefix(const connection_t *connection, const smipc_header_t *header)
 {
     return header->size == SMIPC_SHORT_HEADER &&
-           memcmp(header, connection->last_sent.stem, sizeof(connection->last_sent.stem)) == 0;
+           memcmp(header, connection->last_sent.prefix, sizeof(connection->last_sent.prefix)) == 0;
 }
 
 static inline smipc_ucx_abridged_t abridge(const connection_t *connection,
@@ -136,7 +136,7 @@ static inline smipc_ucx_abridged_t abridge(const connection_t *connection,
 static inline size_t compose(smipc_ucx_wire_t *wire, const connection_t *connection,
                              const smipc_header_t *header)
 {
-    if (!has_last_stem(connection, header)) {
+    if (!has_last_prefix(connection, header)) {
         return compose_whole(wire, connection, header);
     }
     wire->abridged = abridge(connection, header);
@@ -206,7 +206,7 @@ bool smipc_ucx_try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header
         smipc_list_has_items(&connection->waiting) || !is_plain(buffer)) {
         return false;
     }
-    return length <= SMIPC_UCX_JOINED_MAX && has_last_stem(connection, header)
+    return length <= SMIPC_UCX_JOINED_MAX && has_last_prefix(connection, header)
                ? try_send_joined(connection, header, address_of(buffer, position), length)
                : try_send_apart(connection, header, address_of(buffer, position), length);
 }
@@ -269,7 +269,7 @@ void smipc_ucx_send_waiting(connection_t *connection)
 /* After a failure the data goes all the same, since the receiver accounts for its length. */
 static void packed(smipc_gpu_copy_t *copy)
 {
-    operation_t *operation = copy->owner;
+    operation_t *operation = copy->user_data;
 
     packing_count--;
     operation->is_packing = false;
@@ -304,7 +304,7 @@ static SMIPC_NOINLINE void submit_copies(void)
         smipc_list_remove(&operation->device_link);
         operation->copy.length = payload->length;
         operation->copy.done = packed;
-        operation->copy.owner = operation;
+        operation->copy.user_data = operation;
         smipc_move_half(&operation->copy, payload->buffer, payload->position,
                         operation->packed->address, SMIPC_TO_SEGMENT);
     }
@@ -320,7 +320,7 @@ void smipc_ucx_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
         pack(operation);
     }
     if (operation->is_packing) {
-        /* Its flags are not final, so it can neither borrow a stem nor lend one. */
+        /* Its flags are not final, so it can neither borrow a prefix nor lend one. */
         operation->wire_size = compose_whole(&operation->wire, connection, header);
         connection->next_to_send++;
         connection->last_sent = (smipc_ucx_short_t){0};

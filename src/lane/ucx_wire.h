@@ -19,7 +19,7 @@ enum {
 typedef union smipc_ucx_short {
     smipc_header_t header;
     struct {
-        uint32_t stem[3];
+        uint32_t prefix[3];
         uint32_t last_word;
     };
     uint64_t alignment;
@@ -30,7 +30,7 @@ typedef struct __attribute__((packed)) smipc_ucx_prefix {
     uint32_t sequence;
 } smipc_ucx_prefix_t;
 
-/* Only within a job. The stem is that of the latest short header in the sequence. */
+/* Only within a job. The prefix is that of the latest short header in the sequence. */
 typedef struct smipc_ucx_abridged {
     uint32_t sender_rank;
     uint32_t sequence;

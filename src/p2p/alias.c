@@ -54,7 +54,7 @@ static void record_id(smipc_name_t process, uint32_t alias, smipc_long_id_t id)
 }
 
 /* Not this process's name: a message to itself may arrive after its alias has been released. */
-static const smipc_name_t owner = UINT64_MAX;
+static const smipc_name_t this_process = UINT64_MAX;
 
 uint32_t smipc_alias_of(smipc_long_id_t id)
 {
@@ -62,24 +62,24 @@ uint32_t smipc_alias_of(smipc_long_id_t id)
     const khiter_t at = kh_put(aliases, &own_aliases, id, &is_new);
 
     if (is_new != 0) {
-        while (find_id(owner, lowest_free) != kh_end(&ids)) {
+        while (find_id(this_process, lowest_free) != kh_end(&ids)) {
             lowest_free++;
         }
         kh_value(&own_aliases, at) = lowest_free;
-        record_id(owner, lowest_free, id);
+        record_id(this_process, lowest_free, id);
     }
     return kh_value(&own_aliases, at);
 }
 
 smipc_long_id_t smipc_alias_id(uint32_t alias)
 {
-    return id_of(owner, alias);
+    return id_of(this_process, alias);
 }
 
 void smipc_alias_release(uint32_t alias)
 {
     kh_del(aliases, &own_aliases, kh_get(aliases, &own_aliases, smipc_alias_id(alias)));
-    kh_del(ids, &ids, find_id(owner, alias));
+    kh_del(ids, &ids, find_id(this_process, alias));
     lowest_free = alias < lowest_free ? alias : lowest_free;
     last_translated.peer = NULL;
 }

@@ -19,7 +19,7 @@ void smipc_delivery_end(smipc_delivery_t *delivery, smipc_status_t status)
 
 static void copied(smipc_gpu_copy_t *copy)
 {
-    smipc_delivery_end(copy->owner, copy->status);
+    smipc_delivery_end(copy->user_data, copy->status);
 }
 
 smipc_delivery_t *smipc_delivery_begin(smipc_request_t *request, size_t position, size_t length)
@@ -29,7 +29,7 @@ smipc_delivery_t *smipc_delivery_begin(smipc_request_t *request, size_t position
     *delivery = (smipc_delivery_t){
         .request = request,
         .position = position,
-        .copy = {.length = length, .done = copied, .owner = delivery},
+        .copy = {.length = length, .done = copied, .user_data = delivery},
     };
     smipc_request_hold(request);
     return delivery;

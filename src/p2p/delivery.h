@@ -23,7 +23,7 @@ smipc_delivery_t *smipc_delivery_begin(smipc_request_t *request, size_t position
 void smipc_delivery_from_segment(smipc_delivery_t *delivery, uint64_t offset);
 void smipc_delivery_end(smipc_delivery_t *delivery, smipc_status_t status);
 
-/* At most an extent of bytes, which need not outlast the call. */
+/* At most a slab of bytes, which need not outlast the call. */
 void smipc_deliver_bytes(smipc_request_t *request, size_t position, size_t length,
                          const void *bytes);
 

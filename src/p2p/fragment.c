@@ -7,7 +7,7 @@ static UCS_LIST_HEAD(detached);
 
 smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *request,
                                         const smipc_fragment_header_t *header, smipc_chunk_t *chunk,
-                                        size_t *window)
+                                        size_t *in_flight)
 {
     smipc_fragment_t *fragment = smipc_allocate(sizeof(*fragment));
 
@@ -15,12 +15,12 @@ smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *req
         .peer = peer,
         .request = request,
         .chunk = chunk,
-        .window = window,
+        .in_flight = in_flight,
         .header = *header,
-        .copy = {.length = header->length, .owner = fragment},
+        .copy = {.length = header->length, .user_data = fragment},
     };
     fragment->header.cookie = (uintptr_t)fragment;
-    *window += header->length;
+    *in_flight += header->length;
     smipc_request_hold(request);
     return fragment;
 }
@@ -36,8 +36,8 @@ void smipc_fragment_retire(void *fragment, smipc_status_t status)
 {
     smipc_fragment_t *retiring = fragment;
 
-    SMIPC_ASSERT(*retiring->window >= retiring->header.length);
-    *retiring->window -= retiring->header.length;
+    SMIPC_ASSERT(*retiring->in_flight >= retiring->header.length);
+    *retiring->in_flight -= retiring->header.length;
     smipc_pool_put(retiring->chunk);
     if (retiring->request != NULL) {
         smipc_request_release(retiring->request, status);

@@ -10,11 +10,11 @@ typedef struct smipc_fragment {
     smipc_peer_t *peer;
     smipc_request_t *request; /* held until this is NULL */
     smipc_chunk_t *chunk;     /* given back when the fragment retires, unless NULL */
-    size_t *window;           /* the peer's count of bytes that includes it until then */
+    size_t *in_flight;        /* the peer's count of bytes that includes it until then */
     /* The receiver could not reach the data, which must be sent in another way. */
     void (*refused)(const struct smipc_fragment *fragment, bool is_transient);
     smipc_fragment_header_t header;
-    smipc_gpu_copy_t copy; /* that fills it; has its length and owner */
+    smipc_gpu_copy_t copy; /* that fills it; has its length and user_data */
     smipc_buffer_t staged; /* the chunk, as a lane is given it */
     uintptr_t write_to;    /* where in the receiver this rank is to put it; or 0 */
 } smipc_fragment_t;
@@ -37,7 +37,7 @@ static inline smipc_fragment_header_t smipc_next_fragment(const smipc_transfer_t
 
 smipc_fragment_t *smipc_fragment_create(smipc_peer_t *peer, smipc_request_t *request,
                                         const smipc_fragment_header_t *header, smipc_chunk_t *chunk,
-                                        size_t *window);
+                                        size_t *in_flight);
 /* Lets go of the request, for data in the segment that depends on neither buffer nor context. */
 void smipc_fragment_detach(smipc_fragment_t *fragment);
 /* Sends the header of a fragment that needs no RELEASE, since its data is in place or could not be

@@ -85,7 +85,7 @@ static inline void smipc_peer_send(smipc_peer_t *peer, const smipc_header_t *hea
     if (request != NULL) {
         smipc_request_hold(request);
         payload.done = smipc_request_payload_done;
-        payload.owner = request;
+        payload.user_data = request;
     }
     smipc_endpoint_send(&peer->endpoint, header, &payload);
 }

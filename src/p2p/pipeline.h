@@ -1,5 +1,5 @@
 /* Issues the fragments of pipelined sends. A peer's sends go round robin, and each peer has a
- * window of its own, so that a receiver outside MPI holds up nobody else. */
+ * budget of its own, so that a receiver outside MPI holds up nobody else. */
 #ifndef SMIPC_P2P_PIPELINE_H
 #define SMIPC_P2P_PIPELINE_H
 

@@ -1,5 +1,5 @@
-/* A protocol moves the data of a rendezvous. protocols/table.c lists them in order of preference.
- */
+/* A protocol moves the data of a rendezvous. protocols/table.c lists them in order
+ * of preference. */
 #ifndef SMIPC_P2P_PROTOCOL_H
 #define SMIPC_P2P_PROTOCOL_H
 
@@ -15,8 +15,8 @@ typedef enum smipc_protocol_kind {
     /* One end reaches the other's buffer. Either may step once it has the other's descriptor, and
      * takes the open slot before it copies. */
     SMIPC_PROTOCOL_DIRECT,
-    /* The sender puts the whole message where the receiver will find it, and takes the open slot.
-     */
+    /* The sender puts the whole message where the receiver will find it, and takes the
+     * open slot. */
     SMIPC_PROTOCOL_BUFFERED,
     /* Each of the sender's steps issues one fragment and advances the transfer's offset. The
      * protocol is chosen anew for each. */
@@ -60,8 +60,8 @@ typedef struct smipc_protocol {
     /* The place to register message types. */
     void (*start)(void);
     void (*stop)(void);
-    /* For timers of device transfers: runs while the GPU is in use. Returns the number of events.
-     */
+    /* For timers of device transfers: runs while the GPU is in use. Returns the number
+     * of events. */
     int (*gpu_progress)(uint64_t now);
 } smipc_protocol_t;
 

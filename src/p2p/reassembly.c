@@ -30,9 +30,9 @@ void smipc_reassemble(const smipc_arrival_t *arrival, smipc_path_t path, smipc_d
     }
 }
 
-static void fetched(void *owner, smipc_status_t status)
+static void fetched(void *user_data, smipc_status_t status)
 {
-    smipc_delivery_t *delivery = owner;
+    smipc_delivery_t *delivery = user_data;
 
     if (status == SMIPC_OK && delivery->chunk != NULL) {
         smipc_delivery_from_segment(delivery, delivery->chunk->address);
@@ -57,7 +57,7 @@ static void fetch(smipc_request_t *request, const smipc_fragment_header_t *fragm
 
     arrival->endpoint->lane->fetch(
         arrival->endpoint, arrival->rndv_data,
-        &(smipc_payload_t){&buffer, 0, buffer.length, .done = fetched, .owner = delivery});
+        &(smipc_payload_t){&buffer, 0, buffer.length, .done = fetched, .user_data = delivery});
 }
 
 static bool deliver_data(smipc_request_t *request, const smipc_fragment_header_t *fragment,

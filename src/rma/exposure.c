@@ -81,7 +81,7 @@ static bool make_room(smipc_window_t *window, smipc_rma_control_t *control)
     if (window->table != NULL && size <= (size_t)1 << window->table->size_log2) {
         return true;
     }
-    if (size > SMIPC_EXTENT_SIZE) {
+    if (size > SMIPC_SLAB_SIZE) {
         return false;
     }
 
@@ -285,8 +285,8 @@ static bool is_same_kind(const smipc_buffer_t *one, const smipc_buffer_t *other)
                                 one->memory.is_managed == other->memory.is_managed));
 }
 
-/* For a part that goes on beyond its first region: is each of its bytes in a region of that kind?
- */
+/* For a part that goes on beyond its first region: is each of its bytes in a region of
+ * that kind? */
 static bool is_all_attached(const smipc_window_t *window, const smipc_buffer_t *part)
 {
     const smipc_node_t *nodes = part->layout != NULL ? part->layout->nodes : NULL;

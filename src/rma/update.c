@@ -40,7 +40,7 @@ struct smipc_rma_update {
     smipc_move_t moves[SMIPC_RMA_ROLES];
     bool is_reducing;
     smipc_gpu_copy_t launch;
-    smipc_reduction_t job;
+    smipc_reduction_t reduction;
 };
 
 static bool suits_kernel(const smipc_rma_update_t *update, const smipc_mapping_t *end)
@@ -168,7 +168,7 @@ static uint64_t address_on_gpu(const smipc_rma_update_t *update, int role,
 
 static void reduced(smipc_gpu_copy_t *launch)
 {
-    smipc_rma_update_t *update = launch->owner;
+    smipc_rma_update_t *update = launch->user_data;
 
     update->is_reducing = false;
     update->status = launch->status;
@@ -178,16 +178,16 @@ static void combine_on_gpu(smipc_rma_update_t *update)
 {
     const uint64_t old = address_on_gpu(update, OLD, update->target);
 
-    update->job.head = (smipc_reduction_head_t){
+    update->reduction.head = (smipc_reduction_head_t){
         .arithmetic = update->action->arithmetic, .ranks = 2, .end = update->piece};
-    update->job.rank[0] = (smipc_operand_t){old, old, 0, update->piece};
-    update->job.rank[1] = (smipc_operand_t){
+    update->reduction.rank[0] = (smipc_operand_t){old, old, 0, update->piece};
+    update->reduction.rank[1] = (smipc_operand_t){
         .input = address_on_gpu(update, SMIPC_RMA_OPERAND, &update->ends[SMIPC_RMA_OPERAND])};
     update->is_reducing = true;
     update->launch.done = reduced;
-    update->launch.owner = update;
+    update->launch.user_data = update;
     /* Another GPU, or a network card, may be the next to read it. */
-    smipc_gpu_reduce(&update->launch, update->target->context, &update->job, false);
+    smipc_gpu_reduce(&update->launch, update->target->context, &update->reduction, false);
 }
 
 static void *address_on_host(const smipc_rma_update_t *update, int role)

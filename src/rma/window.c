@@ -96,7 +96,7 @@ void smipc_rma_send(smipc_rma_member_t *to, const smipc_header_t *header)
 {
     to->window->unsent++;
     smipc_endpoint_send(&to->peer->endpoint, header,
-                        &(smipc_payload_t){.done = sent, .owner = to->window});
+                        &(smipc_payload_t){.done = sent, .user_data = to->window});
 }
 
 void smipc_rma_notify(smipc_rma_member_t *to, uint8_t type, uint8_t flags, uint32_t value)

@@ -9,8 +9,8 @@
 
 #include <sys/types.h>
 
-/* Known only to the job. Anybody can see the socket's name; the secret vouches for a sender's job.
- */
+/* Known only to the job. Anybody can see the socket's name; the secret vouches for a
+ * sender's job. */
 typedef struct smipc_fd_address {
     uint64_t name[2];
     uint64_t secret[2];

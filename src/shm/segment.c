@@ -23,7 +23,7 @@ enum {
 smipc_segment_t smipc_segment;
 
 static int descriptor = -1;
-static smipc_map_t extents;
+static smipc_map_t slabs;
 static smipc_pool_t chunks;
 
 static size_t choose_ring_capacity(size_t local_size)
@@ -84,10 +84,10 @@ static void *map(size_t offset, size_t size)
     return memory;
 }
 
-static bool append_extent(smipc_pool_t *pool, uint64_t *offset)
+static bool append_slab(smipc_pool_t *pool, uint64_t *offset)
 {
     *offset = smipc_round_up(fixed_size(), pool->block_size) +
-              pool->block_size * atomic_fetch_add(&smipc_segment.header->extents, 1);
+              pool->block_size * atomic_fetch_add(&smipc_segment.header->slabs, 1);
     reserve(*offset, pool->block_size);
     return true;
 }
@@ -111,7 +111,7 @@ void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int s
     bool leads = true;
 
     smipc_segment = (smipc_segment_t){NULL, count, self, choose_ring_capacity((size_t)count)};
-    chunks = (smipc_pool_t){.block_size = SMIPC_EXTENT_SIZE, .grow = append_extent};
+    chunks = (smipc_pool_t){.block_size = SMIPC_SLAB_SIZE, .grow = append_slab};
     for (int i = 0; i < count; i++) {
         shares[i] = i == self || smipc_fd_passing_can_reach(&fd_addresses[i], &peers[i]);
         leads = leads && !(shares[i] && i < self);
@@ -151,7 +151,7 @@ void smipc_segment_leave(void)
     smipc_fd_passing_close();
     if (smipc_segment.header != NULL) {
         smipc_pool_reset(&chunks);
-        smipc_map_clear(&extents, smipc_segment_unmap_extent);
+        smipc_map_clear(&slabs, smipc_segment_unmap_slab);
         smipc_require(munmap(smipc_segment.header, fixed_size()) == 0, "munmap");
         smipc_require(close(descriptor) == 0, "close");
         smipc_segment = (smipc_segment_t){0};
@@ -176,22 +176,22 @@ uint64_t smipc_segment_reserve(size_t size)
     return smipc_pool_retire(smipc_segment_get_chunk(size));
 }
 
-void *smipc_segment_map_extent(uint64_t offset)
+void *smipc_segment_map_slab(uint64_t offset)
 {
-    return map(offset - offset % SMIPC_EXTENT_SIZE, SMIPC_EXTENT_SIZE);
+    return map(offset - offset % SMIPC_SLAB_SIZE, SMIPC_SLAB_SIZE);
 }
 
-void smipc_segment_unmap_extent(void *extent)
+void smipc_segment_unmap_slab(void *slab)
 {
-    smipc_require(munmap(extent, SMIPC_EXTENT_SIZE) == 0, "munmap");
+    smipc_require(munmap(slab, SMIPC_SLAB_SIZE) == 0, "munmap");
 }
 
 void *smipc_segment_at(uint64_t offset)
 {
-    void **extent = smipc_map_insert(&extents, offset / SMIPC_EXTENT_SIZE);
+    void **slab = smipc_map_insert(&slabs, offset / SMIPC_SLAB_SIZE);
 
-    if (*extent == NULL) {
-        *extent = smipc_segment_map_extent(offset);
+    if (*slab == NULL) {
+        *slab = smipc_segment_map_slab(offset);
     }
-    return (char *)*extent + offset % SMIPC_EXTENT_SIZE;
+    return (char *)*slab + offset % SMIPC_SLAB_SIZE;
 }

@@ -1,8 +1,8 @@
 /* The memory that a node's ranks share: one memfd, which ends with its last user.
  *
- *   header | a smipc_local_rank_t for each | a ring per ordered pair of ranks | extents ...
+ *   header | a smipc_local_rank_t for each | a ring per ordered pair of ranks | slabs ...
  *
- * Any rank can append an extent and deal it out in chunks, which others know by their offset. */
+ * Any rank can append a slab and deal it out in chunks, which others know by their offset. */
 #ifndef SMIPC_SHM_SEGMENT_H
 #define SMIPC_SHM_SEGMENT_H
 
@@ -11,7 +11,7 @@
 #include "util/pool.h"
 
 enum {
-    SMIPC_EXTENT_SIZE = 2 * SMIPC_MIB,
+    SMIPC_SLAB_SIZE = 2 * SMIPC_MIB,
     SMIPC_NODE_GPUS = 64
 };
 
@@ -36,7 +36,7 @@ typedef struct smipc_gpu_owner {
 } smipc_gpu_owner_t;
 
 typedef struct smipc_segment_header {
-    _Atomic uint64_t extents;
+    _Atomic uint64_t slabs;
     _Atomic bool channels_lock; /* guards open_channels, which coll/node/channel.c keeps */
     uint64_t open_channels;
     smipc_gpu_owner_t owners[SMIPC_NODE_GPUS];
@@ -58,14 +58,14 @@ void smipc_segment_leave(void);
 
 smipc_ring_end_t smipc_segment_ring(int from, int to);
 
-/* At most an extent. The chunk's address is an offset; smipc_pool_put gives it back. */
+/* At most a slab. The chunk's address is an offset; smipc_pool_put gives it back. */
 smipc_chunk_t *smipc_segment_get_chunk(size_t size) __attribute__((returns_nonnull));
 /* The offset of memory that is never given back. */
 uint64_t smipc_segment_reserve(size_t size);
 /* The address of any rank's chunk. */
 void *smipc_segment_at(uint64_t offset) __attribute__((returns_nonnull));
-/* A new mapping of the extent that holds `offset`, for the caller to give to the next function. */
-void *smipc_segment_map_extent(uint64_t offset);
-void smipc_segment_unmap_extent(void *extent);
+/* A new mapping of the slab that holds `offset`, for the caller to give to the next function. */
+void *smipc_segment_map_slab(uint64_t offset);
+void smipc_segment_unmap_slab(void *slab);
 
 #endif

@@ -2,7 +2,7 @@ engine_sources += \
     src/stream/kernels/exchange_args.h \
     src/stream/launch.c src/stream/launch.h \
     src/stream/collectives.c src/stream/collectives.h \
-    src/stream/jobs.c src/stream/jobs.h \
+    src/stream/proxy.c src/stream/proxy.h \
     src/stream/notices.c src/stream/notices.h \
     src/stream/ports.c src/stream/ports.h \
     src/stream/quick.c src/stream/quick.h \

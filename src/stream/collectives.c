@@ -65,17 +65,18 @@ static void post(call_t *call, bool is_send, size_t rank, const parts_t *parts)
     }
 }
 
-static void wait_and_fold(call_t *call, const smipc_fold_t *fold)
+static void wait_and_reduce(call_t *call, const smipc_stream_reduction_t *reduction)
 {
-    const bool folds = fold != NULL && fold->length != 0 && call->status == SMIPC_OK;
-    const smipc_status_t status = smipc_requests_launch(call->comm->stream, folds ? fold : NULL);
+    const bool reduces = reduction != NULL && reduction->length != 0 && call->status == SMIPC_OK;
+    const smipc_status_t status =
+        smipc_requests_launch(call->comm->stream, reduces ? reduction : NULL);
 
     call->status = call->status != SMIPC_OK ? call->status : status;
 }
 
 static void wait(call_t *call)
 {
-    wait_and_fold(call, NULL);
+    wait_and_reduce(call, NULL);
 }
 
 /* The last wait is left to the caller. */
@@ -107,8 +108,9 @@ static void copy(call_t *call, parts_t from, parts_t to)
 static void reduce(call_t *call, parts_t inputs, size_t pitch, size_t length, uint64_t result)
 {
     post_exchange(call, inputs, parts_of(&call->scratch, 0, pitch, length), true);
-    wait_and_fold(call, &(smipc_fold_t){call->collective->arithmetic, (uint32_t)call->ranks,
-                                        call->scratch.origin, pitch, length, result});
+    wait_and_reduce(call,
+                    &(smipc_stream_reduction_t){call->collective->arithmetic, (uint32_t)call->ranks,
+                                                call->scratch.origin, pitch, length, result});
 }
 
 /* Every rank gets all the operands, which saves a second exchange. */

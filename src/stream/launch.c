@@ -36,12 +36,13 @@ bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream, const smipc_
                                     SMIPC_EXCHANGE_THREADS, list);
 }
 
-bool smipc_launch_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold)
+bool smipc_launch_reduction(const smipc_user_stream_t *stream,
+                            const smipc_stream_reduction_t *reduction)
 {
-    const size_t blocks =
-        smipc_divide_up(fold->length / fold->arithmetic.element_size, SMIPC_BLOCK_THREADS);
+    const size_t blocks = smipc_divide_up(reduction->length / reduction->arithmetic.element_size,
+                                          SMIPC_BLOCK_THREADS);
 
-    return smipc_user_stream_launch(stream, smipc_fold_kernel,
+    return smipc_user_stream_launch(stream, smipc_stream_reduce_kernel,
                                     (unsigned)smipc_min(blocks, stream->full_grid),
-                                    SMIPC_BLOCK_THREADS, fold);
+                                    SMIPC_BLOCK_THREADS, reduction);
 }

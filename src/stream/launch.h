@@ -12,6 +12,7 @@ bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_many_s
                            unsigned blocks);
 bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream,
                                  const smipc_quick_steps_t *list);
-bool smipc_launch_fold(const smipc_user_stream_t *stream, const smipc_fold_t *fold);
+bool smipc_launch_reduction(const smipc_user_stream_t *stream,
+                            const smipc_stream_reduction_t *reduction);
 
 #endif

@@ -6,7 +6,7 @@
 #include "stream/ports.h"
 
 /* From now on a notice fails the communicator's stream. A rank that waits for such a peer has a
- * job, so the progress thread is running to receive it. */
+ * proxy operation, so the progress thread is running to receive it. */
 void smipc_stream_notices_listen(smipc_stream_comm_t *comm);
 /* If the stream has failed, sends the notices of its communicators, once. */
 void smipc_stream_notices_send(smipc_stream_t *stream);

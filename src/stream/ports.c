@@ -120,16 +120,16 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
 
     peer->wakes = offer->sleeps && rank != comm->rank;
     port->peer = peer->theirs = theirs + (size_t)comm->peers[comm->rank].place * port_size(comm);
-    port->peer_gate =
+    port->peer_semaphore =
         peer->wakes
-            ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, gate))
+            ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, semaphore))
             : 0;
     port->truncated = smipc_user_stream_reach(gpu, comm->truncated->address);
     port->fragment_size = (uint32_t)comm->fragment_size;
     port->is_near = !peer->mapping.on_other_gpu;
     port->sleeps = comm->sleeps;
     peer->port = comm->memory + (size_t)peer->place * port_size(comm);
-    return (port->peer_gate != 0 || !peer->wakes) && port->truncated != 0 &&
+    return (port->peer_semaphore != 0 || !peer->wakes) && port->truncated != 0 &&
            smipc_user_stream_upload(gpu, peer->port, port, sizeof(*port));
 }
 

@@ -9,7 +9,7 @@
 
 enum {
     REQUEST_STEPS = 3,
-    LOCAL_DRIVER = 0, /* of the steps that use no port */
+    LOCAL_SCHEDULER = 0, /* of the steps that use no port */
     WORD_BITS = 64
 };
 
@@ -79,13 +79,13 @@ static smipc_step_t *add_step(request_t *request, smipc_step_kind_t kind, uint64
     step->tag = request->message.tag;
     step->after =
         request->step_count != 0 ? request->index[request->step_count - 1] : SMIPC_NO_STEP;
-    step->driver = LOCAL_DRIVER;
+    step->scheduler = LOCAL_SCHEDULER;
     step->is_ordered = request->message.is_send;
     request->index[request->step_count++] = step->index;
     return step;
 }
 
-static smipc_step_t *add_job(request_t *request, smipc_job_plan_t plan)
+static smipc_step_t *add_proxy_op(request_t *request, smipc_proxy_plan_t plan)
 {
     const smipc_stream_message_t *message = &request->message;
 
@@ -100,7 +100,7 @@ static smipc_step_t *add_job(request_t *request, smipc_job_plan_t plan)
     plan.tag = message->tag;
     plan.is_captured = message->is_captured;
     request->sleeps++;
-    return add_step(request, SMIPC_STEP_CALL, smipc_job_create(&plan));
+    return add_step(request, SMIPC_STEP_CALL, smipc_proxy_create(&plan));
 }
 
 static void add_transfer(request_t *request, const smipc_view_t *view)
@@ -113,8 +113,8 @@ static void add_transfer(request_t *request, const smipc_view_t *view)
         add_step(request, message->is_send ? SMIPC_STEP_SEND : SMIPC_STEP_RECEIVE, peer->port);
 
     step->view = *view;
-    step->driver = (uint8_t)(1 + (2 * peer->place + (message->is_send ? 1 : 0)) %
-                                     (SMIPC_EXCHANGE_DRIVERS - 1));
+    step->scheduler = (uint8_t)(1 + (2 * peer->place + (message->is_send ? 1 : 0)) %
+                                        (SMIPC_EXCHANGE_SCHEDULERS - 1));
     /* A send waits for its grant and for slots to come back, a receive for its envelope and for
      * each fragment. */
     if (message->rank != comm->rank) {
@@ -138,10 +138,10 @@ static void add_steps(request_t *request, const smipc_view_t *view)
         add_transfer(request, view);
     }
     if (cpu_stages || !has_port) {
-        add_job(request, (smipc_job_plan_t){.packs = is_send && cpu_stages,
-                                            .sends = is_send && !has_port,
-                                            .receives = !is_send && !has_port,
-                                            .unpacks = !is_send && cpu_stages});
+        add_proxy_op(request, (smipc_proxy_plan_t){.packs = is_send && cpu_stages,
+                                                   .sends = is_send && !has_port,
+                                                   .receives = !is_send && !has_port,
+                                                   .unpacks = !is_send && cpu_stages});
     }
     if (!is_send && gpu_stages) {
         add_step(request, SMIPC_STEP_UNPACK, request->staging->address)->view = *view;
@@ -202,7 +202,7 @@ void smipc_requests_await(request_t *request, const smipc_stream_report_t *repor
         step->is_awaited = true;
     }
     if (report != NULL) {
-        add_job(request, (smipc_job_plan_t){.report = *report})->is_awaited = true;
+        add_proxy_op(request, (smipc_proxy_plan_t){.report = *report})->is_awaited = true;
     }
 }
 
@@ -289,11 +289,11 @@ static bool enqueue_steps(const smipc_stream_t *stream, wait_t *wait, smipc_many
     return true;
 }
 
-/* Where no kernel may poll, one is enqueued behind a gate for each time that the wait can have to
- * sleep. Those that are not needed find the gate open and nothing to do. */
+/* Where no kernel may poll, one is enqueued behind a semaphore for each time that the wait can have
+ * to sleep. Those that are not needed find the semaphore raised and nothing to do. */
 static bool enqueue(const smipc_stream_t *stream, wait_t *wait)
 {
-    const uint64_t gate = stream->head.watch + offsetof(smipc_stream_watch_t, gate);
+    const uint64_t semaphore = stream->head.watch + offsetof(smipc_stream_watch_t, semaphore);
     smipc_many_steps_t list;
 
     list.head = stream->head;
@@ -306,7 +306,7 @@ static bool enqueue(const smipc_stream_t *stream, wait_t *wait)
     list.head.is_resumed = true;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
         list.head.mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
-        is_enqueued = smipc_user_stream_await(&stream->gpu, gate, 1) &&
+        is_enqueued = smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
                       smipc_launch_exchange(&stream->gpu, &list, wait->blocks);
     }
     return is_enqueued;
@@ -320,16 +320,17 @@ static bool enqueue_hold(const smipc_stream_t *stream)
                                    stream->head.watch + offsetof(smipc_stream_watch_t, failure), 0);
 }
 
-/* A wait that may sleep is several launches, and a long fold wants more than one block. */
-static bool takes_fold(const wait_t *wait, const smipc_fold_t *fold)
+/* A wait that may sleep is several launches, and a long reduction wants more than one block. */
+static bool takes_reduction(const wait_t *wait, const smipc_stream_reduction_t *reduction)
 {
     return wait->is_quick && wait->quick.head.count != 0 && wait->sleeps == 0 &&
-           fold->length / fold->arithmetic.element_size <= SMIPC_EXCHANGE_THREADS;
+           reduction->length / reduction->arithmetic.element_size <= SMIPC_EXCHANGE_THREADS;
 }
 
-smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t *fold)
+smipc_status_t smipc_requests_launch(smipc_stream_t *stream,
+                                     const smipc_stream_reduction_t *reduction)
 {
-    if (stream->step_count == 0 && fold == NULL) {
+    if (stream->step_count == 0 && reduction == NULL) {
         return SMIPC_OK;
     }
 
@@ -339,16 +340,16 @@ smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t 
     if (stream->step_count != 0) {
         take_stock(stream, &wait);
     }
-    if (fold != NULL && takes_fold(&wait, fold)) {
-        wait.quick.fold = *fold;
-        fold = NULL;
+    if (reduction != NULL && takes_reduction(&wait, reduction)) {
+        wait.quick.reduction = *reduction;
+        reduction = NULL;
     }
     smipc_counters.stream_launches += smipc_divide_up(stream->step_count, SMIPC_MANY_STEPS) +
-                                      wait.sleeps + (fold != NULL ? 1 : 0);
+                                      wait.sleeps + (reduction != NULL ? 1 : 0);
     smipc_stream_callbacks.unlock();
 
     const bool is_enqueued = !has_failed && enqueue(stream, &wait) && enqueue_hold(stream) &&
-                             (fold == NULL || smipc_launch_fold(&stream->gpu, fold));
+                             (reduction == NULL || smipc_launch_reduction(&stream->gpu, reduction));
 
     smipc_stream_callbacks.lock();
     stream->step_count = 0;

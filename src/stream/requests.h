@@ -2,7 +2,7 @@
 #ifndef SMIPC_STREAM_REQUESTS_H
 #define SMIPC_STREAM_REQUESTS_H
 
-#include "stream/jobs.h"
+#include "stream/proxy.h"
 
 typedef struct smipc_stream_request smipc_stream_request_t;
 
@@ -24,8 +24,9 @@ smipc_stream_request_t *smipc_requests_post(smipc_stream_comm_t *comm,
                                             const smipc_stream_message_t *message);
 /* Adds it to the next wait, which frees it. `report` may be NULL. */
 void smipc_requests_await(smipc_stream_request_t *request, const smipc_stream_report_t *report);
-/* Enqueues that wait, and then `fold` unless it is NULL. If this fails, so does the stream. */
-smipc_status_t smipc_requests_launch(smipc_stream_t *stream, const smipc_fold_t *fold);
+/* Enqueues that wait, and then `reduction` unless it is NULL. If this fails, so does the stream. */
+smipc_status_t smipc_requests_launch(smipc_stream_t *stream,
+                                     const smipc_stream_reduction_t *reduction);
 /* Forgets a communicator's requests. Their steps cannot be taken back, so the stream fails. */
 void smipc_requests_abandon(smipc_stream_comm_t *comm);
 

@@ -36,7 +36,7 @@ smipc_stream_t *smipc_stream_open(void *handle)
     ucs_list_head_init(&stream->comms);
     ucs_list_head_init(&stream->requests);
     ucs_list_head_init(&stream->calling_link);
-    ucs_list_head_init(&stream->jobs);
+    ucs_list_head_init(&stream->proxy_ops);
     if (!smipc_user_stream_open(handle, &smipc_exchange_image, &stream->gpu) || !set_up(stream)) {
         smipc_stream_release(stream);
         return NULL;

@@ -44,8 +44,8 @@ typedef struct smipc_stream {
     size_t step_capacity;
     uint64_t indices_in_use[SMIPC_STREAM_STEPS / 64];
 
-    ucs_list_link_t calling_link; /* among the streams that have jobs */
-    ucs_list_link_t jobs;
+    ucs_list_link_t calling_link; /* among the streams that have proxy operations */
+    ucs_list_link_t proxy_ops;
     uint32_t doorbells_taken;
 } smipc_stream_t;
 

@@ -30,7 +30,7 @@ static bool is_polling(const smipc_stream_watch_t *watch)
 
 bool smipc_watch_is_waiting(const smipc_stream_watch_t *watch)
 {
-    return is_polling(watch) || __atomic_load_n(&watch->gate, __ATOMIC_RELAXED) == 0;
+    return is_polling(watch) || __atomic_load_n(&watch->semaphore, __ATOMIC_RELAXED) == 0;
 }
 
 bool smipc_watch_is_held(const smipc_stream_watch_t *watch)
@@ -49,7 +49,7 @@ static void record_failure(smipc_stream_watch_t *watch, smipc_failure_t cause)
 void smipc_watch_fail(smipc_stream_watch_t *watch, smipc_failure_t cause)
 {
     record_failure(watch, cause);
-    __atomic_store_n(&watch->gate, 1, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&watch->semaphore, 1, __ATOMIC_SEQ_CST);
 }
 
 void smipc_watch_release(smipc_stream_watch_t *watch)
@@ -77,7 +77,7 @@ static bool await_none(const entry_t *first, bool (*condition)(const smipc_strea
 }
 
 /* At exit, streams that get on are left to do so, since a later handler may call MPI_Finalize. A
- * stream that sleeps has no kernel, and its gate stays closed so that none is started. */
+ * stream that sleeps has no kernel, and its semaphore stays down so that none is started. */
 static void stop_kernels(smipc_ending_t ending)
 {
     walkers++;
@@ -102,7 +102,7 @@ uint64_t smipc_watch_create(void)
     const uint64_t offset = smipc_segment_reserve(sizeof(entry_t));
     entry_t *entry = smipc_segment_at(offset);
 
-    *entry = (entry_t){.watch.gate = 1, .next = entries};
+    *entry = (entry_t){.watch.semaphore = 1, .next = entries};
     entries = entry;
     smipc_ending_add_hook(&hook);
     return offset;

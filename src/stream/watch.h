@@ -5,8 +5,8 @@
 
 #include "stream/kernels/exchange_args.h"
 
-/* Returns the segment offset of a new watch. It is never given back, since a peer may open its gate
- * or report a failure at any later time. */
+/* Returns the segment offset of a new watch. It is never given back, since a peer may raise its
+ * semaphore or report a failure at any later time. */
 uint64_t smipc_watch_create(void);
 /* Before the segment is unmapped. */
 void smipc_watches_stop(void);

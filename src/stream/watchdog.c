@@ -43,8 +43,8 @@ static void explain(smipc_stream_t *stream)
                (unsigned)smipc_runtime.self);
 }
 
-/* Nobody else locks the mutex, so the mark stays for the other ranks and for the owner's kernels.
- */
+/* Nobody else locks the mutex, so the mark stays for the other ranks and for the
+ * owner's kernels. */
 static bool has_died(const pthread_mutex_t *life)
 {
     _Static_assert(offsetof(pthread_mutex_t, __data.__lock) == 0, "kernels read the first word");
@@ -103,7 +103,7 @@ static void handle_failure(const smipc_watched_t *watched, smipc_failure_t failu
     smipc_stream_t *stream = watched->stream;
 
     explain(stream);
-    smipc_watch_fail(stream->watch, failure); /* a kernel that fails does not open the gate */
+    smipc_watch_fail(stream->watch, failure); /* a kernel that fails does not raise the semaphore */
     for (size_t i = 0; i < watched->neighbour_count; i++) {
         smipc_watch_fail(watched->neighbours[i].watch, SMIPC_FAILURE_PEER);
     }

@@ -15,12 +15,12 @@ static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                               SIGUSR2, SIGALRM, SIGXCPU, SIGPIPE};
 
 static _Atomic(smipc_ending_hook_t *) hooks;
-static _Atomic pid_t owner; /* a forked child shares the segment, but has none of the kernels */
+static _Atomic pid_t first_pid; /* a forked child shares the segment, but has none of the kernels */
 static _Atomic int exit_status = EXIT_FAILURE;
 
 static void call_hooks(smipc_ending_t ending)
 {
-    for (const smipc_ending_hook_t *hook = hooks; hook != NULL && owner == getpid();
+    for (const smipc_ending_hook_t *hook = hooks; hook != NULL && first_pid == getpid();
          hook = hook->next) {
         hook->stop_kernels(ending);
     }
@@ -81,7 +81,7 @@ void smipc_ending_add_hook(smipc_ending_hook_t *hook)
     hook->next = hooks;
     hooks = hook;
     if (hook->next == NULL) {
-        owner = getpid();
+        first_pid = getpid();
         smipc_require(on_exit(on_process_exit, NULL) == 0, "on_exit");
         catch_signals();
     }

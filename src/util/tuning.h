@@ -1,6 +1,6 @@
 /* The timing and size constants, which pml_smipc_tuning overrides by name. The defaults were
- * measured on an H200 on PCIe 5. A value within its range changes speed and memory use, not bytes.
- */
+ * measured on an H200 on PCIe 5. A value within its range changes speed and memory use,
+ * not bytes. */
 #ifndef SMIPC_UTIL_TUNING_H
 #define SMIPC_UTIL_TUNING_H
 
@@ -184,7 +184,7 @@
     X(waiter_delay, TIME, 25 * US, 0, S,                                                           \
       "silence before a rank launches one after news; its peer is probably making the copies")     \
     X(waiter_timeout, TIME, 15 * US, 0, S,                                                         \
-      "how long it stays without a job, in a place that a kernel of the program's may need")       \
+      "how long it stays without work, in a place that a kernel of the program's may need")        \
     X(waiter_linger, TIME, 2 * US, 0, S,                                                           \
       "how long it outlasts a wait, in a program that goes straight on to the next")               \
     X(waiter_lifetime, TIME, 500 * US, 0, S,                                                       \

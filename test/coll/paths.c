@@ -1,5 +1,5 @@
-/* Which path a collective takes, by the counters. With the option pinned=1, nothing can be mapped.
- */
+/* Which path a collective takes, by the counters. With the option pinned=1, nothing can
+ * be mapped. */
 #include "config.h"
 
 #include "coll/counts.h"

@@ -18,8 +18,8 @@ static capture_t capture;
 static CUstream streams[2];
 static bool is_elsewhere;
 
-/* With the option `ptsz`, by the entry points of code that is built for per-thread default streams.
- */
+/* With the option `ptsz`, by the entry points of code that is built for per-thread
+ * default streams. */
 static void *entry_point(const char *plain, const char *per_thread)
 {
     return test_cuda_symbol(test_number_option("ptsz", 0) != 0 ? per_thread : plain);

@@ -63,8 +63,8 @@ void gpu_warm_up(const test_buffer_t *buffer);
 /* The same on all ranks that have called it equally often. */
 uint64_t gpu_new_seed(void);
 
-/* A transfer in steps: fill or clear the buffer, start the send or the receive, check the result.
- */
+/* A transfer in steps: fill or clear the buffer, start the send or the receive, check
+ * the result. */
 uint64_t gpu_prepare(const test_buffer_t *buffer, int sender);
 MPI_Request gpu_start(const test_buffer_t *buffer, gpu_layout_t layout, int sender);
 void gpu_layout_expect(const test_buffer_t *buffer, gpu_layout_t layout, uint64_t seed);

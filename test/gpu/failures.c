@@ -1,6 +1,6 @@
 /* A tour of the GPU paths for the fake driver to make calls fail in. Every receive must give the
- * right bytes or an error, and a second tour must go well. Prints the calls that the library made.
- */
+ * right bytes or an error, and a second tour must go well. Prints the calls that the
+ * library made. */
 #include "config.h"
 
 #include "gpu/common.h"

@@ -323,8 +323,8 @@ static void first_peer_message_beside_a_kernel(void)
     test_buffer_free(&buffer);
 }
 
-/* Closing a mapping waits for the context's kernels. Rank 1 runs one while its mappings go stale.
- */
+/* Closing a mapping waits for the context's kernels. Rank 1 runs one while its mappings
+ * go stale. */
 static void stale_mappings_beside_a_kernel(void)
 {
     const gpu_spinner_t spinner = gpu_spinner_create();
@@ -354,8 +354,8 @@ static void stale_mappings_beside_a_kernel(void)
     CHECK_EQ(test_counter("import_entries"), 0);
 }
 
-/* With pml_smipc_stream_aware, a send carries what is written behind a slow kernel on any stream.
- */
+/* With pml_smipc_stream_aware, a send carries what is written behind a slow kernel on
+ * any stream. */
 static void a_send_follows_the_streams(void)
 {
     gpu_spinner_t spinner = gpu_spinner_create();

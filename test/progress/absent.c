@@ -83,8 +83,8 @@ static void absent_sender(void)
     transfer(is_sender());
 }
 
-/* The blocking receive keeps its request on the stack, where the thread may be the one to end it.
- */
+/* The blocking receive keeps its request on the stack, where the thread may be the one to
+ * end it. */
 static void blocking_calls(void)
 {
     for (int round = 0; round < 200; round++) {

@@ -102,7 +102,7 @@ LATE_COPIES = replace(
 CASES = [
     counts(DEVICE, ["rma_direct", "rma_gpu_accumulates"], ["rma_by_target"]),
     MIXED,
-    model("every-carrier", *ANYTHING, "seed=140", "windows=15", "epochs=6"),
+    model("every-component", *ANYTHING, "seed=140", "windows=15", "epochs=6"),
     counts(model("dynamic", "flavor=dynamic"), ["rma_direct"]),
     # Open MPI's own components keep what they had.
     counts(model("host", "flavor=any", "windows=5", *HOST), unused=COUNTERS),

@@ -11,8 +11,8 @@ typedef struct {
     MPI_Op op;
 } reduction_t;
 
-/* Every 2-byte half is a modest number in any floating-point format, so sums round and stay finite.
- */
+/* Every 2-byte half is a modest number in any floating-point format, so sums round and
+ * stay finite. */
 static void fill_with_numbers(const test_buffer_t *buffer, uint64_t seed)
 {
     uint16_t *halves = test_calloc(buffer->size / 2 + 1, sizeof(*halves));

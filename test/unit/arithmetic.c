@@ -1,5 +1,5 @@
-/* smipc_reduce_on_cpu against one element at a time, computed in the widest type and then narrowed.
- */
+/* smipc_reduce_on_cpu against one element at a time, computed in the widest type and
+ * then narrowed. */
 #include "config.h"
 
 #include "reduce/arithmetic.h"

@@ -1,6 +1,6 @@
 /* A reduction within a node. Each rank reduces all of the data for itself, straight into its own
- * buffer. That reads every operand once for each rank, but no result passes through scratch memory.
- */
+ * buffer. That reads every operand once for each rank, but no result passes through
+ * scratch memory. */
 #include "config.h"
 
 #include "coll/algorithm.h"

@@ -59,8 +59,8 @@ typedef enum smipc_turnout {
 
 typedef struct smipc_channel smipc_channel_t;
 
-/* Takes no message and no wait. The ranks must join the channels of one `name` in the same order.
- */
+/* Takes no message and no wait. The ranks must join the channels of one `name` in the
+ * same order. */
 smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size);
 /* Abstains from all that may follow. */
 void smipc_channel_leave(smipc_channel_t *channel);

@@ -12,13 +12,13 @@
 #include "util/tuning.h"
 
 enum {
-    SCRATCH_WINDOWS = 4 /* once its collectives hold so many, the next waits for them */
+    SCRATCH_BANKS = 4 /* once its collectives hold so many, the next waits for them */
 };
 
 typedef enum state {
     GATHERING, /* the others' arguments */
     MAPPING,
-    /* Each way of giving up takes effect once the first window has been filled. */
+    /* Each way of giving up takes effect once the first bank has been filled. */
     FALLING_BACK,
     DECLINING,
     REFUSING, /* a rank has a bad buffer */
@@ -120,7 +120,7 @@ static bool publish_next(smipc_direct_t *direct)
 {
     operation_t *operation = ucs_list_head(&direct->queued, operation_t, link);
     smipc_work_t *work = &operation->work;
-    smipc_args_t *args = direct->scratch_size < SCRATCH_WINDOWS * smipc_tuning.coll_window
+    smipc_args_t *args = direct->scratch_size < SCRATCH_BANKS * smipc_tuning.coll_window
                              ? smipc_channel_reserve(direct->channel, operation->number)
                              : NULL;
 

@@ -11,8 +11,8 @@
 
 typedef struct smipc_direct smipc_direct_t;
 
-/* `name` as for smipc_channel_join. With `overlaps`, the ranks may leave MPI during a collective.
- */
+/* `name` as for smipc_channel_join. With `overlaps`, the ranks may leave MPI during
+ * a collective. */
 smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps);
 /* Its collectives must have ended. */
 void smipc_direct_destroy(smipc_direct_t *direct);

@@ -6,22 +6,22 @@
 #include "util/tuning.h"
 
 enum {
-    WINDOWS = 2
+    BANKS = 2
 };
 
-static uint64_t pieces_in_window(const smipc_plan_t *plan)
+static uint64_t pieces_in_bank(const smipc_plan_t *plan)
 {
     return plan->pattern == SMIPC_SCATTER ? (uint64_t)plan->size : 1;
 }
 
 void smipc_plan_set_medium(smipc_plan_t *plan, smipc_medium_t medium)
 {
-    const uint64_t window = medium == SMIPC_BY_MAPPING
-                                ? smipc_tuning.coll_window
-                                : smipc_min(smipc_tuning.coll_window, SMIPC_EXTENT_SIZE / WINDOWS);
+    const uint64_t bank = medium == SMIPC_BY_MAPPING
+                              ? smipc_tuning.coll_window
+                              : smipc_min(smipc_tuning.coll_window, SMIPC_SLAB_SIZE / BANKS);
 
     plan->medium = medium;
-    plan->step = window / pieces_in_window(plan) / SMIPC_REDUCE_GRAIN * SMIPC_REDUCE_GRAIN;
+    plan->step = bank / pieces_in_bank(plan) / SMIPC_REDUCE_GRAIN * SMIPC_REDUCE_GRAIN;
     plan->steps = NULL;
 }
 
@@ -47,16 +47,14 @@ static uint64_t piece_stride(const smipc_plan_t *plan, uint64_t longest)
 
 size_t smipc_plan_scratch_size(const smipc_plan_t *plan, uint64_t longest)
 {
-    return (longest > plan->step ? WINDOWS : 1) * pieces_in_window(plan) *
-           piece_stride(plan, longest);
+    return (longest > plan->step ? BANKS : 1) * pieces_in_bank(plan) * piece_stride(plan, longest);
 }
 
-uint64_t smipc_plan_window(const smipc_plan_t *plan, const smipc_args_t *args, uint64_t round,
-                           int to)
+uint64_t smipc_plan_bank(const smipc_plan_t *plan, const smipc_args_t *args, uint64_t round, int to)
 {
-    const uint64_t pieces = pieces_in_window(plan);
+    const uint64_t pieces = pieces_in_bank(plan);
 
-    return (round % WINDOWS * pieces + (uint64_t)to % pieces) * piece_stride(plan, args->longest);
+    return (round % BANKS * pieces + (uint64_t)to % pieces) * piece_stride(plan, args->longest);
 }
 
 int smipc_plan_leader_of(const smipc_plan_t *plan, int rank)

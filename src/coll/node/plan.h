@@ -1,8 +1,8 @@
 /* Who does what in a direct collective. Every rank works that out alike from the arguments.
  *
  * Data that the others cannot reach goes in rounds through its rank's scratch memory, which holds
- * two windows. The rank fills a window, the workers copy or reduce, and after a reduction the rank
- * drains the result from the same window. Without any scratch there is one round. */
+ * two banks. The rank fills a bank, the workers copy or reduce, and after a reduction the rank
+ * drains the result from the same bank. Without any scratch there is one round. */
 #ifndef SMIPC_COLL_NODE_PLAN_H
 #define SMIPC_COLL_NODE_PLAN_H
 
@@ -37,7 +37,7 @@ typedef struct smipc_node_steps {
     void (*move)(struct smipc_work *work, uint64_t round);
 } smipc_node_steps_t;
 
-/* Enough to fill the first window before the others have come. */
+/* Enough to fill the first bank before the others have come. */
 void smipc_plan_set_medium(smipc_plan_t *plan, smipc_medium_t medium);
 /* Once all arguments are in. */
 void smipc_plan_make(smipc_plan_t *plan);
@@ -76,7 +76,7 @@ bool smipc_plan_uses_scratch(const smipc_plan_t *plan, const smipc_args_t *args,
 bool smipc_plan_has_scratch(const smipc_plan_t *plan, const smipc_args_t *args);
 size_t smipc_plan_scratch_size(const smipc_plan_t *plan, uint64_t longest);
 /* Where in a rank's scratch a round's part for the rank `to` lies. */
-uint64_t smipc_plan_window(const smipc_plan_t *plan, const smipc_args_t *args, uint64_t round,
-                           int to);
+uint64_t smipc_plan_bank(const smipc_plan_t *plan, const smipc_args_t *args, uint64_t round,
+                         int to);
 
 #endif

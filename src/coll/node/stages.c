@@ -13,7 +13,7 @@ static bool has_failed(const smipc_work_t *work)
 
 static void copied(smipc_gpu_copy_t *copy)
 {
-    smipc_stage_t *stage = copy->owner;
+    smipc_stage_t *stage = copy->user_data;
 
     smipc_work_fail(stage->work, copy->status);
     SMIPC_ASSERT(stage->in_flight > 0);
@@ -45,7 +45,7 @@ static smipc_gpu_copy_t *next_copy(smipc_stage_t *stage, size_t length)
     stage->in_flight++;
     copy->length = length;
     copy->done = copied;
-    copy->owner = stage;
+    copy->user_data = stage;
     return copy;
 }
 
@@ -68,7 +68,7 @@ static void fill(smipc_work_t *work)
         if (part.length != 0) {
             smipc_gpu_copy_between(next_copy(&work->fill, part.length), &own->buffer[SMIPC_SEND],
                                    part.position, &own->scratch,
-                                   smipc_plan_window(plan, work->own, round, to));
+                                   smipc_plan_bank(plan, work->own, round, to));
         }
     }
 }
@@ -83,7 +83,7 @@ static void drain(smipc_work_t *work)
     if (part.length != 0 && !has_failed(work)) {
         smipc_gpu_copy_between(
             next_copy(&work->drain, part.length), &own->scratch,
-            smipc_plan_window(&work->plan, work->own, round, 0) + part.position - whole.position,
+            smipc_plan_bank(&work->plan, work->own, round, 0) + part.position - whole.position,
             &own->buffer[SMIPC_RECEIVE], part.position - work->own->result.position);
     }
 }
@@ -102,7 +102,7 @@ static uint64_t origin_of(smipc_work_t *work, int rank, int side, uint64_t round
 
     return mapping == &work->ranks[rank].scratch
                ? mapping->view.origin +
-                     smipc_plan_window(&work->plan, work->plan.args[rank], round, 0) -
+                     smipc_plan_bank(&work->plan, work->plan.args[rank], round, 0) -
                      round * work->plan.step
                : mapping->view.origin - start;
 }
@@ -110,13 +110,13 @@ static uint64_t origin_of(smipc_work_t *work, int rank, int side, uint64_t round
 void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice)
 {
     const smipc_plan_t *plan = &work->plan;
-    smipc_reduction_t *job = &work->reduction;
+    smipc_reduction_t *reduction = &work->reduction;
     bool stays_on_gpu = true;
 
     if (slice.length == 0) {
         return;
     }
-    job->head = (smipc_reduction_head_t){
+    reduction->head = (smipc_reduction_head_t){
         .arithmetic = work->collective->arithmetic,
         .mode = (uint16_t)work->collective->mode,
         .ranks = (uint16_t)plan->size,
@@ -125,7 +125,7 @@ void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice
     };
     for (int rank = 0; rank < plan->size; rank++) {
         const smipc_piece_t result = plan->args[rank]->result;
-        smipc_operand_t *operand = &job->rank[rank];
+        smipc_operand_t *operand = &reduction->rank[rank];
 
         *operand = (smipc_operand_t){.input = origin_of(work, rank, SMIPC_SEND, round, 0)};
         if (smipc_work_serves(work, rank)) {
@@ -138,7 +138,7 @@ void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice
                            output->view.may_be_on_host == 0;
         }
     }
-    smipc_gpu_reduce(next_copy(&work->move, slice.length), work->context, job, stays_on_gpu);
+    smipc_gpu_reduce(next_copy(&work->move, slice.length), work->context, reduction, stays_on_gpu);
 }
 
 void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to)
@@ -158,7 +158,7 @@ void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to)
     if (part.length != 0) {
         smipc_gpu_copy_between(next_copy(&work->move, part.length), source,
                                source == &work->ranks[from].scratch
-                                   ? smipc_plan_window(plan, plan->args[from], round, to)
+                                   ? smipc_plan_bank(plan, plan->args[from], round, to)
                                    : part.position,
                                &work->ranks[to].buffer[SMIPC_RECEIVE],
                                space.position + part.position - piece.position);
@@ -249,7 +249,7 @@ static bool is_free_for_next(const smipc_work_t *work, const smipc_stage_t *stag
     return stage->in_flight == 0 && stage->begun < work->plan.rounds;
 }
 
-/* Its window must be done with the round before the last. */
+/* Its bank must be done with the round before the last. */
 static bool can_fill(const smipc_work_t *work)
 {
     const uint64_t round = work->fill.begun;

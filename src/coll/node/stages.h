@@ -4,7 +4,7 @@
 
 #include "coll/node/work.h"
 
-/* Starts on the first window, which needs nothing of the others. */
+/* Starts on the first bank, which needs nothing of the others. */
 void smipc_stages_fill_ahead(smipc_work_t *work);
 /* Starts what has become possible. True if that was anything. */
 bool smipc_stages_step(smipc_work_t *work);

@@ -43,7 +43,7 @@ void smipc_work_destroy(smipc_work_t *work);
 
 /* Describes the bound buffers in `own`, and takes the scratch memory that they need. */
 void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own);
-/* For a worker, once the plan is made. SMIPC_NO_VERDICT if an owner has yet to answer. */
+/* For a worker, once the plan is made. SMIPC_NO_VERDICT if an exporter has yet to answer. */
 smipc_verdict_t smipc_work_map(smipc_work_t *work);
 /* Starts over, with a new plan that has no algorithm yet. No copy may be in flight. */
 void smipc_work_use_pinned_memory(smipc_work_t *work);
@@ -56,7 +56,7 @@ void smipc_work_fail(smipc_work_t *work, smipc_status_t status);
 bool smipc_work_serves(const smipc_work_t *work, int rank);
 /* The buffer, or the scratch that stands in for it. */
 smipc_mapping_t *smipc_work_mapping_of(smipc_work_t *work, int rank, int side);
-/* Once that rank has filled its first window. */
+/* Once that rank has filled its first bank. */
 void smipc_work_map_pinned(smipc_work_t *work, int rank);
 
 #endif

@@ -6,10 +6,10 @@
 #include "gpu/cuda/state.h"
 #include "util/settings.h"
 
-typedef struct registered_extent {
+typedef struct registered_slab {
     void *host;
     CUdeviceptr device;
-} registered_extent_t;
+} registered_slab_t;
 
 smipc_gpu_context_t *smipc_gpu_contexts;
 
@@ -75,10 +75,10 @@ uint64_t smipc_gpu_of(const smipc_gpu_context_t *context)
     return context->gpu;
 }
 
-static void unmap_extent(void *extent)
+static void unmap_slab(void *slab)
 {
-    smipc_segment_unmap_extent(((registered_extent_t *)extent)->host);
-    free(extent);
+    smipc_segment_unmap_slab(((registered_slab_t *)slab)->host);
+    free(slab);
 }
 
 bool smipc_context_is_alive(smipc_gpu_context_t *context)
@@ -106,50 +106,49 @@ bool smipc_context_is_usable(smipc_gpu_context_t *context)
 }
 
 /* A registration dies with its context, so each context registers a mapping of its own. */
-static registered_extent_t *register_extent(uint64_t offset)
+static registered_slab_t *register_slab(uint64_t offset)
 {
-    registered_extent_t *extent = smipc_allocate(sizeof(*extent));
+    registered_slab_t *slab = smipc_allocate(sizeof(*slab));
 
-    extent->host = smipc_segment_map_extent(offset);
-    if (SMIPC_CUDA(cuMemHostRegister, extent->host, SMIPC_EXTENT_SIZE,
-                   CU_MEMHOSTREGISTER_DEVICEMAP)) {
-        if (SMIPC_CUDA(cuMemHostGetDevicePointer, &extent->device, extent->host, 0)) {
-            return extent;
+    slab->host = smipc_segment_map_slab(offset);
+    if (SMIPC_CUDA(cuMemHostRegister, slab->host, SMIPC_SLAB_SIZE, CU_MEMHOSTREGISTER_DEVICEMAP)) {
+        if (SMIPC_CUDA(cuMemHostGetDevicePointer, &slab->device, slab->host, 0)) {
+            return slab;
         }
-        SMIPC_CUDA_TRY(cuMemHostUnregister, extent->host);
+        SMIPC_CUDA_TRY(cuMemHostUnregister, slab->host);
     }
-    unmap_extent(extent);
+    unmap_slab(slab);
     return NULL;
 }
 
 uint64_t smipc_context_reach(smipc_gpu_context_t *context, uint64_t offset)
 {
-    const uint64_t index = offset / SMIPC_EXTENT_SIZE;
-    registered_extent_t *extent = smipc_map_find(&context->extents, index);
+    const uint64_t index = offset / SMIPC_SLAB_SIZE;
+    registered_slab_t *slab = smipc_map_find(&context->slabs, index);
 
-    if (extent == NULL) {
-        extent = register_extent(offset);
-        if (extent == NULL) {
+    if (slab == NULL) {
+        slab = register_slab(offset);
+        if (slab == NULL) {
             return 0;
         }
-        *smipc_map_insert(&context->extents, index) = extent;
+        *smipc_map_insert(&context->slabs, index) = slab;
     }
-    return extent->device + offset % SMIPC_EXTENT_SIZE;
+    return slab->device + offset % SMIPC_SLAB_SIZE;
 }
 
-void smipc_context_unregister_extents(smipc_gpu_context_t *context)
+void smipc_context_unregister_slabs(smipc_gpu_context_t *context)
 {
     size_t cursor = 0;
 
-    for (const registered_extent_t *extent;
-         (extent = smipc_map_next(&context->extents, &cursor)) != NULL;) {
-        SMIPC_CUDA_TRY(cuMemHostUnregister, extent->host);
+    for (const registered_slab_t *slab;
+         (slab = smipc_map_next(&context->slabs, &cursor)) != NULL;) {
+        SMIPC_CUDA_TRY(cuMemHostUnregister, slab->host);
     }
 }
 
-void smipc_context_drop_extents(smipc_gpu_context_t *context, bool may_be_registered)
+void smipc_context_drop_slabs(smipc_gpu_context_t *context, bool may_be_registered)
 {
-    smipc_map_clear(&context->extents, may_be_registered ? free : unmap_extent);
+    smipc_map_clear(&context->slabs, may_be_registered ? free : unmap_slab);
 }
 
 void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory, bool is_on_host)

@@ -13,13 +13,13 @@ void smipc_gpu_restore_captures(void);
 bool smipc_context_is_usable(smipc_gpu_context_t *context);
 void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory, bool is_on_host);
 /* Drops its mappings of the segment. Those that may still be registered have to stay mapped. */
-void smipc_context_drop_extents(smipc_gpu_context_t *context, bool may_be_registered);
+void smipc_context_drop_slabs(smipc_gpu_context_t *context, bool may_be_registered);
 
 /* The rest need the context to be current. */
 
 /* The device address of a segment offset. 0 after an error has been reported. */
 uint64_t smipc_context_reach(smipc_gpu_context_t *context, uint64_t offset);
-void smipc_context_unregister_extents(smipc_gpu_context_t *context);
+void smipc_context_unregister_slabs(smipc_gpu_context_t *context);
 void smipc_context_collect_garbage(smipc_gpu_context_t *context);
 
 #endif

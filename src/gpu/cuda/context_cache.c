@@ -22,7 +22,7 @@ static void forget(smipc_gpu_context_t *context)
     }
     smipc_owner_leave(context);
     smipc_imports_drop(context, false);
-    smipc_context_drop_extents(context, false);
+    smipc_context_drop_slabs(context, false);
 }
 
 static bool describe(smipc_gpu_context_t *context)
@@ -182,7 +182,7 @@ static void release_cuda_objects(smipc_gpu_context_t *context)
     }
     smipc_imports_drop(context, true);
     smipc_context_collect_garbage(context);
-    smipc_context_unregister_extents(context);
+    smipc_context_unregister_slabs(context);
     if (context->module != NULL) {
         SMIPC_CUDA_TRY(cuModuleUnload, context->module);
     }
@@ -208,7 +208,7 @@ static void destroy(smipc_gpu_context_t *context)
         }
         smipc_gpu_pop_context();
     }
-    smipc_context_drop_extents(context, !is_released);
+    smipc_context_drop_slabs(context, !is_released);
     smipc_imports_drop(context, false);
     if (context->is_retained) {
         SMIPC_CUDA_TRY(cuDevicePrimaryCtxRelease, context->device);

@@ -124,8 +124,8 @@ bool smipc_context_is_idle(smipc_gpu_context_t *context, uint64_t timeout)
     return result == CUDA_SUCCESS;
 }
 
-/* An epoch lasts for as long as one thread stays in MPI, and another may launch kernels meanwhile.
- */
+/* An epoch lasts for as long as one thread stays in MPI, and another may launch
+ * kernels meanwhile. */
 bool smipc_context_may_block(smipc_gpu_context_t *context, uint64_t timeout)
 {
     const bool is_old_news = context->idle_event_epoch == smipc_compute_epoch;

@@ -123,7 +123,7 @@ struct smipc_gpu_context {
     uint64_t next_load_wait; /* ... and at how many to wait as long for an idle context */
 
     smipc_queue_t queues[SMIPC_ROUTES];
-    smipc_map_t extents; /* this context's own registered mappings of the segment */
+    smipc_map_t slabs; /* this context's own registered mappings of the segment */
     smipc_import_cache_t imports;
     smipc_map_t peer_gpus;  /* what peer_gpu.c has found of each, by digest */
     CUdeviceptr proof_page; /* where it and the peers do that */

@@ -79,8 +79,8 @@ void smipc_coll_examine(struct smipc_coll_buffer *buffer)
         }
         const enum smipc_coll_memory memory = memory_of(block);
         buffer->memory = memory > buffer->memory ? memory : buffer->memory;
-        /* Only datatypes with absolute addresses can put the blocks in different kinds of memory.
-         */
+        /* Only datatypes with absolute addresses can put the blocks in different kinds
+         * of memory. */
         if (MPI_BOTTOM != buffer->base || NULL == buffer->types) {
             break;
         }

@@ -11,12 +11,12 @@ static smipc_comm_t *engine_comm(const struct smipc_coll_module *module)
 }
 
 /* Looking up a rank of another node would connect to it. */
-static smipc_extent_t find_extent(const struct smipc_coll_module *module)
+static smipc_locality_t find_locality(const struct smipc_coll_module *module)
 {
     if (!SMIPC_HAVE_CUDA || OMPI_COMM_IS_INTER(module->comm) || 1 == ompi_comm_size(module->comm)) {
         return SMIPC_NO_TEAM;
     }
-    return module->within_node ? SMIPC_LOCKED(smipc_team_extent(engine_comm(module)))
+    return module->within_node ? SMIPC_LOCKED(smipc_team_locality(engine_comm(module)))
                                : SMIPC_ACROSS_NODES;
 }
 
@@ -28,7 +28,7 @@ struct smipc_coll_teams *smipc_coll_teams_of(struct smipc_coll_module *module)
     if (NULL == teams) {
         struct smipc_coll_teams *created = smipc_allocate_zeroed(sizeof(*created));
 
-        created->extent = find_extent(module);
+        created->locality = find_locality(module);
         if (__atomic_compare_exchange_n(&module->teams, &teams, created, false, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE)) {
             return created;
@@ -41,7 +41,7 @@ struct smipc_coll_teams *smipc_coll_teams_of(struct smipc_coll_module *module)
 static smipc_team_t *join(struct smipc_coll_module *module, uint32_t series)
 {
     return SMIPC_LOCKED(smipc_team_create(engine_comm(module), ompi_comm_rank(module->comm),
-                                          module->teams->extent, series));
+                                          module->teams->locality, series));
 }
 
 smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32_t series)
@@ -106,8 +106,8 @@ smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call)
 
     struct smipc_coll_teams *teams = smipc_coll_teams_of(call->module);
 
-    if (SMIPC_NO_TEAM == teams->extent ||
-        (SMIPC_ACROSS_NODES == teams->extent &&
+    if (SMIPC_NO_TEAM == teams->locality ||
+        (SMIPC_ACROSS_NODES == teams->locality &&
          (size_across_nodes(call) < smipc_max(smipc_coll_across_size, 1) ||
           !has_arithmetic(call)))) {
         return NULL;
@@ -149,7 +149,7 @@ bool smipc_coll_stage(struct smipc_coll_call *call, struct smipc_staging **stagi
 void smipc_coll_count_staged(const struct smipc_coll_call *call, smipc_outcome_t outcome)
 {
     const bool lacks_team = SMIPC_COLL_REDUCE_LOCAL != call->kind &&
-                            SMIPC_NO_TEAM == smipc_coll_teams_of(call->module)->extent;
+                            SMIPC_NO_TEAM == smipc_coll_teams_of(call->module)->locality;
 
     smipc_count_staged(call->lacks_arithmetic      ? &smipc_counters.fallback_coll_operator
                        : lacks_team                ? &smipc_counters.fallback_coll_communicator

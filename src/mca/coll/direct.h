@@ -13,7 +13,7 @@ struct smipc_coll_plan {
 };
 
 struct smipc_coll_teams {
-    smipc_extent_t extent;
+    smipc_locality_t locality;
     smipc_team_t *team[SMIPC_SERIES_PERSISTENT]; /* each NULL at first */
     bool has_compared_sizes;
     smipc_exchange_t *with; /* for blocking calls; NULL at first */

@@ -223,7 +223,8 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **result
 
     smipc_team_t *team = smipc_coll_team_for(call);
     const bool abstains = NULL == team || smipc_coll_abstains(call);
-    const bool is_declined = abstains && NULL != team && SMIPC_WITHIN_NODE == module->teams->extent;
+    const bool is_declined =
+        abstains && NULL != team && SMIPC_WITHIN_NODE == module->teams->locality;
 
     if (is_declined) {
         persistent ? SMIPC_LOCKED(smipc_team_destroy(team))

@@ -33,7 +33,7 @@ static int compare_large_size(struct smipc_coll_module *module)
 int smipc_coll_barrier(struct smipc_coll_module *module)
 {
     smipc_release_freed_memory((smipc_comm_t *)module->comm->c_pml_comm);
-    if (SMIPC_WITHIN_NODE != smipc_coll_teams_of(module)->extent) {
+    if (SMIPC_WITHIN_NODE != smipc_coll_teams_of(module)->locality) {
         return smipc_coll_barrier_beneath(module);
     }
     smipc_team_barrier(smipc_coll_team_of_series(module, SMIPC_SERIES_BLOCKING));
@@ -52,7 +52,7 @@ static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status
     struct smipc_coll_plan plan;
 
     plan.collective.abstains = smipc_coll_abstains(call);
-    if (plan.collective.abstains && SMIPC_WITHIN_NODE == teams->extent) {
+    if (plan.collective.abstains && SMIPC_WITHIN_NODE == teams->locality) {
         smipc_team_abstain(team);
         return SMIPC_DECLINED;
     }

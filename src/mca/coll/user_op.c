@@ -147,8 +147,8 @@ ompi_datatype_t *smipc_coll_wrap_operator(struct smipc_coll_call *call,
     if (!hand_over(staging, (opal_object_t *)op)) {
         return NULL;
     }
-    /* The ranks choose their algorithm by these, and some may call the program's operator itself.
-     */
+    /* The ranks choose their algorithm by these, and some may call the program's
+     * operator itself. */
     op->o_flags = call->op->o_flags &
                   (OMPI_OP_FLAGS_ASSOC | OMPI_OP_FLAGS_FLOAT_ASSOC | OMPI_OP_FLAGS_COMMUTE);
     /* The constness of the first parameter depends on the version of Open MPI. */

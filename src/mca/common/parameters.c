@@ -1,6 +1,6 @@
 /* Open MPI reads "16 k" as 16 and "lots" as 0 without a word, and cannot read "True" or a line
- * that ends in a comment. So smipc takes the texts from where Open MPI does, and reads them itself.
- */
+ * that ends in a comment. So smipc takes the texts from where Open MPI does, and reads
+ * them itself. */
 #include "config.h"
 
 #include "mca/common/parameters.h"

@@ -28,8 +28,8 @@ static SMIPC_ALWAYS_INLINE unsigned bit_if_on_device(const call_t *call, int rol
     return (unsigned)smipc_mpi_buffer_is_on_device(call->buffers[role]) << role;
 }
 
-/* Inlined, and handing on only copies of the call, so that for host memory it stays in registers.
- */
+/* Inlined, and handing on only copies of the call, so that for host memory it stays
+ * in registers. */
 static SMIPC_ALWAYS_INLINE int perform(ompi_win_t *win, const call_t *call)
 {
     smipc_osc_window_t *window = smipc_osc_window_of(win);

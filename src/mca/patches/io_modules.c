@@ -1,6 +1,6 @@
 /* Open MPI opens the io framework at the first MPI_File_open. For each file it then asks every
- * component for a module, and copies the best. Both steps go through tables that this file edits.
- */
+ * component for a module, and copies the best. Both steps go through tables that this
+ * file edits. */
 #include "config.h"
 
 #include "mca/patches/io_modules.h"

@@ -1,6 +1,6 @@
 /* pml/smipc's MCA parameters and MPI_T performance variables. It checks the parameters of all
- * components, so that a bad one ends the job in MPI_Init, and only a job that has selected smipc.
- */
+ * components, so that a bad one ends the job in MPI_Init, and only a job that has
+ * selected smipc. */
 #include "config.h"
 
 #include "mca/pml/pml_smipc.h"

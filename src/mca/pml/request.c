@@ -15,7 +15,8 @@ typedef struct mca_pml_smipc_request {
     ompi_request_t super;
     mca_pml_smipc_call_t call;
     void *buffered; /* its part of the buffer that the program attached */
-    int32_t owners; /* the program until it frees the request, and the engine while it is active */
+    int32_t
+        references; /* the program until it frees the request, and the engine while it is active */
     smipc_request_t core;
 } mca_pml_smipc_request_t;
 
@@ -95,7 +96,7 @@ int mca_pml_smipc_error_code(smipc_status_t status)
 
 static void disown(request_t *request)
 {
-    if (OPAL_THREAD_ADD_FETCH32(&request->owners, -1) == 0) {
+    if (OPAL_THREAD_ADD_FETCH32(&request->references, -1) == 0) {
         OMPI_DATATYPE_RELEASE(request->call.type);
         OBJ_RELEASE(request->call.comm);
         OMPI_REQUEST_FINI(&request->super);
@@ -132,7 +133,7 @@ static request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
     request->super.req_mpi_object.comm = call->comm;
     request->call = *call;
     request->buffered = NULL;
-    request->owners = 1;
+    request->references = 1;
     request->core.posted_on = NULL;
     OMPI_DATATYPE_RETAIN(call->type);
     OBJ_RETAIN(call->comm);
@@ -141,7 +142,7 @@ static request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
 
 static void activate(request_t *request)
 {
-    OPAL_THREAD_ADD_FETCH32(&request->owners, 1);
+    OPAL_THREAD_ADD_FETCH32(&request->references, 1);
     request->super.req_status = (ompi_status_public_t){
         .MPI_SOURCE = ompi_comm_rank(request->call.comm), .MPI_TAG = request->call.tag};
     request->super.req_state = OMPI_REQUEST_ACTIVE;

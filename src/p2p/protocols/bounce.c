@@ -22,7 +22,7 @@ static bool applies(const smipc_transfer_t *transfer)
 /* The request stays held, since bounced data may be refused, and dies with the context. */
 static void filled(smipc_gpu_copy_t *copy)
 {
-    smipc_fragment_t *fragment = copy->owner;
+    smipc_fragment_t *fragment = copy->user_data;
 
     if (copy->status == SMIPC_OK) {
         smipc_peer_send(fragment->peer, &fragment->header.header, NULL);

@@ -122,7 +122,7 @@ static smipc_map_result_t map_other_end(const smipc_transfer_t *transfer, smipc_
 
 static void copied(smipc_gpu_copy_t *copy)
 {
-    smipc_transfer_t *transfer = copy->owner;
+    smipc_transfer_t *transfer = copy->user_data;
 
     smipc_gpu_unmap(&state_of(transfer)->mapping);
     if (copy->status != SMIPC_OK || !smipc_settings.ipc_cache) {
@@ -158,7 +158,7 @@ static ssize_t step(smipc_transfer_t *transfer)
     transfer->stage = SMIPC_TRANSFER_COPYING;
     copy->length = transfer->length;
     copy->done = copied;
-    copy->owner = transfer;
+    copy->user_data = transfer;
     smipc_gpu_copy_mapped(copy, &transfer->request->buffer, 0, mapping, push);
 
     /* The copy is launched before this rank leaves MPI, and the other end learns of its end from

@@ -102,7 +102,7 @@ static void abort_transfer(smipc_transfer_t *transfer)
 
 static void copied(smipc_gpu_copy_t *copy)
 {
-    smipc_transfer_t *transfer = copy->owner;
+    smipc_transfer_t *transfer = copy->user_data;
     const bool succeeded = copy->status == SMIPC_OK;
 
     transfer->stage = SMIPC_TRANSFER_COMMITTED;
@@ -130,7 +130,7 @@ static ssize_t step(smipc_transfer_t *transfer)
     transfer->eager_chunk = smipc_segment_get_chunk(buffer->length);
     copy->length = buffer->length;
     copy->done = copied;
-    copy->owner = transfer;
+    copy->user_data = transfer;
     smipc_move_half(copy, buffer, 0, transfer->eager_chunk->address, SMIPC_TO_SEGMENT);
 
     /* The receiver learns from the GPU that the data is there, so this rank can leave MPI. */

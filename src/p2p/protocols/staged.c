@@ -48,7 +48,7 @@ static void send_filled(smipc_fragment_t *fragment, smipc_status_t status)
 
 static void filled(smipc_gpu_copy_t *copy)
 {
-    send_filled(copy->owner, copy->status);
+    send_filled(copy->user_data, copy->status);
 }
 
 static void stage(smipc_peer_t *peer, smipc_request_t *request,
@@ -144,8 +144,8 @@ static void ask_to_read(smipc_transfer_t *transfer, const smipc_fragment_header_
 }
 
 /* Between host and device the limit is the CPU copy into or out of pinned memory, while the device
- * end's CPU has nothing to do. So that takes on two fragments in five, by the slower single copy.
- */
+ * end's CPU has nothing to do. So that takes on two fragments in five, by the slower
+ * single copy. */
 static void stage_with_both_cpus(smipc_transfer_t *transfer, const smipc_fragment_header_t *header)
 {
     smipc_peer_t *peer = transfer->peer;

@@ -5,7 +5,7 @@
 
 #include "p2p/fragment.h"
 
-/* Stages the bytes of a fragment that was refused, whatever the window. */
+/* Stages the bytes of a fragment that was refused, beyond the budget if need be. */
 void smipc_staged_resend(const smipc_fragment_t *refused);
 /* Stages those as pml_smipc_staging_size leaves room. */
 int smipc_staged_progress(void);

@@ -24,9 +24,9 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
 }
 
 /* The receiver has fetched the data and sends no CTS, or has sent one and then dropped the data. */
-static void sent(void *owner, smipc_status_t status)
+static void sent(void *user_data, smipc_status_t status)
 {
-    smipc_transfer_t *transfer = owner;
+    smipc_transfer_t *transfer = user_data;
     smipc_request_t *request = transfer->request;
 
     if (!transfer->has_cts) {
@@ -59,7 +59,7 @@ static ssize_t take_rts(smipc_transfer_t *transfer, bool is_in_progress)
     smipc_endpoint_t *endpoint = &transfer->peer->endpoint;
     smipc_request_t *request = transfer->request;
     const smipc_payload_t payload = {&request->buffer, 0, transfer->length,
-                                     .done = smipc_request_payload_done, .owner = request};
+                                     .done = smipc_request_payload_done, .user_data = request};
 
     (void)is_in_progress;
     smipc_request_hold(request);

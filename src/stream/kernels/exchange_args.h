@@ -9,7 +9,8 @@
 
 enum {
     SMIPC_EXCHANGE_THREADS = 512,
-    SMIPC_EXCHANGE_DRIVERS = 16, /* threads that decide what to copy, each in a warp of its own */
+    SMIPC_EXCHANGE_SCHEDULERS =
+        16,                      /* threads that decide what to copy, each in a warp of its own */
     SMIPC_EXCHANGE_ACTIONS = 64, /* copies in one pass */
     SMIPC_EXCHANGE_TILE = 32768, /* the least that is worth a block */
     SMIPC_FEW_STEPS = 8,
@@ -36,9 +37,9 @@ enum {
 /* One end of the path between two ranks of a communicator, in device memory that the other end has
  * mapped. The eager slots and then the fragment slots for what arrives here follow it. */
 typedef struct smipc_port {
-    uint64_t peer;      /* the other end */
-    uint64_t peer_gate; /* 0 unless the peer's stream sleeps */
-    uint64_t truncated; /* the communicator's flag, in pinned memory */
+    uint64_t peer;           /* the other end */
+    uint64_t peer_semaphore; /* 0 unless the peer's stream sleeps */
+    uint64_t truncated;      /* the communicator's flag, in pinned memory */
     uint32_t fragment_size;
     bool is_near; /* both ends are on one GPU */
     bool sleeps;
@@ -65,7 +66,7 @@ typedef enum smipc_step_kind {
     SMIPC_STEP_RECEIVE, /* likewise */
     SMIPC_STEP_PACK,    /* `other` is the packed bytes */
     SMIPC_STEP_UNPACK,  /* likewise, as many as the step before has received */
-    SMIPC_STEP_CALL,    /* `other` is a job for the progress thread */
+    SMIPC_STEP_CALL,    /* `other` is a proxy operation */
     SMIPC_STEP_AWAIT    /* no step: the one of this index, launched earlier, is awaited now */
 } smipc_step_kind_t;
 
@@ -82,8 +83,8 @@ typedef struct smipc_step {
     uint16_t index;
     uint16_t after; /* the step that must end first, or SMIPC_NO_STEP */
     uint8_t kind;
-    uint8_t driver;  /* one thread serves all the steps of a direction of a port, in order */
-    bool is_ordered; /* it must start before its driver's later steps do */
+    uint8_t scheduler; /* one thread serves all the steps of a direction of a port, in order */
+    bool is_ordered;   /* it must start before its scheduler's later steps do */
     bool is_awaited;
 
     /* The kernel's, from zero. */
@@ -129,7 +130,7 @@ typedef struct smipc_step_table {
     bool has_failed;
     bool is_asleep;
     uint64_t tally; /* of the quick kernel's blocks */
-    uint64_t ended; /* those of them that are done, if it has a fold */
+    uint64_t ended; /* those of them that are done, if it has a reduction */
     smipc_board_t board;
     uint16_t order[SMIPC_STREAM_STEPS];
     smipc_step_t step[SMIPC_STREAM_STEPS];
@@ -153,7 +154,7 @@ enum {
 
 /* A stream's words in the segment. */
 typedef struct smipc_stream_watch {
-    uint64_t gate; /* a sleeping stream waits for this to be 1 */
+    uint64_t semaphore; /* a sleeping stream waits for this to be 1 */
     uint64_t sleeps;
     uint64_t failure;       /* 0, or a SMIPC_FAILURE_WORD, which ends every wait for good */
     uint64_t polling_since; /* by the GPU's clock; 0 unless a kernel has been polling for a while */
@@ -162,9 +163,9 @@ typedef struct smipc_stream_watch {
 } smipc_stream_watch_t;
 
 typedef struct smipc_call {
-    uint64_t job;
+    uint64_t op;
     uint64_t outcome; /* of the step before */
-    uint64_t reply;   /* 1 + the job's outcome */
+    uint64_t reply;   /* 1 + the operation's outcome */
 } smipc_call_t;
 
 /* In pinned memory. The progress thread takes the doorbells in order, and zeroes them. */
@@ -176,7 +177,7 @@ typedef struct smipc_calls {
 typedef enum smipc_exchange_mode {
     SMIPC_EXCHANGE_LOAD, /* only adds its steps to the table */
     SMIPC_EXCHANGE_POLL,
-    SMIPC_EXCHANGE_SLEEP /* where it would poll, it closes the gate and ends */
+    SMIPC_EXCHANGE_SLEEP /* where it would poll, it lowers the semaphore and ends */
 } smipc_exchange_mode_t;
 
 typedef struct smipc_exchange_head {
@@ -212,7 +213,7 @@ typedef struct smipc_quick_step {
     uint8_t word;    /* 4, 8 or 16 bytes */
     uint8_t ordinal; /* among the port's sends, or among its receives of this tag */
     uint8_t fellows; /* the port's steps of this direction */
-    uint8_t driver;
+    uint8_t scheduler;
     bool is_send;
     bool is_last; /* of those */
     bool is_near;
@@ -220,26 +221,26 @@ typedef struct smipc_quick_step {
 } smipc_quick_step_t;
 
 /* Combines operands that lie `pitch` apart, in their order. */
-typedef struct smipc_fold {
+typedef struct smipc_stream_reduce {
     smipc_arithmetic_t arithmetic;
     uint32_t ranks;
     uint64_t operands;
     uint64_t pitch;
     uint64_t length;
     uint64_t result;
-} smipc_fold_t;
+} smipc_stream_reduction_t;
 
 /* A whole wait, with the sends first. Each step has a block. */
 typedef struct smipc_quick_steps {
     smipc_exchange_head_t head;
     smipc_quick_step_t step[SMIPC_QUICK_STEPS];
-    smipc_fold_t fold; /* of what has arrived, unless its length is 0 */
+    smipc_stream_reduction_t reduction; /* of what has arrived, unless its length is 0 */
 } smipc_quick_steps_t;
 
 #define SMIPC_EXCHANGE_KERNELS(X)                                                                  \
     X(smipc_exchange_quick, smipc_quick_steps_t)                                                   \
     X(smipc_exchange_few, smipc_few_steps_t)                                                       \
     X(smipc_exchange_many, smipc_many_steps_t)                                                     \
-    X(smipc_fold, smipc_fold_t)
+    X(smipc_stream_reduce, smipc_stream_reduction_t)
 
 #endif

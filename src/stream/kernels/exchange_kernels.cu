@@ -2,31 +2,32 @@
 #include "gpu/cuda/kernels/combine.cuh"
 #include "stream/kernels/exchange_quick.cuh"
 
-template <typename T> struct folding {
-    static __device__ void run(const smipc_fold_t &fold, const crew &threads)
+template <typename T> struct stream_reducer {
+    static __device__ void run(const smipc_stream_reduction_t &reduction, const crew &threads)
     {
-        for (uint64_t at = threads.index * sizeof(T); at < fold.length;
+        for (uint64_t at = threads.index * sizeof(T); at < reduction.length;
              at += threads.size * sizeof(T)) {
-            auto total = number<T>::load(*smipc_global<const T>(fold.operands + at));
+            auto total = number<T>::load(*smipc_global<const T>(reduction.operands + at));
 
-            for (uint32_t rank = 1; rank < fold.ranks; rank++) {
-                const auto next =
-                    number<T>::load(*smipc_global<const T>(fold.operands + rank * fold.pitch + at));
+            for (uint32_t rank = 1; rank < reduction.ranks; rank++) {
+                const auto next = number<T>::load(
+                    *smipc_global<const T>(reduction.operands + rank * reduction.pitch + at));
 
-                combine<T, 1>(fold.arithmetic.op, &total, &next);
+                combine<T, 1>(reduction.arithmetic.op, &total, &next);
             }
-            *smipc_global<T>(fold.result + at) = number<T>::store(total);
+            *smipc_global<T>(reduction.result + at) = number<T>::store(total);
         }
     }
 };
 
-extern "C" __global__ void smipc_fold(const __grid_constant__ smipc_fold_t fold)
+extern "C" __global__ void
+smipc_stream_reduce(const __grid_constant__ smipc_stream_reduction_t reduction)
 {
-    dispatch<folding>(fold.arithmetic, fold,
-                      crew{gridDim.x * blockDim.x, blockIdx.x * blockDim.x + threadIdx.x});
+    dispatch<stream_reducer>(reduction.arithmetic, reduction,
+                             crew{gridDim.x * blockDim.x, blockIdx.x * blockDim.x + threadIdx.x});
 }
 
-static __device__ __noinline__ void fold_if_last(const smipc_quick_steps_t &list)
+static __device__ __noinline__ void reduce_if_last(const smipc_quick_steps_t &list)
 {
     __shared__ bool is_last;
     const uint64_t ended = FIELD(list.head.table, smipc_step_table_t, ended);
@@ -42,7 +43,8 @@ static __device__ __noinline__ void fold_if_last(const smipc_quick_steps_t &list
     }
     __syncthreads();
     if (is_last) {
-        dispatch<folding>(list.fold.arithmetic, list.fold, crew{blockDim.x, threadIdx.x});
+        dispatch<stream_reducer>(list.reduction.arithmetic, list.reduction,
+                                 crew{blockDim.x, threadIdx.x});
     }
 }
 
@@ -51,8 +53,8 @@ extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
     smipc_exchange_quick(const __grid_constant__ smipc_quick_steps_t list)
 {
     exchange_quickly(list);
-    if (list.fold.length != 0) {
-        fold_if_last(list);
+    if (list.reduction.length != 0) {
+        reduce_if_last(list);
     }
 }
 

@@ -18,8 +18,8 @@ struct idleness {
     uint64_t since;     /* the last news; 0 while there is some */
     uint64_t looked_at; /* the watch */
     bool has_announced; /* in the watch, that this launch polls */
-    bool has_closed_gate;
-    bool has_touched_gate; /* in this launch */
+    bool has_lowered_semaphore;
+    bool has_touched_semaphore; /* in this launch */
 };
 
 /* A block's shared memory. */
@@ -73,16 +73,16 @@ static __device__ __noinline__ verdict look_at_watch(const smipc_exchange_head_t
                                                            : look_for_failure(head);
 }
 
-/* One more pass follows the closing of the gate, so whoever brings news either is seen or opens it.
- */
+/* One more pass follows the lowering of the semaphore, so whoever brings news either is seen or
+ * raises it. */
 static __device__ __noinline__ verdict prepare_to_sleep(const smipc_exchange_head_t &head,
                                                         idleness &idle)
 {
-    if (idle.has_closed_gate) {
+    if (idle.has_lowered_semaphore) {
         return ASLEEP;
     }
-    idle.has_closed_gate = idle.has_touched_gate = true;
-    smipc_store(WATCH(head, gate), 0);
+    idle.has_lowered_semaphore = idle.has_touched_semaphore = true;
+    smipc_store(WATCH(head, semaphore), 0);
     smipc_store(WATCH(head, sleeps), smipc_nanoseconds());
     smipc_full_fence(SMIPC_SCOPE_SYSTEM);
     return look_for_failure(head);
@@ -97,7 +97,7 @@ static __device__ verdict judge(const exchange &work, idleness &idle)
     }
     if (work.has_news) {
         idle.since = 0;
-        idle.has_closed_gate = false;
+        idle.has_lowered_semaphore = false;
         return GO_ON;
     }
     if (head.mode == SMIPC_EXCHANGE_SLEEP) {
@@ -150,9 +150,10 @@ static __device__ void run_passes(exchange &work, claim &own, idleness &idle, ve
     const uint32_t warps = (blockDim.x + WARP_THREADS - 1) / WARP_THREADS;
 
     while (next == GO_ON) {
-        for (uint32_t driver = threadIdx.x / WARP_THREADS;
-             threadIdx.x % WARP_THREADS == 0 && driver < SMIPC_EXCHANGE_DRIVERS; driver += warps) {
-            drive(work, driver);
+        for (uint32_t scheduler = threadIdx.x / WARP_THREADS;
+             threadIdx.x % WARP_THREADS == 0 && scheduler < SMIPC_EXCHANGE_SCHEDULERS;
+             scheduler += warps) {
+            schedule(work, scheduler);
         }
         __syncthreads();
 
@@ -256,8 +257,8 @@ template <uint32_t capacity> static __device__ void lead(block_state<capacity> &
     }
     if (threadIdx.x == 0) {
         table.is_asleep = state.next == ASLEEP;
-        if (state.next != ASLEEP && state.idle.has_touched_gate) {
-            smipc_store(WATCH(work.head, gate), 1);
+        if (state.next != ASLEEP && state.idle.has_touched_semaphore) {
+            smipc_store(WATCH(work.head, semaphore), 1);
         }
         if (state.next != ASLEEP && !work.head.is_whole) {
             drop_awaited(work);

@@ -231,7 +231,7 @@ static __device__ __noinline__ void finish_in_passes(const smipc_quick_steps_t &
         step.index = (uint16_t)i;
         step.after = SMIPC_NO_STEP;
         step.kind = quick.is_send ? SMIPC_STEP_SEND : SMIPC_STEP_RECEIVE;
-        step.driver = quick.driver;
+        step.scheduler = quick.scheduler;
         step.is_awaited = true;
         step.phase = !quick.is_send ? NEW : is_left ? POSTED : DONE;
         step.is_delivered = !is_left;

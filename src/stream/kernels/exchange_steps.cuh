@@ -1,5 +1,5 @@
-/* The protocol between two ports. In each pass the drivers take every step as far as it can go, and
- * list the copies and signals that this needs.
+/* The protocol between two ports. In each pass the schedulers take every step as far as it can go,
+ * and list the copies and signals that this needs.
  *
  * A small message goes into a free eager slot, with an envelope behind it. Any other sends only the
  * envelope; the receiver grants the fragment slots to one matched message at a time. */
@@ -23,8 +23,8 @@ enum : uint8_t {
 
 /* An envelope is one word, so that it arrives whole. From the top: the lap of the ring (2 bits),
  * EAGER, the eager slot or the sender's step (13), an eager length (16), and the tag. A grant is
- * the capacity above 1 + that step. A filled slot's word is its length above the fragment's flags.
- */
+ * the capacity above 1 + that step. A filled slot's word is its length above the
+ * fragment's flags. */
 enum : uint64_t {
     LAP_SHIFT = 62,
     EAGER = (uint64_t)1 << 61,
@@ -117,7 +117,7 @@ static __device__ void signal_peer(exchange &work, smipc_action_t &action, const
     action.signal = port.peer + offset;
     action.value = value;
     action.scope = scope_for(port.is_near);
-    if (wakes && port.peer_gate != 0) {
+    if (wakes && port.peer_semaphore != 0) {
         action.wakes = work.wakes = true;
     }
 }
@@ -367,7 +367,7 @@ static __device__ bool receive_fragment(exchange &work, smipc_step_t &step)
     return true;
 }
 
-/* `polled` is the port whose envelopes this driver has just looked for. */
+/* `polled` is the port whose envelopes this scheduler has just looked for. */
 static __device__ void advance_receive(exchange &work, smipc_step_t &step, uint64_t &polled)
 {
     if (step.phase == NEW) {
@@ -425,7 +425,7 @@ static __device__ void advance_call(exchange &work, smipc_step_t &step)
     }
 }
 
-static __device__ void drive(exchange &work, uint32_t driver)
+static __device__ void schedule(exchange &work, uint32_t scheduler)
 {
     uint64_t polled = 0;
     bool is_held = false;
@@ -433,7 +433,7 @@ static __device__ void drive(exchange &work, uint32_t driver)
     for (uint32_t at = 0; at < work.count; at++) {
         smipc_step_t &step = work.step[work.order[at]];
 
-        if (step.driver != driver || step.phase == DONE) {
+        if (step.scheduler != scheduler || step.phase == DONE) {
             continue;
         }
         if (step.phase == NEW &&
@@ -459,7 +459,7 @@ static __device__ __noinline__ void wake_peer(uint64_t address, bool is_envelope
 {
     const smipc_port_t &port = *smipc_global<const smipc_port_t>(address);
     const uint64_t peer = port.peer;
-    const uint64_t gate = port.peer_gate;
+    const uint64_t semaphore = port.peer_semaphore;
     bool is_news = !is_envelope;
 
     smipc_full_fence(scope_for(port.is_near));
@@ -470,7 +470,7 @@ static __device__ __noinline__ void wake_peer(uint64_t address, bool is_envelope
         is_news = smipc_poll(ITEM(peer, smipc_port_t, wanted, at)) == wanted_word(tag);
     }
     if (is_news) {
-        smipc_publish(gate, 1, SMIPC_SCOPE_SYSTEM);
+        smipc_publish(semaphore, 1, SMIPC_SCOPE_SYSTEM);
     }
 }
 

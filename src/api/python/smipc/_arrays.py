@@ -106,7 +106,7 @@ class _Exporter:
     """mpi4py takes any address through this interface, and holds the object that it came from."""
 
     def __init__(self, span: Span) -> None:
-        self.owner = span.owner
+        self.user_data = span.owner
         self.__cuda_array_interface__ = {
             "version": 2,
             "data": (span.address, span.readonly),

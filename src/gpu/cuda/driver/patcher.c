@@ -91,8 +91,8 @@ static bool listen_to_ucx(void *ucm, const smipc_patch_t *patch)
 }
 
 /* libucm uses libucs without linking to it, so a build that binds at load time needs that one
- * first. libucs takes over SIGHUP and the signals of faults, which the program has not asked for.
- */
+ * first. libucs takes over SIGHUP and the signals of faults, which the program has not
+ * asked for. */
 static void *open_ucm(void)
 {
     void *ucm = dlopen("libucm.so.0", RTLD_LAZY | RTLD_LOCAL);

@@ -8,8 +8,8 @@
 typedef struct smipc_copy_engine {
     const char *name;
     /* The nanoseconds that the batch would take, or INFINITY if this engine cannot or should not
-     * make it. `to_beat` is the least cost of the engines before it; the cheapest gets the batch.
-     */
+     * make it. `to_beat` is the least cost of the engines before it; the cheapest gets
+     * the batch. */
     double (*cost)(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat);
     /* Starts the copies, and has the GPU raise the batch's flag once every byte has landed. Must
      * not wait for kernels. False after an error has been reported, and then the flag must not be

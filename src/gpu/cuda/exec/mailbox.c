@@ -15,7 +15,7 @@ static bool has_rows(const smipc_shape_t *shape)
     return smipc_shape_is_rows(shape) && (shape->levels == 0 || shape->level[0].stride != 0);
 }
 
-/* No word of a job may be zero, so adjacent bytes get a stride too. */
+/* No word of a command may be zero, so adjacent bytes get a stride too. */
 static smipc_rows_t rows_of(const smipc_view_t *view)
 {
     const smipc_level_t *level = &view->shape.level[0];
@@ -25,9 +25,9 @@ static smipc_rows_t rows_of(const smipc_view_t *view)
                : (smipc_rows_t){view->origin, (uint32_t)level->unit, (uint32_t)level->stride};
 }
 
-static smipc_job_range_t range_of(const smipc_gpu_copy_t *copy)
+static smipc_command_range_t range_of(const smipc_gpu_copy_t *copy)
 {
-    return (smipc_job_range_t){copy->length, rows_of(&copy->from), rows_of(&copy->to)};
+    return (smipc_command_range_t){copy->length, rows_of(&copy->from), rows_of(&copy->to)};
 }
 
 /* As many adjacent bytes as take the kernel equally long. */
@@ -48,7 +48,7 @@ static bool has_range(const smipc_gpu_copy_t *copy)
         return false;
     }
 
-    const smipc_job_range_t range = range_of(copy);
+    const smipc_command_range_t range = range_of(copy);
 
     return SMIPC_RANGE_ALIGNMENTS(range) % sizeof(uint32_t) == 0;
 }
@@ -61,7 +61,7 @@ bool smipc_mailbox_fits(const smipc_batch_t *batch)
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        if (++count > SMIPC_JOB_RANGES || !has_range(copy)) {
+        if (++count > SMIPC_COMMAND_RANGES || !has_range(copy)) {
             return false;
         }
         weight += smipc_max(weight_of(&copy->from.shape, copy->length),
@@ -126,7 +126,7 @@ smipc_mailbox_end_t *smipc_mailbox_open(smipc_gpu_context_t *context, smipc_queu
         .chunk = chunk,
         .mailbox = memset(smipc_segment_at(chunk->address), 0, sizeof(smipc_mailbox_t)),
         .graph = graph,
-        .next_job = 1,
+        .next_command = 1,
     };
     return end;
 }
@@ -143,14 +143,14 @@ bool smipc_mailbox_follow(const smipc_gpu_context_t *context, const smipc_queue_
                           CUstream stream)
 {
     smipc_mailbox_end_t *end = queue->mailbox;
-    CUcontext owner = NULL;
+    CUcontext of_stream = NULL;
     CUevent created = NULL;
 
     if (end->turn == NULL && SMIPC_CUDA_TRY(cuEventCreate, &created, CU_EVENT_DISABLE_TIMING)) {
         end->turn = created;
     }
-    return end->turn != NULL && SMIPC_CUDA_TRY(cuStreamGetCtx, stream, &owner) &&
-           owner == context->handle && SMIPC_CUDA_TRY(cuEventRecord, end->turn, stream) &&
+    return end->turn != NULL && SMIPC_CUDA_TRY(cuStreamGetCtx, stream, &of_stream) &&
+           of_stream == context->handle && SMIPC_CUDA_TRY(cuEventRecord, end->turn, stream) &&
            SMIPC_CUDA_TRY(cuStreamWaitEvent, queue->kernels.handle, end->turn, 0);
 }
 
@@ -166,12 +166,12 @@ static void store(uint64_t *word, uint64_t value)
 }
 
 CUresult smipc_mailbox_launch(smipc_gpu_context_t *context, smipc_queue_t *queue,
-                              uint64_t first_job)
+                              uint64_t first_command)
 {
     smipc_mailbox_end_t *end = queue->mailbox;
 
     end->ticket = (uint32_t)smipc_kernel_pass(context, queue).ticket;
-    __atomic_store_n(&end->mailbox->launch, (uint64_t)end->ticket << 32 | (uint32_t)first_job,
+    __atomic_store_n(&end->mailbox->launch, (uint64_t)end->ticket << 32 | (uint32_t)first_command,
                      __ATOMIC_RELEASE);
     return smipc_cuda.cuGraphLaunch(end->graph, queue->kernels.handle);
 }
@@ -186,14 +186,14 @@ bool smipc_mailbox_has_closed(const smipc_mailbox_end_t *end)
     return __atomic_load_n(&end->mailbox->closed, __ATOMIC_RELAXED) == end->ticket;
 }
 
-/* A job clears the last place that the kernel may fetch along with the next job. A stop may follow.
- */
+/* A command clears the last place that the kernel may fetch along with the next command. A stop may
+ * follow. */
 bool smipc_mailbox_has_room(const smipc_mailbox_end_t *end)
 {
-    const uint64_t cleared = end->next_job + SMIPC_JOBS_AT_ONCE;
+    const uint64_t cleared = end->next_command + SMIPC_COMMANDS_AT_ONCE;
 
     for (uint64_t number = cleared; number <= cleared + 1; number++) {
-        const size_t place = number % SMIPC_MAILBOX_JOBS;
+        const size_t place = number % SMIPC_MAILBOX_COMMANDS;
 
         if (end->holder[place].flags != NULL &&
             atomic_load(&end->holder[place].flags->done) < end->holder[place].sequence) {
@@ -203,21 +203,21 @@ bool smipc_mailbox_has_room(const smipc_mailbox_end_t *end)
     return true;
 }
 
-static smipc_job_t *take_place(smipc_mailbox_end_t *end)
+static smipc_command_t *take_place(smipc_mailbox_end_t *end)
 {
-    smipc_job_t *job = &end->mailbox->job[end->next_job % SMIPC_MAILBOX_JOBS];
-    const size_t cleared = (end->next_job + SMIPC_JOBS_AT_ONCE) % SMIPC_MAILBOX_JOBS;
-    uint64_t *words = (uint64_t *)&end->mailbox->job[cleared];
+    smipc_command_t *command = &end->mailbox->command[end->next_command % SMIPC_MAILBOX_COMMANDS];
+    const size_t cleared = (end->next_command + SMIPC_COMMANDS_AT_ONCE) % SMIPC_MAILBOX_COMMANDS;
+    uint64_t *words = (uint64_t *)&end->mailbox->command[cleared];
 
-    for (size_t i = 0; i < offsetof(smipc_job_t, unused) / sizeof(uint64_t); i++) {
+    for (size_t i = 0; i < offsetof(smipc_command_t, unused) / sizeof(uint64_t); i++) {
         store(&words[i], 0);
     }
     atomic_thread_fence(memory_order_release);
-    end->next_job++;
-    return job;
+    end->next_command++;
+    return command;
 }
 
-static void store_range(smipc_job_range_t *place, smipc_job_range_t range)
+static void store_range(smipc_command_range_t *place, smipc_command_range_t range)
 {
     uint64_t words[sizeof(range) / sizeof(uint64_t)];
 
@@ -229,23 +229,23 @@ static void store_range(smipc_job_range_t *place, smipc_job_range_t range)
 
 void smipc_mailbox_post(smipc_mailbox_end_t *end, const smipc_batch_t *batch)
 {
-    const uint64_t number = end->next_job;
+    const uint64_t number = end->next_command;
     const smipc_signal_t signal = smipc_kernel_signal(batch);
-    smipc_job_t *job = take_place(end);
+    smipc_command_t *command = take_place(end);
     const smipc_gpu_copy_t *copy = NULL;
     size_t count = 0;
 
-    store(&job->signal.flag, signal.flag);
-    store(&job->signal.sequence, signal.sequence);
-    store(&job->signal.scope, signal.scope);
+    store(&command->signal.flag, signal.flag);
+    store(&command->signal.sequence, signal.sequence);
+    store(&command->signal.scope, signal.scope);
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        store_range(&job->range[count++], range_of(copy));
+        store_range(&command->range[count++], range_of(copy));
     }
-    store(&job->count, count);
-    store(&job->number, number);
-    end->holder[number % SMIPC_MAILBOX_JOBS].flags = batch->flags;
-    end->holder[number % SMIPC_MAILBOX_JOBS].sequence = batch->sequence;
+    store(&command->count, count);
+    store(&command->number, number);
+    end->holder[number % SMIPC_MAILBOX_COMMANDS].flags = batch->flags;
+    end->holder[number % SMIPC_MAILBOX_COMMANDS].sequence = batch->sequence;
     atomic_thread_fence(memory_order_seq_cst);
 }
 

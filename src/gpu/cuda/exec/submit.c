@@ -47,13 +47,13 @@ bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_m
 }
 
 /* Words serve as far as no operand's address, and no end of a result, is off their alignment. */
-static uint64_t end_of_words(const smipc_reduction_t *job)
+static uint64_t end_of_words(const smipc_reduction_t *reduction)
 {
-    const smipc_reduction_head_t *head = &job->head;
+    const smipc_reduction_head_t *head = &reduction->head;
     uint64_t skew = head->first;
 
     for (int rank = 0; rank < head->ranks; rank++) {
-        const smipc_operand_t *operand = &job->rank[rank];
+        const smipc_operand_t *operand = &reduction->rank[rank];
 
         skew |= operand->input;
         if (operand->first < head->end && operand->end > head->first) {

@@ -74,7 +74,7 @@ static bool has_more_waits(void)
     return habit.run_length != habit.last_run_length;
 }
 
-/* NULL unless a kernel takes its jobs. */
+/* NULL unless a kernel takes its commands. */
 static smipc_mailbox_end_t *served_mailbox(void)
 {
     return rank.queue != NULL && rank.queue->mailbox->ticket != 0 ? rank.queue->mailbox : NULL;
@@ -137,9 +137,9 @@ void smipc_waiter_destroy(smipc_queue_t *queue)
     }
 }
 
-static CUresult launch(uint64_t first_job)
+static CUresult launch(uint64_t first_command)
 {
-    const CUresult result = smipc_mailbox_launch(rank.context, rank.queue, first_job);
+    const CUresult result = smipc_mailbox_launch(rank.context, rank.queue, first_command);
 
     smipc_counters.waiter_launches++;
     if (result == CUDA_SUCCESS) {
@@ -218,13 +218,13 @@ bool smipc_waiter_can_take(const smipc_batch_t *batch)
 bool smipc_waiter_post(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
     smipc_mailbox_end_t *mailbox = batch->queue->mailbox;
-    const uint64_t number = mailbox->next_job;
+    const uint64_t number = mailbox->next_command;
 
     (void)context;
     smipc_mailbox_post(mailbox, batch);
     smipc_counters.waiter_copies += batch->count;
     rank.has_served = true;
-    /* If the last kernel has taken the job after all, its successor will know. */
+    /* If the last kernel has taken the command after all, its successor will know. */
     if ((mailbox->ticket == 0 || smipc_mailbox_has_closed(mailbox)) &&
         !smipc_cuda_check(launch(number), "cuGraphLaunch")) {
         return false;
@@ -271,7 +271,7 @@ static void consider_launch(CUstream behind)
             (behind == NULL || smipc_mailbox_follow(context, queue, behind))) {
             rank.is_ahead = behind != NULL;
             smipc_counters.waiter_leads += rank.is_ahead ? 1 : 0;
-            smipc_cuda_try(launch(queue->mailbox->next_job), "cuGraphLaunch");
+            smipc_cuda_try(launch(queue->mailbox->next_command), "cuGraphLaunch");
         }
         smipc_gpu_pop_context();
     }
@@ -335,8 +335,8 @@ void smipc_waiter_forget(void)
     rank.requests--;
 }
 
-/* The kernel starts while the program posts the rest. A peer that came first will make the copies.
- */
+/* The kernel starts while the program posts the rest. A peer that came first will make
+ * the copies. */
 void smipc_waiter_prepare(void)
 {
     if (rank.queue == NULL || habit.received_at != 0) {

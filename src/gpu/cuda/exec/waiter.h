@@ -9,7 +9,7 @@ struct smipc_queue;
 
 /* Learns from each batch whether a waiting kernel would be of use, and on which queue. */
 void smipc_waiter_observe(smipc_gpu_context_t *context, const struct smipc_batch *batch);
-/* Ends the queue's kernel, if it has one, once that has done its jobs. */
+/* Ends the queue's kernel, if it has one, once that has done its commands. */
 void smipc_waiter_dismiss(struct smipc_queue *queue);
 /* When the context is gone or going, and no kernel of the queue's is left. */
 void smipc_waiter_destroy(struct smipc_queue *queue);

@@ -88,7 +88,7 @@ static void give_up_unused_handles(smipc_gpu_context_t *context)
     }
 }
 
-/* The handle does not say whose memory it is, and its owner may not have been in MPI since its
+/* The handle does not say whose memory it is, and its exporter may not have been in MPI since its
  * free. */
 bool smipc_imports_make_way(void)
 {
@@ -134,7 +134,7 @@ void smipc_gpu_revoke(int local_rank, uint64_t allocation)
     }
 }
 
-/* The owner clears the id in a record before it puts that memory to another use. */
+/* The exporter clears the id in a record before it puts that memory to another use. */
 static bool is_revoked(const smipc_import_t *import)
 {
     const smipc_allocation_t *record = smipc_segment_at(import->record);
@@ -163,9 +163,9 @@ void smipc_imports_find_revoked(void)
     }
 }
 
-/* Closes the mappings of the import's kind that overlap a range of its owner's addresses. If a new
- * allocation covers the range they have been freed, so any copy that still counts as their user is
- * over. False if the program's kernels are in the way. */
+/* Closes the mappings of the import's kind that overlap a range of its exporter's addresses. If a
+ * new allocation covers the range they have been freed, so any copy that still counts as their user
+ * is over. False if the program's kernels are in the way. */
 static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t *newcomer,
                               uint64_t base, uint64_t size, bool are_freed)
 {
@@ -228,7 +228,7 @@ static bool is_passing(CUresult error)
     return error == CUDA_ERROR_NOT_READY || error == CUDA_ERROR_ALREADY_MAPPED;
 }
 
-/* Maps the proof page of the import's owner, for as long as the proof takes. */
+/* Maps the proof page of the import's exporter, for as long as the proof takes. */
 static void try_other_gpu(smipc_gpu_context_t *context, const smipc_import_t *import, uint64_t gpu)
 {
     const smipc_allocation_t *record = smipc_segment_at(import->allocation.proof);
@@ -349,7 +349,7 @@ static smipc_import_t *find_awaited(int local_rank, uint64_t allocation,
     return NULL;
 }
 
-/* One that was not mapped stays, so that the owner is not asked for every message. */
+/* One that was not mapped stays, so that the exporter is not asked for every message. */
 static void stop_awaiting(smipc_gpu_context_t *context, smipc_import_t *import)
 {
     import->is_awaited = false;

@@ -9,13 +9,13 @@
 typedef struct smipc_import {
     ucs_list_link_t link;
     int local_rank;
-    smipc_allocation_t allocation; /* in the owner's address space */
-    uint64_t record;               /* the segment offset of the owner's description of it */
+    smipc_allocation_t allocation; /* in the exporter's address space */
+    uint64_t record;               /* the segment offset of the exporter's description of it */
     uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
     void *pool;
     size_t users;
     bool is_awaited; /* its descriptors have been asked for, which counts as a user */
-    bool is_stale;   /* the owner has freed it */
+    bool is_stale;   /* the exporter has freed it */
     bool on_other_gpu;
 } smipc_import_t;
 
@@ -37,8 +37,8 @@ void smipc_import_cache_acquire(smipc_import_t *import);
 void smipc_import_cache_release(smipc_import_cache_t *cache, smipc_import_t *import);
 
 void smipc_import_cache_mark_stale(smipc_import_cache_t *cache, smipc_import_t *import);
-/* The local rank's mappings that overlap a range of its addresses, one a call. Start `cursor` at 0.
- */
+/* The local rank's mappings that overlap a range of its addresses, one a call. Start `cursor`
+ * at 0. */
 smipc_import_t *smipc_import_cache_next_overlap(const smipc_import_cache_t *cache, int local_rank,
                                                 uint64_t base, uint64_t size, size_t *cursor);
 

@@ -14,7 +14,7 @@ enum {
     PROOF_PAGE = SMIPC_GPU_PAGE, /* a smaller one would keep a block of the program's alive */
     SAMPLE_WORDS = 16,
     SAMPLE_SIZE = SAMPLE_WORDS * sizeof(uint64_t),
-    /* Places in a page: two for its owner, and then one for each local rank. */
+    /* Places in a page: two for its exporter, and then one for each local rank. */
     OUTGOING = 0,
     INCOMING = SAMPLE_SIZE,
     GUESTS = 2 * SAMPLE_SIZE

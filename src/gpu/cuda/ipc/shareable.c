@@ -165,7 +165,7 @@ static bool map_from_pool(const smipc_gpu_context_t *context, smipc_import_t *im
                by_descriptor, 0)) {
         return false;
     }
-    /* The allocation may have been freed since the owner answered, which is no cause to warn. */
+    /* The allocation may have been freed since the exporter answered, which is no cause to warn. */
     if (!SHARE(cuMemPoolSetAccess, pool, &access, 1) ||
         !SMIPC_CUDA_TRY(cuMemPoolImportPointer, &address, pool, (void *)bundle->label.words)) {
         SMIPC_CUDA_TRY(cuMemPoolDestroy, pool);

@@ -14,7 +14,7 @@ typedef struct smipc_part {
     uint64_t size;
 } smipc_part_t;
 
-/* At the owner, for cudaMalloc memory. */
+/* At the exporter, for cudaMalloc memory. */
 bool smipc_shareable_get_handle(smipc_gpu_context_t *context, smipc_allocation_t *allocation);
 /* Descriptors keep memory allocated and are scarce, so they are made only on request. A context
  * must be current. */

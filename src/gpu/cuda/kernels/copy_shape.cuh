@@ -83,7 +83,7 @@ static __device__ __forceinline__ uint64_t locate(const smipc_rows_t &rows, uint
 }
 
 template <typename Word>
-static __device__ void copy_row_words(const smipc_job_range_t &range, crew threads)
+static __device__ void copy_row_words(const smipc_command_range_t &range, crew threads)
 {
     const uint32_t length = (uint32_t)range.length;
     const uint32_t step = threads.size * sizeof(Word);
@@ -102,7 +102,7 @@ static __device__ void copy_row_words(const smipc_job_range_t &range, crew threa
 }
 
 /* A strided range must be made of 4-byte words. */
-static __device__ void copy_rows(const smipc_job_range_t &range, crew threads)
+static __device__ void copy_rows(const smipc_command_range_t &range, crew threads)
 {
     if (threads.index >= range.length) {
         return;

@@ -51,17 +51,17 @@ static __device__ __forceinline__ word16 pack(const typename number<T>::value *v
 
 /* Totals of whole words, with the loads of several ranks in flight at once. */
 template <typename T>
-static __device__ void reduce_words(const smipc_reduction_head_t &job,
+static __device__ void reduce_words(const smipc_reduction_head_t &reduction,
                                     const smipc_operand_t *operands)
 {
     constexpr uint32_t count = SMIPC_REDUCE_WORD / sizeof(T);
     constexpr uint32_t depth = 4;
-    const uint32_t ranks = job.ranks;
-    const smipc_operator_t op = job.arithmetic.op;
+    const uint32_t ranks = reduction.ranks;
+    const smipc_operator_t op = reduction.arithmetic.op;
 
 #pragma unroll 1
-    for (uint64_t at = first_of_thread(job.first, sizeof(word16)); at < job.end_of_words;
-         at += step_of_thread(sizeof(word16))) {
+    for (uint64_t at = first_of_thread(reduction.first, sizeof(word16));
+         at < reduction.end_of_words; at += step_of_thread(sizeof(word16))) {
         typename number<T>::value totals[count] = {};
         word16 ahead[depth] = {};
 
@@ -95,60 +95,61 @@ static __device__ void reduce_words(const smipc_reduction_head_t &job,
 }
 
 template <typename T>
-static __device__ void reduce_elements(const smipc_reduction_head_t &job,
+static __device__ void reduce_elements(const smipc_reduction_head_t &reduction,
                                        const smipc_operand_t *operands, uint64_t first)
 {
 #pragma unroll 1
-    for (uint64_t at = first_of_thread(first, sizeof(T)); at < job.end;
+    for (uint64_t at = first_of_thread(first, sizeof(T)); at < reduction.end;
          at += step_of_thread(sizeof(T))) {
         T next = *smipc_global<const T>(operands[0].input + at);
         auto total = number<T>::load(next);
 
 #pragma unroll 1
-        for (uint32_t rank = 0; rank < job.ranks; rank++) {
+        for (uint32_t rank = 0; rank < reduction.ranks; rank++) {
             const auto own = number<T>::load(next);
             const auto before = total;
 
-            if (rank + 1 < job.ranks) {
+            if (rank + 1 < reduction.ranks) {
                 next = *smipc_global<const T>(operands[rank + 1].input + at);
             }
             if (rank != 0) {
-                combine<T, 1>(job.arithmetic.op, &total, &own);
+                combine<T, 1>(reduction.arithmetic.op, &total, &own);
             }
-            if (job.mode != SMIPC_TOTAL) {
+            if (reduction.mode != SMIPC_TOTAL) {
                 deliver(operands[rank], at,
-                        number<T>::store(job.mode == SMIPC_SCAN ? total : before));
+                        number<T>::store(reduction.mode == SMIPC_SCAN ? total : before));
             }
         }
 #pragma unroll 1
-        for (uint32_t rank = 0; job.mode == SMIPC_TOTAL && rank < job.ranks; rank++) {
+        for (uint32_t rank = 0; reduction.mode == SMIPC_TOTAL && rank < reduction.ranks; rank++) {
             deliver(operands[rank], at, number<T>::store(total));
         }
     }
 }
 
-template <typename T> struct reduction {
-    static __device__ __noinline__ void run(const smipc_reduction_head_t &job,
+template <typename T> struct reducer {
+    static __device__ __noinline__ void run(const smipc_reduction_head_t &reduction,
                                             const smipc_operand_t *operands)
     {
-        uint64_t rest = job.first;
+        uint64_t rest = reduction.first;
 
         if constexpr (!is_pair<T> && sizeof(T) < SMIPC_REDUCE_WORD) {
-            if (job.mode == SMIPC_TOTAL) {
-                reduce_words<T>(job, operands);
-                rest = job.end_of_words;
+            if (reduction.mode == SMIPC_TOTAL) {
+                reduce_words<T>(reduction, operands);
+                rest = reduction.end_of_words;
             }
         }
-        reduce_elements<T>(job, operands, rest);
+        reduce_elements<T>(reduction, operands, rest);
     }
 };
 
 template <typename T>
-static __device__ void convert(const smipc_reduction_head_t &job, const smipc_operand_t &operand)
+static __device__ void convert(const smipc_reduction_head_t &reduction,
+                               const smipc_operand_t &operand)
 {
-    for (uint64_t at = first_of_thread(job.first, sizeof(T)); at < job.end;
+    for (uint64_t at = first_of_thread(reduction.first, sizeof(T)); at < reduction.end;
          at += step_of_thread(sizeof(T))) {
-        if (job.mode == SMIPC_WIDEN) {
+        if (reduction.mode == SMIPC_WIDEN) {
             *smipc_global<float>(operand.output + 2 * at) =
                 number<T>::load(*smipc_global<const T>(operand.input + at));
         } else {
@@ -158,19 +159,20 @@ static __device__ void convert(const smipc_reduction_head_t &job, const smipc_op
     }
 }
 
-static __device__ void reduce(const smipc_reduction_head_t &job, const smipc_operand_t *operands)
+static __device__ void reduce(const smipc_reduction_head_t &reduction,
+                              const smipc_operand_t *operands)
 {
-    const bool is_admitted = enter_gate_together(job.pass);
+    const bool is_admitted = enter_gate_together(reduction.pass);
 
-    if (is_admitted && job.mode < SMIPC_WIDEN) {
-        dispatch<reduction>(job.arithmetic, job, operands);
+    if (is_admitted && reduction.mode < SMIPC_WIDEN) {
+        dispatch<reducer>(reduction.arithmetic, reduction, operands);
     } else if (is_admitted) {
-        job.arithmetic.kind == SMIPC_FLOAT16 ? convert<float16>(job, operands[0])
-                                             : convert<bfloat16>(job, operands[0]);
+        reduction.arithmetic.kind == SMIPC_FLOAT16 ? convert<float16>(reduction, operands[0])
+                                                   : convert<bfloat16>(reduction, operands[0]);
     }
     __syncthreads();
     if (threadIdx.x == 0) {
-        finish_together(job.pass, job.signal, is_admitted);
+        finish_together(reduction.pass, reduction.signal, is_admitted);
     }
 }
 
@@ -178,14 +180,15 @@ static __device__ void reduce(const smipc_reduction_head_t &job, const smipc_ope
 #define REDUCE_BOUNDS __launch_bounds__(SMIPC_BLOCK_THREADS, 4)
 
 extern "C" __global__ void REDUCE_BOUNDS
-smipc_reduce_few(const __grid_constant__ smipc_few_operands_t job)
+smipc_reduce_few(const __grid_constant__ smipc_few_operands_t reduction)
 {
-    reduce(job.head, job.rank);
+    reduce(reduction.head, reduction.rank);
 }
 
-extern "C" __global__ void REDUCE_BOUNDS smipc_reduce(const __grid_constant__ smipc_reduction_t job)
+extern "C" __global__ void REDUCE_BOUNDS
+smipc_reduce(const __grid_constant__ smipc_reduction_t reduction)
 {
-    reduce(job.head, job.rank);
+    reduce(reduction.head, reduction.rank);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* Reductions by the CPU, for when no kernel can run: one of the program's that fills the GPU may be
- * waiting for the result. DMA fetches the operands, and the order and so the bits are the kernel's.
- */
+ * waiting for the result. DMA fetches the operands, and the order and so the bits are
+ * the kernel's. */
 #include "config.h"
 
 #include "gpu/cuda/context.h"
@@ -22,46 +22,46 @@ typedef struct workspace {
 
 static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, double to_beat)
 {
-    const smipc_reduction_t *job = smipc_batch_reduction(batch);
+    const smipc_reduction_t *reduction = smipc_batch_reduction(batch);
 
     (void)context;
     (void)to_beat;
-    return job == NULL ? INFINITY
-                       : job->head.ranks * ((double)smipc_tuning.host_reduce_latency +
-                                            (double)batch->bytes * SMIPC_US /
-                                                (double)smipc_tuning.host_reduce_rate);
+    return reduction == NULL ? INFINITY
+                             : reduction->head.ranks * ((double)smipc_tuning.host_reduce_latency +
+                                                        (double)batch->bytes * SMIPC_US /
+                                                            (double)smipc_tuning.host_reduce_rate);
 }
 
-static bool fetch(const workspace_t *space, const smipc_reduction_t *job, uint64_t first,
+static bool fetch(const workspace_t *space, const smipc_reduction_t *reduction, uint64_t first,
                   uint64_t end)
 {
-    const uint64_t scale = job->head.mode == SMIPC_NARROW ? 2 : 1;
+    const uint64_t scale = reduction->head.mode == SMIPC_NARROW ? 2 : 1;
 
-    for (int rank = 0; rank < job->head.ranks; rank++) {
+    for (int rank = 0; rank < reduction->head.ranks; rank++) {
         if (!smipc_dma_copy(space->stream, false, space->on_device[rank],
-                            job->rank[rank].input + scale * first, scale * (end - first))) {
+                            reduction->rank[rank].input + scale * first, scale * (end - first))) {
             return false;
         }
     }
     return SMIPC_CUDA(cuStreamSynchronize, space->stream);
 }
 
-static bool deliver(const workspace_t *space, const smipc_reduction_t *job, uint64_t first,
+static bool deliver(const workspace_t *space, const smipc_reduction_t *reduction, uint64_t first,
                     uint64_t end)
 {
-    const smipc_reduce_mode_t mode = job->head.mode;
+    const smipc_reduce_mode_t mode = reduction->head.mode;
     const uint64_t scale = mode == SMIPC_WIDEN ? 2 : 1;
 
-    for (int rank = mode == SMIPC_EXSCAN ? 1 : 0; rank < job->head.ranks; rank++) {
+    for (int rank = mode == SMIPC_EXSCAN ? 1 : 0; rank < reduction->head.ranks; rank++) {
         const int source = mode == SMIPC_SCAN     ? rank
                            : mode == SMIPC_EXSCAN ? rank - 1
-                                                  : job->head.ranks - 1;
-        const uint64_t from = smipc_max(first, job->rank[rank].first);
-        const uint64_t to = smipc_min(end, job->rank[rank].end);
+                                                  : reduction->head.ranks - 1;
+        const uint64_t from = smipc_max(first, reduction->rank[rank].first);
+        const uint64_t to = smipc_min(end, reduction->rank[rank].end);
 
         if (from < to &&
             !smipc_dma_copy(space->stream, true, space->on_device[source] + scale * (from - first),
-                            job->rank[rank].output + scale * from, scale * (to - from))) {
+                            reduction->rank[rank].output + scale * from, scale * (to - from))) {
             return false;
         }
     }
@@ -70,8 +70,8 @@ static bool deliver(const workspace_t *space, const smipc_reduction_t *job, uint
 
 static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
-    const smipc_reduction_t *job = smipc_batch_reduction(batch);
-    const smipc_reduction_head_t *head = &job->head;
+    const smipc_reduction_t *reduction = smipc_batch_reduction(batch);
+    const smipc_reduction_head_t *head = &reduction->head;
     const int ranks = head->ranks;
     const size_t growth = smipc_arithmetic_is_16_bit_float(&head->arithmetic) ? 2 : 1;
     const size_t step = smipc_min(batch->bytes, smipc_tuning.host_reduce_step / growth /
@@ -89,10 +89,10 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
     for (uint64_t first = head->first; first < head->end && succeeded; first += step) {
         const uint64_t end = smipc_min(head->end, first + step);
 
-        succeeded = fetch(&space, job, first, end);
+        succeeded = fetch(&space, reduction, first, end);
         if (succeeded) {
             smipc_reduce_on_cpu(&head->arithmetic, head->mode, space.operands, ranks, end - first);
-            succeeded = deliver(&space, job, first, end);
+            succeeded = deliver(&space, reduction, first, end);
         }
     }
     /* After a failure too, since queued copies may still use the chunks. */

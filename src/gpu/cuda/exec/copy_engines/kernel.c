@@ -176,16 +176,16 @@ static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lis
 static bool launch_reduction(smipc_gpu_context_t *context, smipc_batch_t *batch,
                              smipc_signal_t signal)
 {
-    smipc_reduction_t *job = smipc_batch_reduction(batch);
+    smipc_reduction_t *reduction = smipc_batch_reduction(batch);
 
-    job->head.pass = smipc_kernel_pass(context, batch->queue);
-    job->head.signal = signal;
-    batch->ticket = (uint32_t)job->head.pass.ticket;
+    reduction->head.pass = smipc_kernel_pass(context, batch->queue);
+    reduction->head.signal = signal;
+    batch->ticket = (uint32_t)reduction->head.pass.ticket;
     smipc_counters.kernel_launches++;
     return smipc_kernel_launch(
         context, batch->queue,
-        job->head.ranks <= SMIPC_FEW_OPERANDS ? smipc_reduce_few_kernel : smipc_reduce_kernel,
-        smipc_divide_up(batch->bytes, SMIPC_SHAPE_TILE), SMIPC_BLOCK_THREADS, job);
+        reduction->head.ranks <= SMIPC_FEW_OPERANDS ? smipc_reduce_few_kernel : smipc_reduce_kernel,
+        smipc_divide_up(batch->bytes, SMIPC_SHAPE_TILE), SMIPC_BLOCK_THREADS, reduction);
 }
 
 /* The last launch gets the signal. */

@@ -1,8 +1,8 @@
-/* What the progress thread does for a stream when its kernel rings: messages that no port carries,
- * host buffers, and statuses. All of it is in host memory, so it needs nothing of the GPU, on which
- * the waiting stream may be in the way. */
-#ifndef SMIPC_STREAM_JOBS_H
-#define SMIPC_STREAM_JOBS_H
+/* Proxy operations, which the progress thread does for a stream when its kernel rings a doorbell:
+ * messages that no port carries, host buffers, and statuses. All of it is in host memory, so it
+ * needs nothing of the GPU, on which the waiting stream may be in the way. */
+#ifndef SMIPC_STREAM_PROXY_H
+#define SMIPC_STREAM_PROXY_H
 
 #include "stream/ports.h"
 
@@ -13,7 +13,7 @@ typedef struct smipc_stream_report {
 } smipc_stream_report_t;
 
 /* The parts that are asked for are done in the order of their fields. */
-typedef struct smipc_job_plan {
+typedef struct smipc_proxy_plan {
     smipc_stream_comm_t *comm;
     bool packs; /* from `buffer` to `staging` */
     /* The message is `staging` if there is one, and otherwise `buffer`. */
@@ -29,21 +29,21 @@ typedef struct smipc_job_plan {
     int rank;
     int tag;
     bool is_captured; /* it may run any number of times, and stays until its communicator goes */
-} smipc_job_plan_t;
+} smipc_proxy_plan_t;
 
-/* Returns what a kernel rings for it with. */
-uint64_t smipc_job_create(const smipc_job_plan_t *plan);
+/* Returns the number by which a kernel names the operation. */
+uint64_t smipc_proxy_create(const smipc_proxy_plan_t *plan);
 /* Once nothing of the communicator's is running on the GPU. False if a message is still under way,
  * as after a failure, so that all that it uses must stay. */
-bool smipc_jobs_drop(smipc_stream_comm_t *comm);
+bool smipc_proxy_drop(smipc_stream_comm_t *comm);
 
 extern ucs_list_link_t smipc_calling_streams;
-int smipc_jobs_serve(void);
+int smipc_proxy_serve(void);
 
 /* Returns the number of events. */
-static inline int smipc_jobs_progress(void)
+static inline int smipc_proxy_progress(void)
 {
-    return smipc_list_has_items(&smipc_calling_streams) ? smipc_jobs_serve() : 0;
+    return smipc_list_has_items(&smipc_calling_streams) ? smipc_proxy_serve() : 0;
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "stream/jobs.h"
+#include "stream/proxy.h"
 
 #include "p2p/receive.h"
 #include "p2p/send.h"
@@ -8,55 +8,55 @@
 #include "util/background.h"
 #include "util/counters.h"
 
-typedef struct job {
+typedef struct proxy_op {
     ucs_list_link_t link; /* in its stream's list */
     ucs_list_link_t done_link;
-    smipc_job_plan_t plan;
+    smipc_proxy_plan_t plan;
     smipc_call_t *call; /* NULL unless it is running */
     smipc_request_t request;
-} job_t;
+} proxy_op_t;
 
 UCS_LIST_HEAD(smipc_calling_streams);
-static UCS_LIST_HEAD(done_jobs);
+static UCS_LIST_HEAD(done_ops);
 
-uint64_t smipc_job_create(const smipc_job_plan_t *plan)
+uint64_t smipc_proxy_create(const smipc_proxy_plan_t *plan)
 {
     smipc_stream_t *stream = plan->comm->stream;
-    job_t *job = smipc_allocate(sizeof(*job));
+    proxy_op_t *op = smipc_allocate(sizeof(*op));
 
     smipc_stream_callbacks.unlock();
     smipc_stream_callbacks.start_progress_thread();
     smipc_stream_callbacks.lock();
-    job->plan = *plan;
-    job->call = NULL;
-    ucs_list_add_tail(&stream->jobs, &job->link);
+    op->plan = *plan;
+    op->call = NULL;
+    ucs_list_add_tail(&stream->proxy_ops, &op->link);
     smipc_list_add_once(&smipc_calling_streams, &stream->calling_link);
     smipc_background_hold();
     smipc_stream_notices_listen(plan->comm);
-    return (uintptr_t)job;
+    return (uintptr_t)op;
 }
 
-static void destroy(job_t *job)
+static void destroy(proxy_op_t *op)
 {
-    smipc_stream_t *stream = job->plan.comm->stream;
+    smipc_stream_t *stream = op->plan.comm->stream;
 
-    ucs_list_del(&job->link);
-    if (!smipc_list_has_items(&stream->jobs)) {
+    ucs_list_del(&op->link);
+    if (!smipc_list_has_items(&stream->proxy_ops)) {
         smipc_list_remove(&stream->calling_link);
     }
     smipc_background_release();
-    free(job);
+    free(op);
 }
 
 static void note_done(smipc_request_t *request)
 {
-    ucs_list_add_tail(&done_jobs, &ucs_container_of(request, job_t, request)->done_link);
+    ucs_list_add_tail(&done_ops, &ucs_container_of(request, proxy_op_t, request)->done_link);
 }
 
-static void start(job_t *job)
+static void start(proxy_op_t *op)
 {
-    const smipc_job_plan_t *plan = &job->plan;
-    smipc_request_t *request = &job->request;
+    const smipc_proxy_plan_t *plan = &op->plan;
+    smipc_request_t *request = &op->request;
 
     smipc_counters.stream_jobs++;
     if (plan->packs) {
@@ -76,18 +76,18 @@ static void start(job_t *job)
     } else if (plan->receives) {
         smipc_p2p_receive_internal(request, plan->comm->comm, plan->rank, plan->tag);
     } else {
-        request->received = SMIPC_OUTCOME_LENGTH(job->call->outcome);
+        request->received = SMIPC_OUTCOME_LENGTH(op->call->outcome);
         request->status =
-            SMIPC_OUTCOME_IS_TRUNCATED(job->call->outcome) ? SMIPC_TRUNCATED : SMIPC_OK;
+            SMIPC_OUTCOME_IS_TRUNCATED(op->call->outcome) ? SMIPC_TRUNCATED : SMIPC_OK;
         note_done(request);
     }
 }
 
-static void finish(job_t *job)
+static void finish(proxy_op_t *op)
 {
-    const smipc_job_plan_t *plan = &job->plan;
-    const smipc_status_t status = job->request.status;
-    const size_t received = status <= SMIPC_TRUNCATED ? job->request.received : 0;
+    const smipc_proxy_plan_t *plan = &op->plan;
+    const smipc_status_t status = op->request.status;
+    const size_t received = status <= SMIPC_TRUNCATED ? op->request.received : 0;
     smipc_stream_watch_t *watch = plan->comm->stream->watch;
 
     if (status > SMIPC_TRUNCATED) {
@@ -105,16 +105,16 @@ static void finish(job_t *job)
             plan->report.write(plan->report.target, plan->rank, plan->tag, received, status);
         }
     }
-    __atomic_store_n(&job->call->reply, 1 + SMIPC_OUTCOME(received, status == SMIPC_TRUNCATED),
+    __atomic_store_n(&op->call->reply, 1 + SMIPC_OUTCOME(received, status == SMIPC_TRUNCATED),
                      __ATOMIC_SEQ_CST);
-    __atomic_store_n(&watch->gate, 1, __ATOMIC_SEQ_CST);
-    job->call = NULL;
+    __atomic_store_n(&watch->semaphore, 1, __ATOMIC_SEQ_CST);
+    op->call = NULL;
     if (!plan->is_captured) {
-        destroy(job);
+        destroy(op);
     }
 }
 
-static int answer_bells(smipc_stream_t *stream)
+static int take_doorbells(smipc_stream_t *stream)
 {
     smipc_calls_t *calls = smipc_segment_at(stream->calls_chunk->address);
     int events = 0;
@@ -129,10 +129,10 @@ static int answer_bells(smipc_stream_t *stream)
         __atomic_store_n(doorbell, 0, __ATOMIC_RELAXED);
         stream->doorbells_taken++;
 
-        job_t *job = (job_t *)(uintptr_t)calls->call[step - 1].job;
+        proxy_op_t *op = (proxy_op_t *)(uintptr_t)calls->call[step - 1].op;
 
-        job->call = &calls->call[step - 1];
-        start(job);
+        op->call = &calls->call[step - 1];
+        start(op);
     }
     return events;
 }
@@ -140,47 +140,47 @@ static int answer_bells(smipc_stream_t *stream)
 /* A message that comes after the failure must not land in a buffer that the program has back. */
 static void cancel_receives(smipc_stream_t *stream)
 {
-    job_t *job = NULL;
+    proxy_op_t *op = NULL;
 
-    ucs_list_for_each(job, &stream->jobs, link)
+    ucs_list_for_each(op, &stream->proxy_ops, link)
     {
-        if (job->call != NULL && job->plan.receives) {
-            smipc_p2p_cancel(&job->request);
+        if (op->call != NULL && op->plan.receives) {
+            smipc_p2p_cancel(&op->request);
         }
     }
 }
 
-int smipc_jobs_serve(void)
+int smipc_proxy_serve(void)
 {
     smipc_stream_t *stream = NULL;
     int events = 0;
 
     ucs_list_for_each(stream, &smipc_calling_streams, calling_link)
     {
-        events += answer_bells(stream);
+        events += take_doorbells(stream);
         if (smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
             smipc_stream_notices_send(stream);
         }
     }
-    for (; smipc_list_has_items(&done_jobs); events++) {
-        finish(ucs_list_extract_head(&done_jobs, job_t, done_link));
+    for (; smipc_list_has_items(&done_ops); events++) {
+        finish(ucs_list_extract_head(&done_ops, proxy_op_t, done_link));
     }
     return events;
 }
 
-bool smipc_jobs_drop(smipc_stream_comm_t *comm)
+bool smipc_proxy_drop(smipc_stream_comm_t *comm)
 {
-    job_t *job = NULL;
-    job_t *next = NULL;
+    proxy_op_t *op = NULL;
+    proxy_op_t *next = NULL;
     bool is_quiet = true;
 
-    smipc_jobs_progress();
-    ucs_list_for_each_safe(job, next, &comm->stream->jobs, link)
+    smipc_proxy_progress();
+    ucs_list_for_each_safe(op, next, &comm->stream->proxy_ops, link)
     {
-        if (job->plan.comm == comm && job->call == NULL) {
-            destroy(job);
-        } else if (job->plan.comm == comm) {
+        if (op->plan.comm == comm && op->call == NULL) {
+            destroy(op);
+        } else if (op->plan.comm == comm) {
             is_quiet = false;
         }
     }
