@@ -263,7 +263,7 @@ WORKS = (
              (Target(2.5, largest=8), Target(2, 64 * K, 64 * K), Target(1.3, largest=M))),
         Work("bandwidth", "Device bandwidth", "bandwidth", "device", MPS_SWEEP,
              (Target(15, largest=64 * K), Target(6, M, M))),
-        *(replace(stencil("stencil", halo, 2), targets=(Target(10, against="excess"),))
+        *(replace(stencil("stencil", halo, 2), targets=(Target(8, against="excess"),))
           for halo in ("rows", "columns")),
         *(queued_stencil(halo, order, Target(excess, against="excess"))
           for halo in ("rows", "columns") for order, excess in (("enqueue", 9), ("graph", 6))),

@@ -88,8 +88,9 @@ def build_driver(bug: Bug, context: Context) -> None:
     objects = (context.build / "test/fakecuda/.libs").glob("libcuda_la-*.o")
     context.run(
         [
-            *"c++ -std=gnu++17 -O1 -w -fPIC -shared -pthread -Wl,-Bsymbolic,-z,nodelete".split(),
-            *"-fno-strict-aliasing -ffp-contract=off -Isrc -o libcuda.so.1".split(),
+            *("c++", "-std=gnu++17", "-O1", "-w", "-fPIC", "-shared", "-pthread", "-Isrc"),
+            *("-Wl,-Bsymbolic,-z,nodelete", "-fno-strict-aliasing", "-ffp-contract=off"),
+            *("-o", "libcuda.so.1"),
             f"-I{context.source}/test",
             *(context.source / f"test/fakecuda/{name}.cc" for name in KERNEL_FILES),
             *(path for path in objects if not path.stem.endswith(KERNEL_FILES)),

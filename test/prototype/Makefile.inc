@@ -17,7 +17,7 @@ test_prototype_libsmipc_la_LIBADD = src/libengine.la
 # The engine looks for its UCX module beside itself.
 check_DATA += test/prototype/.libs/smipc_ucx.so
 test/prototype/.libs/smipc_ucx.so: src/smipc_ucx.la test/prototype/libsmipc.la
-	$(AM_V_GEN)ln -sf ../../../src/.libs/smipc_ucx.so $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && ln -sf ../../../src/.libs/smipc_ucx.so $@
 
 # $(call add_row,ROW,AFTER) copies a table with one more row.
 add_row = $(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's/^ *X($(2))/& X($(1))/' $< > $@

@@ -81,7 +81,9 @@ TOUR = Tour(["test/rma/failures"], "an operation failed", judge_failure)
 
 def sweep_case(name: str, *ways: Way) -> Case:
     mca = {"pml_smipc_tuning": "module_retry_max=1ms"}
-    return Case(f"fail/{name}", function=partial(sweep, TOUR, ways), needs=["fake"], timeout=60, mca=mca)
+    return Case(
+        f"fail/{name}", function=partial(sweep, TOUR, ways), needs=["fake"], timeout=60, mca=mca
+    )
 
 
 DEVICE = model("device")
