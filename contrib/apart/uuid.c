@@ -32,15 +32,14 @@ static int get_uuid(unsigned char *uuid, int device)
     return error;
 }
 
-/* The C library finds RTLD_NEXT from the return address, so the last call must compile to a jump.
- */
-void *dlsym(void *restrict library, const char *restrict name)
+/* glibc finds RTLD_NEXT from the return address, so the last call must compile to a jump. */
+void *dlsym(void *restrict handle, const char *restrict name)
 {
     look_up_t *look_up = (look_up_t *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
 
     if (strcmp(name, "cuDeviceGetUuid_v2") != 0) {
-        return look_up(library, name);
+        return look_up(handle, name);
     }
-    driver_get_uuid = (get_uuid_t *)look_up(library, name);
+    driver_get_uuid = (get_uuid_t *)look_up(handle, name);
     return driver_get_uuid != NULL ? (void *)get_uuid : NULL;
 }

@@ -83,24 +83,14 @@ bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in
 
 bool smipc_has_peer_failed(smipc_notices_t *notices, const smipc_call_id_t *call)
 {
-    if (!smipc_notices_have_come(notices)) {
-        return false;
-    }
-    smipc_lock();
-
-    const bool has_failed = smipc_notices_take(notices, call);
-
-    smipc_unlock();
-    return has_failed;
+    return smipc_notices_have_come(notices) && SMIPC_LOCKED(smipc_notices_take(notices, call));
 }
 
 void smipc_waive_failure(smipc_notices_t *notices, const smipc_call_id_t *call)
 {
     smipc_notices_waive(notices, call);
     if (smipc_notices_have_come(notices)) {
-        smipc_lock();
-        smipc_notices_check_waiver(notices, call);
-        smipc_unlock();
+        SMIPC_LOCKED(smipc_notices_check_waiver(notices, call));
     }
 }
 

@@ -78,11 +78,6 @@ void smipc_release_freed_memory(smipc_comm_t *comm)
     smipc_unlock();
 }
 
-bool smipc_may_have_freed_memory(void)
-{
-    return smipc_gpu_may_have_freed();
-}
-
 /* A peer that is there answers within fence_timeout. */
 void smipc_release_needed_memory(smipc_comm_t *comm, bool holds_up_peers)
 {

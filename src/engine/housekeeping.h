@@ -14,11 +14,9 @@ void smipc_housekeeping_stop(void);
  * have. They must all be on their way into MPI, as at the start of a barrier. */
 void smipc_release_freed_memory(struct smipc_comm *comm);
 
-/* Is the next worth calling? */
-bool smipc_may_have_freed_memory(void);
-/* The same release for the start of another collective, which waits only if the memory may be
- * needed. Unless `holds_up_peers`, they may have left the call already, and the wait has
- * a limit. */
+/* The same for the start of another collective, if smipc_gpu_may_have_freed. It waits only if the
+ * memory may be needed. Unless `holds_up_peers` they may have left the call, so the wait is
+ * limited. */
 void smipc_release_needed_memory(struct smipc_comm *comm, bool holds_up_peers);
 
 #endif

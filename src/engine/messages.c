@@ -23,12 +23,7 @@ smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
 
 smipc_comm_t *smipc_comm_open_long(smipc_long_id_t id, void *communicator, int size)
 {
-    smipc_lock();
-
-    const uint32_t alias = smipc_alias_of(id);
-
-    smipc_unlock();
-    return smipc_comm_open(alias, communicator, size);
+    return smipc_comm_open(SMIPC_LOCKED(smipc_alias_of(id)), communicator, size);
 }
 
 void smipc_comm_close(smipc_comm_t *comm)
@@ -63,12 +58,7 @@ static void end_request(smipc_request_t *request)
 
 bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer)
 {
-    smipc_lock();
-
-    const bool is_sent = smipc_p2p_try_send(destination, buffer);
-
-    smipc_unlock();
-    return is_sent;
+    return SMIPC_LOCKED(smipc_p2p_try_send(destination, buffer));
 }
 
 void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,
@@ -92,16 +82,6 @@ void smipc_receive(smipc_request_t *request, smipc_comm_t *comm)
     end_request(request);
 }
 
-static bool is_pending(const smipc_request_t *request)
-{
-    smipc_lock();
-
-    const bool is_held = request->holds > 1;
-
-    smipc_unlock();
-    return is_held;
-}
-
 bool smipc_caller_is_alone(void)
 {
     return !smipc_runtime.is_threaded || smipc_lock_is_biased_to_caller();
@@ -118,7 +98,7 @@ void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
 
     smipc_unlock();
     smipc_wait_begin();
-    for (uint64_t spins = 0; must_wait; must_wait = is_pending(request)) {
+    for (uint64_t spins = 0; must_wait; must_wait = SMIPC_LOCKED(request->holds > 1)) {
         if (spins++ < smipc_tuning.own_progress_spins) {
             smipc_progress();
         } else {
@@ -152,8 +132,6 @@ smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed)
 
 void smipc_free_layout(smipc_layout_t *layout)
 {
-    smipc_lock();
-    smipc_gpu_forget_layout(layout);
-    smipc_unlock();
+    SMIPC_LOCKED(smipc_gpu_forget_layout(layout));
     smipc_layout_free(layout);
 }

@@ -12,7 +12,8 @@ smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size);
 smipc_comm_t *smipc_comm_open_long(smipc_long_id_t id, void *communicator, int size);
 void smipc_comm_close(smipc_comm_t *comm);
 
-/* Sends in standard mode if that can be finished at once, with no request. */
+/* Sends in standard mode if that can be finished at once, with no request. It is a call of
+ * its own so that the lock is inlined beside the send, within the library. */
 bool smipc_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer);
 /* The caller sets the request's buffer; for a receive also match.source and match.tag. */
 void smipc_send(smipc_request_t *request, const smipc_destination_t *destination,

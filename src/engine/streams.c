@@ -25,9 +25,7 @@ smipc_stream_t *smipc_stream_wrap(void *handle)
 void smipc_stream_announce_failure(smipc_stream_t *stream)
 {
     smipc_watchdog_explain(stream);
-    smipc_lock();
-    smipc_stream_notices_send(stream);
-    smipc_unlock();
+    SMIPC_LOCKED(smipc_stream_notices_send(stream));
 }
 
 void smipc_stream_comm_drain(smipc_stream_comm_t *comm)

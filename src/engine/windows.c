@@ -114,9 +114,7 @@ smipc_status_t smipc_window_free(smipc_window_t *window)
 void smipc_window_serve(smipc_window_t *window)
 {
     smipc_progress_thread_start();
-    smipc_lock();
-    smipc_rma_window_hold(window);
-    smipc_unlock();
+    SMIPC_LOCKED(smipc_rma_window_hold(window));
 }
 
 static smipc_status_t bind(smipc_window_t *window, smipc_buffer_t *buffer)

@@ -88,7 +88,8 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
                             size_t from_position, const smipc_mapping_t *to, size_t to_position)
 { abort(); }
-bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
+uint64_t smipc_gpu_reach(smipc_gpu_context_t *context, uint64_t offset) { abort(); }
+bool smipc_gpu_upload(smipc_gpu_context_t *context, uint64_t to, const void *from, size_t size)
 { abort(); }
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       smipc_reduction_t *reduction, bool stays_on_gpu) { abort(); }
@@ -98,9 +99,6 @@ bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *
 bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,
                             smipc_user_stream_t *stream) { abort(); }
 bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *buffer) { abort(); }
-bool smipc_user_stream_upload(const smipc_user_stream_t *stream, uint64_t to, const void *from,
-                              size_t size) { abort(); }
-uint64_t smipc_user_stream_reach(const smipc_user_stream_t *stream, uint64_t offset) { abort(); }
 uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host)
 { abort(); }
 void smipc_user_stream_free(const smipc_user_stream_t *stream, uint64_t memory, bool on_host)

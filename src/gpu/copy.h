@@ -35,8 +35,21 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
                             size_t from_position, const smipc_mapping_t *to, size_t to_position);
 
-/* A chunk of the segment, for the function above. False after an error has been reported. */
-bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping);
+/* The device address of a segment offset. 0 after an error has been reported. */
+uint64_t smipc_gpu_reach(smipc_gpu_context_t *context, uint64_t offset);
+
+/* The same as a mapping. False after an error has been reported. */
+static inline bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset,
+                                        smipc_mapping_t *mapping)
+{
+    *mapping = (smipc_mapping_t){
+        .view.origin = smipc_gpu_reach(context, offset), .context = context, .is_pinned = true};
+    mapping->has_failed = mapping->view.origin == 0;
+    return !mapping->has_failed;
+}
+
+/* Copies to the device at once, and waits for that. False after an error has been reported. */
+bool smipc_gpu_upload(smipc_gpu_context_t *context, uint64_t to, const void *from, size_t size);
 
 /* Launches at once. The caller sets the operands and, of the head, all from the arithmetic to the
  * end but end_of_words. `reduction` must stay until the copy is done. `stays_on_gpu` is true if

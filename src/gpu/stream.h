@@ -27,11 +27,6 @@ bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,
 void smipc_user_streams_stop(void);
 /* Binds a device buffer to the stream's context, without waiting. False if it is another's. */
 bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *buffer);
-/* Copies to the device at once, not in the stream's order. */
-bool smipc_user_stream_upload(const smipc_user_stream_t *stream, uint64_t to, const void *from,
-                              size_t size);
-/* The device address of a segment offset. */
-uint64_t smipc_user_stream_reach(const smipc_user_stream_t *stream, uint64_t offset);
 
 /* Device memory, or pinned memory whose address is the same for the CPU. */
 uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host);

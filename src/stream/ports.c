@@ -77,7 +77,7 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
     const uint64_t life = smipc_watchdog_start();
 
     if (stream->head.life == 0) {
-        stream->head.life = smipc_user_stream_reach(&stream->gpu, life);
+        stream->head.life = smipc_gpu_reach(stream->gpu.context, life);
     }
     if (stream->head.life == 0) {
         smipc_ports_close(created);
@@ -121,16 +121,16 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     peer->wakes = offer->sleeps && rank != comm->rank;
     port->peer = peer->theirs = theirs + (size_t)comm->peers[comm->rank].place * port_size(comm);
     port->peer_semaphore =
-        peer->wakes
-            ? smipc_user_stream_reach(gpu, offer->watch + offsetof(smipc_stream_watch_t, semaphore))
-            : 0;
-    port->truncated = smipc_user_stream_reach(gpu, comm->truncated->address);
+        peer->wakes ? smipc_gpu_reach(gpu->context,
+                                      offer->watch + offsetof(smipc_stream_watch_t, semaphore))
+                    : 0;
+    port->truncated = smipc_gpu_reach(gpu->context, comm->truncated->address);
     port->fragment_size = (uint32_t)comm->fragment_size;
     port->is_near = !peer->mapping.on_other_gpu;
     port->sleeps = comm->sleeps;
     peer->port = comm->memory + (size_t)peer->place * port_size(comm);
     return (port->peer_semaphore != 0 || !peer->wakes) && port->truncated != 0 &&
-           smipc_user_stream_upload(gpu, peer->port, port, sizeof(*port));
+           smipc_gpu_upload(gpu->context, peer->port, port, sizeof(*port));
 }
 
 bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers, bool *reaches)

@@ -2,6 +2,7 @@
 
 #include "stream/stream.h"
 
+#include "gpu/copy.h"
 #include "shm/segment.h"
 
 enum {
@@ -20,12 +21,12 @@ static bool set_up(smipc_stream_t *stream)
     memset(smipc_segment_at(stream->calls_chunk->address), 0, sizeof(smipc_calls_t));
     stream->head = (smipc_exchange_head_t){
         .table = smipc_user_stream_allocate(&stream->gpu, sizeof(empty), false),
-        .watch = smipc_user_stream_reach(&stream->gpu, stream->watch_offset),
-        .calls = smipc_user_stream_reach(&stream->gpu, stream->calls_chunk->address),
+        .watch = smipc_gpu_reach(stream->gpu.context, stream->watch_offset),
+        .calls = smipc_gpu_reach(stream->gpu.context, stream->calls_chunk->address),
     };
     return stream->head.table != 0 && stream->head.watch != 0 && stream->head.calls != 0 &&
-           smipc_user_stream_upload(&stream->gpu, stream->head.table, &empty,
-                                    offsetof(smipc_step_table_t, order));
+           smipc_gpu_upload(stream->gpu.context, stream->head.table, &empty,
+                            offsetof(smipc_step_table_t, order));
 }
 
 smipc_stream_t *smipc_stream_open(void *handle)

@@ -4,6 +4,7 @@
 #include "mca/coll/direct.h"
 
 #include "engine/housekeeping.h"
+#include "gpu/ipc.h"
 #include "mca/coll/arithmetic.h"
 #include "mca/services.h"
 
@@ -163,7 +164,7 @@ static bool holds_up_peers(const struct smipc_coll_call *call)
 int smipc_coll_run_blocking(struct smipc_coll_call *call)
 {
     smipc_wait_begin();
-    if (smipc_may_have_freed_memory() && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
+    if (smipc_gpu_may_have_freed() && SMIPC_COLL_REDUCE_LOCAL != call->kind) {
         smipc_release_needed_memory((smipc_comm_t *)call->module->comm->c_pml_comm,
                                     holds_up_peers(call));
     }

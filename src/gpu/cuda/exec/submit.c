@@ -35,15 +35,16 @@ void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
            copy, !from->has_failed && !to->has_failed);
 }
 
-bool smipc_gpu_map_pinned(smipc_gpu_context_t *context, uint64_t offset, smipc_mapping_t *mapping)
+uint64_t smipc_gpu_reach(smipc_gpu_context_t *context, uint64_t offset)
 {
-    *mapping = (smipc_mapping_t){.context = context, .is_pinned = true};
-    if (smipc_context_is_usable(context) && smipc_gpu_push_context(context)) {
-        mapping->view.origin = smipc_context_reach(context, offset);
-        smipc_gpu_pop_context();
+    if (!smipc_context_is_usable(context) || !smipc_gpu_push_context(context)) {
+        return 0;
     }
-    mapping->has_failed = mapping->view.origin == 0;
-    return !mapping->has_failed;
+
+    const uint64_t address = smipc_context_reach(context, offset);
+
+    smipc_gpu_pop_context();
+    return address;
 }
 
 /* Words serve as far as no operand's address, and no end of a result, is off their alignment. */

@@ -5,7 +5,7 @@
 #include "gpu/cuda/context.h"
 #include "gpu/cuda/context_cache.h"
 #include "gpu/cuda/exec/kernel_module.h"
-#include "gpu/cuda/exec/queue.h"
+#include "gpu/cuda/state.h"
 
 /* It stays loaded as long as its context, since a graph of the program's may hold its kernels. */
 typedef struct smipc_loaded_image {
@@ -110,36 +110,6 @@ bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *
     return memory->is_managed ||
            (memory->cu_context != NULL ? memory->context_id == stream->context->id
                                        : memory->device == stream->context->device);
-}
-
-bool smipc_user_stream_upload(const smipc_user_stream_t *stream, uint64_t to, const void *from,
-                              size_t size)
-{
-    smipc_gpu_context_t *context = stream->context;
-    smipc_queue_t *queue = &context->queues[SMIPC_ROUTE_FROM_HOST];
-
-    if (!smipc_context_is_usable(context) || !smipc_queue_open(context, queue) ||
-        !smipc_gpu_push_context(context)) {
-        return false;
-    }
-
-    const bool is_done = SMIPC_CUDA(cuMemcpyHtoDAsync, to, from, size, queue->stream) &&
-                         SMIPC_CUDA(cuStreamSynchronize, queue->stream);
-
-    smipc_gpu_pop_context();
-    return is_done;
-}
-
-uint64_t smipc_user_stream_reach(const smipc_user_stream_t *stream, uint64_t offset)
-{
-    if (!smipc_context_is_usable(stream->context) || !smipc_gpu_push_context(stream->context)) {
-        return 0;
-    }
-
-    const uint64_t address = smipc_context_reach(stream->context, offset);
-
-    smipc_gpu_pop_context();
-    return address;
 }
 
 uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host)

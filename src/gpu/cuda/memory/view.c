@@ -25,25 +25,40 @@ static bool keep_on_host(const smipc_layout_t *layout, size_t size, smipc_gpu_ta
     return true;
 }
 
-static bool upload(smipc_gpu_context_t *context, const smipc_layout_t *layout,
-                   smipc_gpu_table_t *table)
+bool smipc_gpu_upload(smipc_gpu_context_t *context, uint64_t to, const void *from, size_t size)
 {
-    const size_t size = layout->node_count * sizeof(smipc_node_t);
     smipc_queue_t *queue = &context->queues[SMIPC_ROUTE_FROM_HOST];
-    bool is_placed = true;
 
     if (!smipc_context_is_usable(context) || !smipc_queue_open(context, queue) ||
         !smipc_gpu_push_context(context)) {
         return false;
     }
-    if (!SMIPC_CUDA_TRY(cuMemAlloc, &table->nodes, size)) {
-        is_placed = keep_on_host(layout, size, table);
-    } else if (!SMIPC_CUDA(cuMemcpyHtoDAsync, table->nodes, layout->nodes, size, queue->stream) ||
-               !SMIPC_CUDA(cuStreamSynchronize, queue->stream)) {
+
+    const bool is_done = SMIPC_CUDA(cuMemcpyHtoDAsync, to, from, size, queue->stream) &&
+                         SMIPC_CUDA(cuStreamSynchronize, queue->stream);
+
+    smipc_gpu_pop_context();
+    return is_done;
+}
+
+static bool upload(smipc_gpu_context_t *context, const smipc_layout_t *layout,
+                   smipc_gpu_table_t *table)
+{
+    const size_t size = layout->node_count * sizeof(smipc_node_t);
+
+    if (!smipc_context_is_usable(context) || !smipc_gpu_push_context(context)) {
+        return false;
+    }
+
+    bool is_placed =
+        SMIPC_CUDA_TRY(cuMemAlloc, &table->nodes, size) || keep_on_host(layout, size, table);
+
+    smipc_gpu_pop_context();
+    if (is_placed && !table->is_on_host &&
+        !smipc_gpu_upload(context, table->nodes, layout->nodes, size)) {
         smipc_context_free_later(context, table->nodes, false);
         is_placed = false;
     }
-    smipc_gpu_pop_context();
     return is_placed;
 }
 
