@@ -78,6 +78,7 @@ engine_sources = \
     src/p2p/slot.h \
     src/p2p/stall.c src/p2p/stall.h \
     src/p2p/transfer.c src/p2p/transfer.h \
+    src/p2p/vote.c src/p2p/vote.h \
     src/p2p/wire.h \
     src/coll/algorithm.h \
     src/coll/algorithms/one_shot.c \
@@ -102,7 +103,6 @@ engine_sources = \
     src/coll/notices.c src/coll/notices.h \
     src/coll/team.c src/coll/team.h \
     src/coll/topology.c src/coll/topology.h \
-    src/coll/vote.c src/coll/vote.h \
     src/rma/access.h \
     src/rma/epoch.c src/rma/epoch.h \
     src/rma/exposure.c src/rma/exposure.h \

@@ -1,5 +1,4 @@
-/* The messages that a rank has in flight for one step of a vote, or of a collective
- * across nodes. */
+/* The messages that a rank has in flight for one step of a collective across nodes. */
 #ifndef SMIPC_COLL_MESSAGES_H
 #define SMIPC_COLL_MESSAGES_H
 
@@ -8,13 +7,6 @@
 enum {
     SMIPC_STEP_MESSAGES = 2,
     SMIPC_SERIES_TAGS = 4
-};
-
-/* Each persistent collective is a series of its own, numbered from the last of these on. */
-enum {
-    SMIPC_SERIES_BLOCKING,
-    SMIPC_SERIES_NONBLOCKING,
-    SMIPC_SERIES_PERSISTENT
 };
 
 typedef struct smipc_coll_message {

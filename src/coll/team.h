@@ -4,7 +4,7 @@
 #define SMIPC_COLL_TEAM_H
 
 #include "coll/collective.h"
-#include "coll/messages.h"
+#include "p2p/comm.h"
 
 typedef struct smipc_team smipc_team_t;
 
@@ -14,6 +14,13 @@ typedef enum smipc_locality {
     SMIPC_WITHIN_NODE,
     SMIPC_ACROSS_NODES
 } smipc_locality_t;
+
+/* Each persistent collective is a series of its own, numbered from the last of these on. */
+enum {
+    SMIPC_SERIES_BLOCKING,
+    SMIPC_SERIES_NONBLOCKING,
+    SMIPC_SERIES_PERSISTENT
+};
 
 smipc_locality_t smipc_team_locality(smipc_comm_t *comm);
 /* Waits for nobody. */

@@ -12,6 +12,7 @@
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
 #include "p2p/stall.h"
+#include "p2p/vote.h"
 
 static smipc_endpoint_t *endpoint_of(smipc_name_t name)
 {
@@ -40,6 +41,7 @@ void smipc_p2p_start(void)
     smipc_credit_start();
     smipc_stall_start();
     smipc_sharing_start();
+    smipc_votes_start();
     smipc_protocols_start();
 }
 
@@ -71,6 +73,7 @@ void smipc_p2p_stop(void)
     smipc_fragments_stop();
     smipc_transfers_stop();
     smipc_stall_stop();
+    smipc_votes_stop();
     smipc_peers_stop();
     ucs_list_head_init(&smipc_completed_requests);
 }

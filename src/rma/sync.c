@@ -8,17 +8,18 @@
 
 smipc_rma_callbacks_t smipc_rma_callbacks;
 
-static bool have_all_voted(smipc_window_t *window, void *unused)
+static bool have_all_voted(smipc_window_t *window, void *words)
 {
-    (void)unused;
-    return smipc_vote_advance(&window->vote);
+    return smipc_vote_advance(window->vote, words);
 }
 
 bool smipc_rma_vote(smipc_window_t *window, bool vote)
 {
-    smipc_vote_begin(&window->vote, &(uint64_t){vote}, 1);
-    smipc_rma_callbacks.await(window, have_all_voted, NULL);
-    return window->vote.words[0] != 0;
+    uint64_t words[SMIPC_VOTE_WORDS] = {vote};
+
+    smipc_vote_begin(window->vote, words);
+    smipc_rma_callbacks.await(window, have_all_voted, words);
+    return words[0] != 0;
 }
 
 typedef struct flush {

@@ -5,6 +5,8 @@
 #include "shm/segment.h"
 #include "util/background.h"
 
+#define VOTE_SERIES UINT32_MAX /* which no collective has */
+
 static smipc_map_t by_context;
 
 smipc_window_t *smipc_rma_window_create(smipc_comm_t *comm, int rank, bool is_dynamic,
@@ -20,6 +22,7 @@ smipc_window_t *smipc_rma_window_create(smipc_comm_t *comm, int rank, bool is_dy
         .control = smipc_segment_get_chunk(sizeof(smipc_rma_control_t)),
         .members = smipc_allocate_zeroed((size_t)comm->size * sizeof(*window->members)),
         .worker = SMIPC_RMA_NO_RANK,
+        .vote = smipc_vote_open(comm, rank, VOTE_SERIES),
     };
     for (int each = 0; each < comm->size; each++) {
         smipc_rma_member_t *member = &window->members[each];
@@ -33,8 +36,6 @@ smipc_window_t *smipc_rma_window_create(smipc_comm_t *comm, int rank, bool is_dy
         ucs_list_head_init(&member->busy_link);
         ucs_list_head_init(&member->atomics);
     }
-    /* No persistent collective, whose tags these are, ever runs on a window's communicator. */
-    smipc_vote_init(&window->vote, comm, rank, SMIPC_SERIES_PERSISTENT);
     own->control = window->control->address;
     own->context = comm->context;
     smipc_rma_self(window)->control =
@@ -73,6 +74,7 @@ void smipc_rma_window_destroy(smipc_window_t *window)
         smipc_background_release();
     }
     smipc_map_take(&by_context, window->comm->context);
+    smipc_vote_close(window->vote);
     smipc_pool_put(window->control);
     smipc_pool_put(window->table);
     free(window->regions);

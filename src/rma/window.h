@@ -2,9 +2,9 @@
 #ifndef SMIPC_RMA_WINDOW_H
 #define SMIPC_RMA_WINDOW_H
 
-#include "coll/vote.h"
 #include "gpu/ipc.h"
 #include "p2p/comm.h"
+#include "p2p/vote.h"
 #include "rma/access.h"
 
 enum {
@@ -113,7 +113,7 @@ typedef struct smipc_window {
     bool is_posted;
     int completes_awaited;
     smipc_status_t exposure_status;
-    smipc_vote_t vote;
+    smipc_vote_t *vote;
 
     /* rma/origin.c's */
     uint64_t last_serial;

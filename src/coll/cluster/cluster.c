@@ -3,7 +3,7 @@
 #include "coll/cluster/cluster.h"
 
 #include "coll/cluster/hierarchy.h"
-#include "coll/vote.h"
+#include "p2p/vote.h"
 
 /* The words of the vote. Ranks that differed in the length or the method would wait for each
  * other's messages for ever. Each of those goes with its complement, so that a difference shows in
@@ -13,8 +13,7 @@ enum {
     LENGTH,
     NOT_LENGTH,
     METHOD,
-    NOT_METHOD,
-    WORDS
+    NOT_METHOD
 };
 
 /* The bits of FLAGS. */
@@ -44,8 +43,10 @@ struct smipc_cluster {
     bool is_dormant;       /* no later vote could pass */
     ucs_list_link_t queue; /* its head is under way */
     state_t state;
-    smipc_vote_t vote;
-    smipc_name_t *names; /* during the survey, from this rank's on */
+    smipc_vote_t *vote;
+    smipc_coll_step_t step; /* of the survey */
+    int distance;           /* of its next step */
+    smipc_name_t *names;    /* that it has gathered, from this rank's on */
     smipc_hierarchy_t *hierarchy;
 };
 
@@ -56,7 +57,8 @@ smipc_cluster_t *smipc_cluster_create(smipc_comm_t *comm, int rank, uint32_t ser
     cluster->series = series;
     cluster->overlaps = overlaps;
     ucs_list_head_init(&cluster->queue);
-    smipc_vote_init(&cluster->vote, comm, rank, series);
+    cluster->vote = smipc_vote_open(comm, rank, series);
+    smipc_coll_step_init(&cluster->step, comm, rank, series, SMIPC_SERIES_TAGS - 1);
     return cluster;
 }
 
@@ -65,6 +67,7 @@ void smipc_cluster_destroy(smipc_cluster_t *cluster)
     if (cluster->hierarchy != NULL) {
         smipc_hierarchy_destroy(cluster->hierarchy);
     }
+    smipc_vote_close(cluster->vote);
     free(cluster);
 }
 
@@ -96,8 +99,8 @@ static void end(smipc_cluster_t *cluster, smipc_outcome_t outcome)
 
 static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    const smipc_coll_step_t *step = &cluster->vote.step;
-    uint64_t words[WORDS] = {[FLAGS] = smipc_supports_cuda() ? HAS_DRIVER : 0};
+    const smipc_coll_step_t *step = &cluster->step;
+    uint64_t words[SMIPC_VOTE_WORDS] = {[FLAGS] = smipc_supports_cuda() ? HAS_DRIVER : 0};
 
     if (collective->abstains) {
         words[FLAGS] |= ABSTAINS;
@@ -115,7 +118,7 @@ static void begin_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
         words[NOT_LENGTH] = ~words[LENGTH];
         words[NOT_METHOD] = ~words[METHOD];
     }
-    smipc_vote_begin(&cluster->vote, words, WORDS);
+    smipc_vote_begin(cluster->vote, words);
     cluster->state = VOTING;
 }
 
@@ -130,9 +133,9 @@ static void run(smipc_cluster_t *cluster, smipc_collective_t *collective)
     }
 }
 
-static void end_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
+static void end_vote(smipc_cluster_t *cluster, smipc_collective_t *collective,
+                     const uint64_t *words)
 {
-    const uint64_t *words = cluster->vote.words;
     const uint64_t flags = words[FLAGS];
     const uint64_t differences =
         (words[LENGTH] & words[NOT_LENGTH]) | (words[METHOD] & words[NOT_METHOD]);
@@ -149,28 +152,34 @@ static void end_vote(smipc_cluster_t *cluster, smipc_collective_t *collective)
         run(cluster, collective);
     } else {
         cluster->names =
-            smipc_allocate(2 * (size_t)cluster->vote.step.comm->size * sizeof(smipc_name_t));
+            smipc_allocate(2 * (size_t)cluster->step.comm->size * sizeof(smipc_name_t));
         cluster->names[0] = smipc_node_name();
-        cluster->vote.distance = 1;
+        cluster->distance = 1;
         cluster->state = SURVEYING;
     }
 }
 
+/* Bruck's allgather: to the rank `distance` before this one, and from the rank as far after it. */
 static void survey(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    const size_t size = (size_t)cluster->vote.step.comm->size;
-    const size_t known = (size_t)cluster->vote.distance;
+    smipc_coll_step_t *step = &cluster->step;
+    const int size = step->comm->size;
+    const int known = cluster->distance;
     smipc_name_t *names = cluster->names;
 
     if (known < size) {
-        smipc_vote_shift(&cluster->vote, names, names + known,
-                         smipc_min(known, size - known) * sizeof(*names));
+        const size_t length = smipc_min((size_t)known, (size_t)(size - known)) * sizeof(*names);
+
+        smipc_coll_step_receive(step, (step->rank + known) % size,
+                                smipc_host_buffer(names + known, length));
+        smipc_coll_step_send(step, (step->rank + size - known) % size,
+                             smipc_host_buffer(names, length), SMIPC_OK);
+        cluster->distance *= 2;
         return;
     }
     /* Twice in a row, they hold the names from rank 0's on. */
-    memcpy(names + size, names, size * sizeof(*names));
-    smipc_hierarchy_set_topology(cluster->hierarchy, names + size - cluster->vote.step.rank,
-                                 cluster->overlaps);
+    memcpy(names + size, names, (size_t)size * sizeof(*names));
+    smipc_hierarchy_set_topology(cluster->hierarchy, names + size - step->rank, cluster->overlaps);
     free(names);
     run(cluster, collective);
 }
@@ -178,16 +187,22 @@ static void survey(smipc_cluster_t *cluster, smipc_collective_t *collective)
 /* False if it has to wait. */
 static bool advance(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    if (!(cluster->state == VOTING ? smipc_vote_advance(&cluster->vote)
-                                   : smipc_vote_has_shifted(&cluster->vote))) {
+    uint64_t words[SMIPC_VOTE_WORDS];
+    smipc_status_t status = SMIPC_OK;
+
+    if (!(cluster->state == VOTING ? smipc_vote_advance(cluster->vote, words)
+                                   : smipc_coll_step_finish(&cluster->step, &status))) {
         return false;
+    }
+    if (status != SMIPC_OK) {
+        smipc_fatal("vote-failed");
     }
     switch (cluster->state) {
     case BETWEEN:
         cluster->is_dormant ? end(cluster, SMIPC_UNSUITABLE) : begin_vote(cluster, collective);
         break;
     case VOTING:
-        end_vote(cluster, collective);
+        end_vote(cluster, collective, words);
         break;
     case SURVEYING:
         survey(cluster, collective);

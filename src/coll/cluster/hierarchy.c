@@ -13,7 +13,7 @@ enum {
     DEPTH = 2 /* rounds under way: one keeps the network busy while the node serves the other */
 };
 
-_Static_assert((int)DEPTH < (int)SMIPC_SERIES_TAGS, "each has a tag, and the vote another");
+_Static_assert((int)DEPTH < (int)SMIPC_SERIES_TAGS, "each has a tag, and the survey another");
 
 /* What a round starts next. */
 typedef enum phase {
