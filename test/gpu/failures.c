@@ -114,12 +114,12 @@ static void fail_and_recover(void (*tour)(void), const char *name)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     tour();
+    FAKE(fakecuda_suspend_failures, true);
 
     const unsigned long long mapped =
         test_counter_sum("import_hits") + test_counter_sum("import_misses");
     const unsigned long long launched = test_counter_sum("kernel_launches");
 
-    FAKE(fakecuda_suspend_failures, true);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
     gpu_barrier();
     tour();
