@@ -187,7 +187,7 @@ static void survey(smipc_cluster_t *cluster, smipc_collective_t *collective)
 /* False if it has to wait. */
 static bool advance(smipc_cluster_t *cluster, smipc_collective_t *collective)
 {
-    uint64_t words[SMIPC_VOTE_WORDS];
+    uint64_t words[SMIPC_VOTE_WORDS] = {0};
     smipc_status_t status = SMIPC_OK;
 
     if (!(cluster->state == VOTING ? smipc_vote_advance(cluster->vote, words)
