@@ -30,7 +30,7 @@ BUGS = [
         "**/kernels.cu",
         "__syncthreads();",
         "",
-        "gpu/ordering",
+        "coll/direct-rounds-mps",
         "need a barrier first",
     ),
     Bug(

@@ -35,16 +35,29 @@ static void every_kind_is_heard(void)
     CHECK_EQ(test_counter("fallback_no_hooks"), test_number_option("missing", 0));
 }
 
-static void signals_stay_the_programs(void)
+/* A bit for each signal that libucs handles. */
+static unsigned signals_of_ucx(void)
 {
     struct sigaction action;
     Dl_info owner = {0};
+    unsigned signals = 0;
 
     for (int number = SIGHUP; number <= SIGSEGV; number++) {
         CHECK_EQ(sigaction(number, NULL, &action), 0);
-        CHECK(dladdr((void *)action.sa_handler, &owner) == 0 ||
-              strstr(owner.dli_fname, "libucs") == NULL);
+        if (dladdr((void *)action.sa_handler, &owner) != 0 &&
+            strstr(owner.dli_fname, "libucs") != NULL) {
+            signals |= 1U << number;
+        }
     }
+    return signals;
+}
+
+/* Where libmpi itself links UCX, as Debian 13's does, it has taken some before main. */
+static unsigned taken_at_start;
+
+static void signals_stay_the_programs(void)
+{
+    CHECK_EQ(signals_of_ucx() & ~taken_at_start, 0);
 }
 
 /* On rank 0. A few bytes of the result are sent from. */
@@ -394,5 +407,6 @@ int main(int argc, char **argv)
         TEST(a_child_frees_in_peace),
     };
 
+    taken_at_start = signals_of_ucx();
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }
