@@ -7,6 +7,7 @@
 #include "engine/housekeeping.h"
 #include "engine/progress.h"
 #include "engine/progress_thread.h"
+#include "engine/windows.h"
 #include "gpu/gpu.h"
 #include "lane/table.h"
 #include "p2p/p2p.h"
@@ -98,6 +99,7 @@ int smipc_join_node(const smipc_peer_info_t *infos, int count)
     }
     smipc_activate(count > CPU_COUNT(&cpus), smipc_progress_thread_summon);
     smipc_housekeeping_start();
+    smipc_windows_start();
     if (smipc_settings.progress_thread) {
         smipc_progress_thread_start();
     }

@@ -28,7 +28,7 @@ static void hear_of_stream(smipc_program_event_t event, void *stream)
  * would fail without it. */
 static bool hear(smipc_program_event_t event, void *stream)
 {
-    if (stream != NULL) {
+    if (event == SMIPC_PROGRAM_AWAITS_STREAM || event == SMIPC_PROGRAM_AWAITED_STREAM) {
         hear_of_stream(event, stream);
         return false;
     }

@@ -42,6 +42,11 @@ static void await(smipc_window_t *window, bool (*is_over)(smipc_window_t *window
     smipc_lock();
 }
 
+void smipc_windows_start(void)
+{
+    smipc_rma_callbacks = (smipc_rma_callbacks_t){poll_once, await};
+}
+
 smipc_window_t *smipc_window_create(smipc_comm_t *comm, int rank, bool is_dynamic,
                                     smipc_rma_combiner_t combine, smipc_rma_member_info_t *own)
 {
@@ -49,7 +54,6 @@ smipc_window_t *smipc_window_create(smipc_comm_t *comm, int rank, bool is_dynami
 
     smipc_window_t *window = smipc_rma_window_create(comm, rank, is_dynamic, combine, own);
 
-    smipc_rma_callbacks = (smipc_rma_callbacks_t){poll_once, await};
     smipc_rma_window_count++;
     smipc_unlock();
     return window;

@@ -6,6 +6,8 @@
 #include "rma/exposure.h"
 #include "rma/sync.h"
 
+void smipc_windows_start(void);
+
 /* The caller sets all of `own` but `control`, and gathers it from all ranks for smipc_window_open.
  * `comm` must serve nothing else. Unless the window is dynamic, it is first given its memory by
  * smipc_rma_attach. */

@@ -45,8 +45,17 @@ bool smipc_move_half(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer, size_
 {
     smipc_mapping_t mapping;
 
-    smipc_map_buffer(buffer, &mapping);
-    return copy_half(copy, (smipc_place_t){&mapping, position}, offset, direction);
+    if (buffer->on_device) {
+        smipc_map_buffer(buffer, &mapping);
+        return copy_half(copy, (smipc_place_t){&mapping, position}, offset, direction);
+    }
+    if (direction == SMIPC_TO_SEGMENT) {
+        smipc_buffer_read(buffer, position, copy->length, smipc_segment_at(offset));
+    } else {
+        smipc_buffer_write(buffer, position, copy->length, smipc_segment_at(offset));
+    }
+    copy->status = SMIPC_OK;
+    return true;
 }
 
 static void copied(smipc_gpu_copy_t *copy)
@@ -137,6 +146,10 @@ smipc_status_t smipc_buffer_read_all(const smipc_buffer_t *buffer, void *packed)
     smipc_mapping_t from;
     smipc_move_t move;
 
+    if (!buffer->on_device) {
+        smipc_buffer_read(buffer, 0, buffer->length, packed);
+        return SMIPC_OK;
+    }
     smipc_map_buffer(buffer, &from);
     smipc_move_start(&move, (smipc_place_t){&from, 0}, (smipc_place_t){&to, 0}, buffer->length);
     move.is_urgent = true; /* no other move advances meanwhile */

@@ -107,12 +107,15 @@ bool smipc_direct_have_all_come(const smipc_direct_t *direct)
  * in MPI; but if all stay there, always the same rank should work, and keep its mappings. */
 static uint64_t priority(const smipc_direct_t *direct, const smipc_work_t *work)
 {
-    const bool takes_turns = work->context != NULL && smipc_owner_takes_turns(work->context);
-
-    return (takes_turns ? smipc_gpu_is_owned_by(work->context, work->own->gpu, smipc_segment.self)
-                        : work->context != NULL && direct->overlaps)
-               ? smipc_gpu_clock()
-               : 0;
+    if (work->context == NULL) {
+        return 0;
+    }
+    if (work->own->takes_turns) {
+        return smipc_gpu_is_owned_by(work->context, work->own->gpu, smipc_segment.self)
+                   ? smipc_gpu_clock()
+                   : 0;
+    }
+    return direct->overlaps ? smipc_gpu_clock() : 0;
 }
 
 /* What the first in the queue waits for depends only on earlier collectives of the same ranks. */
