@@ -32,6 +32,7 @@ engine_sources = \
     src/gpu/ipc.h \
     src/gpu/kernel_args.h \
     src/gpu/memory.h \
+    src/gpu/graph.c src/gpu/graph.h \
     src/gpu/move.c src/gpu/move.h \
     src/gpu/scratch.c src/gpu/scratch.h \
     src/gpu/stream.h \
@@ -168,6 +169,7 @@ kernel_sources = \
     src/gpu/cuda/kernels/kernel_sync.cuh \
     src/gpu/cuda/kernels/kernels.cu \
     src/gpu/cuda/kernels/reduce.cuh \
+    src/gpu/cuda/kernels/reduce_range.cuh \
     src/gpu/cuda/kernels/waiter.cuh
 EXTRA_DIST += $(kernel_sources)
 

@@ -14,6 +14,7 @@
 #include "p2p/sharing.h"
 #include "rma/rma.h"
 #include "shm/segment.h"
+#include "stream/loans.h"
 #include "stream/watchdog.h"
 #include "util/background.h"
 
@@ -40,6 +41,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_p2p_start();
     smipc_rma_start();
     smipc_notices_start();
+    smipc_loans_start();
 }
 
 static void check_agreement(const smipc_peer_info_t *info)
@@ -137,6 +139,7 @@ void smipc_stop(void)
     smipc_p2p_drain();
     smipc_lanes_stop();
     smipc_watchdog_stop();
+    smipc_loans_stop();
     smipc_user_streams_stop();
     smipc_gpu_stop();
     smipc_teams_stop();

@@ -12,7 +12,8 @@
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
 #include "rma/rma.h"
-#include "stream/proxy.h"
+#include "stream/waits.h"
+#include "util/background.h"
 #include "util/tuning.h"
 
 #include <sched.h>
@@ -84,6 +85,12 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
     events += smipc_gpu_launch(now);
     smipc_rendezvous_send_owed();
     events += smipc_gpu_progress(now);
+    /* The driver may block a mapping behind a call of the program's that waits for its stream. So
+     * the thread makes none while that stream may need it. */
+    if (smipc_list_has_items(&smipc_loan_requests) &&
+        !(smipc_is_in_background && smipc_list_has_items(&smipc_calling_streams))) {
+        events += smipc_loans_serve(now);
+    }
     if (events != 0) {
         smipc_waiter_postpone(now);
     }
@@ -148,6 +155,9 @@ int smipc_progress(void)
     const bool should_yield = spins >= spins_before_yield && wait.depth != 0;
 
     atomic_store_explicit(&idle_spins, spins, memory_order_relaxed);
+    if (smipc_list_has_items(&smipc_pending_streams)) {
+        smipc_requests_poke();
+    }
     smipc_unlock();
     if (should_yield) {
         sched_yield();

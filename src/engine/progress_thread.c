@@ -213,9 +213,31 @@ void smipc_progress_thread_summon(void)
     smipc_unlock();
 }
 
+bool smipc_progress_thread_nudge(void)
+{
+    if (pthread_mutex_trylock(&start_mutex) != 0) {
+        return false;
+    }
+
+    const bool is_running = running_in == getpid();
+
+    if (is_running) {
+        summoned_until = smipc_now() + smipc_tuning.thread_linger;
+        wake();
+    }
+    smipc_require(pthread_mutex_unlock(&start_mutex) == 0, "pthread_mutex_unlock");
+    return is_running;
+}
+
 void smipc_progress_thread_stop(void)
 {
-    if (tell_to_stop()) {
+    /* No nudge may ring a bell that is gone. */
+    smipc_require(pthread_mutex_lock(&start_mutex) == 0, "pthread_mutex_lock");
+
+    const bool is_stopping = tell_to_stop();
+
+    smipc_require(pthread_mutex_unlock(&start_mutex) == 0, "pthread_mutex_unlock");
+    if (is_stopping) {
         smipc_require(pthread_join(thread, NULL) == 0, "pthread_join");
         smipc_background_wake_by(NULL);
         smipc_require(sem_destroy(&alarm_bell) == 0, "sem_destroy");

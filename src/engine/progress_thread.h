@@ -2,13 +2,17 @@
 #ifndef SMIPC_ENGINE_PROGRESS_THREAD_H
 #define SMIPC_ENGINE_PROGRESS_THREAD_H
 
-/* Both are for the program's threads, without the lock. */
+#include <stdbool.h>
+
+/* These are for the program's threads, without the lock. */
 
 /* Cheap if it has been called before. From then on the engine takes its lock at any thread level.
  * If no thread can be created, it warns, and operations advance only within MPI calls. */
 void smipc_progress_thread_start(void);
 /* Has it make progress for a while, in place of a caller that may not use CUDA. */
 void smipc_progress_thread_summon(void);
+/* The same for any thread, if it has been started; otherwise false. This never blocks. */
+bool smipc_progress_thread_nudge(void);
 void smipc_progress_thread_stop(void);
 
 #endif

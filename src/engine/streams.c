@@ -3,6 +3,7 @@
 #include "engine/streams.h"
 
 #include "engine/lock.h"
+#include "engine/progress.h"
 #include "engine/progress_thread.h"
 #include "gpu/gpu.h"
 #include "stream/notices.h"
@@ -13,7 +14,8 @@ smipc_stream_t *smipc_stream_wrap(void *handle)
     smipc_lock();
     if (smipc_stream_callbacks.lock == NULL) {
         smipc_stream_callbacks =
-            (smipc_stream_callbacks_t){smipc_unlock, smipc_lock, smipc_progress_thread_start};
+            (smipc_stream_callbacks_t){smipc_unlock, smipc_lock, smipc_progress_thread_start,
+                                       smipc_progress_thread_nudge, smipc_progress};
     }
 
     smipc_stream_t *stream = smipc_stream_open(handle);
@@ -33,6 +35,7 @@ void smipc_stream_comm_drain(smipc_stream_comm_t *comm)
     smipc_user_stream_drain(&comm->stream->gpu);
     smipc_lock();
     smipc_requests_abandon(comm);
+    smipc_stream_tidy(comm->stream);
     smipc_counters.stream_overruns +=
         __atomic_exchange_n(&comm->stream->watch->overruns, 0, __ATOMIC_RELAXED);
     smipc_unlock();

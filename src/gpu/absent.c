@@ -112,6 +112,12 @@ bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, u
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
 { abort(); }
 void smipc_user_stream_drain(const smipc_user_stream_t *stream) { abort(); }
+smipc_capture_mark_t smipc_user_stream_mark(const smipc_user_stream_t *stream) { abort(); }
+bool smipc_user_stream_go_back(const smipc_user_stream_t *stream, smipc_capture_mark_t mark)
+{ abort(); }
+smipc_graph_t *smipc_user_stream_graph(smipc_user_stream_t *stream) { abort(); }
+smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
+                                    smipc_allocation_key_t key, uint64_t *base) { abort(); }
 bool smipc_owner_is_self(const smipc_gpu_context_t *context) { abort(); }
 bool smipc_context_is_alive(smipc_gpu_context_t *context) { abort(); }
 /* clang-format on */

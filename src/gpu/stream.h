@@ -5,6 +5,7 @@
 #define SMIPC_GPU_STREAM_H
 
 #include "gpu/buffer.h"
+#include "gpu/graph.h"
 
 /* A module of the caller's: a fatbin, and the names of its kernels. */
 typedef struct smipc_gpu_image {
@@ -19,7 +20,15 @@ typedef struct smipc_user_stream {
     const struct smipc_loaded_image *module;
     unsigned multiprocessors;
     unsigned full_grid; /* blocks that keep the GPU busy */
+    uint64_t capture;   /* the last whose graph was asked for */
+    smipc_graph_t *graph;
 } smipc_user_stream_t;
+
+/* The one node that a capture's next would follow. All zero if there is none. */
+typedef struct smipc_capture_mark {
+    uint64_t capture;
+    void *node;
+} smipc_capture_mark_t;
 
 /* These need the lock. The first loads the kernels, which waits for the context's own. */
 bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,
@@ -34,6 +43,11 @@ uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t si
 void smipc_user_stream_free(const smipc_user_stream_t *stream, uint64_t memory, bool on_host);
 
 bool smipc_user_stream_is_capturing(const smipc_user_stream_t *stream, bool *is_capturing);
+/* These three are for a stream that is being captured. The first returns a reference. */
+smipc_graph_t *smipc_user_stream_graph(smipc_user_stream_t *stream);
+smipc_capture_mark_t smipc_user_stream_mark(const smipc_user_stream_t *stream);
+/* The next node follows the mark, and what was captured since becomes a side branch. */
+bool smipc_user_stream_go_back(const smipc_user_stream_t *stream, smipc_capture_mark_t mark);
 /* `kernel` is an index into the image's names, and has one parameter. */
 bool smipc_user_stream_launch(const smipc_user_stream_t *stream, size_t kernel, unsigned blocks,
                               unsigned threads, const void *argument);

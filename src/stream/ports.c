@@ -7,10 +7,13 @@
 #include "util/tuning.h"
 
 enum {
-    FRAGMENT_MIN = 2 * SMIPC_EXCHANGE_TILE,
+    FRAGMENT_MIN = 2 * SMIPC_EAGER_SLOT_SIZE,
+    TEAM_SIZE = 4 * SMIPC_KIB,
     FIRST_NOTICE_TAG = -3, /* below that of the collectives */
     NOTICE_TAGS = 1 << 30
 };
+
+_Static_assert(sizeof(smipc_stream_team_t) <= TEAM_SIZE, "the team fits its place");
 
 /* A notice can come after its communicator is gone, and must not match in one that has got the same
  * context since. So each communicator has a tag of its own. */
@@ -19,12 +22,6 @@ static int32_t new_notice_tag(void)
     static uint32_t count;
 
     return FIRST_NOTICE_TAG - (int32_t)(count++ % NOTICE_TAGS);
-}
-
-static size_t port_size(const smipc_stream_comm_t *comm)
-{
-    return sizeof(smipc_port_t) + (size_t)SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE +
-           SMIPC_FRAGMENT_SLOTS * comm->fragment_size;
 }
 
 /* The ranks of a node come to the same places and sizes, since they have the same tuning. */
@@ -46,6 +43,7 @@ static void lay_out(smipc_stream_comm_t *comm)
     comm->fragment_size = smipc_max(share - share % FRAGMENT_MIN, FRAGMENT_MIN);
     comm->scratch_size =
         smipc_max(smipc_tuning.stream_buffer / 2, ((size_t)size + 1) * SMIPC_REDUCE_GRAIN);
+    comm->outbox_size = smipc_tuning.stream_buffer / 4;
 }
 
 smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
@@ -54,18 +52,20 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
     smipc_stream_comm_t *created = smipc_allocate(sizeof(*created));
     smipc_buffer_t buffer;
 
-    *created = (smipc_stream_comm_t){.stream = stream,
-                                     .comm = comm,
-                                     .rank = rank,
-                                     .sleeps = smipc_owner_takes_turns(stream->gpu.context),
-                                     .truncated = smipc_segment_get_chunk(sizeof(uint64_t))};
+    *created =
+        (smipc_stream_comm_t){.stream = stream,
+                              .comm = comm,
+                              .rank = rank,
+                              .sleeps = smipc_owner_takes_turns(stream->gpu.context),
+                              .flags = smipc_segment_get_chunk(sizeof(smipc_stream_flags_t))};
     stream->references++;
-    *smipc_ports_truncated(created) = 0;
+    *(smipc_stream_flags_t *)smipc_segment_at(created->flags->address) = (smipc_stream_flags_t){0};
     lay_out(created);
 
-    const size_t ports = (size_t)created->port_count * port_size(created);
+    const size_t ports = (size_t)created->port_count * smipc_ports_pitch(created);
+    const size_t outbox = smipc_round_up(ports + TEAM_SIZE + created->scratch_size, TEAM_SIZE);
     /* In whole pages, or peers would map memory of the program's with it. */
-    const size_t size = smipc_round_up(ports + created->scratch_size, SMIPC_GPU_PAGE);
+    const size_t size = smipc_round_up(outbox + created->outbox_size, SMIPC_GPU_PAGE);
 
     created->memory = smipc_user_stream_allocate(&stream->gpu, size, false);
     if (created->memory == 0) {
@@ -83,7 +83,10 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
         smipc_ports_close(created);
         return NULL;
     }
-    created->scratch = created->memory + ports;
+    created->scratch = created->memory + ports + TEAM_SIZE;
+    created->outbox = created->memory + outbox;
+    offer->context = (uintptr_t)stream->gpu.context;
+    offer->flags = created->flags->address;
     offer->scratch_size = created->scratch_size;
     offer->watch = stream->watch_offset;
     offer->life = life;
@@ -118,26 +121,60 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     const smipc_user_stream_t *gpu = &comm->stream->gpu;
     smipc_stream_peer_t *peer = &comm->peers[rank];
 
+    peer->borrower =
+        (smipc_borrower_t){smipc_comm_peer(comm->comm, rank), offer->context, offer->watch};
+    peer->flags = offer->flags;
     peer->wakes = offer->sleeps && rank != comm->rank;
-    port->peer = peer->theirs = theirs + (size_t)comm->peers[comm->rank].place * port_size(comm);
+    port->peer = peer->theirs =
+        theirs + (size_t)comm->peers[comm->rank].place * smipc_ports_pitch(comm);
     port->peer_semaphore =
         peer->wakes ? smipc_gpu_reach(gpu->context,
                                       offer->watch + offsetof(smipc_stream_watch_t, semaphore))
                     : 0;
-    port->truncated = smipc_gpu_reach(gpu->context, comm->truncated->address);
+    port->truncated = smipc_gpu_reach(
+        gpu->context, comm->flags->address + offsetof(smipc_stream_flags_t, is_truncated));
+    port->shift = rank != comm->rank ? theirs - offer->region.origin : 0;
     port->fragment_size = (uint32_t)comm->fragment_size;
     port->is_near = !peer->mapping.on_other_gpu;
     port->sleeps = comm->sleeps;
-    peer->port = comm->memory + (size_t)peer->place * port_size(comm);
+    peer->port = comm->memory + (size_t)peer->place * smipc_ports_pitch(comm);
     return (port->peer_semaphore != 0 || !peer->wakes) && port->truncated != 0 &&
            smipc_gpu_upload(gpu->context, peer->port, port, sizeof(*port));
+}
+
+/* For a rank that reaches all. */
+static bool open_team(smipc_stream_comm_t *comm)
+{
+    const int size = comm->comm->size;
+    smipc_gpu_context_t *context = comm->stream->gpu.context;
+    smipc_stream_team_t team = {.size = (uint32_t)size,
+                                .rank = (uint32_t)comm->rank,
+                                .round_size = smipc_ports_round_size(comm),
+                                .is_on_one_gpu = comm->sharers == (unsigned)size};
+
+    for (int rank = 0; rank < size; rank++) {
+        const smipc_stream_peer_t *peer = &comm->peers[rank];
+
+        team.team[rank] = smipc_ports_team_of(comm, rank);
+        team.scratch[rank] = team.team[rank] + TEAM_SIZE;
+        if (peer->wakes) {
+            team.wakes = true;
+            team.semaphore[rank] = smipc_gpu_reach(
+                context, peer->borrower.watch + offsetof(smipc_stream_watch_t, semaphore));
+        }
+        if (peer->wakes && team.semaphore[rank] == 0) {
+            return false;
+        }
+    }
+    ((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->reaches_all = true;
+    return smipc_gpu_upload(context, team.team[comm->rank], &team, sizeof(team));
 }
 
 bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers, bool *reaches)
 {
     smipc_port_t *port = smipc_allocate_zeroed(sizeof(*port));
     smipc_watched_t *watched = &comm->watched;
-    size_t sharers = 0;
+    int reached = 0;
     bool is_open = true;
 
     watched->neighbours = smipc_allocate((size_t)comm->port_count * sizeof(*watched->neighbours));
@@ -150,7 +187,8 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
         reaches[rank] = theirs != 0;
         if (reaches[rank]) {
             is_open = open_port(comm, rank, offer, theirs, port);
-            sharers += port->is_near ? 1 : 0;
+            comm->sharers += port->is_near ? 1 : 0;
+            reached++;
         }
         if (offer->scratch_size == 0) {
             continue;
@@ -161,21 +199,26 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
                 rank, smipc_segment_at(offer->life), smipc_segment_at(offer->watch)};
         }
     }
+    if (is_open && reached == comm->comm->size && reached <= SMIPC_STREAM_TEAM_LIMIT) {
+        is_open = open_team(comm);
+    }
     smipc_gpu_leave();
     free(port);
-    /* Blocks that poll must leave room for the kernels that they wait for. */
-    comm->blocks_max = (unsigned)smipc_max(
-        comm->stream->gpu.multiprocessors / 2 / (comm->sleeps ? 1 : smipc_max(sharers, 1)), 1);
     return is_open;
 }
 
 void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached)
 {
+    bool is_team = comm->comm->size > 1;
+
     for (int rank = 0; rank < comm->comm->size; rank++) {
-        if (!is_reached[rank]) {
-            comm->peers[rank].port = 0;
-        }
+        smipc_stream_peer_t *peer = &comm->peers[rank];
+
+        peer->port = is_reached[rank] ? peer->port : 0;
+        is_team = is_team && peer->port != 0 &&
+                  ((const smipc_stream_flags_t *)smipc_segment_at(peer->flags))->reaches_all;
     }
+    comm->team = is_team ? smipc_ports_team_of(comm, comm->rank) : 0;
     comm->watched.stream = comm->stream;
     smipc_watchdog_add(&comm->watched);
     ucs_list_add_tail(&comm->stream->comms, &comm->link);
@@ -192,7 +235,7 @@ void smipc_ports_close(smipc_stream_comm_t *comm)
         smipc_gpu_unmap(&comm->peers[rank].mapping);
     }
     smipc_user_stream_free(&comm->stream->gpu, comm->memory, false);
-    smipc_pool_put(comm->truncated);
+    smipc_pool_put(comm->flags);
     smipc_stream_release(comm->stream);
     free(comm->watched.neighbours);
     free(comm->peers);

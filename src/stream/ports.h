@@ -1,11 +1,13 @@
 /* A stream's communicator. Each rank has one allocation, which holds a port for every rank of its
- * node, and scratch memory. The ranks tell each other of it in two rounds. */
+ * node, its place in the team, scratch memory and an outbox. The ranks tell each other of it in two
+ * rounds. */
 #ifndef SMIPC_STREAM_PORTS_H
 #define SMIPC_STREAM_PORTS_H
 
 #include "gpu/ipc.h"
 #include "p2p/comm.h"
 #include "shm/segment.h"
+#include "stream/loans.h"
 #include "stream/watchdog.h"
 
 enum {
@@ -16,8 +18,10 @@ enum {
 typedef struct smipc_stream_offer {
     smipc_region_t region;
     uint64_t scratch_size;
-    uint64_t watch; /* a segment offset, as is `life` */
+    uint64_t context; /* a pointer of its own */
+    uint64_t watch;   /* a segment offset, as are the next two */
     uint64_t life;
+    uint64_t flags;
     int32_t notice_tag;
     bool is_exported;
     bool sleeps;
@@ -30,7 +34,18 @@ typedef struct smipc_stream_peer {
     int place;          /* among the ports, or SMIPC_NO_PLACE */
     int32_t notice_tag; /* of the message that tells it of a failure; 0 if it has no stream */
     smipc_mapping_t mapping;
+    smipc_borrower_t borrower;
+    uint64_t flags; /* a segment offset */
+    /* For the wait that is being put together. */
+    uint16_t new_sends;
+    bool is_awaited[2]; /* a receive from it, and a send that it must fetch */
 } smipc_stream_peer_t;
+
+/* A communicator's words in the segment. */
+typedef struct smipc_stream_flags {
+    uint64_t is_truncated; /* a message has been */
+    bool reaches_all;      /* this rank does, through ports */
+} smipc_stream_flags_t;
 
 typedef struct smipc_stream_comm {
     ucs_list_link_t link; /* in its stream's list, once it is settled */
@@ -43,9 +58,14 @@ typedef struct smipc_stream_comm {
     size_t fragment_size;
     uint64_t scratch;
     size_t scratch_size; /* the same on all ranks */
-    unsigned blocks_max;
-    bool sleeps;              /* its process takes turns on the GPU, so no kernel may poll */
-    smipc_chunk_t *truncated; /* a word that is set when a message has been */
+    uint64_t outbox;
+    size_t outbox_size;
+    size_t outbox_used;
+    size_t outbox_users;
+    uint64_t team;    /* 0 unless all ranks reach each other through ports */
+    unsigned sharers; /* the ranks on this GPU */
+    bool sleeps;      /* its process takes turns on the GPU, so no kernel may poll */
+    smipc_chunk_t *flags;
     smipc_watched_t watched;
     struct smipc_notice *awaited_notice;
     size_t notices; /* that one, and those that are being sent */
@@ -64,7 +84,26 @@ void smipc_ports_close(smipc_stream_comm_t *comm);
 
 static inline uint64_t *smipc_ports_truncated(const smipc_stream_comm_t *comm)
 {
-    return smipc_segment_at(comm->truncated->address);
+    return &((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->is_truncated;
+}
+
+static inline size_t smipc_ports_pitch(const smipc_stream_comm_t *comm)
+{
+    return SMIPC_PORT_SLOTS + (size_t)SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE +
+           SMIPC_FRAGMENT_SLOTS * comm->fragment_size;
+}
+
+/* What a reduction of the team passes through the scratch memory at a time. */
+static inline size_t smipc_ports_round_size(const smipc_stream_comm_t *comm)
+{
+    return comm->scratch_size - comm->scratch_size % SMIPC_REDUCE_GRAIN;
+}
+
+/* A rank's smipc_stream_team_t, as this one reaches it. */
+static inline uint64_t smipc_ports_team_of(const smipc_stream_comm_t *comm, int rank)
+{
+    return comm->peers[rank].theirs +
+           (size_t)(comm->port_count - comm->peers[comm->rank].place) * smipc_ports_pitch(comm);
 }
 
 #endif

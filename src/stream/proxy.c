@@ -12,7 +12,8 @@ typedef struct proxy_op {
     ucs_list_link_t link; /* in its stream's list */
     ucs_list_link_t done_link;
     smipc_proxy_plan_t plan;
-    smipc_call_t *call; /* NULL unless it is running */
+    smipc_call_t *call;   /* NULL unless it is running */
+    smipc_graph_t *graph; /* NULL unless it is captured; it stays for good if that is not known */
     smipc_request_t request;
 } proxy_op_t;
 
@@ -29,6 +30,7 @@ uint64_t smipc_proxy_create(const smipc_proxy_plan_t *plan)
     smipc_stream_callbacks.lock();
     op->plan = *plan;
     op->call = NULL;
+    op->graph = plan->is_captured ? smipc_user_stream_graph(&stream->gpu) : NULL;
     ucs_list_add_tail(&stream->proxy_ops, &op->link);
     smipc_list_add_once(&smipc_calling_streams, &stream->calling_link);
     smipc_background_hold();
@@ -45,6 +47,7 @@ static void destroy(proxy_op_t *op)
         smipc_list_remove(&stream->calling_link);
     }
     smipc_background_release();
+    smipc_graph_release(op->graph);
     free(op);
 }
 
@@ -90,6 +93,10 @@ static void finish(proxy_op_t *op)
     const size_t received = status <= SMIPC_TRUNCATED ? op->request.received : 0;
     smipc_stream_watch_t *watch = plan->comm->stream->watch;
 
+    if (plan->receives) {
+        op->call->source = op->request.match.source;
+        op->call->tag = op->request.match.tag;
+    }
     if (status > SMIPC_TRUNCATED) {
         smipc_watch_fail(watch, SMIPC_FAILURE_PEER);
     } else if (status == SMIPC_TRUNCATED && plan->receives) {
@@ -102,7 +109,8 @@ static void finish(proxy_op_t *op)
                                (const void *)(uintptr_t)plan->staging);
         }
         if (plan->report.write != NULL) {
-            plan->report.write(plan->report.target, plan->rank, plan->tag, received, status);
+            plan->report.write(plan->report.target, op->call->source, op->call->tag, received,
+                               status);
         }
     }
     __atomic_store_n(&op->call->reply, 1 + SMIPC_OUTCOME(received, status == SMIPC_TRUNCATED),
@@ -150,19 +158,39 @@ static void cancel_receives(smipc_stream_t *stream)
     }
 }
 
+static void drop_ops_of_gone_graphs(smipc_stream_t *stream)
+{
+    proxy_op_t *op = NULL;
+    proxy_op_t *next = NULL;
+
+    ucs_list_for_each_safe(op, next, &stream->proxy_ops, link)
+    {
+        if (op->graph != NULL && op->graph->is_gone && op->call == NULL) {
+            destroy(op);
+        }
+    }
+}
+
 int smipc_proxy_serve(void)
 {
+    static uint64_t known_gone;
+    const uint64_t gone = smipc_graphs_gone;
     smipc_stream_t *stream = NULL;
+    smipc_stream_t *next = NULL;
     int events = 0;
 
-    ucs_list_for_each(stream, &smipc_calling_streams, calling_link)
+    ucs_list_for_each_safe(stream, next, &smipc_calling_streams, calling_link)
     {
         events += take_doorbells(stream);
+        if (gone != known_gone) {
+            drop_ops_of_gone_graphs(stream);
+        }
         if (smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
             smipc_stream_notices_send(stream);
         }
     }
+    known_gone = gone;
     for (; smipc_list_has_items(&done_ops); events++) {
         finish(ucs_list_extract_head(&done_ops, proxy_op_t, done_link));
     }

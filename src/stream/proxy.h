@@ -28,7 +28,7 @@ typedef struct smipc_proxy_plan {
     uint64_t staging;
     int rank;
     int tag;
-    bool is_captured; /* it may run any number of times, and stays until its communicator goes */
+    bool is_captured; /* it may run any number of times, and stays until its graph goes */
 } smipc_proxy_plan_t;
 
 /* Returns the number by which a kernel names the operation. */

@@ -31,7 +31,6 @@ bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
                                 .length = (uint32_t)step->length,
                                 .tag = step->tag,
                                 .fellows = 1,
-                                .scheduler = step->scheduler,
                                 .is_send = step->kind == SMIPC_STEP_SEND,
                                 .is_last = true,
                                 .is_near = !peer->mapping.on_other_gpu,
@@ -40,7 +39,8 @@ bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
 
     added.word = (uint8_t)find_rows(step, &added.rows);
     if (step->kind > SMIPC_STEP_RECEIVE || step->length > SMIPC_EAGER_SLOT_SIZE ||
-        added.word < sizeof(uint32_t)) {
+        added.word < sizeof(uint32_t) || step->tag == SMIPC_STEP_ANY_TAG ||
+        (!added.is_send && step->receive.ports != 0)) {
         return false;
     }
     for (size_t i = 0; i < list->head.count; i++) {
@@ -57,28 +57,4 @@ bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
             (list->head.count++ - place) * sizeof(added));
     list->step[place] = added;
     return true;
-}
-
-static bool is_mutual(const smipc_quick_steps_t *list, const smipc_quick_step_t *step)
-{
-    for (size_t i = 0; i < list->head.count; i++) {
-        const smipc_quick_step_t *other = &list->step[i];
-
-        if (other->port == step->port && other->is_send != step->is_send) {
-            return other->fellows == step->fellows;
-        }
-    }
-    return false;
-}
-
-/* Where as many messages go each way, neither end runs ahead and uses up the eager slots. Then each
- * receive sleeps once at most; and one wake may be left over from the wait before. */
-size_t smipc_quick_sleeps(const smipc_quick_steps_t *list)
-{
-    for (size_t i = 0; i < list->head.count; i++) {
-        if (!is_mutual(list, &list->step[i])) {
-            return SIZE_MAX;
-        }
-    }
-    return list->head.count / 2 + 1;
 }

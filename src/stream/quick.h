@@ -8,7 +8,4 @@
 bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
                      const smipc_stream_peer_t *peer);
 
-/* How many sleeps to provide for, if fewer than the most that are possible; or SIZE_MAX. */
-size_t smipc_quick_sleeps(const smipc_quick_steps_t *list);
-
 #endif

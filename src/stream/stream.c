@@ -4,6 +4,7 @@
 
 #include "gpu/copy.h"
 #include "shm/segment.h"
+#include "stream/loans.h"
 
 enum {
     STAGING_MIN = 4 * SMIPC_KIB
@@ -13,20 +14,26 @@ smipc_stream_callbacks_t smipc_stream_callbacks;
 
 static bool set_up(smipc_stream_t *stream)
 {
-    static const smipc_step_table_t empty;
+    const size_t zeros = offsetof(smipc_step_table_t, order);
+    void *empty = smipc_allocate_zeroed(zeros);
 
     stream->watch_offset = smipc_watch_create();
     stream->watch = smipc_segment_at(stream->watch_offset);
     stream->calls_chunk = smipc_segment_get_chunk(sizeof(smipc_calls_t));
     memset(smipc_segment_at(stream->calls_chunk->address), 0, sizeof(smipc_calls_t));
     stream->head = (smipc_exchange_head_t){
-        .table = smipc_user_stream_allocate(&stream->gpu, sizeof(empty), false),
+        .table = smipc_user_stream_allocate(&stream->gpu, sizeof(smipc_step_table_t), false),
         .watch = smipc_gpu_reach(stream->gpu.context, stream->watch_offset),
         .calls = smipc_gpu_reach(stream->gpu.context, stream->calls_chunk->address),
+        .loans = smipc_gpu_reach(stream->gpu.context, smipc_loan_words()),
     };
-    return stream->head.table != 0 && stream->head.watch != 0 && stream->head.calls != 0 &&
-           smipc_gpu_upload(stream->gpu.context, stream->head.table, &empty,
-                            offsetof(smipc_step_table_t, order));
+
+    const bool is_set_up = stream->head.table != 0 && stream->head.watch != 0 &&
+                           stream->head.calls != 0 && stream->head.loans != 0 &&
+                           smipc_gpu_upload(stream->gpu.context, stream->head.table, empty, zeros);
+
+    free(empty);
+    return is_set_up;
 }
 
 smipc_stream_t *smipc_stream_open(void *handle)
@@ -38,6 +45,8 @@ smipc_stream_t *smipc_stream_open(void *handle)
     ucs_list_head_init(&stream->requests);
     ucs_list_head_init(&stream->calling_link);
     ucs_list_head_init(&stream->proxy_ops);
+    ucs_list_head_init(&stream->pending_link);
+    smipc_lists_init(&stream->lists);
     if (!smipc_user_stream_open(handle, &smipc_exchange_image, &stream->gpu) || !set_up(stream)) {
         smipc_stream_release(stream);
         return NULL;
@@ -59,6 +68,9 @@ void smipc_stream_release(smipc_stream_t *stream)
     }
     smipc_user_stream_free(&stream->gpu, stream->head.table, false);
     smipc_pool_put(stream->calls_chunk);
+    smipc_lists_clear(&stream->lists);
+    smipc_list_remove(&stream->pending_link);
+    smipc_graph_release(stream->gpu.graph);
     free(stream->steps);
     free(stream);
 }

@@ -4,14 +4,30 @@
 #define SMIPC_STREAM_STREAM_H
 
 #include "stream/launch.h"
+#include "stream/lists.h"
 #include "stream/watch.h"
 #include "util/containers.h"
 #include "util/pool.h"
 
+#include <pthread.h>
+
+enum {
+    SMIPC_RECENT_ALLOCATIONS = 251,
+    SMIPC_WAITS_TO_LOAN = 8 /* after so many, a peer has probably mapped a new allocation */
+};
+
+typedef struct smipc_recent_allocation {
+    uint64_t id;
+    uint64_t first_wait;
+} smipc_recent_allocation_t;
+
 typedef struct smipc_stream_callbacks {
     void (*unlock)(void);
     void (*lock)(void);
-    void (*start_progress_thread)(void); /* without the lock */
+    /* These are called without the lock. */
+    void (*start_progress_thread)(void);
+    bool (*nudge_progress_thread)(void); /* it never blocks; false if there is none */
+    int (*progress)(void);
 } smipc_stream_callbacks_t;
 
 extern smipc_stream_callbacks_t smipc_stream_callbacks;
@@ -42,7 +58,23 @@ typedef struct smipc_stream {
     smipc_step_t *steps;      /* those that the next wait launches */
     size_t step_count;
     size_t step_capacity;
+    size_t new_step_count;
     uint64_t indices_in_use[SMIPC_STREAM_STEPS / 64];
+    uint64_t waits;
+    smipc_recent_allocation_t recent_allocations[SMIPC_RECENT_ALLOCATIONS];
+    uint64_t counted_staged;
+    /* The last captured hold, and what it follows. */
+    smipc_capture_mark_t hold;
+    smipc_capture_mark_t before_hold;
+
+    /* While it has requests that no wait has asked for. */
+    ucs_list_link_t pending_link;
+    pthread_t poster;
+    uint64_t next_poke; /* 0 until the program is seen in MPI */
+    uint64_t poke_interval;
+    uint32_t poke_receipt;
+
+    smipc_lists_t lists;
 
     ucs_list_link_t calling_link; /* among the streams that have proxy operations */
     ucs_list_link_t proxy_ops;

@@ -117,6 +117,14 @@ static void handle_failure(const smipc_watched_t *watched, smipc_failure_t failu
     }
 }
 
+/* A program that replays a graph may never be in MPI. */
+static void pass_on_loan_work(smipc_stream_watch_t *watch)
+{
+    if (smipc_watch_take_loan_work(watch) && !smipc_stream_callbacks.nudge_progress_thread()) {
+        __atomic_store_n(&watch->has_loan_work, 1, __ATOMIC_RELAXED);
+    }
+}
+
 static void look_after(smipc_watched_t *watched, uint64_t elapsed)
 {
     look_for_deaths(watched);
@@ -124,6 +132,7 @@ static void look_after(smipc_watched_t *watched, uint64_t elapsed)
     const smipc_failure_t failure = smipc_watch_failure(watched->stream->watch);
 
     if (failure == SMIPC_FAILURE_NONE) {
+        pass_on_loan_work(watched->stream->watch);
         warn_of_long_wait(watched, elapsed);
         return;
     }

@@ -37,6 +37,7 @@
     X(waiter_copies, false, "copies made by waiting kernels")                                      \
     X(stream_messages, false, "sends and receives enqueued, those of collectives included")        \
     X(stream_launches, false, "kernels enqueued for them; replays of a graph do not count")        \
+    X(stream_staged, false, "large ones that were not fetched in place, with replays")             \
     X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \
     X(stream_overruns, false, "waits of freed communicators that ran out of sleeps, and polled")   \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \

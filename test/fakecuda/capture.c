@@ -12,6 +12,8 @@ static struct {
     CUstreamCaptureMode mode;
     pthread_t thread;
     CUgraph graph;
+    cuuint64_t id;
+    CUgraphNode last;
     bool is_invalid;
 } capture;
 
@@ -109,6 +111,49 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
     return CUDA_SUCCESS;
 }
 
+/* CUDA 13's header gives these two names to later versions. */
+CUresult get_capture_info(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                          CUgraph *graph, const CUgraphNode **dependencies,
+                          size_t *count) __asm__("cuStreamGetCaptureInfo_v2");
+CUresult update_capture_dependencies(CUstream stream, CUgraphNode *dependencies, size_t count,
+                                     unsigned flags) __asm__("cuStreamUpdateCaptureDependencies");
+
+CUresult get_capture_info(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                          CUgraph *graph, const CUgraphNode **dependencies, size_t *count)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    *status = stream == NULL || stream != capture.stream ? CU_STREAM_CAPTURE_STATUS_NONE
+              : capture.is_invalid                       ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                                         : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        return CUDA_SUCCESS;
+    }
+    *id = capture.id;
+    capture.last = (CUgraphNode)fake_graph_last(capture.graph);
+    if (graph != NULL) {
+        *graph = capture.graph;
+    }
+    if (dependencies != NULL) {
+        *dependencies = &capture.last;
+        *count = capture.last != NULL ? 1 : 0;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult update_capture_dependencies(CUstream stream, CUgraphNode *dependencies, size_t count,
+                                     unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    if (stream == NULL || stream != capture.stream) {
+        return CUDA_ERROR_ILLEGAL_STATE;
+    }
+    if (count != 1 || flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES) {
+        fake_abort("a node can follow only one other");
+    }
+    fake_graph_cut_after(capture.graph, (struct fake_work *)dependencies[0]);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture_body(CUstream stream, CUstreamCaptureMode mode)
 {
     FAKE_ENTER_PATCHABLE(FAKE_NEED_CONTEXT);
@@ -119,6 +164,7 @@ CUresult cuStreamBeginCapture_body(CUstream stream, CUstreamCaptureMode mode)
     capture.mode = mode;
     capture.thread = pthread_self();
     capture.graph = fake_graph_create();
+    capture.id++;
     capture.is_invalid = false;
     return CUDA_SUCCESS;
 }

@@ -39,10 +39,12 @@ enum thread_scope {
     thread_scope_device
 };
 
-static inline void atomic_thread_fence(std::memory_order, thread_scope scope)
+static inline void atomic_thread_fence(std::memory_order order, thread_scope scope)
 {
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    fake_fence(scope == thread_scope_system);
+    if (order != std::memory_order_acquire) {
+        fake_fence(scope == thread_scope_system);
+    }
 }
 } // namespace cuda
 

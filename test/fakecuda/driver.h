@@ -172,6 +172,10 @@ bool fake_capture_take(CUstream stream, struct fake_work *work);
 
 CUgraph fake_graph_create(void);
 void fake_graph_append(CUgraph graph, CUcontext context, struct fake_work *work);
+/* NULL while it is empty. */
+struct fake_work *fake_graph_last(CUgraph graph);
+/* What follows `work` becomes a side branch, which is never run. */
+void fake_graph_cut_after(CUgraph graph, struct fake_work *work);
 void fake_graph_destroy(CUgraph graph);
 
 /* blocks.c, without the lock. Runs a launch until its blocks have ended, which frees `*blocks` and

@@ -6,7 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+struct CUuserObject_st {
+    CUhostFn destroy;
+    void *argument;
+    unsigned references;
+};
+
+/* A reference of a graph's; as work, that of a launch, which ends with it. */
+struct reference {
+    struct fake_work work;
+    CUuserObject object;
+    struct reference *next;
+};
+
 struct CUgraph_st {
+    struct reference *references;
     struct fake_work *head;
     struct fake_work **end;
     CUcontext context; /* NULL while it is empty */
@@ -32,12 +46,92 @@ void fake_graph_append(CUgraph graph, CUcontext context, struct fake_work *work)
     graph->end = &work->next;
 }
 
+static void drop_from(CUgraph graph, struct fake_work **place)
+{
+    while (*place != NULL) {
+        struct fake_work *const work = *place;
+        *place = work->next;
+        free(work);
+    }
+    graph->end = place;
+}
+
+struct fake_work *fake_graph_last(CUgraph graph)
+{
+    return graph->head != NULL
+               ? (struct fake_work *)((char *)graph->end - offsetof(struct fake_work, next))
+               : NULL;
+}
+
+void fake_graph_cut_after(CUgraph graph, struct fake_work *work)
+{
+    for (const struct fake_work *each = work->next; each != NULL; each = each->next) {
+        if (each->needs_multiprocessors || each->uses[1].size != 0) {
+            fake_abort("a side branch can only wait");
+        }
+    }
+    drop_from(graph, &work->next);
+}
+
+static void release(CUuserObject object, unsigned count)
+{
+    if (__atomic_sub_fetch(&object->references, count, __ATOMIC_ACQ_REL) == 0) {
+        object->destroy(object->argument);
+        free(object);
+    }
+}
+
+static CUresult run_release(struct fake_work *work)
+{
+    release(((struct reference *)work)->object, 1);
+    return CUDA_SUCCESS;
+}
+
+static struct reference *refer_to(CUuserObject object, struct reference *next)
+{
+    struct reference *const reference = fake_allocate(sizeof(*reference));
+    *reference = (struct reference){{.run = run_release}, object, next};
+    __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
+    return reference;
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *argument, CUhostFn destroy, unsigned count,
+                            unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    if (count == 0 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *object = fake_allocate(sizeof(**object));
+    **object = (struct CUuserObject_st){destroy, argument, count};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count)
+{
+    FAKE_ENTER_TO_FREE(FAKE_NEED_INIT, object);
+    release(object, count);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    graph->references = refer_to(object, graph->references);
+    if (flags == CU_GRAPH_USER_OBJECT_MOVE) {
+        release(object, count);
+    }
+    return CUDA_SUCCESS;
+}
+
 void fake_graph_destroy(CUgraph graph)
 {
-    while (graph->head != NULL) {
-        struct fake_work *const work = graph->head;
-        graph->head = work->next;
-        free(work);
+    drop_from(graph, &graph->head);
+    while (graph->references != NULL) {
+        struct reference *const reference = graph->references;
+        graph->references = reference->next;
+        release(reference->object, 1);
+        free(reference);
     }
     free(graph);
 }
@@ -67,6 +161,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     for (const struct fake_work *work = graph->head; work != NULL; work = work->next) {
         fake_graph_append((*executable)->graph, graph->context, duplicate(work));
     }
+    for (const struct reference *each = graph->references; each != NULL; each = each->next) {
+        (*executable)->graph->references = refer_to(each->object, (*executable)->graph->references);
+    }
     return CUDA_SUCCESS;
 }
 
@@ -94,6 +191,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle)
     }
     for (const struct fake_work *work = graph->head; work != NULL; work = work->next) {
         fake_queue_add(stream, duplicate(work));
+    }
+    for (const struct reference *each = graph->references; each != NULL; each = each->next) {
+        fake_queue_add(stream, &refer_to(each->object, NULL)->work);
     }
     return CUDA_SUCCESS;
 }

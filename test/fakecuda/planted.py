@@ -60,8 +60,8 @@ BUGS = [
     Bug(
         "stride-of-a-reduction",
         "**/reduce.cuh",
-        "gridDim.x * blockDim.x * size",
-        "gridDim.x * (2 * blockDim.x - 1) * size",
+        "gridDim.x * blockDim.x;",
+        "gridDim.x * (2 * blockDim.x - 1);",
         "coll/direct",
         WRONG_BYTES,
     ),

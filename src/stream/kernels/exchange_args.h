@@ -9,12 +9,12 @@
 
 enum {
     SMIPC_EXCHANGE_THREADS = 512,
-    SMIPC_EXCHANGE_SCHEDULERS =
-        16,                      /* threads that decide what to copy, each in a warp of its own */
-    SMIPC_EXCHANGE_ACTIONS = 64, /* copies in one pass */
-    SMIPC_EXCHANGE_TILE = 32768, /* the least that is worth a block */
-    SMIPC_FEW_STEPS = 8,
-    SMIPC_MANY_STEPS = 24,
+    SMIPC_WARP_COPY = 2048,      /* bytes that one warp of the leader copies by itself */
+    SMIPC_LEADER_COPY = 32768,   /* and all that it copies in a pass without its helpers */
+    SMIPC_EXCHANGE_TILE = 16384, /* the least that is worth a helper */
+    SMIPC_REDUCTION_TILE = 10 * SMIPC_REDUCE_GRAIN,
+    SMIPC_FEW_STEPS = 4,
+    SMIPC_MANY_STEPS = 20, /* the most that fit a launch's arguments */
     SMIPC_QUICK_STEPS = 16,
 
     /* In nanoseconds: how long the quick kernel polls before it turns to passes, and how often the
@@ -26,6 +26,9 @@ enum {
     SMIPC_STREAM_STEPS = 4096,    /* three for each of those, and a collective's */
     SMIPC_NO_STEP = SMIPC_STREAM_STEPS,
 
+    SMIPC_LOANS = 4096, /* of a process */
+    SMIPC_STREAM_TEAM_LIMIT = 32,
+
     SMIPC_EAGER_SLOTS = 32,
     SMIPC_EAGER_SLOT_SIZE = 32768,
     SMIPC_FRAGMENT_SLOTS = 2,
@@ -34,32 +37,78 @@ enum {
     SMIPC_ENVELOPES = 2 * SMIPC_STREAM_REQUESTS
 };
 
+/* Where the receiver may fetch a message. */
+typedef struct smipc_offer {
+    uint64_t length;
+    smipc_view_t view; /* only its origin, unless the envelope says that it has a shape */
+    uint64_t unused;
+} smipc_offer_t;
+
 /* One end of the path between two ranks of a communicator, in device memory that the other end has
- * mapped. The eager slots and then the fragment slots for what arrives here follow it. */
+ * mapped. What arrives here follows it: an offer for each of the peer's steps, the eager slots, and
+ * the fragment slots. */
 typedef struct smipc_port {
     uint64_t peer;           /* the other end */
     uint64_t peer_semaphore; /* 0 unless the peer's stream sleeps */
     uint64_t truncated;      /* the communicator's flag, in pinned memory */
+    uint64_t shift;          /* from the peer's addresses of its outbox to this rank's */
     uint32_t fragment_size;
     bool is_near; /* both ends are on one GPU */
     bool sleeps;
 
-    uint32_t sent;   /* envelopes; each has the eager slot of its number, if that is free */
-    uint32_t taken;  /* envelopes */
-    uint32_t posted; /* receives without a message */
+    uint32_t sent;  /* envelopes; each has the eager slot of its number, if that is free */
+    uint32_t taken; /* envelopes */
     uint32_t unexpected_count;
-    uint32_t is_granted; /* a message is coming through the fragment slots */
-    uint32_t unused[19]; /* the peer writes the cache lines that follow */
+    uint64_t is_granted; /* a message is coming through the fragment slots */
+    uint64_t unused[8];  /* the peer uses the cache lines that follow */
 
     uint64_t grant;
     uint64_t filled[SMIPC_FRAGMENT_SLOTS];
     uint64_t is_busy[SMIPC_EAGER_SLOTS + SMIPC_FRAGMENT_SLOTS]; /* the peer's slots */
-    uint64_t wanted_end; /* the peer reads `wanted` so far, to wake only a stream that can go on */
+    uint64_t wanted; /* a bit for each hash of a posted tag, so the peer wakes no stream in vain */
     uint64_t padding[26];
-    uint64_t wanted[SMIPC_STREAM_STEPS]; /* by step: 1 + the tag of a posted receive, or 0 */
+    uint64_t is_fetched[SMIPC_STREAM_STEPS]; /* the offer of this rank's step */
     uint64_t envelope[SMIPC_ENVELOPES];
     uint64_t unexpected[SMIPC_ENVELOPES];
 } smipc_port_t;
+
+enum {
+    SMIPC_PORT_OFFERS = sizeof(smipc_port_t),
+    SMIPC_PORT_SLOTS = SMIPC_PORT_OFFERS + SMIPC_STREAM_STEPS * sizeof(smipc_offer_t)
+};
+
+/* A rank's place at the reductions of a communicator that lies within a node. All of the node's
+ * ranks have mapped it. */
+typedef struct smipc_stream_team {
+    uint32_t size;
+    uint32_t rank;
+    uint64_t round;      /* counted through all reductions */
+    uint64_t round_size; /* what the scratch memory takes */
+    bool is_on_one_gpu;
+    bool wakes; /* some rank's stream sleeps */
+    uint64_t unused[12];
+    /* By rank. */
+    uint64_t team[SMIPC_STREAM_TEAM_LIMIT];
+    uint64_t scratch[SMIPC_STREAM_TEAM_LIMIT];
+    uint64_t semaphore[SMIPC_STREAM_TEAM_LIMIT]; /* 0 unless its stream sleeps */
+
+    /* The ranks write the rest. */
+    smipc_operand_t operand[SMIPC_STREAM_TEAM_LIMIT];
+    uint64_t arrived[SMIPC_STREAM_TEAM_LIMIT];
+    uint64_t finished[SMIPC_STREAM_TEAM_LIMIT];
+    uint64_t tally; /* on one GPU, rank 0's takes the place of `arrived` */
+} smipc_stream_team_t;
+
+/* Where a peer reaches a buffer of this process. */
+typedef struct smipc_loan_ref {
+    uint64_t address; /* 0 if it does not. With a serial, the offset from the peer's answer. */
+    uint32_t serial;  /* not 0 if the peer had yet to answer when the call was enqueued */
+    uint32_t slot;
+} smipc_loan_ref_t;
+
+/* A loan's word in the segment. The peer replaces it with an address, which is even. */
+#define SMIPC_LOAN_REQUEST(serial) ((uint64_t)(serial) << 1 | 1U)
+#define SMIPC_IS_LOAN_ANSWER(word) (((word)&1) == 0)
 
 typedef enum smipc_step_kind {
     SMIPC_STEP_SEND,    /* `other` is a smipc_port_t */
@@ -67,6 +116,8 @@ typedef enum smipc_step_kind {
     SMIPC_STEP_PACK,    /* `other` is the packed bytes */
     SMIPC_STEP_UNPACK,  /* likewise, as many as the step before has received */
     SMIPC_STEP_CALL,    /* `other` is a proxy operation */
+    SMIPC_STEP_JOIN,    /* `other` is a smipc_operand_t in a rank's smipc_stream_team_t */
+    SMIPC_STEP_REDUCE,  /* `other` is this rank's smipc_stream_team_t */
     SMIPC_STEP_AWAIT    /* no step: the one of this index, launched earlier, is awaited now */
 } smipc_step_kind_t;
 
@@ -75,55 +126,114 @@ typedef enum smipc_step_kind {
 #define SMIPC_OUTCOME_LENGTH(outcome) ((outcome) >> 1)
 #define SMIPC_OUTCOME_IS_TRUNCATED(outcome) (((outcome)&1) != 0)
 
+enum {
+    SMIPC_STEP_ANY_TAG = -1 /* it matches no other negative tag */
+};
+
 typedef struct smipc_step {
     smipc_view_t view;
     uint64_t length;
     uint64_t other;
+    union {
+        struct {
+            smipc_loan_ref_t loan; /* of the view's origin */
+            uint64_t outbox;       /* room for a packed copy that the peer reaches, or 0 */
+            uint16_t ordinal;      /* among the launch's sends through this port */
+            bool is_last;          /* of those */
+        } send;
+        struct {
+            uint64_t port_size;
+            uint32_t ports; /* 0, or so many from `other` on are its sources, one for each rank */
+            int32_t source;
+        } receive;
+        /* The view is of the bytes [first, length) of the result, which this rank gets. */
+        struct {
+            smipc_loan_ref_t input;
+            smipc_loan_ref_t output; /* of the result's byte 0, were it there */
+            uint64_t first;
+        } join;
+        struct {
+            smipc_arithmetic_t arithmetic;
+            uint16_t join;   /* any of its steps of that kind */
+            bool is_private; /* the others cannot work on its buffers */
+        } reduce;
+    };
     int32_t tag;
     uint16_t index;
     uint16_t after; /* the step that must end first, or SMIPC_NO_STEP */
+    uint16_t place; /* among the launch's new steps */
     uint8_t kind;
-    uint8_t scheduler; /* one thread serves all the steps of a direction of a port, in order */
-    bool is_ordered;   /* it must start before its scheduler's later steps do */
+    bool is_ordered; /* a call that must start before later ones of this sort do */
     bool is_awaited;
+} smipc_step_t;
 
-    /* The kernel's, from zero. */
+/* What a step does in a pass: perhaps a copy, and perhaps a word to write after it. */
+typedef struct smipc_action {
+    uint64_t position;
+    uint64_t flat;
+    uint64_t length;
+    uint64_t signal; /* 0 for none */
+    uint64_t value;
+    uint16_t viewer; /* the step whose view `position` lies in */
+    uint8_t work;
+    uint8_t news;
+    uint8_t scope; /* of the fence before the signal */
+    bool is_due;
+} smipc_action_t;
+
+/* A step under way. */
+typedef struct smipc_task {
+    smipc_step_t step;
+    smipc_action_t action;
+    uint64_t moved;
+    uint64_t envelope; /* or a reduction's tally */
+    uint64_t number;   /* of a send's envelope, or a reduction's round */
+    int32_t source;
+    uint16_t head; /* where in the order the first posted receive of its port is */
     uint8_t phase;
     uint8_t fragments; /* so far; only its remainder counts */
     bool is_truncated;
     bool is_delivered; /* by the quick kernel, so that only its envelope is left to take */
-    uint64_t moved;
-    uint64_t envelope;
-} smipc_step_t;
+    bool is_unusual;   /* the port's receives must be matched one after another */
+} smipc_task_t;
 
-/* A copy between a step's buffer and adjacent bytes, and the word to write after it. */
-typedef struct smipc_action {
-    uint64_t position;
-    uint64_t flat;
-    uint64_t signal; /* 0 for none */
-    uint64_t value;
+/* An action for the helpers. A reduction has `team`, and of the views only from.position. */
+typedef struct smipc_job {
+    smipc_view_t from;
+    smipc_view_t to;
     uint64_t length;
-    uint32_t first_tile;
-    uint16_t step;
-    uint8_t scope; /* of the fence between the two; 0 for none */
-    bool packs;
-    bool ends_step;
-    bool wakes;
-} smipc_action_t;
+    uint64_t team;
+    uint64_t round_start;
+    uint64_t private_ranks;
+    smipc_arithmetic_t arithmetic;
+    uint32_t tile_size;
+} smipc_job_t;
 
-/* How the first block of a launch shares large copies with the others. */
+/* How the leader of a launch shares large actions with the other blocks. The words that many blocks
+ * use at once have a cache line each. */
 typedef struct smipc_board {
-    uint64_t arrived; /* blocks */
-    uint64_t left;
-    uint64_t offered; /* tiles, through all passes */
-    uint64_t claimed;
+    uint64_t arrived; /* blocks, below the number of launches that have had helpers */
+    uint64_t present; /* helpers */
+    uint64_t unused_1[14];
+    uint64_t unclaimed; /* tiles; it goes below 0 */
+    uint64_t closed;    /* 1 + the number of the last launch to dismiss its helpers */
+    uint64_t unused_2[14];
     uint64_t copied;
-    uint64_t tile_size;
-    uint64_t action_count;
-    smipc_action_t action[SMIPC_EXCHANGE_ACTIONS];
+    uint64_t unused_3[15];
+    uint64_t job_count;
 } smipc_board_t;
 
-/* A stream's device memory. A whole wait keeps its steps here only while it sleeps. */
+typedef struct smipc_tile_range {
+    uint32_t first;
+    uint32_t end;
+} smipc_tile_range_t;
+
+typedef struct smipc_known_loan {
+    uint64_t serial;
+    uint64_t address;
+} smipc_known_loan_t;
+
+/* A stream's device memory. A short, whole wait keeps its tasks here only while it sleeps. */
 typedef struct smipc_step_table {
     uint32_t count;
     uint32_t calls;
@@ -131,9 +241,18 @@ typedef struct smipc_step_table {
     bool is_asleep;
     uint64_t tally; /* of the quick kernel's blocks */
     uint64_t ended; /* those of them that are done, if it has a reduction */
+    uint64_t staged;
+    uint64_t unused[11];
     smipc_board_t board;
+    smipc_known_loan_t loan[SMIPC_LOANS]; /* spares a look across the bus */
+
+    /* The rest need not start as zero. */
     uint16_t order[SMIPC_STREAM_STEPS];
-    smipc_step_t step[SMIPC_STREAM_STEPS];
+    uint64_t key[SMIPC_STREAM_STEPS];
+    uint64_t seen[SMIPC_STREAM_STEPS];
+    smipc_tile_range_t tiles[SMIPC_STREAM_STEPS];
+    smipc_job_t job[SMIPC_STREAM_STEPS];
+    smipc_task_t task[SMIPC_STREAM_STEPS];
 } smipc_step_table_t;
 
 typedef enum smipc_failure {
@@ -160,12 +279,18 @@ typedef struct smipc_stream_watch {
     uint64_t polling_since; /* by the GPU's clock; 0 unless a kernel has been polling for a while */
     uint64_t receipt;
     uint64_t overruns; /* waits that used up their sleeps, and polled */
+    uint64_t staged;   /* large messages and operands so far that were not fetched in place */
+    /* Other processes set these two. */
+    uint64_t has_loan_work;
+    uint64_t expects_fragments; /* a peer has sent much from memory that it cannot lend */
 } smipc_stream_watch_t;
 
 typedef struct smipc_call {
     uint64_t op;
     uint64_t outcome; /* of the step before */
-    uint64_t reply;   /* 1 + the operation's outcome */
+    int32_t source;   /* likewise, and then of the operation */
+    int32_t tag;
+    uint64_t reply; /* 1 + the operation's outcome */
 } smipc_call_t;
 
 /* In pinned memory. The progress thread takes the doorbells in order, and zeroes them. */
@@ -175,7 +300,7 @@ typedef struct smipc_calls {
 } smipc_calls_t;
 
 typedef enum smipc_exchange_mode {
-    SMIPC_EXCHANGE_LOAD, /* only adds its steps to the table */
+    SMIPC_EXCHANGE_POKE, /* it awaits nothing, and ends when nothing moves */
     SMIPC_EXCHANGE_POLL,
     SMIPC_EXCHANGE_SLEEP /* where it would poll, it lowers the semaphore and ends */
 } smipc_exchange_mode_t;
@@ -185,8 +310,17 @@ typedef struct smipc_exchange_head {
     uint64_t watch;
     uint64_t calls;
     uint64_t life; /* a robust futex, in which Linux sets FUTEX_OWNER_DIED when the process dies */
+    uint64_t loans;
+    uint32_t patience;  /* nanoseconds without work, after which a helper leaves */
+    uint16_t residents; /* blocks that never do */
     uint16_t count;
+    uint16_t new_count; /* without those of SMIPC_STEP_AWAIT */
     uint8_t mode;
+    bool has_new_sends;
+    /* Among all the steps under way. */
+    bool has_receives;
+    bool has_any_source;
+    bool has_calls;
     bool is_first;   /* the table should be empty */
     bool is_whole;   /* and stay so: the steps are numbered from 0, and all are awaited */
     bool is_resumed; /* it goes on with a wait that may have slept */
@@ -203,6 +337,13 @@ typedef struct smipc_many_steps {
     smipc_step_t step[SMIPC_MANY_STEPS];
 } smipc_many_steps_t;
 
+/* Any number of steps, in pinned memory. */
+typedef struct smipc_listed_steps {
+    smipc_exchange_head_t head;
+    uint64_t steps;
+    uint64_t receipt; /* a word to set once they have been read, or 0 */
+} smipc_listed_steps_t;
+
 /* A send or receive that fits an eager slot, in aligned words of at most one stride. */
 typedef struct smipc_quick_step {
     smipc_rows_t rows;
@@ -213,7 +354,6 @@ typedef struct smipc_quick_step {
     uint8_t word;    /* 4, 8 or 16 bytes */
     uint8_t ordinal; /* among the port's sends, or among its receives of this tag */
     uint8_t fellows; /* the port's steps of this direction */
-    uint8_t scheduler;
     bool is_send;
     bool is_last; /* of those */
     bool is_near;
@@ -241,6 +381,7 @@ typedef struct smipc_quick_steps {
     X(smipc_exchange_quick, smipc_quick_steps_t)                                                   \
     X(smipc_exchange_few, smipc_few_steps_t)                                                       \
     X(smipc_exchange_many, smipc_many_steps_t)                                                     \
+    X(smipc_exchange_listed, smipc_listed_steps_t)                                                 \
     X(smipc_stream_reduce, smipc_stream_reduction_t)
 
 #endif

@@ -1,20 +1,66 @@
-/* The copies of a pass. The block that arrives first leads, and deals large ones out in tiles. It
- * waits only for blocks that have claimed a tile, so it does not matter how many find room. */
+/* What an action does with the data: a copy between two views, or a piece of a reduction. */
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_COPY_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_COPY_CUH
 
 #include "gpu/cuda/kernels/copy_shape.cuh"
-#include "stream/kernels/exchange_steps.cuh"
+#include "gpu/cuda/kernels/reduce_range.cuh"
+#include "stream/kernels/exchange_team.cuh"
 
-enum : uint64_t {
-    NO_TILE = UINT64_MAX,
-    BOARD_IS_CLOSED = (uint64_t)1 << 63, /* in `offered` */
-    PIECE_MAX = 1 << 30                  /* the copy functions count in 32 bits */
+/* A position in a view; or without a view, the address of adjacent bytes. */
+struct side {
+    const smipc_view_t *view;
+    uint64_t at;
 };
 
-static __device__ __noinline__ void copy_runs(const smipc_view_t &view, uint64_t position,
-                                              uint64_t flat, uint32_t length, bool packs,
-                                              crew threads)
+static __device__ __forceinline__ side side_of(const smipc_view_t &view, uint64_t position)
+{
+    return (view.shape.levels | view.shape.roots) != 0
+               ? side{&view, position}
+               : side{nullptr, view.origin + view.position + position};
+}
+
+static __device__ __forceinline__ uint64_t locate(side end, uint32_t position, uint64_t &run)
+{
+    return end.view != nullptr ? locate(*end.view, end.at + position, run) : end.at + position;
+}
+
+/* Each bit is set that an address or the length of a run may have. */
+static __device__ uint64_t alignments_of(side end)
+{
+    if (end.view == nullptr) {
+        return end.at;
+    }
+
+    const smipc_shape_t &shape = end.view->shape;
+    uint64_t bits = end.view->origin | (end.view->position + end.at) | (shape.roots != 0 ? 1 : 0);
+
+    for (uint32_t depth = 0; depth < shape.levels; depth++) {
+        bits |= shape.level[depth].unit | (uint64_t)shape.level[depth].stride;
+    }
+    return bits;
+}
+
+template <typename Word>
+static __device__ __noinline__ void copy_shaped_words(side from, side to, uint32_t length,
+                                                      crew threads)
+{
+    const uint32_t step = threads.size * sizeof(Word);
+    const uint32_t depth = 4; /* loads in flight per thread */
+    uint64_t run = 0;
+
+    for (uint32_t at = threads.index * sizeof(Word); at < length; at += depth * step) {
+        Word words[depth] = {};
+
+        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
+            words[i] = *smipc_global<const Word>(locate(from, at + i * step, run));
+        }
+        for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
+            *smipc_global<Word>(locate(to, at + i * step, run)) = words[i];
+        }
+    }
+}
+
+static __device__ __noinline__ void copy_runs(side from, side to, uint32_t length, crew threads)
 {
     const uint32_t span = sizeof(word16);
 
@@ -23,207 +69,161 @@ static __device__ __noinline__ void copy_runs(const smipc_view_t &view, uint64_t
 
         for (uint32_t at = mine; at < stop;) {
             uint64_t run = stop - at;
-            const uint64_t address = locate(view, position + at, run);
+            const uint64_t source = locate(from, at, run);
+            const uint64_t target = locate(to, at, run);
 
-            copy_run(packs ? flat + at : address, packs ? address : flat + at, run);
+            copy_run(target, source, run);
             at += (uint32_t)run;
         }
     }
 }
 
-/* False unless the piece is adjacent bytes, or starts a row of one stride of 4-byte words. */
-static __device__ bool find_rows(const smipc_view_t &view, uint64_t position, uint64_t others,
-                                 smipc_rows_t &rows)
+static __device__ __noinline__ void copy_between(side from, side to, uint32_t length, crew threads)
 {
-    const smipc_level_t level = view.shape.level[0];
-
-    position += view.position;
-    if (!smipc_shape_is_rows(&view.shape)) {
-        return false;
-    }
-    if (view.shape.levels == 0) {
-        rows = {view.origin + position, 0, 0};
-        return true;
+    if (from.view == nullptr && to.view == nullptr) {
+        return copy_range(to.at, from.at, length, threads);
     }
 
-    const uint64_t row = position != 0 ? position / level.unit : 0;
+    const uint64_t bits = alignments_of(from) | alignments_of(to) | length;
 
-    rows = {view.origin + row * (uint64_t)level.stride, (uint32_t)level.unit,
-            (uint32_t)level.stride};
-    return row * level.unit == position &&
-           (rows.address | rows.unit | rows.stride | others) % sizeof(uint32_t) == 0;
-}
-
-static __device__ void copy_piece(const smipc_view_t &view, const smipc_action_t &action,
-                                  uint64_t start, uint32_t length, crew threads)
-{
-    const smipc_rows_t flat = {action.flat + start, 0, 0};
-    smipc_rows_t rows;
-
-    if (find_rows(view, action.position + start, flat.address | length, rows)) {
-        copy_rows({length, action.packs ? rows : flat, action.packs ? flat : rows}, threads);
+    if (bits % sizeof(word16) == 0) {
+        copy_shaped_words<word16>(from, to, length, threads);
+    } else if (bits % sizeof(uint64_t) == 0) {
+        copy_shaped_words<uint64_t>(from, to, length, threads);
+    } else if (bits % sizeof(uint32_t) == 0) {
+        copy_shaped_words<uint32_t>(from, to, length, threads);
     } else {
-        copy_runs(view, action.position + start, flat.address, length, action.packs, threads);
+        copy_runs(from, to, length, threads);
     }
 }
 
-/* Small copies share the warps, since one after another would each wait for its loads. */
-static __device__ void copy_alone(const exchange &work, uint32_t count, uint64_t longest)
+static __device__ __forceinline__ void sides_of(const exchange &work, const smipc_action_t &action,
+                                                side &from, side &to)
 {
-    const uint32_t warps = blockDim.x / WARP_THREADS;
-    uint32_t size = blockDim.x;
+    const side own = side_of(work.task[action.viewer].step.view, action.position);
+    const side other = action.work == FETCHES
+                           ? side{smipc_global<const smipc_view_t>(action.flat), 0}
+                           : side{nullptr, action.flat};
 
-    if (warps > 1 && longest <= SMIPC_EXCHANGE_TILE) {
-        size = (count < warps ? warps / count : 1) * WARP_THREADS;
+    from = action.work == PACKS ? own : other;
+    to = action.work == PACKS ? other : own;
+}
+
+static __device__ __forceinline__ void store_side(smipc_view_t &view, side end)
+{
+    if (end.view != nullptr) {
+        view = *end.view;
+        view.position += end.at;
+    } else {
+        view.origin = end.at;
+        view.position = 0;
+        view.shape.levels = view.shape.roots = 0;
     }
+}
 
-    const uint32_t crews = blockDim.x / size;
+static __device__ void describe(const exchange &work, const smipc_task_t &task, smipc_job_t &job)
+{
+    const smipc_action_t &action = task.action;
+    side from = {};
+    side to = {};
 
-    for (uint32_t i = threadIdx.x / size; threadIdx.x < crews * size && i < count; i += crews) {
-        const smipc_action_t &action = work.action[i];
-
-        for (uint64_t start = 0; start < action.length; start += PIECE_MAX) {
-            copy_piece(work.step[action.step].view, action, start,
-                       (uint32_t)least(action.length - start, PIECE_MAX),
-                       {size, threadIdx.x % size});
-        }
+    job.length = action.length;
+    job.team = action.work == REDUCES ? task.step.other : 0;
+    if (action.work == REDUCES) {
+        job.from.position = action.position;
+        job.round_start = action.flat;
+        job.private_ranks = action.value;
+        job.arithmetic = task.step.reduce.arithmetic;
+        return;
     }
+    sides_of(work, action, from, to);
+    store_side(job.from, from);
+    store_side(job.to, to);
 }
 
-static __device__ __forceinline__ uint64_t board_of(const smipc_exchange_head_t &head)
-{
-    return FIELD(head.table, smipc_step_table_t, board);
-}
-
-static __device__ __forceinline__ uint64_t count_up(uint64_t address)
-{
-    return atomicAdd(smipc_global<unsigned long long>(address), 1ULL);
-}
-
-/* A block's claim, in shared memory. It may be for a tile of a later pass. */
-struct claim {
-    uint64_t tile;
-    uint64_t offered;
+/* A block's job, in shared memory. */
+struct workbench {
+    smipc_job_t job;
+    smipc_operand_t operand[SMIPC_STREAM_TEAM_LIMIT];
+    uint32_t ranks;
 };
 
-static __device__ __noinline__ void copy_claimed(uint64_t address, uint64_t tile)
+/* For the whole block, once the job is in place. It ends with a barrier, if it does anything. */
+static __device__ __forceinline__ void prepare(workbench &bench)
 {
-    const smipc_step_table_t &table = *smipc_global<smipc_step_table_t>(address);
-    const smipc_board_t &board = table.board;
-    uint64_t index = 0;
+    const smipc_job_t &job = bench.job;
 
-    while (index + 1 < board.action_count && board.action[index + 1].first_tile <= tile) {
-        index++;
+    if (job.team == 0) {
+        return;
     }
 
-    const smipc_action_t action = board.action[index];
-    const uint64_t start = (tile - action.first_tile) * board.tile_size;
+    const smipc_stream_team_t &team = team_at(job.team);
 
-    copy_piece(table.step[action.step].view, action, start,
-               (uint32_t)least(action.length - start, board.tile_size), {blockDim.x, threadIdx.x});
-}
+    FOR_OWN_PLACES(rank, SMIPC_STREAM_TEAM_LIMIT)
+    {
+        smipc_operand_t operand = team.operand[rank];
 
-/* Copies tiles until the block's claim is for one that is not on offer. */
-static __device__ void copy_offered(const smipc_exchange_head_t &head, claim &own)
-{
-    const uint64_t board = board_of(head);
-
-    for (;;) {
-        if (threadIdx.x == 0) {
-            own.tile =
-                own.tile != NO_TILE ? own.tile : count_up(FIELD(board, smipc_board_t, claimed));
-            own.offered = smipc_poll(FIELD(board, smipc_board_t, offered));
+        if ((job.private_ranks >> rank & 1) != 0) {
+            operand.input = operand.output = team.scratch[rank] - job.round_start;
         }
-        __syncthreads();
-        if (own.tile >= (own.offered & ~BOARD_IS_CLOSED)) {
-            return;
+        bench.operand[rank] = operand;
+    }
+    if (threadIdx.x == blockDim.x - 1) {
+        bench.ranks = team.size;
+    }
+    __syncthreads();
+}
+
+/* The threads of one block. */
+struct block_threads {
+    static __device__ __forceinline__ uint64_t index()
+    {
+        return threadIdx.x;
+    }
+    static __device__ __forceinline__ uint64_t count()
+    {
+        return blockDim.x;
+    }
+};
+
+template <typename T> using block_reducer = reducer<T, block_threads>;
+
+static __device__ __noinline__ void reduce_piece(const workbench &bench, uint64_t first,
+                                                 uint64_t end)
+{
+    smipc_reduction_head_t head = {};
+    uint64_t bits = 0;
+
+    for (uint32_t rank = 0; rank < bench.ranks; rank++) {
+        const smipc_operand_t &operand = bench.operand[rank];
+
+        bits |= operand.input;
+        if (operand.first < end && first < operand.end) {
+            bits |= operand.output | (operand.first > first ? operand.first : 0) |
+                    (operand.end < end ? operand.end : 0);
         }
-        copy_claimed(head.table, own.tile);
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            smipc_full_fence(SMIPC_SCOPE_GPU);
-            count_up(FIELD(board, smipc_board_t, copied));
-            own.tile = NO_TILE;
-        }
     }
+    head.arithmetic = bench.job.arithmetic;
+    head.mode = SMIPC_TOTAL;
+    head.ranks = (uint16_t)bench.ranks;
+    head.first = first;
+    head.end_of_words = bits % SMIPC_REDUCE_WORD == 0 ? end - end % SMIPC_REDUCE_WORD : first;
+    head.end = end;
+    dispatch<block_reducer>(head.arithmetic, head, bench.operand);
 }
 
-static __device__ void offer(exchange &work, uint32_t count, uint64_t total)
+/* For the whole block. `length` must fit 31 bits. */
+static __device__ __forceinline__ void do_piece(const workbench &bench, uint64_t start,
+                                                uint64_t length)
 {
-    smipc_board_t &board = *smipc_global<smipc_board_t>(board_of(work.head));
-    const uint64_t size =
-        least((total / gridDim.x / SMIPC_EXCHANGE_TILE / 2 + 1) * SMIPC_EXCHANGE_TILE, PIECE_MAX);
-    uint64_t tiles = board.offered;
+    const smipc_job_t &job = bench.job;
 
-    for (uint32_t i = 0; i < count; i++) {
-        work.action[i].first_tile = (uint32_t)tiles;
-        board.action[i] = work.action[i];
-        tiles += (work.action[i].length + size - 1) / size;
-    }
-    board.action_count = count;
-    board.tile_size = size;
-    smipc_publish(FIELD(board_of(work.head), smipc_board_t, offered), tiles, SMIPC_SCOPE_GPU);
-}
-
-static __device__ __noinline__ void copy_together(exchange &work, uint32_t count, uint64_t total,
-                                                  claim &own)
-{
-    if (threadIdx.x == 0) {
-        offer(work, count, total);
-    }
-    copy_offered(work.head, own);
-    while (threadIdx.x == 0 &&
-           smipc_poll(FIELD(board_of(work.head), smipc_board_t, copied)) != own.offered) {
-        smipc_pause();
-    }
-}
-
-static __device__ void copy_actions(exchange &work, uint32_t count, claim &own)
-{
-    uint64_t total = 0;
-    uint64_t longest = 0;
-
-    for (uint32_t i = 0; i < count; i++) {
-        total += work.action[i].length;
-        longest = work.action[i].length > longest ? work.action[i].length : longest;
-    }
-    if (work.blocks > 1 && total > 2 * SMIPC_EXCHANGE_TILE) {
-        copy_together(work, count, total, own);
+    if (job.team != 0) {
+        reduce_piece(bench, job.from.position + start, job.from.position + start + length);
     } else {
-        copy_alone(work, count, longest);
+        copy_between(side_of(job.from, start), side_of(job.to, start), (uint32_t)length,
+                     {blockDim.x, threadIdx.x});
     }
-}
-
-/* Ends when the leader does. */
-static __device__ __noinline__ void help(const smipc_exchange_head_t &head, claim &own)
-{
-    for (;;) {
-        copy_offered(head, own);
-        if ((own.offered & BOARD_IS_CLOSED) != 0) {
-            return;
-        }
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            smipc_pause();
-        }
-    }
-}
-
-/* For one thread of each block. True for the last, which leaves the board as the next launch
- * expects it. */
-static __device__ bool leave_board(const smipc_exchange_head_t &head, bool is_leader)
-{
-    smipc_board_t &board = *smipc_global<smipc_board_t>(board_of(head));
-
-    if (is_leader) {
-        smipc_store(FIELD(board_of(head), smipc_board_t, offered), board.offered | BOARD_IS_CLOSED);
-    }
-    smipc_full_fence(SMIPC_SCOPE_GPU);
-    if (count_up(FIELD(board_of(head), smipc_board_t, left)) != gridDim.x - 1) {
-        return false;
-    }
-    board.arrived = board.left = board.offered = board.claimed = board.copied = 0;
-    return true;
 }
 
 #endif

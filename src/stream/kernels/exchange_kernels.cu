@@ -2,6 +2,12 @@
 #include "gpu/cuda/kernels/combine.cuh"
 #include "stream/kernels/exchange_quick.cuh"
 
+/* What a leader keeps in shared memory at most. */
+enum : uint32_t {
+    SHARED_TASKS = 64,
+    SHARED_PLACES = 256
+};
+
 template <typename T> struct stream_reducer {
     static __device__ void run(const smipc_stream_reduction_t &reduction, const crew &threads)
     {
@@ -35,7 +41,7 @@ static __device__ __noinline__ void reduce_if_last(const smipc_quick_steps_t &li
     __syncthreads();
     if (threadIdx.x == 0) {
         smipc_fence(SMIPC_SCOPE_GPU);
-        is_last = count_up(ended) == gridDim.x - 1;
+        is_last = smipc_add(ended, 1) == gridDim.x - 1;
         if (is_last) {
             smipc_fence(SMIPC_SCOPE_GPU);
             smipc_store(ended, 0);
@@ -61,11 +67,18 @@ extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
 extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
     smipc_exchange_few(const __grid_constant__ smipc_few_steps_t list)
 {
-    exchange_list<SMIPC_FEW_STEPS>(list);
+    exchange_steps<SMIPC_FEW_STEPS, SHARED_PLACES>(list.head, list.step, 0);
 }
 
 extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
     smipc_exchange_many(const __grid_constant__ smipc_many_steps_t list)
 {
-    exchange_list<SMIPC_MANY_STEPS>(list);
+    exchange_steps<SMIPC_MANY_STEPS, SHARED_PLACES>(list.head, list.step, 0);
+}
+
+extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
+    smipc_exchange_listed(const __grid_constant__ smipc_listed_steps_t list)
+{
+    exchange_steps<SHARED_TASKS, SHARED_PLACES>(
+        list.head, smipc_global<const smipc_step_t>(list.steps), list.receipt);
 }

@@ -3,7 +3,9 @@
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_PASSES_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_PASSES_CUH
 
-#include "stream/kernels/exchange_copy.cuh"
+#include "stream/kernels/exchange_board.cuh"
+#include "stream/kernels/exchange_match.cuh"
+#include "stream/kernels/exchange_steps.cuh"
 
 #include <linux/futex.h>
 
@@ -23,22 +25,19 @@ struct idleness {
 };
 
 /* A block's shared memory. */
-template <uint32_t capacity> struct block_state {
+struct block_state {
     exchange work;
-    claim own;
+    helper own;
     idleness idle;
     verdict next;
-    bool is_leader;
-    uint16_t order[capacity];
-    smipc_step_t step[capacity];
 };
 
-#define WATCH(head, name) FIELD((head).watch, smipc_stream_watch_t, name)
-
-static __device__ __forceinline__ smipc_step_table_t &table_of(const smipc_exchange_head_t &head)
-{
-    return *smipc_global<smipc_step_table_t>(head.table);
-}
+/* The leader's room for a short wait. */
+template <uint32_t tasks, uint32_t places> struct task_room {
+    smipc_task_t task[tasks];
+    uint64_t key[places];
+    uint64_t seen[places];
+};
 
 static __device__ __noinline__ verdict fail(const smipc_exchange_head_t &head,
                                             smipc_failure_t cause)
@@ -92,10 +91,10 @@ static __device__ verdict judge(const exchange &work, idleness &idle)
 {
     const smipc_exchange_head_t &head = work.head;
 
-    if (!work.is_waiting && work.action_count <= SMIPC_EXCHANGE_ACTIONS) {
+    if (head.mode == SMIPC_EXCHANGE_POKE ? !work.pass.has_news : !work.pass.is_waiting) {
         return FINISHED;
     }
-    if (work.has_news) {
+    if (work.pass.has_news) {
         idle.since = 0;
         idle.has_lowered_semaphore = false;
         return GO_ON;
@@ -118,190 +117,308 @@ static __device__ verdict judge(const exchange &work, idleness &idle)
     return now - idle.looked_at > SMIPC_WATCH_INTERVAL ? look_at_watch(head, idle, now) : GO_ON;
 }
 
-static __device__ void commit(exchange &work, uint32_t count)
+static __device__ __forceinline__ bool may_need_helpers(const smipc_task_t &task)
 {
-    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-        const smipc_action_t &action = work.action[i];
+    const smipc_step_t &step = task.step;
 
-        if (action.scope != SMIPC_SCOPE_NONE) {
-            smipc_publish(action.signal, action.value, action.scope);
-        } else if (action.signal != 0) {
-            smipc_store(action.signal, action.value);
-        }
-        if (action.ends_step) {
-            work.step[action.step].phase = DONE;
-        }
+    if (step.kind == SMIPC_STEP_REDUCE && task.phase == MOVING) {
+        return step.reduce.is_private || task.envelope >> PRIVATE_SHIFT != 0;
     }
-    if (work.wakes) {
-        __syncthreads();
-        for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-            if (work.action[i].wakes) {
-                const smipc_step_t &step = work.step[work.action[i].step];
-                const uint64_t envelopes = FIELD(port_of(step).peer, smipc_port_t, envelope);
+    return step.length > SMIPC_WARP_COPY && step.kind != SMIPC_STEP_CALL && task.phase != OFFERED &&
+           task.phase != ENDING;
+}
 
-                wake_peer(step.other, work.action[i].signal >= envelopes, step.tag);
-            }
-        }
+static __device__ void advance(exchange &work, smipc_task_t &task)
+{
+    if (task.step.kind == SMIPC_STEP_CALL) {
+        advance_call(work, task);
+    } else if (task.step.kind == SMIPC_STEP_RECEIVE) {
+        advance_receive(work, task);
+    } else if (task.phase != NEW || is_ready(work, task)) {
+        task.step.kind == SMIPC_STEP_SEND     ? advance_send(work, task)
+        : task.step.kind == SMIPC_STEP_REDUCE ? advance_reduction(work, task)
+                                              : copy_locally(work, task);
+    }
+    if (task.action.is_due && task.action.length != 0) {
+        list_action(work, task);
+    }
+    if (task.step.is_awaited && task.phase != ENDING) {
+        work.pass.is_waiting = true;
+    }
+    if (may_need_helpers(task)) {
+        work.pass.needs_helpers = true;
     }
 }
 
-static __device__ void run_passes(exchange &work, claim &own, idleness &idle, verdict &next)
+static __device__ void commit(smipc_task_t &task)
 {
-    const uint32_t warps = (blockDim.x + WARP_THREADS - 1) / WARP_THREADS;
+    const smipc_action_t &action = task.action;
 
-    while (next == GO_ON) {
-        for (uint32_t scheduler = threadIdx.x / WARP_THREADS;
-             threadIdx.x % WARP_THREADS == 0 && scheduler < SMIPC_EXCHANGE_SCHEDULERS;
-             scheduler += warps) {
-            schedule(work, scheduler);
+    if (action.scope != SMIPC_SCOPE_NONE) {
+        smipc_publish(action.signal, action.value, action.scope);
+    } else if (action.signal != 0) {
+        smipc_store(action.signal, action.value);
+    }
+    if (action.news >= NEWS_OF_ARRIVAL) {
+        tell_team(task);
+    } else if (action.news != NO_NEWS) {
+        wake_peer(task.step.other, action.news == NEWS_FOR_RECEIVE, task.step.tag);
+    }
+    if (task.phase == ENDING && has_grant(task)) {
+        smipc_store(FIELD(task.step.other, smipc_port_t, is_granted), 0);
+    }
+    task.phase = task.phase == ENDING ? (uint8_t)DONE : task.phase;
+    task.action.is_due = false;
+}
+
+static __device__ void run_passes(block_state &state)
+{
+    exchange &work = state.work;
+
+    while (state.next == GO_ON) {
+        if (work.matches) {
+            match(work);
+        }
+        if (work.starts_calls) {
+            start_calls(work);
+        }
+        FOR_OWN_PLACES(at, work.count)
+        {
+            if (task_at(work, at).phase != DONE) {
+                advance(work, task_at(work, at));
+            }
         }
         __syncthreads();
-
-        const uint32_t count = (uint32_t)least(work.action_count, SMIPC_EXCHANGE_ACTIONS);
-
-        if (count != 0) {
-            copy_actions(work, count, own);
-            __syncthreads();
-            commit(work, count);
+        if (work.pass.has_news) {
+            do_actions(work, state.own);
+            FOR_OWN_PLACES(at, work.count)
+            {
+                if (task_at(work, at).action.is_due) {
+                    commit(task_at(work, at));
+                }
+            }
         }
         __syncthreads();
         if (threadIdx.x == 0) {
-            next = judge(work, idle);
-            work.action_count = 0;
-            work.has_news = work.is_waiting = work.wakes = false;
+            if (!work.pass.needs_helpers) {
+                dismiss_helpers(work, state.own);
+            }
+            state.next = judge(work, state.idle);
+            work.matches = work.pass.has_receives;
+            work.starts_calls = work.pass.has_calls;
+            work.pass = {};
         }
         __syncthreads();
     }
 }
 
-/* For the whole block, from its last thread down, since the first may be waiting for a load. */
-static __device__ void copy_steps(smipc_step_t *to, const smipc_step_t *from, uint32_t count)
+/* For the whole block. */
+static __device__ void copy_words_of(void *to, const void *from, uint32_t size)
 {
-    const uint32_t words = count * (uint32_t)(sizeof(smipc_step_t) / sizeof(uint64_t));
-
-    for (uint32_t i = blockDim.x - 1 - threadIdx.x; i < words; i += blockDim.x) {
-        reinterpret_cast<uint64_t *>(to)[i] = reinterpret_cast<const uint64_t *>(from)[i];
+    FOR_OWN_PLACES(at, size / sizeof(uint64_t))
+    {
+        static_cast<uint64_t *>(to)[at] = static_cast<const uint64_t *>(from)[at];
     }
 }
 
-/* One thread sets a wait up, and keeps the table. */
-
-static __device__ __noinline__ void add_to_table(exchange &work, const smipc_step_t *steps)
+/* Makes tasks of the launch's steps, word by word, since they may lie across the bus. */
+static __device__ void copy_steps(exchange &work, const smipc_step_t *steps)
 {
-    smipc_step_table_t &table = table_of(work.head);
-    uint32_t count = table.count;
+    const uint32_t step_words = sizeof(smipc_step_t) / sizeof(uint64_t);
+    const uint32_t task_words = sizeof(smipc_task_t) / sizeof(uint64_t);
+    const bool is_whole = work.head.is_whole;
 
-    for (uint32_t i = 0; i < work.head.count; i++) {
-        if (steps[i].kind == SMIPC_STEP_AWAIT) {
-            table.step[steps[i].index].is_awaited = true;
+    FOR_OWN_PLACES(at, is_whole ? 0 : work.head.count)
+    {
+        const smipc_step_t &step = steps[at];
+
+        work.seen[at] = step.kind != SMIPC_STEP_AWAIT ? step.index : (uint16_t)SMIPC_NO_STEP;
+        if (step.kind == SMIPC_STEP_AWAIT) {
+            work.task[step.index].step.is_awaited = true;
         } else {
-            table.step[steps[i].index] = steps[i];
-            table.order[count++] = steps[i].index;
+            work.order[work.count - work.head.new_count + step.place] = step.index;
         }
     }
-    work.count = table.count = count;
-    work.step = table.step;
-    work.order = table.order;
-}
+    if (!is_whole) {
+        __syncthreads();
+    }
+#pragma unroll 4
+    FOR_OWN_PLACES(at, work.head.count * task_words)
+    {
+        const uint32_t item = at / task_words;
+        const uint32_t word = at % task_words;
+        const uint64_t index = is_whole ? item : work.seen[item];
 
-static __device__ __noinline__ void drop_awaited(const exchange &work)
-{
-    uint32_t kept = 0;
-
-    for (uint32_t at = 0; at < work.count; at++) {
-        if (!work.step[work.order[at]].is_awaited) {
-            work.order[kept++] = work.order[at];
+        if (index != SMIPC_NO_STEP) {
+            reinterpret_cast<uint64_t *>(&work.task[index])[word] =
+                word < step_words ? reinterpret_cast<const uint64_t *>(&steps[item])[word] : 0;
         }
     }
-    table_of(work.head).count = kept;
+    __syncthreads();
 }
 
-template <uint32_t capacity>
-static __device__ void begin(const smipc_exchange_head_t &head, uint32_t blocks,
-                             block_state<capacity> &state)
+static __device__ void load(exchange &work, const smipc_step_t *steps)
 {
-    const smipc_step_table_t &table = table_of(head);
-    const bool is_empty = table.count == 0;
+    const uint32_t first = work.count - work.head.new_count;
 
-    state.next = table.has_failed || (head.is_resumed && !table.is_asleep) ? FINISHED : GO_ON;
-    state.work.head = head;
-    state.work.step = state.step;
-    state.work.order = state.order;
-    state.work.count = head.count;
-    state.work.blocks = blocks;
-    state.work.action_count = 0;
-    state.work.has_news = state.work.is_waiting = state.work.wakes = false;
-    state.own.tile = NO_TILE;
+    copy_steps(work, steps);
+    FOR_OWN_PLACES(at, work.head.new_count)
+    {
+        smipc_task_t &task = task_at(work, first + at);
+
+        if (task.step.kind == SMIPC_STEP_SEND) {
+            number_send(work, task);
+        } else if (task.step.kind == SMIPC_STEP_RECEIVE) {
+            task.source = task.step.receive.source;
+            task.phase = POSTED;
+        } else if (task.step.kind == SMIPC_STEP_JOIN) {
+            recall_loan(work.head, task.step.join.input);
+            recall_loan(work.head, task.step.join.output);
+        }
+    }
+    __syncthreads();
+    FOR_OWN_PLACES(at, work.head.new_count)
+    {
+        smipc_task_t &task = task_at(work, first + at);
+
+        if (task.step.kind == SMIPC_STEP_SEND) {
+            count_send(work, task);
+        } else if (task.step.kind == SMIPC_STEP_JOIN) {
+            join(work, task);
+        }
+    }
+    __syncthreads();
+}
+
+/* For the whole block. */
+static __device__ __noinline__ void drop_awaited(exchange &work)
+{
+    FOR_OWN_PLACES(at, work.count)
+    {
+        work.key[at] = task_at(work, at).step.is_awaited ? 0 : 1U + work.order[at];
+    }
+    __syncthreads();
+    FOR_OWN_PLACES(at, work.count)
+    {
+        uint32_t kept = 0;
+
+        for (uint32_t before = 0; before < at; before++) {
+            kept += work.key[before] != 0 ? 1 : 0;
+        }
+        if (work.key[at] != 0) {
+            work.order[kept++] = (uint16_t)(work.key[at] - 1);
+        }
+        if (at == work.count - 1) {
+            table_of(work.head).count = kept;
+        }
+    }
+}
+
+/* For one thread. What does not fit the room is kept in the table. */
+template <uint32_t tasks, uint32_t places>
+static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, uint32_t blocks,
+                                             block_state &state, task_room<tasks, places> &room)
+{
+    smipc_step_table_t &table = table_of(head);
+    const uint32_t kept = table.count;
+    const bool is_over = table.has_failed || (head.is_resumed && !table.is_asleep);
+    exchange &work = state.work;
+
+    take_ticket(head, blocks, state.own);
+    work = {};
+    work.head = head;
+    work.count = head.is_whole ? head.count : kept + head.new_count;
+    work.task = head.is_whole && !head.is_resumed && head.count <= tasks ? room.task : table.task;
+    work.order = head.is_whole ? nullptr : table.order;
+    work.key = work.count <= places && head.count <= places ? room.key : table.key;
+    work.seen = work.key == room.key ? room.seen : table.seen;
+    work.has_helpers = blocks != 1;
+    /* The envelopes leave before a large copy can hold them up. */
+    work.matches = !head.has_new_sends && head.has_receives;
+    work.pass.has_news = head.has_new_sends;
+    work.starts_calls = head.has_calls;
     state.idle = {};
-    state.is_leader = blocks == 1 || count_up(FIELD(board_of(head), smipc_board_t, arrived)) == 0;
-    if (state.is_leader && head.is_first && !is_empty) {
-        state.next = fail(state.work.head, SMIPC_FAILURE_OVERLAP);
+    state.next = is_over ? FINISHED : GO_ON;
+    if (state.own.ticket == 0 && head.is_first && kept != 0) {
+        state.next = fail(work.head, SMIPC_FAILURE_OVERLAP);
     }
 }
 
-template <uint32_t capacity> static __device__ void lead(block_state<capacity> &state)
+/* For the whole leader, after its passes. */
+static __device__ void put_away(block_state &state)
 {
     exchange &work = state.work;
     smipc_step_table_t &table = table_of(work.head);
 
-    if (!work.head.is_whole && threadIdx.x == 0) {
-        add_to_table(work, state.step);
+    if (state.next == ASLEEP && work.task != table.task) {
+        copy_words_of(table.task, work.task, work.count * sizeof(smipc_task_t));
     }
-    __syncthreads();
-    if (work.head.mode == SMIPC_EXCHANGE_LOAD) {
+    if (state.next != ASLEEP && !work.head.is_whole) {
+        drop_awaited(work);
+    }
+    if (threadIdx.x != 0) {
         return;
     }
-    run_passes(work, state.own, state.idle, state.next);
-    if (state.next == ASLEEP && work.head.is_whole) {
-        copy_steps(table.step, state.step, work.count);
+    if (state.next == ASLEEP && !work.head.is_whole) {
+        table.count = work.count;
     }
-    if (threadIdx.x == 0) {
+    if (work.head.mode == SMIPC_EXCHANGE_SLEEP || work.head.is_resumed) {
         table.is_asleep = state.next == ASLEEP;
-        if (state.next != ASLEEP && state.idle.has_touched_semaphore) {
-            smipc_store(WATCH(work.head, semaphore), 1);
-        }
-        if (state.next != ASLEEP && !work.head.is_whole) {
-            drop_awaited(work);
-        }
+    }
+    if (state.next != ASLEEP && state.idle.has_touched_semaphore) {
+        smipc_store(WATCH(work.head, semaphore), 1);
+    }
+    if (work.staged != 0) {
+        smipc_store(WATCH(work.head, staged), table.staged += work.staged);
     }
 }
 
-/* The steps are being put into `state`. */
-template <uint32_t capacity>
-static __device__ void run_wait(const smipc_exchange_head_t &head, uint32_t blocks,
-                                block_state<capacity> &state)
+/* For one thread of the leader. It takes its announcement back once it is the last block. */
+static __device__ void sign_off(block_state &state)
 {
-    for (uint32_t i = threadIdx.x; i < capacity; i += blockDim.x) {
-        state.order[i] = (uint16_t)i;
-    }
-    if (threadIdx.x == 0) {
-        begin(head, blocks, state);
-    }
-    __syncthreads();
-    if (!state.is_leader) {
-        help(state.work.head, state.own);
-    } else if (state.next == GO_ON) {
-        lead(state);
-    }
-    /* The last block to end takes back the leader's announcement. */
-    if (threadIdx.x == 0 &&
-        (blocks > 1 ? leave_board(state.work.head, state.is_leader) : state.idle.has_announced)) {
+    dismiss_helpers(state.work, state.own);
+    if (state.idle.has_announced) {
+        while (smipc_poll(BOARD(state.work.head, present)) != 0) {
+            smipc_pause();
+        }
         smipc_store(WATCH(state.work.head, polling_since), 0);
     }
 }
 
-/* With several blocks the leader may end the wait before another has looked, which must then still
- * sign off at the board. So only a single block leaves early. */
-template <uint32_t capacity, typename List> static __device__ void exchange_list(const List &list)
+/* After `begin` and a barrier. `steps` is NULL if the tasks are in place. */
+static __device__ __noinline__ void run_wait(block_state &state, const smipc_step_t *steps,
+                                             uint64_t receipt)
 {
-    __shared__ block_state<capacity> state;
-    const smipc_step_table_t &table = table_of(list.head);
-
-    if (list.head.is_resumed && gridDim.x == 1 && !table.is_asleep) {
-        return;
+    if (state.own.ticket != 0) {
+        return help(state.work.head, state.own);
     }
-    copy_steps(state.step, list.head.is_resumed ? table.step : list.step, list.head.count);
-    run_wait(list.head, gridDim.x, state);
+    if (state.next == GO_ON) {
+        if (steps != nullptr) {
+            load(state.work, steps);
+        }
+        if (threadIdx.x == 0 && receipt != 0) {
+            smipc_store(receipt, 1);
+        }
+        run_passes(state);
+        put_away(state);
+    }
+    if (threadIdx.x == 0) {
+        sign_off(state);
+    }
+}
+
+template <uint32_t tasks, uint32_t places>
+static __device__ __forceinline__ void exchange_steps(const smipc_exchange_head_t &head,
+                                                      const smipc_step_t *steps, uint64_t receipt)
+{
+    __shared__ block_state state;
+    __shared__ task_room<tasks, places> room;
+
+    if (threadIdx.x == 0) {
+        begin(head, gridDim.x, state, room);
+    }
+    __syncthreads();
+    run_wait(state, head.is_resumed ? nullptr : steps, receipt);
 }
 
 #endif

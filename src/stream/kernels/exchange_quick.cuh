@@ -91,7 +91,7 @@ send_quickly(const smipc_exchange_head_t &head, const smipc_quick_step_t &step, 
     if (threadIdx.x == 0 && !state.is_stuck) {
         smipc_publish(ITEM(step.peer, smipc_port_t, envelope, number % SMIPC_ENVELOPES),
                       is_eager ? eager_envelope(number, step.tag, step.length)
-                               : bare_envelope(number, step.tag, blockIdx.x),
+                               : bare_envelope(number, step.tag, blockIdx.x, IN_FRAGMENTS),
                       scope_for(step.is_near));
         if (step.wakes) {
             wake_peer(step.port, true, step.tag);
@@ -214,14 +214,17 @@ static __device__ __forceinline__ void try_step(const smipc_exchange_head_t &hea
 /* Every receive is matched again, to the same envelope as before. */
 static __device__ __noinline__ void finish_in_passes(const smipc_quick_steps_t &list, uint64_t left)
 {
-    __shared__ block_state<SMIPC_QUICK_STEPS> state;
+    __shared__ block_state state;
+    __shared__ task_room<SMIPC_QUICK_STEPS, SMIPC_QUICK_STEPS> room;
 
-    for (uint32_t i = threadIdx.x; i < list.head.count; i += blockDim.x) {
+    FOR_OWN_PLACES(i, list.head.count)
+    {
         const smipc_quick_step_t &quick = list.step[i];
         const bool is_left = (left >> i & 1) != 0;
-        smipc_step_t &step = state.step[i];
+        smipc_task_t &task = room.task[i];
+        smipc_step_t &step = task.step;
 
-        step = {};
+        task = {};
         step.view.origin = quick.rows.address;
         step.view.shape.levels = quick.rows.unit != 0 ? 1 : 0;
         step.view.shape.level[0] = {quick.rows.unit, quick.rows.stride};
@@ -231,12 +234,15 @@ static __device__ __noinline__ void finish_in_passes(const smipc_quick_steps_t &
         step.index = (uint16_t)i;
         step.after = SMIPC_NO_STEP;
         step.kind = quick.is_send ? SMIPC_STEP_SEND : SMIPC_STEP_RECEIVE;
-        step.scheduler = quick.scheduler;
         step.is_awaited = true;
-        step.phase = !quick.is_send ? NEW : is_left ? POSTED : DONE;
-        step.is_delivered = !is_left;
+        task.phase = quick.is_send && !is_left ? DONE : POSTED;
+        task.is_delivered = !is_left;
     }
-    run_wait(list.head, 1, state);
+    if (threadIdx.x == 0) {
+        begin(list.head, 1, state, room);
+    }
+    __syncthreads();
+    run_wait(state, nullptr, 0);
 }
 
 static __device__ void exchange_quickly(const smipc_quick_steps_t &list)

@@ -18,6 +18,9 @@ static const struct {
     unsigned users;
 } functions[] = {{"cuCtxSetFlags", &smipc_cuda.set_context_flags, 0},
                  {"cuCtxRecordEvent", &smipc_cuda.record_context_event, 0},
+                 {"cuStreamGetCaptureInfo_v2", &smipc_cuda.get_capture_info, SMIPC_CUDA_ENGINE},
+                 {"cuStreamUpdateCaptureDependencies", &smipc_cuda.update_capture_dependencies,
+                  SMIPC_CUDA_ENGINE},
                  SMIPC_CUDA_FUNCTIONS(FUNCTION)};
 
 void *smipc_libcuda_open(void)

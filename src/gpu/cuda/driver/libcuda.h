@@ -47,6 +47,7 @@ typedef enum smipc_cuda_user {
     X(cuGraphExecDestroy, BOTH)                                                                    \
     X(cuGraphInstantiateWithFlags, BOTH)                                                           \
     X(cuGraphLaunch, BOTH)                                                                         \
+    X(cuGraphRetainUserObject, ENGINE)                                                             \
     X(cuInit, TOOLS)                                                                               \
     X(cuIpcCloseMemHandle, BOTH)                                                                   \
     X(cuIpcGetMemHandle, BOTH)                                                                     \
@@ -108,7 +109,9 @@ typedef enum smipc_cuda_user {
     X(cuStreamWaitValue32, ENGINE)                                                                 \
     X(cuStreamWriteValue32, ENGINE)                                                                \
     X(cuStreamWriteValue64, ENGINE)                                                                \
-    X(cuThreadExchangeStreamCaptureMode, BOTH)
+    X(cuThreadExchangeStreamCaptureMode, BOTH)                                                     \
+    X(cuUserObjectCreate, ENGINE)                                                                  \
+    X(cuUserObjectRelease, ENGINE)
 
 typedef struct smipc_cuda {
 #define SMIPC_CUDA_POINTER(name, user) __typeof__(name) *(name);
@@ -116,6 +119,11 @@ typedef struct smipc_cuda {
     /* NULL with drivers older than CUDA 12.1 and 12.5. */
     CUresult (*set_context_flags)(unsigned flags);
     CUresult (*record_context_event)(CUcontext context, CUevent event);
+    /* The forms without data on the edges, which CUDA 13's header no longer declares. */
+    CUresult (*get_capture_info)(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                 CUgraph *graph, const CUgraphNode **dependencies, size_t *count);
+    CUresult (*update_capture_dependencies)(CUstream stream, CUgraphNode *dependencies,
+                                            size_t count, unsigned flags);
 } smipc_cuda_t;
 
 /* A program's copy must not take the place of the engine's. */

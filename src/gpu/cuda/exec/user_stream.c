@@ -150,6 +150,83 @@ bool smipc_user_stream_is_capturing(const smipc_user_stream_t *stream, bool *is_
     return is_known;
 }
 
+/* The graph owns an object of CUDA's, whose destructor tells of its end. */
+static smipc_graph_t *follow(CUgraph handle)
+{
+    smipc_graph_t *graph = smipc_graph_create();
+    CUuserObject object = NULL;
+
+    if (!SMIPC_CUDA(cuUserObjectCreate, &object, graph, smipc_graph_note_gone, 1,
+                    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)) {
+        free(graph);
+        return NULL;
+    }
+    if (!SMIPC_CUDA(cuGraphRetainUserObject, handle, object, 1, CU_GRAPH_USER_OBJECT_MOVE)) {
+        SMIPC_CUDA_TRY(cuUserObjectRelease, object, 1);
+        smipc_graph_release(graph);
+        return NULL;
+    }
+    return graph;
+}
+
+smipc_graph_t *smipc_user_stream_graph(smipc_user_stream_t *stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t capture = 0;
+    CUgraph handle = NULL;
+
+    if (!enter(stream)) {
+        return NULL;
+    }
+
+    const CUresult result =
+        smipc_cuda.get_capture_info(stream->handle, &status, &capture, &handle, NULL, NULL);
+    const bool is_known =
+        smipc_cuda_check(result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_ACTIVE
+                             ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+                             : result,
+                         "cuStreamGetCaptureInfo");
+
+    if (is_known && (stream->graph == NULL || stream->capture != capture)) {
+        smipc_graph_release(stream->graph);
+        stream->graph = follow(handle);
+        stream->capture = capture;
+    }
+    if (!leave(is_known && stream->graph != NULL)) {
+        return NULL;
+    }
+    stream->graph->references++;
+    return stream->graph;
+}
+
+/* The query fails if an edge has data, as for a programmatic launch. */
+smipc_capture_mark_t smipc_user_stream_mark(const smipc_user_stream_t *stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t capture = 0;
+    const CUgraphNode *nodes = NULL;
+    size_t count = 0;
+    const bool is_known =
+        enter(stream) &&
+        leave(smipc_cuda_try(
+            smipc_cuda.get_capture_info(stream->handle, &status, &capture, NULL, &nodes, &count),
+            "cuStreamGetCaptureInfo"));
+
+    return is_known && status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1
+               ? (smipc_capture_mark_t){capture, nodes[0]}
+               : (smipc_capture_mark_t){0};
+}
+
+bool smipc_user_stream_go_back(const smipc_user_stream_t *stream, smipc_capture_mark_t mark)
+{
+    CUgraphNode node = mark.node;
+
+    return enter(stream) &&
+           leave(smipc_cuda_check(smipc_cuda.update_capture_dependencies(
+                                      stream->handle, &node, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+                                  "cuStreamUpdateCaptureDependencies"));
+}
+
 bool smipc_user_stream_launch(const smipc_user_stream_t *stream, size_t kernel, unsigned blocks,
                               unsigned threads, const void *argument)
 {

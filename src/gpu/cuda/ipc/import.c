@@ -178,10 +178,16 @@ static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t
             (import->users != 0 && !are_freed)) {
             continue;
         }
+        /* Of two that overlap, the one that was exported first has been freed. */
+        if (newcomer->may_be_freed && are_freed &&
+            import->allocation.id > newcomer->allocation.id) {
+            return false;
+        }
         smipc_import_cache_mark_stale(&context->imports, import);
         smipc_imports_need_closing = true;
         if (is_by_handle(import) &&
-            !smipc_context_may_block(context, smipc_tuning.stale_mapping_timeout)) {
+            !smipc_context_may_block(
+                context, newcomer->may_be_freed ? 0 : smipc_tuning.stale_mapping_timeout)) {
             return false;
         }
         smipc_shareable_unmap(import);
@@ -280,25 +286,32 @@ static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import
         smipc_counters.import_misses++;
         return SMIPC_MAPPED;
     }
-    smipc_counters.fallback_ipc_open++;
+    smipc_counters.fallback_ipc_open += import->may_be_freed ? 0 : 1;
     if (is_passing(result)) {
         return SMIPC_MAP_BLOCKED;
     }
-    smipc_shareable_check((int)result, "cuIpcOpenMemHandle");
+    if (!import->may_be_freed) {
+        smipc_shareable_check((int)result, "cuIpcOpenMemHandle");
+    }
     return SMIPC_MAP_REFUSED;
 }
 
 static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *context, int local_rank,
-                                                     uint64_t gpu, uint64_t record,
-                                                     smipc_import_t **acquired)
+                                                     uint64_t gpu, smipc_allocation_key_t key,
+                                                     bool may_be_freed, smipc_import_t **acquired)
 {
     smipc_import_t import = {
         .local_rank = local_rank,
-        .allocation = *(const smipc_allocation_t *)smipc_segment_at(record),
-        .record = record,
+        .allocation = *(const smipc_allocation_t *)smipc_segment_at(key.record),
+        .record = key.record,
+        .may_be_freed = may_be_freed,
         .on_other_gpu = gpu != context->gpu,
     };
 
+    atomic_thread_fence(memory_order_acquire);
+    if (may_be_freed && (import.allocation.id != key.id || is_revoked(&import))) {
+        return SMIPC_MAP_REFUSED;
+    }
     if (!smipc_context_is_usable(context) || !smipc_gpu_push_context(context)) {
         return SMIPC_MAP_BLOCKED;
     }
@@ -315,12 +328,13 @@ static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *contex
 }
 
 static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
-                                  smipc_allocation_key_t key, smipc_import_t **acquired)
+                                  smipc_allocation_key_t key, bool may_be_freed,
+                                  smipc_import_t **acquired)
 {
     smipc_import_t *cached = smipc_import_cache_find(&context->imports, local_rank, key.id);
 
     if (cached == NULL) {
-        return import_anew(context, local_rank, gpu, key.record, acquired);
+        return import_anew(context, local_rank, gpu, key, may_be_freed, acquired);
     }
     if (cached->is_awaited) {
         return SMIPC_MAP_PENDING;
@@ -413,7 +427,7 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
     *mapping = (smipc_mapping_t){.view.shape = region->shape, .context = context};
 
     smipc_map_result_t result =
-        acquire(context, local_rank, region->gpu, region->data, &mapping->data);
+        acquire(context, local_rank, region->gpu, region->data, false, &mapping->data);
 
     if (result != SMIPC_MAPPED) {
         mapping->context = NULL;
@@ -423,7 +437,7 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
         region->origin - mapping->data->allocation.base + mapping->data->mapped_at;
     mapping->on_other_gpu = mapping->data->on_other_gpu;
     if (region->shape.roots != 0) {
-        result = acquire(context, local_rank, region->gpu, region->table, &mapping->table);
+        result = acquire(context, local_rank, region->gpu, region->table, false, &mapping->table);
         if (result != SMIPC_MAPPED) {
             smipc_gpu_unmap(mapping);
             return result;
@@ -432,6 +446,23 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
             region->nodes - mapping->table->allocation.base + mapping->table->mapped_at;
     }
     return SMIPC_MAPPED;
+}
+
+smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
+                                    smipc_allocation_key_t key, uint64_t *base)
+{
+    smipc_import_t *import = NULL;
+    const smipc_map_result_t result = acquire(context, local_rank, gpu, key, true, &import);
+
+    if (result != SMIPC_MAPPED) {
+        return result;
+    }
+    *base = import->mapped_at;
+    if (import->is_borrowed || import->is_stale) {
+        smipc_import_cache_release(&context->imports, import);
+    }
+    import->is_borrowed = !import->is_stale;
+    return import->is_borrowed ? SMIPC_MAPPED : SMIPC_MAP_REFUSED;
 }
 
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,

@@ -64,6 +64,8 @@ void smipc_import_cache_release(smipc_import_cache_t *cache, smipc_import_t *imp
 void smipc_import_cache_mark_stale(smipc_import_cache_t *cache, smipc_import_t *import)
 {
     import->is_stale = true;
+    import->users -= import->is_borrowed ? 1 : 0;
+    import->is_borrowed = false;
     file_if_unused(cache, import);
 }
 

@@ -14,8 +14,10 @@ typedef struct smipc_import {
     uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
     void *pool;
     size_t users;
-    bool is_awaited; /* its descriptors have been asked for, which counts as a user */
-    bool is_stale;   /* the exporter has freed it */
+    bool is_awaited;   /* its descriptors have been asked for, which counts as a user */
+    bool is_stale;     /* the exporter has freed it */
+    bool is_borrowed;  /* it stays until it is stale, which counts as a user */
+    bool may_be_freed; /* while it is being opened */
     bool on_other_gpu;
 } smipc_import_t;
 

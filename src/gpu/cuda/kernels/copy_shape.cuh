@@ -102,7 +102,7 @@ static __device__ void copy_row_words(const smipc_command_range_t &range, crew t
 }
 
 /* A strided range must be made of 4-byte words. */
-static __device__ void copy_rows(const smipc_command_range_t &range, crew threads)
+static inline __device__ void copy_rows(const smipc_command_range_t &range, crew threads)
 {
     if (threads.index >= range.length) {
         return;

@@ -42,6 +42,25 @@ __device__ __forceinline__ void smipc_publish(uint64_t flag, uint64_t value, uin
     smipc_store(flag, value);
 }
 
+/* Reads a flag, and orders nothing, so several such loads can be on their way at once. */
+__device__ __forceinline__ uint64_t smipc_peek(uint64_t flag)
+{
+    return smipc_shared_word(flag).load(cuda::std::memory_order_relaxed);
+}
+
+/* After such loads: no later load is served from what was cached before. */
+__device__ __forceinline__ void smipc_acquire()
+{
+    smipc_fence_as(cuda::std::memory_order_acquire, SMIPC_SCOPE_SYSTEM);
+}
+
+/* Adds to a counter, and orders nothing. Returns what it was. It must lie on this GPU, since not
+ * every link carries atomics. */
+__device__ __forceinline__ uint64_t smipc_add(uint64_t counter, uint64_t amount)
+{
+    return smipc_shared_word(counter).fetch_add(amount, cuda::std::memory_order_relaxed);
+}
+
 /* Reads a flag. No later load is served from what was cached before. */
 __device__ __forceinline__ uint64_t smipc_poll(uint64_t flag)
 {

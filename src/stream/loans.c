@@ -1,0 +1,216 @@
+#include "config.h"
+
+#include "stream/loans.h"
+
+#include "gpu/gpu.h"
+#include "shm/segment.h"
+#include "util/tuning.h"
+
+#include <stdatomic.h>
+
+enum {
+    LOCAL_RANK_BITS = 16 /* in a key, below the allocation's id */
+};
+
+typedef struct loan {
+    smipc_allocation_key_t allocation;
+    uint64_t key;
+    uint64_t context;
+    uint64_t base;
+    uint32_t serial; /* 0 if the slot is free */
+} loan_t;
+
+typedef struct request_header {
+    smipc_header_t header;
+    uint32_t serial;
+    uint64_t gpu;
+    smipc_allocation_key_t allocation;
+    uint64_t context;
+    /* Segment offsets. */
+    uint64_t word;
+    uint64_t watch[2]; /* the two streams' */
+} request_header_t;
+
+typedef struct request {
+    ucs_list_link_t link;
+    request_header_t header;
+    int local_rank;
+    uint64_t due;
+} request_t;
+
+UCS_LIST_HEAD(smipc_loan_requests);
+
+static uint8_t request_type;
+static smipc_chunk_t *words;
+static loan_t *loans; /* by slot */
+static smipc_map_t by_key;
+static uint32_t next_slot;
+static uint32_t last_serial;
+
+static void on_request(const smipc_arrival_t *arrival)
+{
+    request_t *request = smipc_allocate(sizeof(*request));
+
+    *request = (request_t){.local_rank = arrival->endpoint->local_rank};
+    memcpy(&request->header, arrival->header, sizeof(request->header));
+    ucs_list_add_tail(&smipc_loan_requests, &request->link);
+}
+
+void smipc_loans_start(void)
+{
+    request_type = smipc_am_register(on_request);
+}
+
+void smipc_loans_stop(void)
+{
+    while (smipc_list_has_items(&smipc_loan_requests)) {
+        free(ucs_list_extract_head(&smipc_loan_requests, request_t, link));
+    }
+    smipc_map_clear(&by_key, NULL);
+    smipc_pool_put(words);
+    free(loans);
+    words = NULL;
+    loans = NULL;
+}
+
+uint64_t smipc_loan_words(void)
+{
+    if (words == NULL) {
+        words = smipc_segment_get_chunk(SMIPC_LOANS * sizeof(uint64_t));
+        loans = smipc_allocate_zeroed(SMIPC_LOANS * sizeof(*loans));
+    }
+    return words->address;
+}
+
+/* A pool's allocation may be freed in stream order, while a peer has yet to fetch it. A table of
+ * blocks would have to be mapped too, and is read quicker by its owner. */
+bool smipc_is_lendable(const smipc_buffer_t *buffer)
+{
+    const smipc_gpu_memory_t *memory = &buffer->memory;
+
+    return buffer->on_device && smipc_settings.ipc_cache && !memory->may_be_on_host &&
+           (memory->sharing == SMIPC_SHARED_BY_HANDLE || memory->sharing == SMIPC_SHARED_BY_VMM) &&
+           (buffer->layout == NULL || buffer->shape.roots == 0);
+}
+
+static bool has_ended(const loan_t *loan)
+{
+    return loan->serial == 0 ||
+           ((const smipc_allocation_t *)smipc_segment_at(loan->allocation.record))->id !=
+               loan->allocation.id;
+}
+
+/* NULL if none is found among the next few, which keeps a full table from costing much. */
+static loan_t *take_slot(void)
+{
+    for (size_t tries = 0; tries < SMIPC_LOANS / 64; tries++) {
+        loan_t *loan = &loans[next_slot++ % SMIPC_LOANS];
+
+        if (has_ended(loan)) {
+            smipc_map_take(&by_key, loan->key);
+            return loan;
+        }
+    }
+    return NULL;
+}
+
+static uint64_t offset_of_word(const loan_t *loan)
+{
+    return words->address + (uint64_t)(loan - loans) * sizeof(uint64_t);
+}
+
+/* Its watchdog, or its next enqueued call, sees to it that the process makes progress. */
+static void rouse(uint64_t watch)
+{
+    __atomic_store_n(&((smipc_stream_watch_t *)smipc_segment_at(watch))->has_loan_work, 1,
+                     __ATOMIC_RELEASE);
+}
+
+static void ask(const loan_t *loan, uint64_t gpu, const smipc_borrower_t *borrower, uint64_t watch)
+{
+    const request_header_t request = {{request_type, 0, sizeof(request)},
+                                      loan->serial,
+                                      gpu,
+                                      loan->allocation,
+                                      loan->context,
+                                      offset_of_word(loan),
+                                      {watch, borrower->watch}};
+
+    *(_Atomic uint64_t *)smipc_segment_at(request.word) = SMIPC_LOAN_REQUEST(loan->serial);
+    smipc_peer_send(borrower->peer, &request.header, NULL);
+    rouse(borrower->watch);
+}
+
+smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
+                            const smipc_borrower_t *borrower, uint64_t watch)
+{
+    const int local_rank = borrower->peer->endpoint.local_rank;
+    smipc_region_t region;
+
+    if (smipc_gpu_export(buffer, local_rank, &region) == 0) {
+        return (smipc_loan_ref_t){0};
+    }
+
+    const uint64_t key = region.data.id << LOCAL_RANK_BITS | (uint64_t)local_rank;
+    loan_t *loan = smipc_map_find(&by_key, key);
+
+    if (loan == NULL && (loan = take_slot()) != NULL) {
+        const smipc_allocation_t *record = smipc_segment_at(region.data.record);
+
+        last_serial = last_serial % UINT32_MAX + 1;
+        *loan = (loan_t){region.data, key, borrower->context, record->base, last_serial};
+        *smipc_map_insert(&by_key, key) = loan;
+        ask(loan, region.gpu, borrower, watch);
+    }
+    if (loan == NULL || loan->context != borrower->context) {
+        return (smipc_loan_ref_t){0};
+    }
+
+    const uint64_t word = *(_Atomic uint64_t *)smipc_segment_at(offset_of_word(loan));
+
+    return SMIPC_IS_LOAN_ANSWER(word)
+               ? (smipc_loan_ref_t){.address = word + (address - loan->base)}
+               : (smipc_loan_ref_t){address - loan->base, loan->serial, (uint32_t)(loan - loans)};
+}
+
+/* True if it needs no other try. A loan that is refused stays unanswered. */
+static bool serve(request_t *request, uint64_t now)
+{
+    const request_header_t *header = &request->header;
+    uint64_t asked = SMIPC_LOAN_REQUEST(header->serial);
+    uint64_t base = 0;
+    smipc_gpu_context_t *context = (smipc_gpu_context_t *)(uintptr_t)header->context;
+    const smipc_map_result_t result =
+        smipc_context_is_alive(context)
+            ? smipc_gpu_borrow(context, request->local_rank, header->gpu, header->allocation, &base)
+            : SMIPC_MAP_REFUSED;
+
+    if (result == SMIPC_MAPPED) {
+        /* The word may serve another loan by now. */
+        atomic_compare_exchange_strong((_Atomic uint64_t *)smipc_segment_at(header->word), &asked,
+                                       base);
+    } else if (result == SMIPC_MAP_PENDING) {
+        rouse(header->watch[0]);
+        rouse(header->watch[1]);
+    } else if (result == SMIPC_MAP_BLOCKED) {
+        request->due = now + smipc_tuning.stream_loan_retry;
+    }
+    return result == SMIPC_MAPPED || result == SMIPC_MAP_REFUSED;
+}
+
+int smipc_loans_serve(uint64_t now)
+{
+    request_t *each = NULL;
+    request_t *next = NULL;
+    int events = 0;
+
+    ucs_list_for_each_safe(each, next, &smipc_loan_requests, link)
+    {
+        if (each->due <= now && serve(each, now)) {
+            ucs_list_del(&each->link);
+            free(each);
+            events++;
+        }
+    }
+    return events;
+}

@@ -1,0 +1,36 @@
+/* Loans: allocations of the program's that a peer has mapped for its stream's kernels.
+ *
+ * The owner asks as it enqueues a call, and never waits. The peer maps the allocation when it next
+ * makes progress, keeps it until it is freed, and writes its address into a word of the owner's in
+ * the segment. Until then the data takes a slower path. */
+#ifndef SMIPC_STREAM_LOANS_H
+#define SMIPC_STREAM_LOANS_H
+
+#include "gpu/buffer.h"
+#include "p2p/peer.h"
+#include "stream/kernels/exchange_args.h"
+
+/* A peer's stream. */
+typedef struct smipc_borrower {
+    smipc_peer_t *peer;
+    uint64_t context; /* a pointer of the peer's */
+    uint64_t watch;   /* a segment offset */
+} smipc_borrower_t;
+
+void smipc_loans_start(void);
+void smipc_loans_stop(void);
+/* The segment offset of this process's words. */
+uint64_t smipc_loan_words(void);
+
+/* Is it a device buffer that peers can map, and that is worth it? */
+bool smipc_is_lendable(const smipc_buffer_t *buffer);
+/* Where the borrower reaches `address`, which is relative to such a buffer. `watch` is that of the
+ * caller's stream. All zero if the loan cannot be had. */
+smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
+                            const smipc_borrower_t *borrower, uint64_t watch);
+
+extern ucs_list_link_t smipc_loan_requests;
+/* Maps what peers have asked this process to. Returns the number of events. */
+int smipc_loans_serve(uint64_t now);
+
+#endif

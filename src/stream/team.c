@@ -1,0 +1,150 @@
+#include "config.h"
+
+#include "stream/team.h"
+
+#include "gpu/copy.h"
+#include "util/tuning.h"
+
+typedef smipc_stream_request_t request_t;
+
+/* One of the two buffers, as the kernel sees it. */
+typedef struct side {
+    smipc_view_t view;
+    smipc_stream_staging_t *staging; /* in place of a host buffer */
+} side_t;
+
+bool smipc_stream_team_serves(const smipc_stream_comm_t *comm, size_t length)
+{
+    return comm->team != 0 && length > smipc_tuning.stream_team_min;
+}
+
+/* False after an error has been reported. */
+static bool open_side(smipc_stream_t *stream, const smipc_buffer_t *buffer, size_t length,
+                      side_t *side)
+{
+    if (length == 0) {
+        return true;
+    }
+    if (buffer->on_device) {
+        return smipc_view_of(buffer, 0, &side->view);
+    }
+    side->staging = smipc_stream_take_staging(stream, length);
+    side->view.origin = side->staging != NULL ? side->staging->address : 0;
+    return side->staging != NULL;
+}
+
+static bool can_be_shared(const smipc_buffer_t *buffer, const smipc_arithmetic_t *arithmetic)
+{
+    return smipc_is_lendable(buffer) && buffer->layout == NULL &&
+           buffer->origin % smipc_arithmetic_alignment(arithmetic) == 0;
+}
+
+/* In place, a part of the result that is not the first would land on operands of other workers. */
+static bool is_private(const smipc_team_reduction_t *reduction)
+{
+    const smipc_buffer_t *receive = reduction->receive;
+
+    return !can_be_shared(reduction->send, &reduction->arithmetic) ||
+           (reduction->length != 0 &&
+            (!can_be_shared(receive, &reduction->arithmetic) ||
+             (receive->origin == reduction->send->origin && reduction->first != 0)));
+}
+
+static smipc_loan_ref_t lend(const smipc_stream_comm_t *comm, int rank,
+                             const smipc_buffer_t *buffer, uint64_t address)
+{
+    return rank == comm->rank ? (smipc_loan_ref_t){.address = address}
+                              : smipc_lend(buffer, address, &comm->peers[rank].borrower,
+                                           comm->stream->watch_offset);
+}
+
+/* Tells a rank where this one's buffers lie. Returns the step's index. */
+static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
+                         int rank, const side_t *output)
+{
+    request_t *request = smipc_steps_begin(comm, rank == comm->rank ? output->staging : NULL,
+                                           reduction->is_captured);
+    smipc_step_t *step =
+        smipc_steps_add(request, SMIPC_STEP_JOIN,
+                        smipc_ports_team_of(comm, rank) + offsetof(smipc_stream_team_t, operand) +
+                            (size_t)comm->rank * sizeof(smipc_operand_t));
+    const uint16_t index = step->index;
+
+    step->view = output->view;
+    step->join.first = reduction->first;
+    step->length = reduction->first + reduction->length;
+    if (!is_private(reduction)) {
+        step->join.input = lend(comm, rank, reduction->send, reduction->send->origin);
+        if (reduction->length != 0) {
+            step->join.output =
+                lend(comm, rank, reduction->receive, reduction->receive->origin - reduction->first);
+        }
+    } else if (reduction->send->length > smipc_ports_round_size(comm)) {
+        smipc_steps_deny_loans(&comm->peers[rank]);
+    }
+    smipc_steps_await(request);
+    return index;
+}
+
+/* On one GPU a rank waits once in a round, and otherwise twice for each peer. */
+static size_t count_sleeps(const request_t *request, const smipc_buffer_t *send)
+{
+    const smipc_stream_comm_t *comm = request->comm;
+    const size_t ranks = (size_t)comm->comm->size;
+    const size_t rounds = smipc_steps_expect_loans(request, send)
+                              ? 1
+                              : smipc_divide_up(send->length, smipc_ports_round_size(comm));
+
+    return rounds * (comm->sharers == ranks ? 1 : 2 * (ranks - 1));
+}
+
+static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
+                          const side_t *input, const side_t *output, uint16_t join)
+{
+    const smipc_buffer_t *send = reduction->send;
+    request_t *request = smipc_steps_begin(comm, input->staging, reduction->is_captured);
+
+    if (input->staging != NULL) {
+        smipc_steps_add_call(request, (smipc_proxy_plan_t){.packs = true,
+                                                           .buffer = *send,
+                                                           .length = send->length,
+                                                           .staging = input->staging->address});
+    }
+
+    smipc_step_t *step = smipc_steps_add(request, SMIPC_STEP_REDUCE, comm->team);
+
+    step->view = input->view;
+    step->length = request->length = send->length;
+    step->reduce.arithmetic = reduction->arithmetic;
+    step->reduce.join = join;
+    step->reduce.is_private = is_private(reduction);
+    if (output->staging != NULL) {
+        smipc_steps_add_call(request, (smipc_proxy_plan_t){.unpacks = true,
+                                                           .buffer = *reduction->receive,
+                                                           .length = reduction->length,
+                                                           .staging = output->staging->address});
+    }
+    request->reduces = request->uses_loans = true;
+    request->sleeps += count_sleeps(request, send);
+    smipc_steps_await(request);
+}
+
+smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
+                                        const smipc_team_reduction_t *reduction)
+{
+    smipc_stream_t *stream = comm->stream;
+    side_t input = {0};
+    side_t output = {0};
+    uint16_t join = 0;
+
+    if (!open_side(stream, reduction->send, reduction->send->length, &input) ||
+        !open_side(stream, reduction->receive, reduction->length, &output)) {
+        smipc_watch_fail(stream->watch, SMIPC_FAILURE_ENQUEUE);
+        return SMIPC_GPU_FAILED;
+    }
+    for (int rank = 0; rank < comm->comm->size; rank++) {
+        join = add_join(comm, reduction, rank, &output);
+    }
+    add_reduction(comm, reduction, &input, &output, join);
+    return smipc_requests_launch(stream, NULL);
+}

@@ -1,0 +1,23 @@
+/* Reductions of a communicator whose ranks all reach each other through ports, in one launch and
+ * without messages. */
+#ifndef SMIPC_STREAM_TEAM_H
+#define SMIPC_STREAM_TEAM_H
+
+#include "stream/waits.h"
+
+typedef struct smipc_team_reduction {
+    const smipc_buffer_t *send;
+    const smipc_buffer_t *receive; /* it gets the result's bytes [first, first + length) */
+    size_t first;
+    size_t length;
+    smipc_arithmetic_t arithmetic;
+    bool is_captured;
+} smipc_team_reduction_t;
+
+/* For operands of so many bytes. All ranks come to the same answer. */
+bool smipc_stream_team_serves(const smipc_stream_comm_t *comm, size_t length);
+/* The buffers have been adopted. After an error the stream has failed. */
+smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
+                                        const smipc_team_reduction_t *reduction);
+
+#endif
