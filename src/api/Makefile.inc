@@ -8,13 +8,16 @@ src_libsmipc_api_la_SOURCES = \
     src/api/stream_collectives.c \
     src/api/stream_comm.c src/api/stream_comm.h \
     src/api/stream_messages.c \
+    src/api/stream_neighbours.c \
+    src/api/stream_plan.c src/api/stream_plan.h \
+    src/api/stream_reductions.c \
     src/api/stream_types.c src/api/stream_types.h \
     src/mca/coll/arithmetic.c \
     src/mca/patches/abort.c src/mca/patches/abort.h \
     src/mca/patches/library.c src/mca/patches/library.h
 src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-src_libsmipc_api_la_LDFLAGS = -version-info 0:0:0 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
+src_libsmipc_api_la_LDFLAGS = -version-info 1:0:1 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
 src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
 
 # libtool relinks it against the installed engine, as it does the components.

@@ -73,8 +73,13 @@ int smipc_api_refuse(const smipc_api_call_t *call, int error, const char *reason
     return smipc_api_raise(call, error);
 }
 
-int smipc_api_describe(const smipc_api_call_t *call, const void *address, int count, int blocks,
-                       MPI_Datatype type, smipc_buffer_t *buffer)
+int smipc_api_check_root(const smipc_api_call_t *call, int root)
+{
+    return smipc_api_raise(call,
+                           ompi_comm_peer_invalid(call->comm, root) ? MPI_ERR_ROOT : MPI_SUCCESS);
+}
+
+int smipc_api_check_elements(const smipc_api_call_t *call, int count, MPI_Datatype type)
 {
     if (count < 0) {
         return smipc_api_raise(call, MPI_ERR_COUNT);
@@ -82,12 +87,33 @@ int smipc_api_describe(const smipc_api_call_t *call, const void *address, int co
     if (type == NULL || type == MPI_DATATYPE_NULL || !ompi_datatype_is_committed(type)) {
         return smipc_api_raise(call, MPI_ERR_TYPE);
     }
+    return MPI_SUCCESS;
+}
+
+int smipc_api_describe_all(const smipc_api_call_t *call, const void *address, size_t count,
+                           MPI_Datatype type, smipc_buffer_t *buffer)
+{
     if (address == MPI_IN_PLACE ||
         (address == NULL && count != 0 && type->super.size != 0 && type->super.true_lb == 0)) {
         return smipc_api_raise(call, MPI_ERR_BUFFER);
     }
-    smipc_services.describe(buffer, address, (size_t)count * (size_t)blocks, type);
+    smipc_services.describe(buffer, address, count, type);
     return MPI_SUCCESS;
+}
+
+int smipc_api_describe(const smipc_api_call_t *call, const void *address, int count, int blocks,
+                       MPI_Datatype type, smipc_buffer_t *buffer)
+{
+    const int error = smipc_api_check_elements(call, count, type);
+
+    return error != MPI_SUCCESS ? error
+                                : smipc_api_describe_all(
+                                      call, address, (size_t)count * (size_t)blocks, type, buffer);
+}
+
+void smipc_api_hold_type(const smipc_api_call_t *call, MPI_Datatype type)
+{
+    smipc_held_types_add(&call->state->types, call->state->stream->core, type, call->is_captured);
 }
 
 static bool take_truncation(const smipc_api_comm_t *state)

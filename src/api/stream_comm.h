@@ -35,6 +35,9 @@ typedef struct smipc_api_call {
     bool is_captured;
 } smipc_api_call_t;
 
+/* Keeps a datatype for as long as the stream needs it. Its last wait must have been enqueued. */
+void smipc_api_hold_type(const smipc_api_call_t *call, MPI_Datatype type);
+
 /* All of these hand an error to the communicator's handler, and return it. */
 
 /* Finds `state`, unless it is set, and `is_captured`. Fails if nothing can be enqueued now. */
@@ -43,8 +46,13 @@ int smipc_api_raise(const smipc_api_call_t *call, int error);
 int smipc_api_raise_status(const smipc_api_call_t *call, smipc_status_t status);
 /* With a message that gives the reason. */
 int smipc_api_refuse(const smipc_api_call_t *call, int error, const char *reason);
+int smipc_api_check_root(const smipc_api_call_t *call, int root);
+int smipc_api_check_elements(const smipc_api_call_t *call, int count, MPI_Datatype type);
 /* Checks a buffer's arguments, and describes `blocks` times `count` elements. */
 int smipc_api_describe(const smipc_api_call_t *call, const void *address, int count, int blocks,
                        MPI_Datatype type, smipc_buffer_t *buffer);
+/* The same for a datatype that has been checked. */
+int smipc_api_describe_all(const smipc_api_call_t *call, const void *address, size_t count,
+                           MPI_Datatype type, smipc_buffer_t *buffer);
 
 #endif

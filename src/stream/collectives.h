@@ -1,30 +1,17 @@
-/* Stream-ordered collectives, made of the stream's own messages. So they take any memory and reach
- * any rank, and the ranks need agree on nothing but the arguments. */
+/* The stream-ordered collectives that move data. A bad buffer leaves the stream as it was. After
+ * any other error the stream has failed. */
 #ifndef SMIPC_STREAM_COLLECTIVES_H
 #define SMIPC_STREAM_COLLECTIVES_H
 
-#include "stream/ports.h"
+#include "stream/blocks.h"
 
-typedef enum smipc_stream_collective_kind {
-    SMIPC_STREAM_ALLREDUCE,
-    SMIPC_STREAM_BCAST,
-    SMIPC_STREAM_ALLGATHER,
-    SMIPC_STREAM_ALLTOALL
-} smipc_stream_collective_kind_t;
+/* Sends and receives the blocks, straight between their buffers. */
+smipc_status_t smipc_stream_move(smipc_blocks_t *blocks);
+/* The list has at most one send for each other rank, which that rank's block then replaces. */
+smipc_status_t smipc_stream_swap(smipc_blocks_t *blocks);
 
-/* A buffer of blocks holds those of all ranks, in order. A broadcast is in place. */
-typedef struct smipc_stream_collective {
-    smipc_stream_collective_kind_t kind;
-    smipc_buffer_t send; /* in place, the same as the other */
-    smipc_buffer_t receive;
-    bool is_in_place;
-    bool is_captured;
-    int root;
-    smipc_arithmetic_t arithmetic;
-} smipc_stream_collective_t;
-
-/* A bad buffer leaves the stream as it was. After any other error the stream has failed. */
-smipc_status_t smipc_stream_collective_enqueue(smipc_stream_comm_t *comm,
-                                               smipc_stream_collective_t *collective);
+smipc_status_t smipc_stream_bcast(smipc_stream_comm_t *comm, smipc_buffer_t *buffer, int root,
+                                  bool is_captured);
+smipc_status_t smipc_stream_barrier(smipc_stream_comm_t *comm, bool is_captured);
 
 #endif

@@ -39,6 +39,21 @@ check_PROGRAMS += test/stream/costs
 test_stream_costs_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_costs_LDFLAGS = $(TEST_API_LINKING)
 test_stream_costs_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/blocks
+test_stream_blocks_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_blocks_LDFLAGS = $(TEST_API_LINKING)
+test_stream_blocks_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/neighbours
+test_stream_neighbours_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_neighbours_LDFLAGS = $(TEST_API_LINKING)
+test_stream_neighbours_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/shares
+test_stream_shares_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_shares_LDFLAGS = $(TEST_API_LINKING)
+test_stream_shares_LDADD = $(STREAM_TEST_LDADD)
 endif
 
 EXTRA_DIST += test/stream/cases.py

@@ -140,10 +140,30 @@ SURVIVALS = [
     )
 ]
 MIXED = case("mixed", "messages", f"every_size tags_in_any_order {STATUSES}", ranks=3)
-REASONS = ["no wildcards", "no CUDA stream", "1024 requests", "user-defined", "graph capture"]
+REASONS = [
+    "no wildcards",
+    "no CUDA stream",
+    "1024 requests",
+    "user-defined",
+    "graph capture",
+    "no topology",
+    "differ in size",
+    "is NULL",
+    "only some blocks",
+]
 ONE_LAUNCH = case("one-launch", "costs", "one_launch_for_a_wait one_launch_for_a_small_sum")
+BLOCKS = case("blocks", "blocks", HOST_KINDS, ranks=3)
+NEIGHBOURS = case("neighbours", "neighbours", HOST_KINDS, ranks=4)
+SHARES = case("shares", "shares", HOST_KINDS, ranks=3)
+PATTERNS = [BLOCKS, NEIGHBOURS, SHARES]
+# The tests count the launches too.
+ONE_WAIT = [
+    case("one-wait/blocks", "blocks", "launches=1 rounds=4", ranks=3, reject=NO_CPU),
+    case("one-wait/neighbours", "neighbours", "grid launches=1", ranks=4, reject=NO_CPU),
+]
 
 CASES = [
+    *PATTERNS,
     *SUITE,
     *FAILURES,
     *DELAYS,
@@ -159,6 +179,11 @@ CASES = [
             on_fake(each, "mps", MPS)
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
+        *(on_fake(each, "mps", MPS) for each in [SHARES, *ONE_WAIT]),
+        replace(BLOCKS, name="ucx/blocks", mca={**BLOCKS.mca, **UCX}),
+        case("one-rank/blocks", "blocks", ranks=1),
+        case("one-rank/shares", "shares", ranks=1),
+        full_tier(case("many-ranks/barrier", "blocks", "barrier", ranks=18, needs=["fake"])),
         on_fake(MIXED, "gpu-each", GPU_EACH),
         full_tier(on_fake(MIXED, "whole-blocks", {**GPU_EACH, "FAKECUDA_THREADS": 1024})),
         on_fake(MIXED, "uneven", UNEVEN, reject=[WARNING, OVERRUNS]),

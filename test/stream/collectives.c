@@ -25,16 +25,6 @@ static void fill_with_numbers(const test_buffer_t *buffer, uint64_t seed)
     free(halves);
 }
 
-static void expect_same(const test_buffer_t *buffer, const test_buffer_t *reference)
-{
-    uint8_t *actual = test_buffer_snapshot(buffer);
-    uint8_t *expected = test_buffer_snapshot(reference);
-
-    test_bytes_expect(actual, expected, reference->size);
-    free(expected);
-    free(actual);
-}
-
 /* The blocking call on device memory adds in rank order too, within a node. */
 static void reduce(const lane_t *lane, size_t round, reduction_t reduction, int count)
 {
@@ -59,7 +49,7 @@ static void reduce(const lane_t *lane, size_t round, reduction_t reduction, int 
     CHECK_MPI(MPIX_Allreduce_enqueue(is_in_place ? MPI_IN_PLACE : in.data, out.data, count,
                                      reduction.type, reduction.op, lane->comm));
     lane_sync(lane);
-    expect_same(&out, &reference);
+    lane_expect_same(&out, &reference);
     test_buffer_free(&reference);
     test_buffer_free(&out);
     test_buffer_free(&in);
@@ -92,17 +82,6 @@ static void allreduce(void)
 
 static const size_t block_sizes[] = {0, 12, RENDEZVOUS, 300 * KIB};
 
-/* Ints, with a gap behind each in odd rounds. */
-static MPI_Datatype element_of(size_t round, size_t *spread)
-{
-    MPI_Datatype type = MPI_DATATYPE_NULL;
-
-    *spread = 1 + round % 2;
-    MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint)(*spread * sizeof(int)), &type);
-    MPI_Type_commit(&type);
-    return type;
-}
-
 typedef enum {
     BCAST,
     ALLGATHER,
@@ -115,8 +94,8 @@ static void move(const lane_t *lane, movement_t movement, size_t round, bool is_
     const size_t block = block_sizes[round / 2];
     const int count = (int)(block / sizeof(int));
     const int root = (int)round % test_ranks;
-    size_t spread = 0;
-    MPI_Datatype type = element_of(round, &spread);
+    const size_t spread = 1 + round % 2;
+    MPI_Datatype type = lane_spread_int((int)spread);
     const size_t size = block * (size_t)test_ranks;
     test_buffer_t ins[] = {lane_buffer(round, size, 0), test_buffer_alloc(TEST_PAGEABLE, size, 0)};
     test_buffer_t outs[] = {lane_buffer(round / 2, size * spread, 4),
@@ -141,7 +120,7 @@ static void move(const lane_t *lane, movement_t movement, size_t round, bool is_
     }
     MPI_Type_free(&type);
     lane_sync(lane);
-    expect_same(&outs[0], &outs[1]);
+    lane_expect_same(&outs[0], &outs[1]);
     for (size_t i = 0; i < 2; i++) {
         test_buffer_free(&outs[i]);
         test_buffer_free(&ins[i]);

@@ -3,6 +3,7 @@
 #include "stream/common.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 lane_t lane_open_on(CUstream cuda)
@@ -30,6 +31,15 @@ lane_t lane_open(void)
     test_cuda_context();
     CU(cuStreamCreate, &cuda, CU_STREAM_NON_BLOCKING);
     return lane_open_on(cuda);
+}
+
+lane_t lane_beside(const lane_t *lane, MPI_Comm comm)
+{
+    lane_t other = *lane;
+
+    CHECK_MPI(MPIX_Stream_comm_create(comm, lane->stream, &other.comm));
+    MPI_Comm_set_errhandler(other.comm, MPI_ERRORS_RETURN);
+    return other;
 }
 
 int lane_error(const lane_t *lane)
@@ -73,6 +83,15 @@ CUgraphExec lane_instantiate(const lane_t *lane)
     return executable;
 }
 
+void lane_replay(const lane_t *lane)
+{
+    CUgraphExec graph = lane_instantiate(lane);
+
+    CU(cuGraphLaunch, graph, lane->cuda);
+    CU(cuStreamSynchronize, lane->cuda);
+    CU(cuGraphExecDestroy, graph);
+}
+
 size_t lane_memory_kinds(void)
 {
     size_t count = 1;
@@ -93,6 +112,25 @@ test_buffer_t lane_buffer(size_t turn, size_t size, size_t offset)
     }
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(list, ","), list);
     return test_buffer_alloc(test_memory_from_name(name), size, offset);
+}
+
+void lane_expect_same(const test_buffer_t *buffer, const test_buffer_t *reference)
+{
+    uint8_t *actual = test_buffer_snapshot(buffer);
+    uint8_t *expected = test_buffer_snapshot(reference);
+
+    test_bytes_expect(actual, expected, reference->size);
+    free(expected);
+    free(actual);
+}
+
+MPI_Datatype lane_spread_int(int spread)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+
+    MPI_Type_create_resized(MPI_INT, 0, spread * (MPI_Aint)sizeof(int), &type);
+    MPI_Type_commit(&type);
+    return type;
 }
 
 void lane_shift(const lane_t *lane, const test_buffer_t *out, const test_buffer_t *in, size_t size,

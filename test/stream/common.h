@@ -21,6 +21,8 @@ typedef struct {
 
 lane_t lane_open(void);
 lane_t lane_open_on(CUstream cuda);
+/* The same stream, with a communicator made from `comm`, for MPI_Comm_free. */
+lane_t lane_beside(const lane_t *lane, MPI_Comm comm);
 /* Synchronizes, and returns the class of the communicator's error. */
 int lane_error(const lane_t *lane);
 /* The same, and the test fails if there is one. */
@@ -30,10 +32,16 @@ void lane_close(lane_t *lane);
 /* Starts a capture; ends it and returns the graph, ready to launch. */
 void lane_capture(const lane_t *lane, CUstreamCaptureMode mode);
 CUgraphExec lane_instantiate(const lane_t *lane);
+/* Ends the capture, and launches its graph once. */
+void lane_replay(const lane_t *lane);
 
 /* Ranks differ in the kind that they get for one `turn`. */
 test_buffer_t lane_buffer(size_t turn, size_t size, size_t offset);
 size_t lane_memory_kinds(void);
+/* Fails unless the buffer holds what the reference does. */
+void lane_expect_same(const test_buffer_t *buffer, const test_buffer_t *reference);
+/* A committed type of one int, which takes the room of `spread`. */
+MPI_Datatype lane_spread_int(int spread);
 
 /* Enqueues a message to the next rank and one from the previous, with one wait. */
 void lane_shift(const lane_t *lane, const test_buffer_t *out, const test_buffer_t *in, size_t size,

@@ -69,6 +69,70 @@ static void refuse_arguments(MPI_Comm comm, uint8_t *data)
     MPI_Op_free(&own);
 }
 
+/* Each rank is refused by itself, so it names itself as the root unless the other rank matters. */
+static void refuse_collectives(MPI_Comm comm, uint8_t *data)
+{
+    const int ones[] = {1, 1};
+    const int negative[] = {1, -1};
+    const int places[] = {0, 1};
+    const MPI_Datatype types[] = {MPI_INT, MPI_DATATYPE_NULL};
+    uint8_t *other = data + SMALL / 2;
+    const int root = test_rank;
+
+    CHECK_MPI_ERROR(MPIX_Barrier_enqueue(MPI_COMM_WORLD), MPI_ERR_COMM);
+    CHECK_MPI_ERROR(MPIX_Gather_enqueue(data, 1, MPI_INT, other, 1, MPI_INT, 2, comm),
+                    MPI_ERR_ROOT);
+    CHECK_MPI_ERROR(MPIX_Gather_enqueue(data, 0, MPI_INT, other, 1, MPI_INT, root, comm),
+                    MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(
+        MPIX_Gather_enqueue(MPI_IN_PLACE, 1, MPI_INT, other, 1, MPI_INT, 1 - root, comm),
+        MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Gatherv_enqueue(data, 1, MPI_INT, other, ones, NULL, MPI_INT, root, comm),
+                    MPI_ERR_ARG);
+    CHECK_MPI_ERROR(
+        MPIX_Scatterv_enqueue(MPI_IN_PLACE, ones, places, MPI_INT, other, 1, MPI_INT, root, comm),
+        MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(
+        MPIX_Allgatherv_enqueue(data, 1, MPI_INT, other, negative, places, MPI_INT, comm),
+        MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(
+        MPIX_Alltoallw_enqueue(data, ones, places, types, other, ones, places, types, comm),
+        MPI_ERR_TYPE);
+    CHECK_MPI_ERROR(MPIX_Alltoall_enqueue(MPI_IN_PLACE, 0, MPI_INT, data, 1 << 30, MPI_INT, comm),
+                    MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Neighbor_alltoall_enqueue(data, 1, MPI_INT, other, 1, MPI_INT, comm),
+                    MPI_ERR_TOPOLOGY);
+    CHECK_MPI_ERROR(MPIX_Reduce_enqueue(data, other, 1, MPI_INT, MPI_SUM, -1, comm), MPI_ERR_ROOT);
+    CHECK_MPI_ERROR(MPIX_Reduce_enqueue(MPI_IN_PLACE, other, 1, MPI_INT, MPI_SUM, 1 - root, comm),
+                    MPI_ERR_BUFFER);
+    CHECK_MPI_ERROR(MPIX_Reduce_scatter_enqueue(data, other, NULL, MPI_INT, MPI_SUM, comm),
+                    MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(MPIX_Reduce_scatter_enqueue(data, other, negative, MPI_INT, MPI_SUM, comm),
+                    MPI_ERR_COUNT);
+    CHECK_MPI_ERROR(MPIX_Reduce_scatter_block_enqueue(data, other, 1, MPI_INT, MPI_OP_NULL, comm),
+                    MPI_ERR_OP);
+}
+
+static void refuse_mixed_blocks(const lane_t *lane, uint8_t *data)
+{
+    static int on_host;
+    const int ones[] = {1, 1};
+    const MPI_Datatype ints[] = {MPI_INT, MPI_INT};
+    const MPI_Aint near[] = {0, sizeof(int)};
+    const MPI_Aint apart[] = {0, (MPI_Aint)((uintptr_t)&on_host - (uintptr_t)data)};
+    MPI_Comm ring = MPI_COMM_NULL;
+
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &test_ranks, ones, 0, &ring);
+
+    lane_t other = lane_beside(lane, ring);
+
+    CHECK_MPI_ERROR(MPIX_Neighbor_alltoallw_enqueue(data, ones, apart, ints, data + SMALL / 2, ones,
+                                                    near, ints, other.comm),
+                    MPI_ERR_BUFFER);
+    CHECK_MPI(MPI_Comm_free(&other.comm));
+    MPI_Comm_free(&ring);
+}
+
 static void refuse_requests(const lane_t *lane)
 {
     static MPI_Request requests[1025];
@@ -103,6 +167,8 @@ static void refusals(void)
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     refuse_objects();
     refuse_arguments(lane.comm, out.data);
+    refuse_collectives(lane.comm, out.data);
+    refuse_mixed_blocks(&lane, out.data);
     refuse_requests(&lane);
     test_buffer_fill(&out, lane_seed(test_rank, 0), SMALL);
     lane_shift(&lane, &out, &in, SMALL, 0);
