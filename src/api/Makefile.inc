@@ -5,12 +5,18 @@ lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
     src/api/datatypes.c \
     src/api/plugin.c src/api/plugin.h \
+    src/api/stream_call.c src/api/stream_call.h \
     src/api/stream_collectives.c \
     src/api/stream_comm.c src/api/stream_comm.h \
+    src/api/stream_connect.c src/api/stream_connect.h \
     src/api/stream_messages.c \
+    src/api/stream_multiplex.c \
     src/api/stream_neighbours.c \
+    src/api/stream_object.c src/api/stream_object.h \
     src/api/stream_plan.c src/api/stream_plan.h \
     src/api/stream_reductions.c \
+    src/api/stream_request.c src/api/stream_request.h \
+    src/api/stream_set.c src/api/stream_set.h \
     src/api/stream_types.c src/api/stream_types.h \
     src/mca/coll/arithmetic.c \
     src/mca/patches/abort.c src/mca/patches/abort.h \

@@ -3,21 +3,21 @@
 #include "api/stream_comm.h"
 
 #include "api/plugin.h"
-#include "mca/compat_mpi.h"
+#include "api/stream_connect.h"
 #include "mca/patches/abort.h"
 #include "mca/services.h"
 
 #include "ompi/communicator/communicator.h"
-#include "ompi/datatype/ompi_datatype.h"
 #include "ompi/errhandler/errhandler.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* for these, and streams' references */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* for the next two */
 static UCS_LIST_HEAD(states);
 static _Atomic int keyval = MPI_KEYVAL_INVALID;
 static bool is_finalizing;
+/* The communicator whose duplicate is to get other streams, and so must not inherit any. */
+static _Thread_local MPI_Comm being_retied;
 
 static void lock(void)
 {
@@ -29,26 +29,10 @@ static void unlock(void)
     smipc_require(pthread_mutex_unlock(&mutex) == 0, "pthread_mutex_unlock");
 }
 
-int smipc_api_raise(const smipc_api_call_t *call, int error)
-{
-    int has_begun = 0;
-    int has_ended = 0;
-
-    if (error == MPI_SUCCESS || PMPI_Initialized(&has_begun) != MPI_SUCCESS || !has_begun ||
-        PMPI_Finalized(&has_ended) != MPI_SUCCESS || has_ended) {
-        return error;
-    }
-    if (call->comm == NULL || call->comm == MPI_COMM_NULL) {
-        (void)SMIPC_INVOKE_WITHOUT_HANDLE(error, call->name);
-    } else {
-        (void)OMPI_ERRHANDLER_INVOKE(call->comm, error, call->name);
-    }
-    return error;
-}
-
 static bool has_failed(const smipc_api_comm_t *state)
 {
-    return smipc_watch_failure(state->stream->core->watch) != SMIPC_FAILURE_NONE;
+    return state->core != NULL &&
+           smipc_watch_failure(state->stream->core->watch) != SMIPC_FAILURE_NONE;
 }
 
 /* For a call that goes on to tell the program. Returns whether it is the first. */
@@ -65,50 +49,6 @@ int smipc_api_raise_status(const smipc_api_call_t *call, smipc_status_t status)
     }
     return smipc_api_raise(call, status == SMIPC_PEER_FAILED ? MPI_ERR_OTHER
                                                              : smipc_services.error_code(status));
-}
-
-int smipc_api_refuse(const smipc_api_call_t *call, int error, const char *reason)
-{
-    smipc_warn("stream-refused", call->name, reason);
-    return smipc_api_raise(call, error);
-}
-
-int smipc_api_check_root(const smipc_api_call_t *call, int root)
-{
-    return smipc_api_raise(call,
-                           ompi_comm_peer_invalid(call->comm, root) ? MPI_ERR_ROOT : MPI_SUCCESS);
-}
-
-int smipc_api_check_elements(const smipc_api_call_t *call, int count, MPI_Datatype type)
-{
-    if (count < 0) {
-        return smipc_api_raise(call, MPI_ERR_COUNT);
-    }
-    if (type == NULL || type == MPI_DATATYPE_NULL || !ompi_datatype_is_committed(type)) {
-        return smipc_api_raise(call, MPI_ERR_TYPE);
-    }
-    return MPI_SUCCESS;
-}
-
-int smipc_api_describe_all(const smipc_api_call_t *call, const void *address, size_t count,
-                           MPI_Datatype type, smipc_buffer_t *buffer)
-{
-    if (address == MPI_IN_PLACE ||
-        (address == NULL && count != 0 && type->super.size != 0 && type->super.true_lb == 0)) {
-        return smipc_api_raise(call, MPI_ERR_BUFFER);
-    }
-    smipc_services.describe(buffer, address, count, type);
-    return MPI_SUCCESS;
-}
-
-int smipc_api_describe(const smipc_api_call_t *call, const void *address, int count, int blocks,
-                       MPI_Datatype type, smipc_buffer_t *buffer)
-{
-    const int error = smipc_api_check_elements(call, count, type);
-
-    return error != MPI_SUCCESS ? error
-                                : smipc_api_describe_all(
-                                      call, address, (size_t)count * (size_t)blocks, type, buffer);
 }
 
 void smipc_api_hold_type(const smipc_api_call_t *call, MPI_Datatype type)
@@ -135,8 +75,30 @@ static void report_truncation(const smipc_api_call_t *call, bool is_last_chance)
     }
 }
 
-static int find_state(smipc_api_call_t *call)
+static bool is_fatal(const void *handler_address)
 {
+    MPI_Errhandler handler = *(const volatile MPI_Errhandler *)handler_address;
+
+#ifdef MPI_ERRORS_ABORT
+    if (handler == MPI_ERRORS_ABORT) {
+        return true;
+    }
+#endif
+    return handler == MPI_ERRORS_ARE_FATAL;
+}
+
+/* The program may change its handler at any time, so the watchdog is given its address. */
+static void show_handler(const smipc_api_comm_t *state, const MPI_Errhandler *handler)
+{
+    if (state->core != NULL) {
+        smipc_watchdog_set_handler(&state->core->watched,
+                                   (smipc_error_handler_t){is_fatal, (const void *)handler});
+    }
+}
+
+int smipc_api_find_state(smipc_api_call_t *call)
+{
+    smipc_api_comm_t *state = NULL;
     int is_set = 0;
 
     if (!smipc_api_has_plugin(call->name)) {
@@ -145,19 +107,39 @@ static int find_state(smipc_api_call_t *call)
     if (call->comm == NULL || call->comm == MPI_COMM_NULL) {
         return smipc_api_raise(call, MPI_ERR_COMM);
     }
-    if (keyval == MPI_KEYVAL_INVALID ||
-        PMPI_Comm_get_attr(call->comm, keyval, (void *)&call->state, &is_set) != MPI_SUCCESS ||
-        !is_set) {
-        return smipc_api_refuse(call, MPI_ERR_COMM,
-                                "the communicator has no CUDA stream. Make one that has with "
-                                "MPIX_Stream_comm_create");
+
+    const bool is_found =
+        keyval != MPI_KEYVAL_INVALID &&
+        PMPI_Comm_get_attr(call->comm, keyval, (void *)&state, &is_set) == MPI_SUCCESS && is_set;
+
+    call->state = is_found ? state : NULL;
+    return MPI_SUCCESS;
+}
+
+int smipc_api_find_cuda_stream(smipc_api_call_t *call)
+{
+    const int error = smipc_api_find_state(call);
+
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (call->state == NULL || call->state->core == NULL) {
+        (void)smipc_api_refuse(call, MPI_ERR_COMM,
+                               "the communicator has no CUDA stream. Make one that has with "
+                               "MPIX_Stream_comm_create");
+        return MPI_ERR_COMM;
+    }
+    /* Open MPI does not tell an attribute which communicator it has been copied to. */
+    if (call->state->comm == MPI_COMM_NULL) {
+        call->state->comm = call->comm;
+        show_handler(call->state, &call->comm->error_handler);
     }
     return MPI_SUCCESS;
 }
 
 int smipc_api_begin(smipc_api_call_t *call)
 {
-    const int error = call->state == NULL ? find_state(call) : MPI_SUCCESS;
+    const int error = call->state == NULL ? smipc_api_find_cuda_stream(call) : MPI_SUCCESS;
 
     if (error != MPI_SUCCESS) {
         return error;
@@ -184,7 +166,8 @@ int smipc_api_begin(smipc_api_call_t *call)
 int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error)
 {
     smipc_api_call_t call = {.name = __func__, .comm = comm};
-    const int result = error != NULL ? find_state(&call) : smipc_api_raise(&call, MPI_ERR_ARG);
+    const int result =
+        error != NULL ? smipc_api_find_cuda_stream(&call) : smipc_api_raise(&call, MPI_ERR_ARG);
 
     if (result != MPI_SUCCESS || error == NULL) {
         return result;
@@ -198,139 +181,41 @@ int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error)
     return MPI_SUCCESS;
 }
 
-int MPIX_Info_set_hex(MPI_Info info, const char *key, const void *value, int value_size)
+int MPIX_Comm_get_stream(MPI_Comm comm, int idx, MPIX_Stream *stream)
 {
-    const smipc_api_call_t call = {.name = __func__};
-    char text[MPI_MAX_INFO_VAL] = "";
+    smipc_api_call_t call = {.name = __func__, .comm = comm};
+    const int error = smipc_api_find_state(&call);
 
-    if (value == NULL || value_size <= 0 || (size_t)value_size > (sizeof(text) - 1) / 2) {
-        return smipc_api_raise(&call, MPI_ERR_INFO_VALUE);
+    if (error != MPI_SUCCESS || stream == NULL) {
+        return error != MPI_SUCCESS ? error : smipc_api_raise(&call, MPI_ERR_ARG);
     }
-    for (size_t i = 0; i < (size_t)value_size; i++) {
-        snprintf(&text[2 * i], sizeof("ff"), "%02x", ((const unsigned char *)value)[i]);
-    }
-    return PMPI_Info_set(info, key, text);
-}
-
-/* Empty if the key is not set. */
-static void read_info(MPI_Info info, const char *key, char text[MPI_MAX_INFO_VAL + 1])
-{
-    int is_set = 0;
-
-    if (info == MPI_INFO_NULL ||
-        PMPI_Info_get(info, key, MPI_MAX_INFO_VAL, text, &is_set) != MPI_SUCCESS || !is_set) {
-        text[0] = '\0';
-    }
-}
-
-static bool decode_handle(const char *text, void **handle)
-{
-    unsigned char bytes[sizeof(*handle)];
-
-    if (strlen(text) != 2 * sizeof(bytes) ||
-        strspn(text, "0123456789abcdefABCDEF") != 2 * sizeof(bytes)) {
-        return false;
-    }
-    for (size_t i = 0; i < sizeof(bytes); i++) {
-        bytes[i] = (unsigned char)strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
-    }
-    memcpy((void *)handle, bytes, sizeof(bytes));
-    return true;
-}
-
-static int open_cuda_stream(const smipc_api_call_t *call, MPI_Info info, smipc_stream_t **core)
-{
-    char text[MPI_MAX_INFO_VAL + 1];
-    void *handle = NULL;
-
-    read_info(info, "type", text);
-    if (text[0] == '\0') {
-        return MPI_SUCCESS;
-    }
-    if (strcmp(text, "cudaStream_t") != 0) {
-        return smipc_api_refuse(call, MPI_ERR_INFO_VALUE, "the only \"type\" is \"cudaStream_t\"");
-    }
-    read_info(info, "value", text);
-    if (!decode_handle(text, &handle)) {
-        return smipc_api_refuse(call, MPI_ERR_INFO_VALUE,
-                                "\"value\" must be a cudaStream_t, set by MPIX_Info_set_hex");
-    }
-    if (!smipc_supports_cuda()) {
-        return smipc_api_refuse(call, MPI_ERR_UNSUPPORTED_OPERATION,
-                                "smipc was built without CUDA, or finds no driver");
-    }
-    *core = smipc_stream_wrap(handle);
-    return *core != NULL ? MPI_SUCCESS : smipc_api_raise_status(call, SMIPC_GPU_FAILED);
-}
-
-int MPIX_Stream_create(MPI_Info info, MPIX_Stream *stream)
-{
-    const smipc_api_call_t call = {.name = __func__};
-    smipc_stream_t *core = NULL;
-
-    if (!smipc_api_has_plugin(call.name)) {
-        return smipc_api_raise(&call, MPI_ERR_UNSUPPORTED_OPERATION);
-    }
-    if (stream == NULL) {
-        return smipc_api_raise(&call, MPI_ERR_ARG);
-    }
-
-    const int error = open_cuda_stream(&call, info, &core);
-
-    if (error == MPI_SUCCESS) {
-        *stream = smipc_allocate(sizeof(**stream));
-        **stream = (struct smipc_mpix_stream){.core = core, .references = 1};
-    }
-    return error;
-}
-
-static void release_stream(MPIX_Stream stream)
-{
-    lock();
-
-    const bool is_last = --stream->references == 0;
-
-    unlock();
-    if (is_last && stream->core != NULL) {
-        SMIPC_LOCKED(smipc_stream_release(stream->core));
-    }
-    if (is_last) {
-        free(stream);
-    }
-}
-
-int MPIX_Stream_free(MPIX_Stream *stream)
-{
-    const smipc_api_call_t call = {.name = __func__};
-
-    if (!smipc_api_has_plugin(call.name)) {
-        return smipc_api_raise(&call, MPI_ERR_UNSUPPORTED_OPERATION);
-    }
-    if (stream == NULL || *stream == MPIX_STREAM_NULL) {
-        return smipc_api_raise(&call, MPI_ERR_ARG);
-    }
-    release_stream(*stream);
-    *stream = MPIX_STREAM_NULL;
+    *stream = call.state != NULL && idx >= 0 && idx < call.state->set.count
+                  ? call.state->set.streams[idx]
+                  : MPIX_STREAM_NULL;
     return MPI_SUCCESS;
 }
 
-static bool is_fatal(const void *handler_address)
+static void drain(const smipc_api_comm_t *state)
 {
-    MPI_Errhandler handler = *(const volatile MPI_Errhandler *)handler_address;
-
-#ifdef MPI_ERRORS_ABORT
-    if (handler == MPI_ERRORS_ABORT) {
-        return true;
+    if (state->core != NULL) {
+        smipc_stream_comm_drain(state->core);
     }
-#endif
-    return handler == MPI_ERRORS_ARE_FATAL;
 }
 
-/* The program may change its handler at any time, so the watchdog is given its address. */
-static void show_handler(const smipc_api_comm_t *state, const MPI_Errhandler *handler)
+/* A message that is stuck keeps all of it in use. */
+static void release_parts(smipc_api_comm_t *state)
 {
-    smipc_watchdog_set_handler(&state->core->watched,
-                               (smipc_error_handler_t){is_fatal, (const void *)handler});
+    if (state->core != NULL) {
+        const bool is_quiet = smipc_stream_comm_close(state->core);
+
+        state->core = NULL;
+        if (!is_quiet) {
+            return;
+        }
+        smipc_held_types_release(&state->types);
+        smipc_require(PMPI_Comm_free(&state->inner) == MPI_SUCCESS, "MPI_Comm_free");
+    }
+    smipc_stream_set_close(&state->set);
 }
 
 /* After the communicator has been drained. */
@@ -341,16 +226,41 @@ static void close_state(smipc_api_comm_t *state, const char *name)
     lock();
     ucs_list_del(&state->link);
     unlock();
-    report_truncation(&call, true);
+    if (state->core != NULL) {
+        report_truncation(&call, true);
+    }
     if (has_failed(state)) {
         smipc_api_raise_status(&call, SMIPC_PEER_FAILED);
     }
-    if (smipc_stream_comm_close(state->core)) {
-        smipc_held_types_release(&state->types);
-        smipc_require(PMPI_Comm_free(&state->inner) == MPI_SUCCESS, "MPI_Comm_free");
-        release_stream(state->stream);
+    release_parts(state);
+    state->is_open = false;
+}
+
+static void free_if_unused(smipc_api_comm_t *state)
+{
+    if (!state->is_open && state->is_freed && state->persistent_requests == 0) {
         free(state);
     }
+}
+
+static bool is_held_open(const smipc_api_comm_t *state)
+{
+    return state->requests != 0 || state->persistent_requests != 0;
+}
+
+void smipc_api_comm_add_persistent(smipc_api_comm_t *state)
+{
+    state->persistent_requests++;
+}
+
+void smipc_api_comm_drop_persistent(smipc_api_comm_t *state)
+{
+    state->persistent_requests--;
+    if (state->is_open && state->is_freed && !is_held_open(state)) {
+        drain(state);
+        close_state(state, "MPI_Request_free");
+    }
+    free_if_unused(state);
 }
 
 /* Requests outlive their communicator. Their wait cannot block to close it, so MPI_Finalize does.
@@ -362,18 +272,20 @@ static int on_comm_free(MPI_Comm comm, int key, void *value, void *unused)
     (void)key;
     (void)unused;
     if (state->requests == 0) {
-        smipc_stream_comm_drain(state->core);
+        drain(state);
     }
     if (!is_finalizing && has_failed(state) && report_failure(state)) {
         return MPI_ERR_OTHER;
     }
     state->last_handler = comm->error_handler;
     show_handler(state, &state->last_handler);
-    if (state->requests == 0) {
+    if (state->is_open && !is_held_open(state)) {
+        state->comm = comm;
         close_state(state, "MPI_Comm_free");
-    } else {
-        state->comm = MPI_COMM_NULL;
     }
+    state->comm = MPI_COMM_NULL;
+    state->is_freed = true;
+    free_if_unused(state);
     return MPI_SUCCESS;
 }
 
@@ -393,8 +305,9 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *unused)
         if (state->comm != MPI_COMM_NULL) {
             error = PMPI_Comm_delete_attr(state->comm, own);
         } else {
-            smipc_stream_comm_drain(state->core);
+            drain(state);
             close_state(state, "MPI_Finalize");
+            free_if_unused(state);
         }
     }
     is_finalizing = false;
@@ -403,113 +316,158 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *unused)
     return error != MPI_SUCCESS ? error : PMPI_Comm_free_keyval(&key);
 }
 
-static void attach(const smipc_api_comm_t *wanted)
+/* What a new communicator is tied to. */
+typedef struct ties {
+    int count;
+    const MPIX_Stream *streams;
+    bool is_multiplexed;
+    bool has_cuda_ranks;
+} ties_t;
+
+/* Makes the state for a duplicate of the call's communicator. */
+static int open_state(const smipc_api_call_t *call, ties_t ties, smipc_api_comm_t **opened)
 {
-    smipc_api_comm_t *state = memcpy(smipc_allocate(sizeof(*state)), wanted, sizeof(*state));
+    smipc_api_comm_t *state = smipc_allocate(sizeof(*state));
+
+    *state = (smipc_api_comm_t){.comm = MPI_COMM_NULL,
+                                .last_handler = MPI_ERRORS_RETURN,
+                                .has_cuda_ranks = ties.has_cuda_ranks,
+                                .is_open = true,
+                                .stream = ties.is_multiplexed ? MPIX_STREAM_NULL : ties.streams[0]};
+
+    int error = smipc_stream_set_open(&state->set, call->comm, ties.count, ties.streams,
+                                      ties.is_multiplexed);
+
+    if (error == MPI_SUCCESS && ties.has_cuda_ranks) {
+        error = smipc_api_connect(call, state->stream, &state->inner, &state->core);
+    }
+    if (error != MPI_SUCCESS) {
+        release_parts(state);
+        free(state);
+        return error;
+    }
+    show_handler(state, &state->last_handler);
+    lock();
+    ucs_list_add_tail(&states, &state->link);
+    unlock();
+    *opened = state;
+    return MPI_SUCCESS;
+}
+
+/* A duplicate's messages must not match the original's, so it needs ports and channels of its own.
+ * This is the only point at which all its ranks are sure to take part, even in MPI_Comm_idup. */
+static int on_comm_dup(MPI_Comm comm, int key, void *unused, void *value, void *copy,
+                       int *is_copied)
+{
+    const smipc_api_call_t call = {.name = "MPI_Comm_dup", .comm = comm};
+    const smipc_api_comm_t *old = value;
+    const ties_t ties = {old->set.count, old->set.streams, old->set.counts != NULL,
+                         old->has_cuda_ranks};
+
+    (void)key;
+    (void)unused;
+    *is_copied = 0;
+    if (comm == being_retied || !old->is_open) {
+        return MPI_SUCCESS;
+    }
+
+    const int error = open_state(&call, ties, copy);
+
+    *is_copied = error == MPI_SUCCESS;
+    return error;
+}
+
+static void create_keyvals(void)
+{
     int own = MPI_KEYVAL_INVALID;
     int last = MPI_KEYVAL_INVALID;
 
     lock();
     if (keyval == MPI_KEYVAL_INVALID) {
-        smipc_require(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_comm_free, &own, NULL) ==
-                              MPI_SUCCESS &&
-                          PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &last,
-                                                  NULL) == MPI_SUCCESS &&
-                          PMPI_Comm_set_attr(MPI_COMM_SELF, last, NULL) == MPI_SUCCESS,
-                      "MPI_Comm_create_keyval");
+        smipc_require(
+            PMPI_Comm_create_keyval(on_comm_dup, on_comm_free, &own, NULL) == MPI_SUCCESS &&
+                PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &last, NULL) ==
+                    MPI_SUCCESS &&
+                PMPI_Comm_set_attr(MPI_COMM_SELF, last, NULL) == MPI_SUCCESS,
+            "MPI_Comm_create_keyval");
         keyval = own;
         smipc_patch_abort();
     }
-    state->stream->references++;
-    ucs_list_add_tail(&states, &state->link);
     unlock();
+}
+
+static int check_creation(const smipc_api_call_t *call, const MPI_Comm *newcomm)
+{
+    if (!smipc_api_has_plugin(call->name)) {
+        return smipc_api_raise(call, MPI_ERR_UNSUPPORTED_OPERATION);
+    }
+    if (call->comm == NULL || call->comm == MPI_COMM_NULL || newcomm == NULL) {
+        return smipc_api_raise(call, newcomm == NULL ? MPI_ERR_ARG : MPI_ERR_COMM);
+    }
+    if (OMPI_COMM_IS_INTER(call->comm)) {
+        return smipc_api_refuse(call, MPI_ERR_COMM,
+                                "it takes no intercommunicator. Use MPI_Intercomm_merge first");
+    }
+    return MPI_SUCCESS;
+}
+
+static int create(const smipc_api_call_t *call, ties_t ties, MPI_Comm *newcomm)
+{
+    smipc_api_comm_t *state = NULL;
+
+    *newcomm = MPI_COMM_NULL;
+    create_keyvals();
+
+    int error = open_state(call, ties, &state);
+
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    being_retied = call->comm;
+    error = PMPI_Comm_dup(call->comm, newcomm);
+    being_retied = NULL;
+    if (error != MPI_SUCCESS) {
+        close_state(state, call->name);
+        free(state);
+        return error;
+    }
+    state->comm = *newcomm;
     show_handler(state, &state->comm->error_handler);
     smipc_require(PMPI_Comm_set_attr(state->comm, keyval, state) == MPI_SUCCESS,
                   "MPI_Comm_set_attr");
-}
-
-/* What each rank tells each other in the second round. */
-typedef struct verdict {
-    bool reaches;
-    bool has_failed;
-} verdict_t;
-
-/* Returns whether all ranks have succeeded. Errors on `inner` are fatal. */
-static bool connect_ports(smipc_api_comm_t *state, smipc_stream_t *stream)
-{
-    const size_t size = (size_t)ompi_comm_size(state->inner);
-    const int rank = ompi_comm_rank(state->inner);
-    smipc_stream_offer_t *offers = smipc_allocate_zeroed(size * sizeof(*offers));
-    verdict_t *verdicts = smipc_allocate(size * sizeof(*verdicts));
-    bool *reaches = smipc_allocate_zeroed(size * sizeof(*reaches));
-
-    if (stream != NULL) {
-        state->core = SMIPC_LOCKED(smipc_ports_offer(
-            stream, (smipc_comm_t *)state->inner->c_pml_comm, rank, &offers[rank]));
-    }
-    PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, offers, sizeof(*offers), MPI_BYTE, state->inner);
-
-    bool is_ready = stream == NULL || (state->core != NULL &&
-                                       SMIPC_LOCKED(smipc_ports_map(state->core, offers, reaches)));
-
-    for (size_t i = 0; i < size; i++) {
-        verdicts[i] = (verdict_t){reaches[i], !is_ready};
-    }
-    PMPI_Alltoall(MPI_IN_PLACE, 0, MPI_BYTE, verdicts, sizeof(*verdicts), MPI_BYTE, state->inner);
-    for (size_t i = 0; i < size; i++) {
-        reaches[i] = verdicts[i].reaches;
-        is_ready &= !verdicts[i].has_failed;
-    }
-    if (is_ready && state->core != NULL) {
-        SMIPC_LOCKED(smipc_ports_settle(state->core, reaches));
-    } else if (state->core != NULL) {
-        smipc_stream_comm_close(state->core);
-        state->core = NULL;
-    }
-    free(reaches);
-    free(verdicts);
-    free(offers);
-    return is_ready;
+    return MPI_SUCCESS;
 }
 
 int MPIX_Stream_comm_create(MPI_Comm comm, MPIX_Stream stream, MPI_Comm *newcomm)
 {
     const smipc_api_call_t call = {.name = __func__, .comm = comm};
-    smipc_api_comm_t state = {.stream = stream};
+    int has_cuda = stream != MPIX_STREAM_NULL && stream->core != NULL;
+    int error = check_creation(&call, newcomm);
 
-    if (!smipc_api_has_plugin(call.name)) {
-        return smipc_api_raise(&call, MPI_ERR_UNSUPPORTED_OPERATION);
+    if (error == MPI_SUCCESS) {
+        error = PMPI_Allreduce(MPI_IN_PLACE, &has_cuda, 1, MPI_INT, MPI_LOR, comm);
     }
-    if (comm == NULL || comm == MPI_COMM_NULL || newcomm == NULL) {
-        return smipc_api_raise(&call, newcomm == NULL ? MPI_ERR_ARG : MPI_ERR_COMM);
-    }
-    if (OMPI_COMM_IS_INTER(comm)) {
-        return smipc_api_refuse(&call, MPI_ERR_COMM,
-                                "it takes no intercommunicator. Use MPI_Intercomm_merge first");
-    }
-    *newcomm = MPI_COMM_NULL;
+    return error != MPI_SUCCESS
+               ? error
+               : create(&call, (ties_t){1, &stream, false, has_cuda != 0}, newcomm);
+}
 
-    /* Unlike a duplicate, a split copies none of the program's attributes. */
-    int error = PMPI_Comm_split(comm, 0, 0, &state.inner);
+int MPIX_Stream_comm_create_multiplex(MPI_Comm comm, int count, MPIX_Stream array_of_streams[],
+                                      MPI_Comm *newcomm)
+{
+    const smipc_api_call_t call = {.name = __func__, .comm = comm};
+    MPIX_Stream none = MPIX_STREAM_NULL;
+    const int error = check_creation(&call, newcomm);
 
     if (error != MPI_SUCCESS) {
         return error;
     }
-    PMPI_Comm_set_errhandler(state.inner, MPI_ERRORS_ARE_FATAL);
-    error = connect_ports(&state, stream != MPIX_STREAM_NULL ? stream->core : NULL)
-                ? PMPI_Comm_dup(comm, &state.comm)
-                : smipc_api_refuse(&call, MPI_ERR_OTHER,
-                                   "a rank could not set up its GPU's part, and has said why");
-    if (error == MPI_SUCCESS) {
-        *newcomm = state.comm;
+    if (count < 0 || (count > 0 && array_of_streams == NULL)) {
+        return smipc_api_raise(&call, count < 0 ? MPI_ERR_COUNT : MPI_ERR_ARG);
     }
-    if (error == MPI_SUCCESS && state.core != NULL) {
-        attach(&state);
-        return MPI_SUCCESS;
-    }
-    if (state.core != NULL) {
-        smipc_stream_comm_close(state.core);
-    }
-    PMPI_Comm_free(&state.inner);
-    return error;
+    /* As in MPICH, a rank without streams still has the index 0. */
+    return create(&call,
+                  count != 0 ? (ties_t){count, array_of_streams, true, false}
+                             : (ties_t){1, &none, true, false},
+                  newcomm);
 }

@@ -54,6 +54,16 @@ check_PROGRAMS += test/stream/shares
 test_stream_shares_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_shares_LDFLAGS = $(TEST_API_LINKING)
 test_stream_shares_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/persistent
+test_stream_persistent_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_persistent_LDFLAGS = $(TEST_API_LINKING)
+test_stream_persistent_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/objects
+test_stream_objects_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_objects_LDFLAGS = $(TEST_API_LINKING)
+test_stream_objects_LDADD = $(STREAM_TEST_LDADD)
 endif
 
 EXTRA_DIST += test/stream/cases.py

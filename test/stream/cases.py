@@ -155,7 +155,9 @@ ONE_LAUNCH = case("one-launch", "costs", "one_launch_for_a_wait one_launch_for_a
 BLOCKS = case("blocks", "blocks", HOST_KINDS, ranks=3)
 NEIGHBOURS = case("neighbours", "neighbours", HOST_KINDS, ranks=4)
 SHARES = case("shares", "shares", HOST_KINDS, ranks=3)
-PATTERNS = [BLOCKS, NEIGHBOURS, SHARES]
+PERSISTENT = case("persistent", "persistent", f"sendrecv restarts outlive {HOST_KINDS}", ranks=3)
+OBJECTS = case("objects", "objects", "duplicates multiplex progress unused_duplicate", ranks=3)
+PATTERNS = [BLOCKS, NEIGHBOURS, SHARES, PERSISTENT, OBJECTS]
 # The tests count the launches too.
 ONE_WAIT = [
     case("one-wait/blocks", "blocks", "launches=1 rounds=4", ranks=3, reject=NO_CPU),
@@ -164,6 +166,20 @@ ONE_WAIT = [
 
 CASES = [
     *PATTERNS,
+    case(
+        "persistent-refusals",
+        "persistent",
+        "refusals",
+        expect=["Give it to MPIX_Start_enqueue", "started already", "listed twice", "1024 requests"],
+        reject=[],
+    ),
+    case(
+        "multiplex-refusals",
+        "objects",
+        "multiplex_refusals",
+        expect=["not multiplexed", "no stream of that index"],
+        reject=[],
+    ),
     *SUITE,
     *FAILURES,
     *DELAYS,
@@ -179,7 +195,7 @@ CASES = [
             on_fake(each, "mps", MPS)
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
-        *(on_fake(each, "mps", MPS) for each in [SHARES, *ONE_WAIT]),
+        *(on_fake(each, "mps", MPS) for each in [SHARES, PERSISTENT, *ONE_WAIT]),
         replace(BLOCKS, name="ucx/blocks", mca={**BLOCKS.mca, **UCX}),
         case("one-rank/blocks", "blocks", ranks=1),
         case("one-rank/shares", "shares", ranks=1),
@@ -191,6 +207,7 @@ CASES = [
         on_fake(
             failing("memory_of_another_gpu", "another GPU"), "two-gpus", {"FAKECUDA_DEVICES": 2}
         ),
+        case("duplicate-fails", "objects", "duplicate_fails", needs=["fake"], reject=[]),
         failing("setup_fails_on_one_rank", "MiB of device memory", needs=["fake"]),
         late_peer("ucx/late-peer", "memory=host", mca={**IMPATIENT, **UCX}),
         replace(
