@@ -21,6 +21,9 @@ OVERLAPS = ["exchange-busy", "exchange-full", "exchange-default", "step-busy", "
 BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
 QUEUED = [f"{work}-{order}" for work in ("rows", "columns", "cg") for order in ("enqueue", "graph")]
+FITTED = [f"{work}-{order}{counts}" for order in ("enqueue", "graph")
+          for work, counts in (("latency", ""), ("allreduce", ""), ("alltoall", ""), ("sum", ""),
+                               ("ring", "/9"), ("halo", "/3"))]
 FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iterations,baseline,"
           "verified").split(",")
 
@@ -84,6 +87,38 @@ def queued(context: Context, ranks: int, memory: str) -> None:
     results = bench(context, [*ONCE, "-m", memory, *QUEUED], ranks)
     expect([(result["test"], result["verified"], result["baseline"] is None) for result in results],
            [(test, True, test.startswith("cg")) for test in QUEUED])
+
+
+def fitted(context: Context) -> None:
+    results = bench(context, [*ONCE, "-m", "device", "-s", "8,70000", *FITTED])
+    expect([(r["test"], r["bytes"], r["verified"], r["baseline"] is not None) for r in results],
+           [(test.partition("/")[0], size, True, test.startswith(("sum", "ring", "halo")))
+            for test in FITTED for size in ((72,) if test.startswith("halo") else (8, 70000))])
+
+
+def fitted_steps(context: Context) -> None:
+    """With that clock a pair of steps takes 2 ms, and a sample is a fifteenth of the time."""
+    for time, steps in (("0", 2), ("0.1", 6), ("3.1", 200)):
+        (result,) = bench(context, ["-t", time, "--warmup", "0", "allreduce-enqueue@device=8"], 1,
+                          "clock")
+        check(math.isclose(result["median"], 1000, rel_tol=1e-4), str(result))
+        check(0 <= result["iterations"] - float(time) * 1000 // steps <= 3, str(result))
+
+
+def halos(context: Context) -> None:
+    """Three ranks tell the two directions of an axis apart, and eight have neighbours on each."""
+    for ranks, edges in ((1, [1]), (3, [1, 4]), (8, [2])):
+        counts = ",".join(map(str, edges))
+        results = bench(context, [*ONCE, f"halo-graph@device/{counts}"], ranks)
+        expect([(r["window"], r["bytes"], r["verified"]) for r in results],
+               [(edge, 8 * edge * edge, True) for edge in edges])
+
+
+def rings(context: Context) -> None:
+    """A point of more than 256 MiB is left out."""
+    results = bench(context, [*ONCE, "ring-graph@device=8,1G/1,100", "sum@device=12"], 3)
+    expect([(r["test"], r["bytes"], r["window"], r["verified"]) for r in results],
+           [("ring-graph", 8, 1, True), ("ring-graph", 8, 100, True), ("sum", 12, 1, True)])
 
 
 def early_fault(context: Context) -> None:
@@ -256,6 +291,10 @@ def bad_arguments(context: Context) -> None:
         ("--stride", "4"): "at least --block",
         ("stencil-rows=8",): "takes no sizes",
         ("ipc-copy@pool",): "device memory only",
+        ("halo@device/0",): "counts from 1 to 512",
+        ("ring@device/513",): "counts from 1 to 512",
+        ("ring@device=1G",): "product is at most 256M",
+        ("--peer", "nccl"): "this build has no peer 'nccl'",
         ("cg",): "needs GPU memory",
         ("rows-graph@device:pinned",): "needs GPU memory",
         ("--window", "0"): "--window takes a number from 1",
@@ -297,6 +336,12 @@ CASES = [
     Case("bench-queued", function=partial(queued, ranks=2, memory="device"), needs=["gpu"]),
     Case("bench-queued-mps", function=partial(queued, ranks=3, memory="pool:vmm-fd"), needs=["gpu"],
          env={"FAKECUDA_MPS": 1}),
+    Case("bench-fitted", function=fitted, needs=["gpu"]),
+    Case("bench-fitted-steps", function=fitted_steps, needs=["gpu"]),
+    Case("bench-halos", function=halos, needs=["gpu"]),
+    Case("bench-rings", function=rings, needs=["gpu"], env={"FAKECUDA_MPS": 1}),
+    Case("bench-catches-halve", needs=["gpu"],
+         function=partial(wrong_data, tamper="halve", memory="device", tests=FITTED)),
     Case("bench-catches-early-fault", function=early_fault, needs=["gpu"]),
     Case("bench-without-stream-calls", function=without_stream_calls, needs=["gpu"]),
     Case("bench-split-mappings", function=split_mappings, needs=["fake"]),
@@ -312,7 +357,7 @@ CASES = [
                             "gap": ["vector", "indexed", "subarray", "stencil-columns"]}.items()),
     Case("bench-catches-lose-on-gpu", needs=["fake"],
          function=partial(wrong_data, tamper="lose", memory="device",
-                          tests=[*SIZED, *STENCILS, *OVERLAPS, *BUSY, "cg"])),
+                          tests=[*SIZED, *STENCILS, *OVERLAPS, *BUSY, "cg", "ring/2", "sum", "halo/3"])),
     Case("bench-formats", function=formats),
     Case("bench-progress", function=progress),
     Case("bench-windows", function=windows),

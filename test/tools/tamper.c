@@ -5,6 +5,7 @@
  *   gap      changes the byte after the first 8-byte piece of each derived type
  *   lose     delivers the warm-up's messages, and none of the timed ones
  *   shift    takes one early enqueued send from 8 bytes further on
+ *   halve    leaves out the second half of each enqueued send and collective
  *   clock    gives the program a clock that advances 1 ms with each message it receives
  *   threads  prints the thread level in force at MPI_Finalize
  */
@@ -172,18 +173,51 @@ int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void
     return strike(PMPI_Alltoall(sendbuf, sendcount, sendtype, target, recvcount, recvtype, comm));
 }
 
+#define ENQUEUED(name) ((__typeof__(name) *)find_enqueued(#name))
+
 /* The benchmark has loaded the library for the calls that are not here. */
+static void *find_enqueued(const char *name)
+{
+    void *library = dlopen("libsmipc_api.so.0", RTLD_NOW | RTLD_NOLOAD);
+    void *call = library != NULL ? dlsym(library, name) : NULL;
+    if (call == NULL) {
+        abort();
+    }
+    return call;
+}
+
+static int halved(int count)
+{
+    return mode_is("halve") ? count / 2 : count;
+}
+
+int MPIX_Send_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
+                      MPI_Comm comm)
+{
+    return ENQUEUED(MPIX_Send_enqueue)(buf, halved(count), datatype, dest, tag, comm);
+}
+
+int MPIX_Allreduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype,
+                           MPI_Op op, MPI_Comm comm)
+{
+    received++;
+    return ENQUEUED(MPIX_Allreduce_enqueue)(sendbuf, recvbuf, halved(count), datatype, op, comm);
+}
+
+int MPIX_Alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                          int recvcount, MPI_Datatype recvtype, MPI_Comm comm)
+{
+    return ENQUEUED(MPIX_Alltoall_enqueue)(sendbuf, halved(sendcount), sendtype, recvbuf,
+                                           halved(recvcount), recvtype, comm);
+}
+
 int MPIX_Isend_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
                        MPI_Comm comm, MPI_Request *request)
 {
     static int sends;
-    void *library = dlopen("libsmipc_api.so.0", RTLD_NOW | RTLD_NOLOAD);
-    __typeof__(MPIX_Isend_enqueue) *send = library != NULL ? dlsym(library, __func__) : NULL;
-    if (send == NULL) {
-        abort();
-    }
     const size_t shift = mode_is("shift") && ++sends == SHIFTED_SEND ? 8 : 0;
-    return send((const char *)buf + shift, count, datatype, dest, tag, comm, request);
+    return ENQUEUED(MPIX_Isend_enqueue)((const char *)buf + shift, halved(count), datatype, dest,
+                                        tag, comm, request);
 }
 
 static bool is_in_program(const void *address)

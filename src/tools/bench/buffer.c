@@ -27,6 +27,12 @@ const char *const smipc_memory_names[SMIPC_MEMORY_COUNT] = {
 
 static size_t managed_in_use;
 
+static struct {
+    char *base; /* NULL if there is none */
+    size_t half;
+    size_t taken;
+} arena;
+
 bool smipc_memory_is_on_gpu(enum smipc_memory memory)
 {
     return memory != SMIPC_MEMORY_HOST && memory != SMIPC_MEMORY_PINNED &&
@@ -38,8 +44,18 @@ bool smipc_memory_is_managed(enum smipc_memory memory)
     return memory == SMIPC_MEMORY_MANAGED || memory == SMIPC_MEMORY_MANAGED_CPU;
 }
 
+void smipc_buffer_use_arena(char *base, size_t half)
+{
+    arena.base = base;
+    arena.half = half;
+}
+
 struct smipc_buffer smipc_buffer_allocate(enum smipc_memory memory, size_t size)
 {
+    if (arena.base != NULL) {
+        char *const half = arena.base + arena.taken++ % 2 * arena.half;
+        return (struct smipc_buffer){.memory = memory, .data = half, .size = size};
+    }
     if (smipc_memory_is_managed(memory)) {
         managed_in_use += size;
         if (managed_in_use > SMIPC_MANAGED_LIMIT) {
@@ -58,7 +74,7 @@ struct smipc_buffer smipc_buffer_allocate(enum smipc_memory memory, size_t size)
 
 void smipc_buffer_free(const struct smipc_buffer *buffer)
 {
-    if (buffer->data == NULL) {
+    if (buffer->data == NULL || arena.base != NULL) {
         return;
     }
     if (smipc_memory_is_managed(buffer->memory)) {

@@ -15,6 +15,9 @@ extern const char *const smipc_memory_names[SMIPC_MEMORY_COUNT];
 bool smipc_memory_is_on_gpu(enum smipc_memory memory);
 bool smipc_memory_is_managed(enum smipc_memory memory);
 
+/* From now on buffers are the two halves of this memory, in turn, and are never freed. */
+void smipc_buffer_use_arena(char *base, size_t half);
+
 struct smipc_buffer smipc_buffer_allocate(enum smipc_memory memory, size_t size);
 void smipc_buffer_free(const struct smipc_buffer *buffer);
 

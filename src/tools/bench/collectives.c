@@ -2,7 +2,9 @@
 #include "config.h"
 
 #include "tools/bench/fail.h"
+#include "tools/bench/gpu.h"
 #include "tools/bench/payload.h"
+#include "tools/bench/steps.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -60,6 +62,24 @@ static void allreduce(struct smipc_trial *trial)
 {
     MPI_Allreduce(trial->send.data, trial->receive.data, trial->count, MPI_FLOAT, MPI_SUM,
                   MPI_COMM_WORLD);
+}
+
+static void open_queued_allreduce(struct smipc_trial *trial)
+{
+    open_allreduce(trial);
+    smipc_steps_open_fitted(trial, smipc_steps_allreduce);
+}
+
+static void sum_step(struct smipc_trial *trial)
+{
+    smipc_gpu->nudge(trial->send.data);
+    smipc_steps_allreduce(trial);
+}
+
+static void open_queued_sum(struct smipc_trial *trial)
+{
+    open_allreduce(trial);
+    smipc_steps_open_fitted(trial, sum_step);
 }
 
 static void iallreduce(struct smipc_trial *trial)
@@ -131,6 +151,12 @@ static void alltoall(struct smipc_trial *trial)
                  MPI_BYTE, MPI_COMM_WORLD);
 }
 
+static void open_queued_alltoall(struct smipc_trial *trial)
+{
+    open_alltoall(trial);
+    smipc_steps_open_fitted(trial, smipc_steps_alltoall);
+}
+
 static void from_each_rank(const struct smipc_trial *trial, size_t slot, unsigned char *image)
 {
     smipc_payload_delivered(trial, (int)slot, (size_t)trial->rank, image);
@@ -154,9 +180,9 @@ const struct smipc_test smipc_test_barrier = {
     .iterate = barrier,
 };
 
-#define ALLREDUCE_TEST                                                                             \
-    .default_sizes = "8-16M", .element_size = sizeof(float), .erase = smipc_payload_erase,         \
-    .verify = verify_allreduce
+#define FLOAT_SUM                                                                                  \
+    .element_size = sizeof(float), .erase = smipc_payload_erase, .verify = verify_allreduce
+#define ALLREDUCE_TEST FLOAT_SUM, .default_sizes = "8-16M"
 
 const struct smipc_test smipc_test_allreduce = {
     ALLREDUCE_TEST,         .name = "allreduce",  .summary = "MPI_Allreduce, a sum of floats",
@@ -189,4 +215,67 @@ const struct smipc_test smipc_test_alltoall = {
     .iterate = alltoall,
     .erase = smipc_payload_erase,
     .verify = verify_alltoall,
+};
+
+#define QUEUED_ALLREDUCE_TEST                                                                      \
+    FLOAT_SUM, SMIPC_QUEUED_TEST, .default_sizes = "8-128Mx8", .open = open_queued_allreduce
+
+const struct smipc_test smipc_test_allreduce_enqueue = {
+    QUEUED_ALLREDUCE_TEST,
+    .name = "allreduce-enqueue",
+    .summary = "allreduce by enqueued calls",
+    .order = SMIPC_ORDER_ENQUEUED,
+};
+
+const struct smipc_test smipc_test_allreduce_graph = {
+    QUEUED_ALLREDUCE_TEST,
+    .name = "allreduce-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
+};
+
+#define QUEUED_ALLTOALL_TEST                                                                       \
+    SMIPC_QUEUED_TEST, .default_sizes = "8K,4M", .element_size = 1, .open = open_queued_alltoall,  \
+                       .erase = smipc_payload_erase, .verify = verify_alltoall
+
+const struct smipc_test smipc_test_alltoall_enqueue = {
+    QUEUED_ALLTOALL_TEST,
+    .name = "alltoall-enqueue",
+    .summary = "alltoall by enqueued calls",
+    .order = SMIPC_ORDER_ENQUEUED,
+};
+
+const struct smipc_test smipc_test_alltoall_graph = {
+    QUEUED_ALLTOALL_TEST,
+    .name = "alltoall-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
+};
+
+#define SUM_TEST FLOAT_SUM, .default_sizes = "8-128Mx8"
+
+const struct smipc_test smipc_test_sum = {
+    SUM_TEST,
+    .name = "sum",
+    .summary = "a tiny kernel, a wait for it, and MPI_Allreduce",
+    .gpu_memory = true,
+    .open = open_allreduce,
+    .iterate = sum_step,
+};
+
+#define QUEUED_SUM_TEST                                                                            \
+    SUM_TEST, SMIPC_QUEUED_TEST, .baseline = &smipc_test_sum, .open = open_queued_sum
+
+const struct smipc_test smipc_test_sum_enqueue = {
+    QUEUED_SUM_TEST,
+    .name = "sum-enqueue",
+    .summary = "the same by enqueued calls, beside sum",
+    .order = SMIPC_ORDER_ENQUEUED,
+};
+
+const struct smipc_test smipc_test_sum_graph = {
+    QUEUED_SUM_TEST,
+    .name = "sum-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
 };

@@ -3,6 +3,7 @@
 #include "tools/bench/command_line.h"
 
 #include "tools/bench/fail.h"
+#include "tools/bench/peer_choice.h"
 #include "tools/bench/test.h"
 #include "util/text.h"
 
@@ -30,7 +31,8 @@ enum {
     OPTION_GRID,
     OPTION_COMPUTE,
     OPTION_ALLOCATION,
-    OPTION_THREADS
+    OPTION_THREADS,
+    OPTION_PEER
 };
 
 /* The lists that a test uses unless its own argument has others. */
@@ -54,9 +56,9 @@ void smipc_options_print_help(FILE *stream)
     for (const struct smipc_test *const *test = smipc_tests; *test != NULL; test++) {
         const char *sizes = (*test)->default_sizes;
         const char *counts = (*test)->default_counts;
-        fprintf(stream, "  %-16s %s%s%s%s%s\n", (*test)->name, (*test)->summary,
-                sizes != NULL ? "; " : "", sizes != NULL ? sizes : "", counts != NULL ? "/" : "",
-                counts != NULL ? counts : "");
+        fprintf(stream, "  %-18s %s%s%s%s%s\n", (*test)->name, (*test)->summary,
+                sizes != NULL || counts != NULL ? "; " : "", sizes != NULL ? sizes : "",
+                counts != NULL ? "/" : "", counts != NULL ? counts : "");
     }
     fputs("Tests between pairs join rank i with rank i + RANKS/2; all pairs run at once.\n\n"
           "Options:\n"
@@ -77,6 +79,7 @@ void smipc_options_print_help(FILE *stream)
           "      --allocation SIZE\n"
           "                        least size of each of COUNTS, or a new one (default: 2M)\n"
           "      --threads LEVEL   single, funneled, serialized or multiple (default: single)\n"
+          "      --peer LIBRARY    nccl, nccl-window or nvshmem moves the data, in a build for it\n"
           "  -d, --device INDEX    GPU for every rank (default: local rank modulo GPUs)\n"
           "  -f, --format FORMAT   table, csv or json (default: table)\n"
           "  -o, --output FILE     write the results to FILE, not to standard output\n"
@@ -138,6 +141,18 @@ static bool add_point(struct smipc_options *options, struct smipc_point point)
     }
     if (test == &smipc_test_buffers && point.buffers == 0) {
         return reject(options, "buffers needs counts of at least 1");
+    }
+    if (test->max_count > 0 && (point.buffers == 0 || point.buffers > test->max_count)) {
+        return reject(options, "%s needs counts from 1 to %zu", test->name, test->max_count);
+    }
+    if (test->max_total > 0 && point.bytes * point.buffers > test->max_total) {
+        return true;
+    }
+    if (options->peer != NULL && !smipc_peer_runs(options->peer, &point)) {
+        return reject(options, "%s runs only on device memory, and only %s", options->peer->name,
+                      options->peer->allreduce != NULL
+                          ? "the enqueue and graph forms of latency, allreduce and alltoall"
+                          : "latency-enqueue and latency-graph");
     }
     if (test->threaded && options->threads == SMIPC_THREADS_SINGLE) {
         options->threads = SMIPC_THREADS_FUNNELED;
@@ -207,7 +222,9 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
         if (test->gpu_memory && !(smipc_memory_is_on_gpu(lower) && smipc_memory_is_on_gpu(upper))) {
             return reject(options, "%s needs GPU memory, as in %s@device", test->name, test->name);
         }
-        if (test->default_sizes == NULL) {
+        if (test->cubic) {
+            point.bytes = point.buffers * point.buffers * sizeof(double);
+        } else if (test->default_sizes == NULL) {
             point.bytes = test == &smipc_test_startup ? 0 : options->grid * test->element_size;
         }
         if (test->default_sizes == NULL ? !add_point(options, point)
@@ -263,7 +280,11 @@ static bool parse_cut_test(struct smipc_options *options, const char *argument, 
         } else if (lists.sizes == NULL) {
             lists.sizes = test->default_sizes;
         }
-        return add_counts(options, test, lists, counts);
+        const size_t earlier = options->point_count;
+        return add_counts(options, test, lists, counts) &&
+               (options->point_count > earlier ||
+                reject(options, "%s needs a size and a count whose product is at most %zuM",
+                       test->name, test->max_total >> 20));
     }
     return reject(options, "unknown test '%s'", argument);
 }
@@ -362,6 +383,13 @@ static bool parse_option(struct smipc_options *options, int option, const char *
         return parse_count(options, "allocation", 1, MAX_BYTES, &options->allocation);
     case OPTION_THREADS:
         return parse_threads(options);
+    case OPTION_PEER:
+        options->peer = smipc_peer_named(optarg);
+        return options->peer != NULL ||
+               reject(options,
+                      "this build has no peer '%s': smipc-bench-nccl has nccl and nccl-window, "
+                      "and smipc-bench-nvshmem has nvshmem",
+                      optarg);
     case 'd':
         if (!parse_count(options, "device", 0, MAX_DEVICE, &device)) {
             return false;
@@ -408,6 +436,7 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
         {"compute", required_argument, NULL, OPTION_COMPUTE},
         {"allocation", required_argument, NULL, OPTION_ALLOCATION},
         {"threads", required_argument, NULL, OPTION_THREADS},
+        {"peer", required_argument, NULL, OPTION_PEER},
         {"device", required_argument, NULL, 'd'},
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},

@@ -34,3 +34,10 @@ void *smipc_resize(void *memory, size_t count, size_t size)
     }
     return resized;
 }
+
+void smipc_default_variable(const char *name, const char *value)
+{
+    if (setenv(name, value, 0) != 0) {
+        smipc_fail("out of host memory for the environment");
+    }
+}

@@ -15,4 +15,7 @@ _Noreturn void smipc_fail(const char *format, ...) __attribute__((format(printf,
 /* realloc that ends the job when memory runs out. */
 void *smipc_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 
+/* Sets an environment variable unless it is set, and ends the job when memory runs out. */
+void smipc_default_variable(const char *name, const char *value);
+
 #endif

@@ -56,6 +56,13 @@ static void *pointer_to(CUdeviceptr address)
     return (void *)(uintptr_t)address;
 }
 
+static int count_devices(void)
+{
+    int count = 0;
+    CUDA(cuDeviceGetCount, &count);
+    return count;
+}
+
 static const char *select_device(int index, bool wrap)
 {
     static char name[256];
@@ -63,9 +70,8 @@ static const char *select_device(int index, bool wrap)
     if (complaint != NULL) {
         smipc_fail("cannot load the CUDA driver (%s); --memory host needs no GPU", complaint);
     }
-    int count = 0;
     CUDA(cuInit, 0);
-    CUDA(cuDeviceGetCount, &count);
+    const int count = count_devices();
     if (count == 0 || (!wrap && index >= count)) {
         smipc_fail("there is no device %d: this rank sees %d (check --device and "
                    "CUDA_VISIBLE_DEVICES)",
@@ -290,6 +296,29 @@ static void synchronize(void)
     CUDA(cuStreamSynchronize, stream);
 }
 
+static bool is_idle(void)
+{
+    const CUresult result = smipc_cuda.cuStreamQuery(stream);
+    if (result != CUDA_ERROR_NOT_READY) {
+        check(result, "cuStreamQuery");
+    }
+    return result == CUDA_SUCCESS;
+}
+
+static void nudge(void *target)
+{
+    struct smipc_touch_arguments arguments = {.target = address_of(target), .words = 1};
+    launch(kernels()->smipc_bench_touch, 1, &arguments);
+}
+
+static void relax_cube(void *target, const void *source, uint32_t edge)
+{
+    struct smipc_stencil_arguments arguments = {
+        .source = address_of(source), .target = address_of(target), .edge = edge};
+    launch(kernels()->smipc_bench_cube,
+           (edge * edge * edge + SMIPC_BENCH_THREADS - 1) / SMIPC_BENCH_THREADS, &arguments);
+}
+
 static void relax(void *target, const void *source, uint32_t edge)
 {
     struct smipc_stencil_arguments arguments = {
@@ -345,9 +374,10 @@ static void *share_stream(void)
     return stream;
 }
 
-static void begin_capture(void)
+static void begin_capture(bool relaxed)
 {
-    CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CUDA(cuStreamBeginCapture, stream,
+         relaxed ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
 static void *end_capture(void)
@@ -372,6 +402,7 @@ static void destroy_graph(void *graph)
 
 static const struct smipc_gpu cuda = {
     .select = select_device,
+    .count = count_devices,
     .allocate = allocate,
     .release = release,
     .set = set,
@@ -382,11 +413,14 @@ static const struct smipc_gpu cuda = {
     .open_handle = open_handle,
     .close_handle = close_handle,
     .touch = touch,
+    .nudge = nudge,
+    .relax_cube = relax_cube,
     .relax = relax,
     .solve = solve,
     .occupy = occupy,
     .await_load = await_load,
     .synchronize = synchronize,
+    .is_idle = is_idle,
     .share_stream = share_stream,
     .begin_capture = begin_capture,
     .end_capture = end_capture,

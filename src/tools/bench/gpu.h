@@ -29,6 +29,7 @@ enum smipc_cg_phase {
 struct smipc_gpu {
     /* Makes a device current and returns its name. With wrap, the index counts round the GPUs. */
     const char *(*select)(int index, bool wrap);
+    int (*count)(void); /* of the GPUs that this rank sees */
     void *(*allocate)(enum smipc_memory memory, size_t size);
     void (*release)(const struct smipc_buffer *buffer);
     void (*set)(void *target, unsigned char value, size_t size);
@@ -39,16 +40,20 @@ struct smipc_gpu {
     void *(*open_handle)(const struct smipc_ipc_handle *handle);
     void (*close_handle)(void *mapping);
     void (*touch)(void *target, size_t words);
-    /* `relax` and `solve` start a kernel. */
+    /* `nudge`, the two sweeps and `solve` start a kernel. `nudge` touches one word. */
+    void (*nudge)(void *target);
+    void (*relax_cube)(void *target, const void *source, uint32_t edge);
     void (*relax)(void *target, const void *source, uint32_t edge);
     void (*solve)(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments);
     /* Starts a kernel in which each thread computes for so many rounds. */
     void (*occupy)(enum smipc_load load, uint32_t rounds);
     void (*await_load)(enum smipc_load load);
     void (*synchronize)(void);
+    bool (*is_idle)(void); /* whether `synchronize` would return at once */
     /* The CUDA stream on which all of this runs. */
     void *(*share_stream)(void);
-    void (*begin_capture)(void);
+    /* A relaxed capture lets a library allocate memory meanwhile. */
+    void (*begin_capture)(bool relaxed);
     void *(*end_capture)(void);        /* returns the graph */
     void (*launch_graph)(void *graph); /* starts it */
     void (*destroy_graph)(void *graph);

@@ -30,11 +30,12 @@ void smipc_grid_exchange(const struct smipc_trial *trial, void *grid)
     const size_t edge = trial->options->grid;
     const int next = (trial->rank + 1) % trial->ranks;
     const int previous = (trial->rank + trial->ranks - 1) % trial->ranks;
-    const struct smipc_halo halos[SMIPC_HALO_COUNT] = {
-        {line_at(trial, grid, edge), next, line_at(trial, grid, 0), previous},
-        {line_at(trial, grid, 1), previous, line_at(trial, grid, edge + 1), next},
+    MPI_Datatype type = trial->datatype;
+    const struct smipc_halo halos[] = {
+        {{line_at(trial, grid, edge), type, next}, {line_at(trial, grid, 0), type, previous}},
+        {{line_at(trial, grid, 1), type, previous}, {line_at(trial, grid, edge + 1), type, next}},
     };
-    smipc_steps_exchange(trial, halos);
+    smipc_steps_exchange(trial, halos, sizeof(halos) / sizeof(halos[0]));
 }
 
 void smipc_grid_expect_halos(const struct smipc_trial *trial, double *grid)

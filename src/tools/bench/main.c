@@ -4,12 +4,14 @@
 #include "tools/bench/command_line.h"
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
+#include "tools/bench/peer_choice.h"
 #include "tools/bench/report.h"
 #include "tools/bench/steps.h"
 #include "tools/bench/test.h"
 
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The rank within the node as the launcher gives it before MPI_Init, or -1 without a launcher. */
 static int local_rank(void)
@@ -113,6 +115,9 @@ static int run_job(struct smipc_options *options, bool valid)
         return SMIPC_EXIT_USAGE;
     }
 
+    if (options->peer != NULL) {
+        smipc_peer_start(options, ranks);
+    }
     struct smipc_report report = {0};
     if (rank == 0) {
         report = smipc_report_open(options, ranks, gpu);
@@ -155,5 +160,9 @@ int main(int argc, char **argv)
         puts("smipc-bench " PACKAGE_VERSION);
     }
     free(options.points);
+    if (options.peer != NULL && options.action == SMIPC_ACTION_RUN) {
+        /* A peer's threads still run, and must not meet the exit handlers that unload CUDA. */
+        _exit(status);
+    }
     return status;
 }

@@ -1,7 +1,8 @@
 /*
  * A sample is a batch of iterations, timed by the slowest rank. Batches grow until about
- * TARGET_SAMPLES of them fill the budget, which hides the cost of the clock and of the agreement
- * between ranks. Every decision is made from agreed times, so all ranks make the same one.
+ * SMIPC_TARGET_SAMPLES of them fill the budget, which hides the cost of the clock and of the
+ * agreement between ranks. Every decision is made from agreed times, so all ranks make the same
+ * one.
  */
 #include "config.h"
 
@@ -15,7 +16,6 @@
 #include <time.h>
 
 enum {
-    TARGET_SAMPLES = 15,
     MIN_SAMPLES = 5,
     MAX_SAMPLES = 256,
     MAX_OVERRUN = 4, /* times the budget that a slow point may take to reach MIN_SAMPLES */
@@ -61,7 +61,7 @@ static struct batch_time time_batch(const struct smipc_test *test, struct smipc_
 
 static size_t next_batch(size_t batch, double seconds, double budget)
 {
-    const double growth = budget / TARGET_SAMPLES / seconds;
+    const double growth = budget / SMIPC_TARGET_SAMPLES / seconds;
     const double next = (double)batch * (growth < MAX_GROWTH ? growth : MAX_GROWTH);
     return next > 1 ? (size_t)next : 1;
 }
@@ -136,12 +136,14 @@ static struct smipc_result sample(const struct smipc_test *test, struct smipc_tr
 }
 
 /* One contiguous message, which the test's open then adapts. */
-static struct smipc_trial default_trial(const struct smipc_options *options,
+static struct smipc_trial default_trial(const struct smipc_test *test,
+                                        const struct smipc_options *options,
                                         const struct smipc_point *point)
 {
     struct smipc_trial trial = {
         .options = options,
         .point = point,
+        .test = test,
         .window = 1,
         .messages = 1,
         .slots = smipc_payload_slots(1, point->bytes),
@@ -174,12 +176,13 @@ static void close_trial(struct smipc_trial *trial)
     }
     free(trial->slots.piece_offsets);
     free(trial->requests);
+    free(trial->halos);
 }
 
 static struct smipc_result run(const struct smipc_test *test, const struct smipc_options *options,
                                const struct smipc_point *point)
 {
-    struct smipc_trial trial = default_trial(options, point);
+    struct smipc_trial trial = default_trial(test, options, point);
     if (test->open != NULL) {
         test->open(&trial);
     }

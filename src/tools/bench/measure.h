@@ -4,6 +4,10 @@
 
 #include "tools/bench/options.h"
 
+enum {
+    SMIPC_TARGET_SAMPLES = 15
+};
+
 struct smipc_result {
     const struct smipc_point *point;
     int ranks;

@@ -31,7 +31,7 @@ struct smipc_point {
     const struct smipc_test *test;
     enum smipc_memory memory[2]; /* of the lower and of the upper half of the ranks */
     size_t bytes;
-    size_t buffers; /* for a test that takes counts */
+    size_t buffers; /* the count, for a test that takes counts */
 };
 
 struct smipc_options {
@@ -47,7 +47,8 @@ struct smipc_options {
     size_t grid;
     size_t allocation;
     enum smipc_threads threads;
-    int device; /* -1 to choose by local rank */
+    const struct smipc_peer *peer; /* NULL if MPI moves the data */
+    int device;                    /* -1 to choose by local rank */
     bool reuse;
     bool quiet;
     struct smipc_point *points;

@@ -5,6 +5,7 @@
 
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
+#include "tools/bench/steps.h"
 
 /* A window shrinks until its distinct buffers fit in this much memory for each direction. */
 #define WINDOW_MEMORY ((size_t)256 << 20)
@@ -123,6 +124,23 @@ void smipc_pair_ping_pong(struct smipc_trial *trial)
                      SMIPC_TAG_DATA, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
     }
+}
+
+static void queue_ping_pong(struct smipc_trial *trial)
+{
+    if (trial->leads) {
+        smipc_steps_send(trial);
+        smipc_steps_receive(trial);
+    } else {
+        smipc_steps_receive(trial);
+        smipc_steps_send(trial);
+    }
+}
+
+static void open_queued_ping_pong(struct smipc_trial *trial)
+{
+    open_ping_pong(trial);
+    smipc_steps_open_fitted(trial, queue_ping_pong);
 }
 
 static void touched_ping_pong(struct smipc_trial *trial)
@@ -307,4 +325,22 @@ const struct smipc_test smipc_test_ipc_copy = {
     .element_size = 1,
     .open = open_ipc_copy,
     .iterate = ipc_copy,
+};
+
+#define QUEUED_LATENCY_TEST                                                                        \
+    SMIPC_PAIR_TEST, SMIPC_QUEUED_TEST, .default_sizes = "8-128Mx8", .element_size = 1,            \
+                                        .open = open_queued_ping_pong
+
+const struct smipc_test smipc_test_latency_enqueue = {
+    QUEUED_LATENCY_TEST,
+    .name = "latency-enqueue",
+    .summary = "latency by enqueued calls",
+    .order = SMIPC_ORDER_ENQUEUED,
+};
+
+const struct smipc_test smipc_test_latency_graph = {
+    QUEUED_LATENCY_TEST,
+    .name = "latency-graph",
+    .summary = "the same in a graph",
+    .order = SMIPC_ORDER_GRAPH,
 };

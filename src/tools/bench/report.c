@@ -4,6 +4,7 @@
 
 #include "tools/bench/command_line.h"
 #include "tools/bench/fail.h"
+#include "tools/bench/peer.h"
 #include "tools/bench/test.h"
 #include "tools/common/json.h"
 
@@ -38,7 +39,7 @@ static void write_table_head(FILE *stream, const char *library, int ranks, const
 {
     fprintf(stream, "# smipc-bench %s: %d ranks, %.*s%s%s\n", PACKAGE_VERSION, ranks,
             (int)strcspn(library, ",\n"), library, gpu != NULL ? ", " : "", gpu != NULL ? gpu : "");
-    fprintf(stream, "%-15s %-15s %10s %6s %12s %-5s %7s %10s %7s %s\n", "test", "memory", "bytes",
+    fprintf(stream, "%-17s %-15s %10s %6s %12s %-5s %7s %10s %7s %s\n", "test", "memory", "bytes",
             "window", "median", "unit", "spread", "baseline", "ratio", "data");
 }
 
@@ -73,7 +74,11 @@ struct smipc_report smipc_report_open(const struct smipc_options *options, int r
     }
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
     int length = 0;
-    MPI_Get_library_version(library, &length);
+    if (options->peer != NULL) {
+        options->peer->describe(library, sizeof(library));
+    } else {
+        MPI_Get_library_version(library, &length);
+    }
     if (options->format == SMIPC_FORMAT_TABLE) {
         write_table_head(report.stream, library, ranks, gpu);
     } else if (options->format == SMIPC_FORMAT_CSV) {
@@ -90,7 +95,7 @@ struct smipc_report smipc_report_open(const struct smipc_options *options, int r
 static void write_table_row(FILE *stream, const struct smipc_result *result, const char *memory)
 {
     const struct smipc_test *test = result->point->test;
-    fprintf(stream, "%-15s %-15s %10zu %6zu %12.2f %-5s ", test->name, memory, result->point->bytes,
+    fprintf(stream, "%-17s %-15s %10zu %6zu %12.2f %-5s ", test->name, memory, result->point->bytes,
             result->window, result->median, units[test->metric]);
     if (result->samples > 1 && result->median > 0) {
         fprintf(stream, "%6.1f%% ", 100 * (result->q3 - result->q1) / result->median);

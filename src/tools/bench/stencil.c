@@ -178,8 +178,8 @@ static const struct smipc_test queued_sweeps = {
 };
 
 #define QUEUED_TEST                                                                                \
-    .element_size = sizeof(double), .gpu_memory = true, .baseline = &queued_sweeps,                \
-    .iterate = smipc_steps_iterate, .verify = verify_queued, .close = smipc_steps_close
+    SMIPC_QUEUED_TEST, .element_size = sizeof(double), .baseline = &queued_sweeps,                 \
+                       .verify = verify_queued
 
 const struct smipc_test smipc_test_rows_enqueue = {
     QUEUED_TEST,

@@ -22,6 +22,26 @@ extern "C" __global__ void smipc_bench_stencil(struct smipc_stencil_arguments ar
     }
 }
 
+/* The same in three dimensions, which halo.c checks. Its factors are powers of two, so that a fused
+ * multiply and add gives the same bits. */
+extern "C" __global__ void smipc_bench_cube(struct smipc_stencil_arguments arguments)
+{
+    const uint32_t edge = arguments.edge;
+    const uint32_t pitch = edge + 2;
+    const uint32_t plane = pitch * pitch;
+    const uint64_t source = arguments.source;
+    for (uint32_t i = blockIdx.x * blockDim.x + threadIdx.x; i < edge * edge * edge;
+         i += gridDim.x * blockDim.x) {
+        const uint32_t cell =
+            (i / (edge * edge) + 1) * plane + (i / edge % edge + 1) * pitch + i % edge + 1;
+        *stencil_cell(arguments.target, cell) =
+            0.125 * (2 * *stencil_cell(source, cell) + *stencil_cell(source, cell - 1) +
+                     *stencil_cell(source, cell + 1) + *stencil_cell(source, cell - pitch) +
+                     *stencil_cell(source, cell + pitch) + *stencil_cell(source, cell - plane) +
+                     *stencil_cell(source, cell + plane));
+    }
+}
+
 /* Stands in for a program's computation, and takes a time in proportion to the rounds. */
 extern "C" __global__ void smipc_bench_busy(struct smipc_busy_arguments arguments)
 {

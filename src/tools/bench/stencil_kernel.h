@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-/* Both grids hold edge x edge doubles inside a border one cell wide, row by row. */
+/* Both grids hold a square or a cube of doubles inside a border one cell wide, row by row. */
 struct smipc_stencil_arguments {
     uint64_t source;
     uint64_t target;
@@ -27,6 +27,7 @@ struct smipc_touch_arguments {
 // clang-format off
 #define SMIPC_BENCH_KERNELS(X)                                                                     \
     X(smipc_bench_stencil, smipc_stencil_arguments)                                                \
+    X(smipc_bench_cube, smipc_stencil_arguments)                                                   \
     X(smipc_bench_busy, smipc_busy_arguments)                                                      \
     X(smipc_bench_touch, smipc_touch_arguments)                                                    \
     X(smipc_bench_cg_curvature, smipc_cg_arguments)                                                \

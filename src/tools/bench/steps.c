@@ -4,16 +4,20 @@
 
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
+#include "tools/bench/measure.h"
 #include "tools/bench/payload.h"
+#include "tools/bench/peer.h"
 #include "tools/bench/stream_calls.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 #define ENQUEUE(queue, name, ...) check((queue)->calls.name(__VA_ARGS__), #name)
 
 enum {
     GRAPH_STEPS = 10,
-    REQUESTS = 2 * SMIPC_HALO_COUNT
+    MAX_STEPS = 200, /* between two waits for the stream */
+    PROBES = 3
 };
 
 _Static_assert(SMIPC_QUEUED_STEPS % GRAPH_STEPS == 0 && GRAPH_STEPS % 2 == 0,
@@ -21,14 +25,17 @@ _Static_assert(SMIPC_QUEUED_STEPS % GRAPH_STEPS == 0 && GRAPH_STEPS % 2 == 0,
 
 struct smipc_queue {
     struct smipc_stream_calls calls;
+    smipc_alltoall_fn *alltoall; /* NULL until it is needed */
     MPIX_Stream stream;
     MPI_Comm comm;
     smipc_step_fn *step;
     void *graph; /* NULL if the steps are not captured */
-    size_t iterations;
+    size_t graph_steps;
+    size_t steps; /* in an iteration */
+    size_t steps_run;
     /* MPICH reads an array of requests when the stream reaches its wait, so each has its own. */
     size_t exchanges;
-    MPI_Request requests[SMIPC_QUEUED_STEPS][REQUESTS];
+    MPI_Request *requests;
 };
 
 static void check(int error, const char *call)
@@ -43,16 +50,12 @@ static void check(int error, const char *call)
 void smipc_steps_reserve(void)
 {
     /* MPICH has no channel for a stream unless it is asked for one. */
-    if (setenv("MPIR_CVAR_CH4_RESERVE_VCIS", "1", 0) != 0) {
-        smipc_fail("out of host memory for the environment");
-    }
+    smipc_default_variable("MPIR_CVAR_CH4_RESERVE_VCIS", "1");
 }
 
-void smipc_steps_open(struct smipc_trial *trial, smipc_step_fn *step)
+static void create_communicator(struct smipc_queue *queue, void *stream)
 {
-    struct smipc_queue *queue = smipc_resize(NULL, 1, sizeof(*queue));
-    *queue = (struct smipc_queue){.calls = smipc_stream_calls_find(), .step = step};
-    void *const stream = smipc_gpu->share_stream();
+    queue->calls = smipc_stream_calls_find();
     MPI_Info info = MPI_INFO_NULL;
     MPI_Info_create(&info);
     MPI_Info_set(info, "type", "cudaStream_t");
@@ -60,30 +63,82 @@ void smipc_steps_open(struct smipc_trial *trial, smipc_step_fn *step)
     ENQUEUE(queue, MPIX_Stream_create, info, &queue->stream);
     ENQUEUE(queue, MPIX_Stream_comm_create, MPI_COMM_WORLD, queue->stream, &queue->comm);
     MPI_Info_free(&info);
-    trial->queue = queue;
-    trial->messages = SMIPC_QUEUED_STEPS;
+}
 
-    if (trial->point->test->order == SMIPC_ORDER_GRAPH) {
-        smipc_gpu->begin_capture();
-        for (int i = 0; i < GRAPH_STEPS; i++) {
-            step(trial);
+static void open_queue(struct smipc_trial *trial, smipc_step_fn *step)
+{
+    trial->queue = smipc_resize(NULL, 1, sizeof(*trial->queue));
+    *trial->queue = (struct smipc_queue){.step = step};
+    if (trial->options->peer == NULL) {
+        create_communicator(trial->queue, smipc_gpu->share_stream());
+    }
+}
+
+/* Sets the length of an iteration, and captures a part of it if the test says so. */
+static void set_steps(struct smipc_trial *trial, size_t steps, size_t graph_steps)
+{
+    struct smipc_queue *queue = trial->queue;
+    queue->steps = steps;
+    trial->messages *= steps;
+    if (trial->test->order == SMIPC_ORDER_GRAPH) {
+        smipc_gpu->begin_capture(trial->options->peer != NULL);
+        for (size_t i = 0; i < graph_steps; i++) {
+            queue->step(trial);
         }
         queue->graph = smipc_gpu->end_capture();
+        queue->graph_steps = graph_steps;
     }
+}
+
+void smipc_steps_open(struct smipc_trial *trial, smipc_step_fn *step)
+{
+    open_queue(trial, step);
+    set_steps(trial, SMIPC_QUEUED_STEPS, GRAPH_STEPS);
+}
+
+/* The slowest rank's time for a pair of steps. The best probe counts, since the first one pays for
+ * connections and mappings. */
+static double time_pair(struct smipc_trial *trial)
+{
+    double best = DBL_MAX;
+    trial->queue->steps = 2;
+    for (int i = 0; i < PROBES; i++) {
+        const double start = smipc_now();
+        smipc_steps_iterate(trial);
+        double seconds = smipc_now() - start;
+        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        best = seconds < best ? seconds : best;
+    }
+    return best;
+}
+
+void smipc_steps_open_fitted(struct smipc_trial *trial, smipc_step_fn *step)
+{
+    open_queue(trial, step);
+    /* A peer gives up on a rank that is long in filling its buffers. */
+    MPI_Barrier(MPI_COMM_WORLD);
+    const double pairs = trial->options->seconds / SMIPC_TARGET_SAMPLES / time_pair(trial);
+    /* The number is even, to leave buffers that swap at each step as they were. */
+    const size_t steps = 2 * pairs >= MAX_STEPS ? MAX_STEPS : pairs >= 1 ? 2 * (size_t)pairs : 2;
+    set_steps(trial, steps, steps);
 }
 
 void smipc_steps_iterate(struct smipc_trial *trial)
 {
     struct smipc_queue *queue = trial->queue;
-    for (int i = 0; i < SMIPC_QUEUED_STEPS; i += queue->graph != NULL ? GRAPH_STEPS : 1) {
+    for (size_t i = 0; i < queue->steps; i += queue->graph != NULL ? queue->graph_steps : 1) {
         if (queue->graph != NULL) {
             smipc_gpu->launch_graph(queue->graph);
         } else {
             queue->step(trial);
         }
     }
-    smipc_gpu->synchronize();
-    queue->iterations++;
+    if (trial->options->peer != NULL) {
+        trial->options->peer->synchronize();
+    } else {
+        smipc_gpu->synchronize();
+    }
+    queue->steps_run += queue->steps;
 }
 
 void smipc_steps_close(struct smipc_trial *trial)
@@ -92,8 +147,11 @@ void smipc_steps_close(struct smipc_trial *trial)
     if (queue->graph != NULL) {
         smipc_gpu->destroy_graph(queue->graph);
     }
-    MPI_Comm_free(&queue->comm);
-    ENQUEUE(queue, MPIX_Stream_free, &queue->stream);
+    if (trial->options->peer == NULL) {
+        MPI_Comm_free(&queue->comm);
+        ENQUEUE(queue, MPIX_Stream_free, &queue->stream);
+    }
+    free(queue->requests);
     free(queue);
     trial->queue = NULL;
 }
@@ -106,7 +164,7 @@ bool smipc_steps_match_synchronized(const struct smipc_trial *trial,
     struct smipc_trial synchronized = *trial;
     synchronized.queue = NULL;
     restart(&synchronized);
-    for (size_t i = 0; i < trial->queue->iterations * SMIPC_QUEUED_STEPS; i++) {
+    for (size_t i = 0; i < trial->queue->steps_run; i++) {
         trial->queue->step(&synchronized);
     }
     const bool same = smipc_payload_holds(trial, &trial->send, 0, send, trial->send.size) &&
@@ -116,50 +174,108 @@ bool smipc_steps_match_synchronized(const struct smipc_trial *trial,
     return same;
 }
 
-static void enqueue_exchange(const struct smipc_trial *trial, const struct smipc_halo *halos)
+static void enqueue_exchange(const struct smipc_trial *trial, const struct smipc_halo *halos,
+                             size_t count)
 {
     struct smipc_queue *queue = trial->queue;
-    MPI_Request *requests = queue->requests[queue->exchanges++ % SMIPC_QUEUED_STEPS];
-    for (int tag = 0; tag < SMIPC_HALO_COUNT; tag++) {
-        ENQUEUE(queue, MPIX_Irecv_enqueue, halos[tag].incoming, trial->count, trial->datatype,
-                halos[tag].source, tag, queue->comm, &requests[tag]);
+    if (queue->requests == NULL) {
+        queue->requests = smipc_resize(NULL, MAX_STEPS * 2 * count, sizeof(MPI_Request));
     }
-    for (int tag = 0; tag < SMIPC_HALO_COUNT; tag++) {
-        ENQUEUE(queue, MPIX_Isend_enqueue, halos[tag].outgoing, trial->count, trial->datatype,
-                halos[tag].destination, tag, queue->comm, &requests[SMIPC_HALO_COUNT + tag]);
+    MPI_Request *requests = queue->requests + queue->exchanges++ % MAX_STEPS * 2 * count;
+    for (size_t tag = 0; tag < count; tag++) {
+        const struct smipc_message *in = &halos[tag].incoming;
+        ENQUEUE(queue, MPIX_Irecv_enqueue, in->data, trial->count, in->datatype, in->rank, (int)tag,
+                queue->comm, &requests[tag]);
     }
-    ENQUEUE(queue, MPIX_Waitall_enqueue, REQUESTS, requests, MPI_STATUSES_IGNORE);
+    for (size_t tag = 0; tag < count; tag++) {
+        const struct smipc_message *out = &halos[tag].outgoing;
+        ENQUEUE(queue, MPIX_Isend_enqueue, out->data, trial->count, out->datatype, out->rank,
+                (int)tag, queue->comm, &requests[count + tag]);
+    }
+    ENQUEUE(queue, MPIX_Waitall_enqueue, (int)(2 * count), requests, MPI_STATUSES_IGNORE);
 }
 
-void smipc_steps_exchange(const struct smipc_trial *trial,
-                          const struct smipc_halo halos[SMIPC_HALO_COUNT])
+void smipc_steps_exchange(const struct smipc_trial *trial, const struct smipc_halo *halos,
+                          size_t count)
 {
     if (trial->queue != NULL) {
-        enqueue_exchange(trial, halos);
+        enqueue_exchange(trial, halos, count);
         return;
     }
     if (smipc_memory_is_on_gpu(trial->memory)) {
         smipc_gpu->synchronize();
     }
-    MPI_Request requests[REQUESTS];
-    for (int tag = 0; tag < SMIPC_HALO_COUNT; tag++) {
-        MPI_Irecv(halos[tag].incoming, trial->count, trial->datatype, halos[tag].source, tag,
-                  MPI_COMM_WORLD, &requests[tag]);
+    MPI_Request requests[2 * SMIPC_MAX_HALOS];
+    for (size_t tag = 0; tag < count; tag++) {
+        const struct smipc_message *in = &halos[tag].incoming;
+        MPI_Irecv(in->data, trial->count, in->datatype, in->rank, (int)tag, MPI_COMM_WORLD,
+                  &requests[tag]);
     }
-    for (int tag = 0; tag < SMIPC_HALO_COUNT; tag++) {
-        MPI_Isend(halos[tag].outgoing, trial->count, trial->datatype, halos[tag].destination, tag,
-                  MPI_COMM_WORLD, &requests[SMIPC_HALO_COUNT + tag]);
+    for (size_t tag = 0; tag < count; tag++) {
+        const struct smipc_message *out = &halos[tag].outgoing;
+        MPI_Isend(out->data, trial->count, out->datatype, out->rank, (int)tag, MPI_COMM_WORLD,
+                  &requests[count + tag]);
     }
-    MPI_Waitall(REQUESTS, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall((int)(2 * count), requests, MPI_STATUSES_IGNORE);
+}
+
+static void sum(const struct smipc_trial *trial, const void *own, void *total, int count,
+                MPI_Datatype datatype)
+{
+    if (trial->queue != NULL) {
+        ENQUEUE(trial->queue, MPIX_Allreduce_enqueue, own, total, count, datatype, MPI_SUM,
+                trial->queue->comm);
+    } else {
+        smipc_gpu->synchronize();
+        MPI_Allreduce(own, total, count, datatype, MPI_SUM, MPI_COMM_WORLD);
+    }
 }
 
 void smipc_steps_sum(const struct smipc_trial *trial, const double *own, double *total)
 {
-    if (trial->queue != NULL) {
-        ENQUEUE(trial->queue, MPIX_Allreduce_enqueue, own, total, 1, MPI_DOUBLE, MPI_SUM,
-                trial->queue->comm);
+    sum(trial, own, total, 1, MPI_DOUBLE);
+}
+
+void smipc_steps_allreduce(struct smipc_trial *trial)
+{
+    if (trial->options->peer != NULL) {
+        trial->options->peer->allreduce(trial);
     } else {
-        smipc_gpu->synchronize();
-        MPI_Allreduce(own, total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        sum(trial, trial->send.data, trial->receive.data, trial->count, MPI_FLOAT);
+    }
+}
+
+void smipc_steps_alltoall(struct smipc_trial *trial)
+{
+    struct smipc_queue *queue = trial->queue;
+    if (trial->options->peer != NULL) {
+        trial->options->peer->alltoall(trial);
+        return;
+    }
+    if (queue->alltoall == NULL) {
+        queue->alltoall = smipc_stream_calls_find_alltoall();
+    }
+    check(queue->alltoall(trial->send.data, trial->count, MPI_BYTE, trial->receive.data,
+                          trial->count, MPI_BYTE, queue->comm),
+          "MPIX_Alltoall_enqueue");
+}
+
+void smipc_steps_send(const struct smipc_trial *trial)
+{
+    if (trial->options->peer != NULL) {
+        trial->options->peer->send(trial);
+    } else {
+        ENQUEUE(trial->queue, MPIX_Send_enqueue, trial->send.data, trial->count, MPI_BYTE,
+                trial->partner, 0, trial->queue->comm);
+    }
+}
+
+void smipc_steps_receive(const struct smipc_trial *trial)
+{
+    if (trial->options->peer != NULL) {
+        trial->options->peer->receive(trial);
+    } else {
+        ENQUEUE(trial->queue, MPIX_Recv_enqueue, trial->receive.data, trial->count, MPI_BYTE,
+                trial->partner, 0, trial->queue->comm, MPI_STATUS_IGNORE);
     }
 }

@@ -29,3 +29,8 @@ struct smipc_stream_calls smipc_stream_calls_find(void)
 #define FIND(name) .name = (__typeof__(name) *)find(#name),
     return (struct smipc_stream_calls){SMIPC_STREAM_CALLS(FIND)};
 }
+
+smipc_alltoall_fn *smipc_stream_calls_find_alltoall(void)
+{
+    return (smipc_alltoall_fn *)find("MPIX_Alltoall_enqueue");
+}

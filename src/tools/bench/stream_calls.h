@@ -14,6 +14,8 @@
     X(MPIX_Info_set_hex)                                                                           \
     X(MPIX_Irecv_enqueue)                                                                          \
     X(MPIX_Isend_enqueue)                                                                          \
+    X(MPIX_Recv_enqueue)                                                                           \
+    X(MPIX_Send_enqueue)                                                                           \
     X(MPIX_Stream_comm_create)                                                                     \
     X(MPIX_Stream_create)                                                                          \
     X(MPIX_Stream_free)                                                                            \
@@ -26,5 +28,9 @@ struct smipc_stream_calls {
 
 /* Ends the job if one is missing. */
 struct smipc_stream_calls smipc_stream_calls_find(void);
+
+/* MPICH lacks MPIX_Alltoall_enqueue, so only a test that needs it looks for it. */
+typedef __typeof__(MPI_Alltoall) smipc_alltoall_fn;
+smipc_alltoall_fn *smipc_stream_calls_find_alltoall(void);
 
 #endif

@@ -31,6 +31,7 @@ struct smipc_slots {
 struct smipc_trial {
     const struct smipc_options *options;
     const struct smipc_point *point;
+    const struct smipc_test *test; /* the point's, or its baseline */
     int rank;
     int ranks;
     int partner;
@@ -49,6 +50,8 @@ struct smipc_trial {
     MPI_Request *requests;
     MPI_Request persistent;
     struct smipc_queue *queue; /* NULL unless the calls are enqueued */
+    struct smipc_halo *halos;  /* what a step exchanges */
+    size_t halo_count;
     void *mapping;
     struct smipc_buffer *buffers; /* as many as the point has */
     size_t first_slot;            /* added to a slot's number, to give it other content */
@@ -61,9 +64,12 @@ struct smipc_test {
     const char *name;
     const char *summary;
     const char *default_sizes;  /* NULL if it takes no sizes */
-    const char *default_counts; /* of buffers; NULL if it takes none */
+    const char *default_counts; /* NULL if it takes none */
     const char *only_memory;    /* NULL if any will do */
     size_t element_size;        /* 0 if any size will do, even 0 */
+    size_t max_count;           /* if set, counts run from 1 to this */
+    size_t max_total;           /* if set, a point whose size times count is larger is left out */
+    bool cubic;                 /* the count is a cube's edge, and the size that of its face */
     bool strided;
     bool paired;
     bool needs_gpu;  /* even for host memory */
@@ -106,6 +112,21 @@ extern const struct smipc_test smipc_test_columns_graph;
 extern const struct smipc_test smipc_test_cg;
 extern const struct smipc_test smipc_test_cg_enqueue;
 extern const struct smipc_test smipc_test_cg_graph;
+extern const struct smipc_test smipc_test_latency_enqueue;
+extern const struct smipc_test smipc_test_latency_graph;
+extern const struct smipc_test smipc_test_allreduce_enqueue;
+extern const struct smipc_test smipc_test_allreduce_graph;
+extern const struct smipc_test smipc_test_alltoall_enqueue;
+extern const struct smipc_test smipc_test_alltoall_graph;
+extern const struct smipc_test smipc_test_halo;
+extern const struct smipc_test smipc_test_halo_enqueue;
+extern const struct smipc_test smipc_test_halo_graph;
+extern const struct smipc_test smipc_test_ring;
+extern const struct smipc_test smipc_test_ring_enqueue;
+extern const struct smipc_test smipc_test_ring_graph;
+extern const struct smipc_test smipc_test_sum;
+extern const struct smipc_test smipc_test_sum_enqueue;
+extern const struct smipc_test smipc_test_sum_graph;
 extern const struct smipc_test smipc_test_subarray;
 extern const struct smipc_test smipc_test_touched;
 extern const struct smipc_test smipc_test_exchange_busy;

@@ -1,0 +1,92 @@
+#include "gpu/cuda/kernels/kernel_memory.cuh"
+#include "tools/bench/nvshmem_kernel.h"
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
+
+enum {
+    LEAST_SHARE = 16 << 10, /* bytes for a block */
+    SHARE_ALIGNMENT = 16,
+    MAX_BLOCKS = 256,
+    THREADS = 512,
+    WARP = 32,
+    POLLS_PER_LOOK = 1024 /* at the clock and the flag, which are slower to read than the signal */
+};
+
+static __global__ void put_shares(char *target, const char *source, size_t bytes, size_t share,
+                                  uint64_t *signal, int partner)
+{
+    const size_t start = blockIdx.x * share;
+    nvshmemx_putmem_signal_block(target + start, source + start, min(share, bytes - start), signal,
+                                 1, NVSHMEM_SIGNAL_ADD, partner);
+}
+
+/* It clears the signal, so that a graph can be replayed with the same arguments. */
+static __global__ void await_shares(uint64_t *signal, uint64_t shares, volatile uint32_t *gave_up)
+{
+    uint64_t deadline = 0;
+    for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, shares); polls++) {
+        if (polls % POLLS_PER_LOOK != 0) {
+            continue;
+        }
+        if (deadline == 0) {
+            deadline = smipc_nanoseconds() + SMIPC_NVSHMEM_PATIENCE_SECONDS * 1000000000ULL;
+        } else if (*gave_up != 0 || smipc_nanoseconds() > deadline) {
+            *gave_up = 1;
+            return;
+        }
+    }
+    *signal = 0;
+}
+
+static const char *complaint(cudaError_t error)
+{
+    return error == cudaSuccess ? NULL : cudaGetErrorName(error);
+}
+
+static unsigned blocks_for(size_t bytes)
+{
+    const size_t blocks = bytes / LEAST_SHARE;
+    return blocks < 1 ? 1 : blocks > MAX_BLOCKS ? (unsigned)MAX_BLOCKS : (unsigned)blocks;
+}
+
+/* NVSHMEM's device library is initialized by a function with C++ linkage. */
+const char *smipc_nvshmem_init(void *comm)
+{
+    int device = 0;
+    cudaError_t error = cudaGetDevice(&device);
+    error = error == cudaSuccess ? cudaSetDevice(device) : error;
+    if (error != cudaSuccess) {
+        return complaint(error);
+    }
+    nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+    attributes.mpi_comm = comm;
+    if (nvshmemx_init_attr(NVSHMEMX_INIT_WITH_MPI_COMM, &attributes) != 0) {
+        return "an error that NVSHMEM_DEBUG=WARN shows";
+    }
+    /* To load a kernel at its first launch could wait for one that polls. */
+    cudaFuncAttributes unused;
+    error = cudaFuncGetAttributes(&unused, put_shares);
+    return complaint(error == cudaSuccess ? cudaFuncGetAttributes(&unused, await_shares) : error);
+}
+
+const char *smipc_nvshmem_put(const struct smipc_nvshmem_link *link, char *target,
+                              const char *source, size_t bytes, int partner)
+{
+    const unsigned blocks = blocks_for(bytes);
+    size_t share = ((bytes - 1) / blocks / SHARE_ALIGNMENT + 1) * SHARE_ALIGNMENT;
+    uint64_t *signal = link->signal;
+    void *arguments[] = {&target, &source, &bytes, &share, &signal, &partner};
+    return complaint(cudaLaunchKernel(put_shares, blocks, bytes > WARP ? THREADS : WARP, arguments,
+                                      0, static_cast<cudaStream_t>(link->stream)));
+}
+
+const char *smipc_nvshmem_wait(const struct smipc_nvshmem_link *link, size_t bytes)
+{
+    uint64_t *signal = link->signal;
+    uint64_t shares = blocks_for(bytes);
+    volatile uint32_t *gave_up = link->gave_up;
+    void *arguments[] = {&signal, &shares, &gave_up};
+    return complaint(cudaLaunchKernel(await_shares, 1, 1, arguments, 0,
+                                      static_cast<cudaStream_t>(link->stream)));
+}
