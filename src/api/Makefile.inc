@@ -45,6 +45,7 @@ pythonpackagedir = $(pkglibdir)/python/smipc
 dist_pythonpackage_DATA = \
     src/api/python/smipc/__init__.py \
     src/api/python/smipc/_arrays.py \
+    src/api/python/smipc/_collectives.py \
     src/api/python/smipc/_library.py \
     src/api/python/smipc/_messages.py \
     src/api/python/smipc/_retention.py \

@@ -170,7 +170,12 @@ CASES = [
         "persistent-refusals",
         "persistent",
         "refusals",
-        expect=["Give it to MPIX_Start_enqueue", "started already", "listed twice", "1024 requests"],
+        expect=[
+            "Give it to MPIX_Start_enqueue",
+            "started already",
+            "listed twice",
+            "1024 requests",
+        ],
         reject=[],
     ),
     case(

@@ -92,6 +92,89 @@ def collectives() -> None:
     assert values(transposed) == [rank, 10 + rank, 20 + rank]
 
 
+def ints(*numbers: int) -> object:
+    return library.array(list(numbers), "int32")
+
+
+def sendrecv() -> None:
+    mine, received, status = ints(rank, 5), zeros(2), MPI.Status()
+    comm.Sendrecv_enqueue(mine, after, 3, received, before, 3, status)
+    comm.Barrier_enqueue()
+    comm.synchronize()
+    assert values(received) == [before, 5] and (status.source, status.tag) == (before, 3)
+
+
+def with_a_root() -> None:
+    mine, row = ints(rank, rank), ints(0, 1, 2, 3, 4, 5)
+    gathered, uneven, pair, part = zeros(6), zeros(4), zeros(2), zeros(2)
+    comm.Gather_enqueue(mine, gathered if rank == 1 else None, root=1)
+    comm.Gatherv_enqueue((mine, rank, MPI.INT32_T), (uneven, [0, 1, 2], [0, 3, 0]), root=1)
+    comm.Scatter_enqueue(row if rank == 2 else None, MPI.IN_PLACE if rank == 2 else pair, root=2)
+    comm.Scatterv_enqueue((row, [0, 1, 2]), (part, rank, MPI.INT32_T))
+    comm.synchronize()
+    assert values(gathered) == ([0, 0, 1, 1, 2, 2] if rank == 1 else [0] * 6)
+    assert values(uneven) == ([2, 2, 0, 1] if rank == 1 else [0] * 4)
+    assert values(pair) == [[0, 1], [2, 3], [0, 0]][rank]
+    assert values(part) == [[0, 0], [0, 0], [1, 2]][rank]
+
+
+def listed_blocks() -> None:
+    mine, swapped = (ints(*(10 * rank + peer for peer in range(size))) for _ in range(2))
+    gathered, backwards = zeros(6), zeros(size)
+    ones, types = [1] * size, [MPI.INT32_T] * size
+    comm.Allgatherv_enqueue((mine, rank + 1, MPI.INT32_T), (gathered, [1, 2, 3]))
+    comm.Alltoallv_enqueue((mine, ones), (backwards, (ones, [2, 1, 0]), MPI.INT32_T))
+    comm.Alltoallw_enqueue(MPI.IN_PLACE, (swapped, ones, [0, 4, 8], types))
+    comm.synchronize()
+    assert values(gathered) == [0, 10, 11, 20, 21, 22]
+    assert values(backwards) == [20 + rank, 10 + rank, rank]
+    assert values(swapped) == [rank, 10 + rank, 20 + rank]
+    with raises(ValueError, "do not fit"):
+        comm.Alltoallv_enqueue((mine, ones), (backwards, ones, [1, 2, 3]))
+    with raises(ValueError, "do not fit"):
+        comm.Alltoallw_enqueue(MPI.IN_PLACE, (swapped, ones, [0, 4, 9], types))
+    with raises(ValueError, "2 counts for 3 blocks"):
+        comm.Allgatherv_enqueue(mine, (gathered, [3, 3]))
+    with raises(TypeError, "expected (array, counts"):
+        comm.Alltoallv_enqueue(mine, backwards)
+
+
+def reductions() -> None:
+    mine, in_place = ints(rank, 1, 2), ints(rank, 1, 2)
+    total, block, share = zeros(size), zeros(1), zeros(2)
+    comm.Reduce_enqueue(mine, total if rank == 2 else None, root=2)
+    comm.Reduce_scatter_block_enqueue(mine, block)
+    comm.Reduce_scatter_block_enqueue(MPI.IN_PLACE, in_place, MPI.MAX)
+    comm.Reduce_scatter_enqueue(mine, share, [1, 0, 2])
+    comm.synchronize()
+    assert values(total) == ([3, 3, 6] if rank == 2 else [0] * 3)
+    assert values(block) == [[3], [3], [6]][rank]
+    assert values(in_place)[0] == [2, 1, 2][rank]
+    assert values(share) == [[3, 0], [0, 0], [3, 6]][rank]
+    with raises(ValueError, "too short for 4"):
+        comm.Reduce_scatter_enqueue(mine, share, [1, 1, 2])
+
+
+def neighbours() -> None:
+    mine = ints(10 * rank, 10 * rank + 1)
+    results = [zeros(2) for _ in range(5)]
+    one, ones, types = (mine, 1, MPI.INT32_T), [1, 1], [MPI.INT32_T] * 2
+    ring = WORLD.Create_cart([size], periods=[True])
+    with smipc.StreamComm(ring, stream) as own:
+        own.Neighbor_allgather_enqueue(one, results[0])
+        own.Neighbor_allgatherv_enqueue(one, (results[1], ones))
+        own.Neighbor_alltoall_enqueue(mine, results[2])
+        own.Neighbor_alltoallv_enqueue((mine, ones), (results[3], ones))
+        own.Neighbor_alltoallw_enqueue(
+            (mine, ones, [0, 4], types), (results[4], ones, [0, 4], types)
+        )
+    ring.Free()
+    assert [values(each) for each in results[:2]] == [[10 * before, 10 * after]] * 2
+    assert [values(each) for each in results[2:]] == [[10 * before + 1, 10 * after]] * 3
+    with raises(ValueError, "no topology"):
+        comm.Neighbor_alltoall_enqueue(mine, results[0])
+
+
 def arrays_live_until_passed() -> None:
     """Rank 0's stream waits for a message that is sent only after the barrier."""
     gate, array = zeros(1), library.array([rank] * 1000, "int32")
@@ -228,6 +311,11 @@ run(
     requests,
     datatypes_and_host_arrays,
     collectives,
+    sendrecv,
+    with_a_root,
+    listed_blocks,
+    reductions,
+    neighbours,
     arrays_live_until_passed,
     graphs,
     beside_a_capture,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mpi4py import MPI
@@ -44,20 +46,31 @@ def _whole_count(span: Span, datatype: MPI.Datatype, blocks: int) -> int:
     return span.size // unit
 
 
-def _require_room(span: Span, datatype: MPI.Datatype, elements: int) -> None:
+def require_elements(data: Message, elements: int) -> None:
+    if data.elements < elements:
+        raise ValueError(f"a buffer of {data.elements} elements is too short for {elements}")
+
+
+def _require_room(span: Span, datatype: MPI.Datatype, elements: int, offset: int = 0) -> None:
     start, length = datatype.Get_true_extent()
+    start += offset
     last = (elements - 1) * datatype.extent
     is_inside = start + min(last, 0) >= 0 and start + length + max(last, 0) <= span.size
     if elements != 0 and datatype.size != 0 and not is_inside:
         raise ValueError(f"{elements} elements of the datatype do not fit in {span.size} bytes")
 
 
-def message(given: Any, *, written: bool, blocks: int = 1) -> Message:
-    """From an array, (array, datatype) or (array, count, datatype). The count is of one block."""
+def _unpack(given: Any, written: bool) -> tuple[Span, list[Any]]:
     array, *details = given if isinstance(given, (tuple, list)) and given else (given,)
     span = span_of(array)
     if written and span.readonly:
         raise BufferError("the array is not writable")
+    return span, details
+
+
+def message(given: Any, *, written: bool, blocks: int = 1) -> Message:
+    """From an array, (array, datatype) or (array, count, datatype). The count is of one block."""
+    span, details = _unpack(given, written)
     datatype = details.pop() if details else span.datatype()
     if not isinstance(datatype, MPI.Datatype) or len(details) > 1:
         raise TypeError("expected an array, (array, datatype) or (array, count, datatype)")
@@ -67,6 +80,83 @@ def message(given: Any, *, written: bool, blocks: int = 1) -> Message:
     if details or not datatype.is_predefined:
         _require_room(span, datatype, count * blocks)
     return Message(span, count, datatype)
+
+
+class Blocks(NamedTuple):
+    """A buffer of a collective, with the arguments that describe it to C."""
+
+    span: Span
+    arguments: tuple[Any, ...]
+
+
+def even_blocks(given: Any, *, written: bool, blocks: int) -> Blocks:
+    data = message(given, written=written, blocks=blocks) if blocks != 0 else NOTHING
+    return Blocks(data.span, data.arguments())
+
+
+def int_array(values: Sequence[int], name: str, length: int) -> ctypes.Array[ctypes.c_int]:
+    if len(values) != length:
+        raise ValueError(f"{len(values)} {name}s for {length} blocks")
+    return (ctypes.c_int * length)(*(c_int(value, name) for value in values))
+
+
+def count_array(values: Sequence[int], length: int) -> ctypes.Array[ctypes.c_int]:
+    counts = int_array(values, "count", length)
+    if min(counts, default=0) < 0:
+        raise ValueError(f"the count {min(counts)} is negative")
+    return counts
+
+
+def _counts_and_displacements(details: list[Any]) -> list[Any]:
+    """mpi4py also takes the two as a pair."""
+    first = details[0] if len(details) == 1 else None
+    is_pair = isinstance(first, (tuple, list)) and len(first) == 2 and hasattr(first[0], "__len__")
+    return list(details[0]) if is_pair else details
+
+
+def varying_blocks(given: Any, *, written: bool, blocks: int) -> Blocks:
+    """From (array, counts[, displacements][, datatype]). By default the blocks lie in a row."""
+    span, details = _unpack(given, written)
+    has_datatype = bool(details) and isinstance(details[-1], MPI.Datatype)
+    datatype = details.pop() if has_datatype else span.datatype()
+    details = _counts_and_displacements(details)
+    if len(details) not in (1, 2) or not hasattr(details[0], "__len__"):
+        raise TypeError("expected (array, counts[, displacements][, datatype])")
+    counts = count_array(details[0], blocks)
+    places = details[1] if len(details) == 2 else None
+    if places is None:
+        places = [0, *itertools.accumulate(counts)][:-1]
+    displacements = int_array(places, "displacement", blocks)
+    for count, displacement in zip(counts, displacements):
+        _require_room(span, datatype, count, displacement * datatype.extent)
+    return Blocks(span, (span.address, counts, displacements, MPI._handleof(datatype)))
+
+
+def typed_blocks(given: Any, *, written: bool, blocks: int, is_wide: bool = False) -> Blocks:
+    """From (array, counts, displacements, datatypes). `is_wide` makes MPI_Aint of the bytes."""
+    span, details = _unpack(given, written)
+    datatypes = details.pop() if details else None
+    details = _counts_and_displacements(details)
+    if (
+        len(details) != 2
+        or not isinstance(datatypes, (tuple, list))
+        or not all(isinstance(each, MPI.Datatype) for each in datatypes)
+    ):
+        raise TypeError("expected (array, counts, displacements, datatypes)")
+    counts = count_array(details[0], blocks)
+    places = [operator.index(place) for place in details[1]]
+    if len(places) != blocks or len(datatypes) != blocks:
+        raise ValueError(f"expected a displacement and a datatype for each of {blocks} blocks")
+    for count, place, datatype in zip(counts, places, datatypes):
+        if count != 0:
+            _require_room(span, datatype, count, place)
+    displacements = (
+        (ctypes.c_ssize_t * blocks)(*places)
+        if is_wide
+        else int_array(places, "displacement", blocks)
+    )
+    handles = (ctypes.c_void_p * blocks)(*map(MPI._handleof, datatypes))
+    return Blocks(span, (span.address, counts, displacements, handles))
 
 
 def status_span(status: MPI.Status | None) -> Span:

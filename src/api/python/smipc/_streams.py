@@ -10,8 +10,9 @@ from typing import Any
 from mpi4py import MPI
 
 from ._arrays import Span
+from ._collectives import Collectives
 from ._library import function
-from ._messages import IN_PLACE, NOTHING, Message, c_int, message, status_span, stream_handle
+from ._messages import NOTHING, c_int, message, status_span, stream_handle
 from ._retention import Retention
 
 _REQUEST_NULL = MPI._handleof(MPI.REQUEST_NULL)
@@ -26,14 +27,11 @@ _comm_create = function("MPIX_Stream_comm_create", c_void_p, c_void_p, c_void_p)
 _get_error = function("MPIX_Stream_comm_get_error", c_void_p, c_void_p)
 _send = function("MPIX_Send_enqueue", *_TRANSFER)
 _recv = function("MPIX_Recv_enqueue", *_TRANSFER, c_void_p)
+_sendrecv = function("MPIX_Sendrecv_enqueue", *_TRANSFER[:-1], *_TRANSFER, c_void_p)
 _isend = function("MPIX_Isend_enqueue", *_TRANSFER, c_void_p)
 _irecv = function("MPIX_Irecv_enqueue", *_TRANSFER, c_void_p)
 _wait = function("MPIX_Wait_enqueue", c_void_p, c_void_p)
 _waitall = function("MPIX_Waitall_enqueue", _INT, c_void_p, c_void_p)
-_allreduce = function("MPIX_Allreduce_enqueue", c_void_p, *_MESSAGE, c_void_p, c_void_p)
-_bcast = function("MPIX_Bcast_enqueue", *_MESSAGE, _INT, c_void_p)
-_allgather = function("MPIX_Allgather_enqueue", *_MESSAGE, *_MESSAGE, c_void_p)
-_alltoall = function("MPIX_Alltoall_enqueue", *_MESSAGE, *_MESSAGE, c_void_p)
 
 # Freeing is collective, so it is not left to the collector, nor are the arrays still in use.
 _open: set[StreamComm] = set()
@@ -57,6 +55,13 @@ def _create_stream(handle: int) -> c_void_p:
     return stream
 
 
+def _degrees_of(comm: MPI.Intracomm) -> tuple[int, int] | None:
+    """By the topology, since the Python class of a communicator need not show it."""
+    kinds = {MPI.CART: MPI.Cartcomm, MPI.GRAPH: MPI.Graphcomm, MPI.DIST_GRAPH: MPI.Distgraphcomm}
+    kind: Any = kinds.get(comm.topology)
+    return kind(comm).degrees if kind is not None else None
+
+
 class StreamRequest:
     """Of Isend_enqueue or Irecv_enqueue, for one Wait_enqueue or Waitall_enqueue."""
 
@@ -64,7 +69,7 @@ class StreamRequest:
         self._handle = c_void_p()
 
 
-class StreamComm:
+class StreamComm(Collectives):
     """The ranks of a communicator, with calls that return at once and act in stream order.
 
     A buffer is a contiguous array of CuPy, PyTorch or NumPy, `(array, datatype)` or
@@ -80,6 +85,7 @@ class StreamComm:
         self.stream = stream
         self.rank = comm.rank
         self.size = comm.size
+        self._degrees = _degrees_of(comm)
         self._comm = MPI.Intracomm()
         self._started: dict[StreamRequest, Span] = {}
         self._stream = _create_stream(handle)
@@ -134,6 +140,21 @@ class StreamComm:
         result = status_span(status)
         self._enqueued(_recv(*arguments, result.address), span, result)
 
+    def Sendrecv_enqueue(
+        self,
+        sendbuf: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = MPI.ANY_SOURCE,
+        recvtag: int = 0,
+        status: MPI.Status | None = None,
+    ) -> None:
+        sent, (*send, _) = self._transfer(sendbuf, dest, sendtag, False)
+        received, receive = self._transfer(recvbuf, source, recvtag, True)
+        result = status_span(status)
+        self._enqueued(_sendrecv(*send, *receive, result.address), sent, received, result)
+
     def Isend_enqueue(self, buf: Any, dest: int, tag: int = 0) -> StreamRequest:
         return self._start(_isend, *self._transfer(buf, dest, tag, False))
 
@@ -172,30 +193,6 @@ class StreamComm:
             for request, status in zip(requests, statuses):
                 self.Wait_enqueue(request, status)
 
-    def Allreduce_enqueue(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> None:
-        """`sendbuf` may be MPI.IN_PLACE, here and in the other collectives."""
-        if not isinstance(op, MPI.Op):
-            raise TypeError(f"expected an MPI.Op, not {type(op).__name__}")
-        send, receive = _pair(sendbuf, 1, recvbuf, 1)
-        if send is not IN_PLACE and send.datatype != receive.datatype:
-            raise ValueError("the two buffers differ in their datatype")
-        arguments = (send.span.address, *receive.arguments(), MPI._handleof(op), self._handle)
-        self._enqueued(_allreduce(*arguments), send.span, receive.span)
-
-    def Bcast_enqueue(self, buf: Any, root: int = 0) -> None:
-        data = message(buf, written=root != self.rank)
-        self._enqueued(_bcast(*data.arguments(), c_int(root, "root"), self._handle), data.span)
-
-    def Allgather_enqueue(self, sendbuf: Any, recvbuf: Any) -> None:
-        self._exchange(_allgather, *_pair(sendbuf, 1, recvbuf, self.size))
-
-    def Alltoall_enqueue(self, sendbuf: Any, recvbuf: Any) -> None:
-        self._exchange(_alltoall, *_pair(sendbuf, self.size, recvbuf, self.size))
-
-    def _exchange(self, call: Any, send: Message, receive: Message) -> None:
-        error = call(*send.arguments(), *receive.arguments(), self._handle)
-        self._enqueued(error, send.span, receive.span)
-
     def _error(self) -> int:
         error = _INT()
         _check(_get_error(self._handle, ctypes.byref(error)))
@@ -223,14 +220,3 @@ class StreamComm:
         self._retention.close()
         _check(_stream_free(ctypes.byref(self._stream)))
         _check(error)
-
-
-def _pair(sendbuf: Any, sent: int, recvbuf: Any, received: int) -> tuple[Message, Message]:
-    """The buffers of a collective, each with its number of blocks."""
-    receive = message(recvbuf, written=True, blocks=received)
-    if sendbuf is MPI.IN_PLACE:
-        return IN_PLACE, receive
-    send = message(sendbuf, written=False, blocks=sent)
-    if send.block_size() != receive.block_size():
-        raise ValueError(f"blocks of {send.block_size()} bytes go into {receive.block_size()}")
-    return send, receive
