@@ -18,12 +18,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from . import mps
-from .plan import DEFAULT_SUBSETS, FAMILIES, SUBSETS, WORKS
+from .plan import DEFAULT_SUBSETS, FAMILIES, NCCL, SUBSETS, WORKS
 from .plots import plots
 from .results import Results, failure_of
 from .session import Session
 from .table import ratio_table
-from .transports import LABELS, apart, find_transports, mvapich
+from .transports import LABELS, apart, find_transports, mvapich, stream_peer
 
 DESCRIPTION = """\
 Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
@@ -45,6 +45,8 @@ subsets:
   on request  {listed(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
   mps         all that start with mps-, which run under a private MPS daemon
   collectives allreduce, iallreduce and alltoall; mps-collectives is the first two under MPS
+  mps-streams mps-graph and mps-sweep: the calls in a graph, against NCCL, NVSHMEM and the
+              synchronized calls; sweep is the second without MPS
   no-mps      all the others that need a GPU
   no-gpu      all on host memory, but for ucx-lane
   In own-gpu each rank sees only its own GPU. A host with one GPU skips it.
@@ -57,6 +59,8 @@ transports:
   mvapich     MVAPICH of --mvapich, with the program of --mvapich-bench
   ucc         coll/ucc over pml/ucx of --peers, for GPU collectives only; above 256 KiB,
               the only peer of a device allreduce
+  nccl, nccl-window   NCCL in --nccl-bench, on cudaMalloc memory and in a symmetric window
+  nvshmem     NVSHMEM's put and signal in --nvshmem-bench; these three run only in mps-graph
   smipc-ucx, stock-ucx   the two sides of the subset ucx-lane
 
 examples:
@@ -65,6 +69,8 @@ examples:
   make -C build smipc-bench-mpich MPICH_PREFIX=~/mvapich
   contrib/compare --prefix ~/smipc --only mps-latency,mps-overlap --transports smipc,mvapich \\
       --mvapich ~/mvapich --mvapich-bench build/smipc-bench-mpich
+  make -C build smipc-bench-nccl NCCL_PREFIX=~/nccl
+  contrib/compare --prefix ~/smipc --only mps-streams --nccl-bench build/smipc-bench-nccl
   contrib/compare --redraw comparison/results.json --output plots
 
 exit status: 0 done, whatever the ratios; 1 smipc failed at some point; 2 could not run,
@@ -102,6 +108,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--mvapich", type=Path, metavar="DIR", help="prefix of a CUDA-aware MVAPICH")
     add("--mvapich-bench", type=Path, metavar="FILE", default=Path("smipc-bench-mpich"),
         help="smipc-bench as built for it (default: %(default)s)")
+    add("--nccl-bench", type=Path, metavar="FILE", help="smipc-bench as built for NCCL")
+    add("--nvshmem-bench", type=Path, metavar="FILE", help="smipc-bench as built for NVSHMEM")
     add("--output", type=Path, metavar="DIR", default=Path("comparison"),
         help="folder to write to (default: %(default)s)")
     add("--only", type=names_from([*SUBSETS, *FAMILIES]), metavar="LIST", default=DEFAULT_SUBSETS,
@@ -196,6 +204,10 @@ def measure(options: argparse.Namespace) -> Results:
                                 options.peers and options.peers.absolute())
     if options.mvapich:
         installed["mvapich"] = mvapich(options.mvapich.absolute(), options.mvapich_bench.absolute())
+    for name, program in {**dict.fromkeys(NCCL, options.nccl_bench),
+                          "nvshmem": options.nvshmem_bench}.items():
+        if program:
+            installed[name] = stream_peer(name, program.absolute(), installed["stock"])
     transports = {name: installed[name] for name in options.transports if name in installed}
     if any(work.gpu for work in works) and not any(
             transport.gpu for name, transport in installed.items() if name != "smipc"):

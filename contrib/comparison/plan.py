@@ -12,7 +12,10 @@ MPS_SWEEP = (8, 512, 4 * K, 64 * K, M, 16 * M)
 SUMS = (8, 4 * K, 256 * K, 4 * M, 16 * M, 256 * M)
 PEERS = ("ucx", "ob1", "stock", "mvapich")
 COLLECTIVE_PEERS = (*PEERS, "ucc")
-UNSIZED = ("stencil", "rows", "columns", "cg", "startup")  # how such tests' names begin
+NCCL = ("nccl", "nccl-window")
+STREAM_PEERS = (*NCCL, "nvshmem")
+UNSIZED = ("stencil", "rows", "columns", "cg", "halo", "startup")  # how such tests' names begin
+RING_BYTES = 256 * M  # smipc-bench leaves out a ring whose messages hold more
 LEVEL = 1 / 1.1  # with a peer, given the noise between launches
 
 
@@ -38,7 +41,7 @@ class Target:
     most `bound` times the test's own baseline. excess: at most `bound` microseconds over it. time:
     at most `bound` microseconds. device: at least `bound` times as fast as with cudaMalloc memory.
     blocking: at most `bound` times as long as the work's blocking test. synchronized: at least
-    `bound` times as fast as that test."""
+    `bound` times as fast as that test, or as the baseline if the work names none."""
 
     bound: float
     smallest: int = 0
@@ -46,6 +49,9 @@ class Target:
     against: Literal["peer", "baseline", "excess", "time", "device", "blocking",
                      "synchronized"] = "peer"
     peer: str | None = None
+
+    def covers(self, size: int) -> bool:
+        return self.smallest <= size <= self.largest
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class Work:
         return replace(self, memory="device") if target.against == "device" else None
 
     def target(self, size: int) -> Target | None:
-        return next((t for t in self.targets if t.smallest <= size <= t.largest), None)
+        return next((t for t in self.targets if t.covers(size)), None)
 
 
 def stencil(subset: str, halo: str, ranks: int, bound: float | None = None) -> Work:
@@ -198,6 +204,35 @@ def threaded(title: str, test: str, memory: str, *bounds: tuple[int, float]) -> 
                 tuple(Target(ratio, size, size) for size, ratio in bounds), setting="multiple")
 
 
+def sweep(bound: float) -> tuple[Work, ...]:
+    """Where the calls in a graph could fall behind the ordinary ones, which are the baseline."""
+    targets = (Target(bound, against="synchronized"),)
+    sizes = (8, K, 64 * K, M, 16 * M, 128 * M)
+    return (
+        *(Work("sweep", f"Kernel and {2 * count} requests in a graph", "ring-graph", "device",
+               tuple(size for size in sizes if size * count <= RING_BYTES), targets, peers=(),
+               buffers=count) for count in (1, 8, 26, 100)),
+        Work("sweep", "Kernel and allreduce in a graph, 4 ranks", "sum-graph", "device", sizes,
+             targets, ranks=4, peers=()),
+    )
+
+
+# For MPS only: these peers' kernels poll, so without it each step would wait out a time slice.
+GRAPHS = (
+    Work("graph", "Latency in a graph", "latency-graph", "device",
+         (8, 8 * K, 64 * K, M, 16 * M, 128 * M),
+         (Target(1, largest=64 * K, peer="nvshmem"), Target(0.8, largest=M, peer="nvshmem"),
+          Target(0.95, peer="nvshmem")), peers=STREAM_PEERS,
+         further=tuple(Target(2, largest=64 * K, peer=name) for name in NCCL)),
+    Work("graph", "Allreduce in a graph, 4 ranks", "allreduce-graph", "device",
+         (8, 64 * K, M, 16 * M, 128 * M), (Target(1),), ranks=4, peers=NCCL),
+    Work("graph", "Alltoall in a graph, 4 ranks", "alltoall-graph", "device", (8 * K, 4 * M),
+         (Target(1.25, 4 * M),), ranks=4, peers=NCCL),
+    *(Work("graph", f"26 neighbours in a graph, 8 ranks of {edge}³", "halo-graph", "device",
+           (8 * edge * edge,), (Target(2.5, against="synchronized"),), ranks=8, peers=(),
+           buffers=edge) for edge in (32, 64)),
+)
+
 FLOOR = Work("latency", "Bare CUDA IPC copy", "ipc-copy", "device", SWEEP, peers=())
 
 WORKS = (
@@ -254,6 +289,7 @@ WORKS = (
     Work("host-barrier", "Host barrier, 16 ranks", "barrier", "host", (0,), (Target(LEVEL),),
          ranks=16),
     *PRODUCTION,
+    *sweep(1 / 1.15),
     with_own_gpu("Device latency", "latency", 8, 64 * K, 16 * M),
     with_own_gpu("Device bandwidth", "bandwidth", 64 * K, 16 * M),
     with_own_gpu("Stencil step, rows", "stencil-rows", 8 * K),
@@ -282,6 +318,8 @@ WORKS = (
         *(threaded("Exchange beside the default stream", "exchange-default", memory, (8 * K, 1))
           for memory in ("device", "vmm-fd", "pool")),
         *PRODUCTION,
+        *GRAPHS,
+        *sweep(1),
     )),
 )
 
@@ -290,6 +328,7 @@ SUBSETS = tuple(dict.fromkeys(work.subset for work in WORKS))
 FAMILIES = {
     "collectives": {"allreduce", "iallreduce", "alltoall"},
     "mps-collectives": {"mps-allreduce", "mps-iallreduce"},
+    "mps-streams": {"mps-graph", "mps-sweep"},
     "mps": {work.subset for work in WORKS if work.mps},
     "no-mps": {work.subset for work in WORKS if work.gpu and not work.mps},
     "no-gpu": {work.subset for work in WORKS if not work.gpu} - {"ucx-lane"},

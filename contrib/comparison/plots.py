@@ -15,7 +15,8 @@ from .transports import LABELS
 BLUE, VERMILION, ORANGE, GREEN = "#0072b2", "#d55e00", "#e69f00", "#009e73"
 PURPLE, SKY = "#cc79a7", "#56b4e9"
 COLORS = {"smipc": BLUE, "smipc-ucx": BLUE, "ucx": VERMILION, "stock-ucx": VERMILION,
-          "ob1": ORANGE, "stock": GREEN, "mvapich": PURPLE, "ucc": SKY}
+          "ob1": ORANGE, "stock": GREEN, "mvapich": PURPLE, "ucc": SKY,
+          "nccl": GREEN, "nccl-window": SKY, "nvshmem": ORANGE}
 MUTED = "#656d76"
 
 # MPS comes first: it stands in for a GPU each, as production jobs have.

@@ -178,12 +178,12 @@ class Session:
                 return
 
     def _command(self, name: str, launcher: Launcher, work: Work) -> list[str]:
-        own_bench = self.transports[name].bench
-        words = [*launcher.command, *(placement(work.ranks, hydra=True) if own_bench
+        transport = self.transports[name]
+        words = [*launcher.command, *(placement(work.ranks, hydra=True) if transport.hydra
                                       else [*placement(work.ranks), *self.mpirun_options])]
         if work.setting == "own-gpu":
             words += ["sh", str(OWN_GPU), str(len(self.results.info["gpus"]))]
-        return [*words, str(own_bench or self.bench), *self.bench_options,
+        return [*words, *(transport.bench or [str(self.bench)]), *self.bench_options,
                 *([] if self.spread else ["--device", "0"]),
                 *(["--threads", work.setting] if work.setting in ("funneled", "multiple") else [])]
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import re
 
-from .plan import COLLECTIVE_PEERS, WORKS, Target, Work
+from .plan import COLLECTIVE_PEERS, STREAM_PEERS, WORKS, Target, Work
 from .results import Figure, Results
 from .transports import LABELS
 
+COLUMNS = (*COLLECTIVE_PEERS, *STREAM_PEERS)
 # Each unit of smipc-bench, and the larger ones that its figures are shown in.
 SCALES = {
     "us": ((1e6, "s"), (1e3, "ms"), (1, "µs")),
@@ -69,6 +70,9 @@ def judge(results: Results, work: Work, size: int, target: Target) -> tuple[str,
     elif target.against == "baseline":
         words = f"≤ {bound}x {'no exchange' if 'stencil' in work.test else 'contiguous'}"
         ratio = own.value / own.baseline if own and own.baseline else None
+    elif target.against == "synchronized" and not work.blocking:
+        words = f"≥ {bound}x synchronized"
+        ratio = own.baseline / own.value if own and own.baseline else None
     else:
         other = results.figure(work.reference(target), size, work.subject)
         name = "cudaMalloc" if target.against == "device" else target.against
@@ -92,15 +96,15 @@ def row(results: Results, work: Work, size: int) -> list[str] | None:
              for name in work.peers}
     advantage = results.advantage(work, size)
     verdicts = [judge(results, work, size, target)
-                for target in (work.target(size), *work.further) if target]
+                for target in (work.target(size), *work.further) if target and target.covers(size)]
     return [work.title, size_label(size), cell(results.outcome(work, size, work.subject)),
-            *(peers.get(name, "") for name in COLLECTIVE_PEERS),
+            *(peers.get(name, "") for name in COLUMNS),
             f"{number(advantage)}x" if advantage else "",
             *("; ".join(verdict[part] for verdict in verdicts) for part in (0, 1))]
 
 
 def ratio_table(results: Results) -> str:
-    head = ["Work", "Size", "smipc", *(LABELS[name] for name in COLLECTIVE_PEERS),
+    head = ["Work", "Size", "smipc", *(LABELS[name] for name in COLUMNS),
             "Ratio", "Target", "Result"]
     rows = [cells for work in WORKS for size in work.sizes if (cells := row(results, work, size))]
     columns = [list(column) for column in zip(head, *rows) if any(column[1:])]

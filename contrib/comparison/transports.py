@@ -15,6 +15,9 @@ LABELS = {
     "stock": "stock ob1",
     "mvapich": "MVAPICH",
     "ucc": "UCC",
+    "nccl": "NCCL",
+    "nccl-window": "NCCL window",
+    "nvshmem": "NVSHMEM",
     "smipc-ucx": "smipc, UCX lane",
     "stock-ucx": "stock pml/ucx",
 }
@@ -30,7 +33,8 @@ class Launcher:
 class Transport:
     host: Launcher | None
     gpu: Launcher | None  # None if it would crash on a device pointer
-    bench: Path | None = None  # its own build of smipc-bench, for a library with MPICH's ABI
+    bench: tuple[str, ...] = ()  # its own build of smipc-bench, and the options that it needs
+    hydra: bool = False  # whether MPICH's launcher starts it
 
 
 def apart(transport: Transport, library: Path, ranks_per_gpu: int) -> Transport:
@@ -105,7 +109,18 @@ def mvapich(prefix: Path, bench: Path) -> Transport:
     command = [str(hydra), "-launcher", "fork"]
     host, gpu = (Launcher(command, {"MVP_ENABLE_GPU": on, "MPIR_CVAR_ENABLE_GPU": on})
                  for on in "01")
-    return Transport(host, gpu, bench)
+    return Transport(host, gpu, (str(bench),), hydra=True)
+
+
+def stream_peer(name: str, bench: Path, stock: Transport) -> Transport:
+    """NCCL or NVSHMEM. The stock Open MPI only starts the ranks, and carries host data."""
+    library = name.partition("-")[0]
+    if not bench.is_file():
+        raise OSError(f"{bench} is missing; in smipc's build folder, run make "
+                      f"smipc-bench-{library} with {library.upper()}_PREFIX set")
+    launcher = stock.host and replace(
+        stock.host, command=[*stock.host.command, *mca(oob_tcp_if_include="lo")])
+    return Transport(None, launcher, (str(bench), "--peer", name))
 
 
 def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[str, Transport]:

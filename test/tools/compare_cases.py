@@ -8,6 +8,7 @@ import re
 import shlex
 import signal
 import sys
+import tarfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ words = sys.argv[1:]
 at = words.index("--output")
 pml = words[words.index("pml") + 1] if "pml" in words else "smipc"
 pml = "mvapich" if "-launcher" in words else pml
+pml = words[words.index("--peer") + 1] if "--peer" in words else pml
 with open(words[at + 1], "w") as report:
     report.write('{"mpi": "Stand-in", "results": [')
     for index, point in enumerate(words[at + 2:]):
@@ -36,7 +38,8 @@ with open(words[at + 1], "w") as report:
             open("hanging", "w").close()
             time.sleep(600)
         point, _, count = point.partition("/")
-        test, memory, size = (point + "=8192").replace("=", "@").split("@")[:3]
+        default = 8 * int(count) ** 2 if point.startswith("halo") else 8192
+        test, memory, size = f"{point}={default}".replace("=", "@").split("@")[:3]
         report.write("," * (index > 0) + json.dumps({
             "test": test, "memory": memory, "bytes": int(size), "median": 100 + int(count or 0),
             "unit": "us", "window": int(count or 1), "baseline": None, "verified": True}))
@@ -240,6 +243,62 @@ def enqueued(context: Context) -> None:
         "Conjugate gradient step, in a graph, 4 ranks, MPS": "met: 2.00x",
     }
     expect({title: rows[title, "8 KiB"]["Result"] for title in wanted}, wanted)
+
+
+def streams(context: Context) -> None:
+    """NCCL and NVSHMEM run only their own works, only under MPS, and never as if apart."""
+    prefix = stand_ins(context)
+    environment = {"PATH": f"{prefix}/bin:{os.defpath}", "PYTHONPATH": no_matplotlib(context)}
+    program = prefix / "bin/smipc-bench-mpich"
+    command = compare(context, "--prefix", prefix, "--nccl-bench", program,
+                      "--nvshmem-bench", program)
+    context.run([*command, "--only=sweep"], env=environment)
+    expect([(launch["transport"], launch["mps"]) for launch in launches(context)],
+           [("smipc", False)] * 2)
+    context.run([*command, "--only=mps-streams", "--apart=1"], env=environment)
+    expect([(launch["transport"], launch["ranks"], len(launch["results"]))
+            for launch in launches(context)],
+           [("smipc", 2, 25), ("nccl", 2, 6), ("nccl-window", 2, 6), ("nvshmem", 2, 6),
+            ("smipc", 4, 13), ("nccl", 4, 7), ("nccl-window", 4, 7), ("smipc", 8, 2)])
+    for launch in launches(context):
+        peer = launch["transport"] != "smipc"
+        expect((launch["mps"], str(program) in launch["command"],
+                "LD_PRELOAD" in launch["environment"]), (True, peer, not peer))
+
+    raw = json.loads((context.tmp / "out/results.json").read_text())
+    times = {"smipc": 10, "nccl": 30, "nccl-window": 12, "nvshmem": 9}
+    for launch in raw["launches"]:
+        for record in launch["results"]:
+            record.update(median=times[launch["transport"]], baseline=20)
+    (context.tmp / "raw.json").write_text(json.dumps(raw))
+    context.run(compare(context, "--redraw", "raw.json"), env=environment, status=2)
+    rows = table(context)
+    wanted = {
+        ("Latency in a graph", "8 B"): ("0.900x", "MISSED: 0.900x; met: 3.00x; MISSED: 1.20x"),
+        ("Latency in a graph", "1 MiB"): ("0.900x", "met: 0.900x"),
+        ("Allreduce in a graph, 4 ranks", "128 MiB"): ("1.20x", "met"),
+        ("Alltoall in a graph, 4 ranks", "4 MiB"): ("1.20x", "MISSED"),
+        ("26 neighbours in a graph, 8 ranks of 64³", "32 KiB"): ("", "MISSED: 2.00x"),
+        ("Kernel and 200 requests in a graph", "1 MiB"): ("", "met: 2.00x"),
+    }
+    for (title, size), cells in wanted.items():
+        row = rows[f"{title}, MPS", size]
+        expect((row["Ratio"], row["Result"]), cells)
+
+
+def gpu_check_streams(context: Context) -> None:
+    """The step needs no MPI peer, and gives compare the programs that were carried."""
+    script = context.tmp / "work/source/contrib/compare"
+    script.parent.mkdir(parents=True)
+    script.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH $*"\n')
+    script.chmod(0o755)
+    for archive, member in (("libraries", "lib/libnccl.so.2"), ("bench", "bin/smipc-bench-nccl")):
+        with tarfile.open(context.tmp / f"stream-{archive}.tar.xz", "w:xz") as tar:
+            tar.addfile(tarfile.TarInfo(member))
+    context.run([context.source / "contrib/gpu-check", ".", "streams:--rounds=2"],
+                env={"WORK": context.tmp / "work", "CUDA_VISIBLE_DEVICES": "0"}, reject=["nvshmem"],
+                expect=[r"stream-peers/lib.* --nccl-bench .*/bin/smipc-bench-nccl "
+                        r"--only mps-streams .*--rounds=2$"])
 
 
 def own_gpu(context: Context) -> None:
@@ -485,6 +544,7 @@ def bad_arguments(context: Context) -> None:
         ("--prefix", prefix, "--transports", "ob1"): "none of these transports",
         ("--prefix", prefix, "--only", "own-gpu"): "needs several GPUs",
         ("--prefix", prefix, "--mvapich", prefix): "make smipc-bench-mpich",
+        ("--prefix", prefix, "--nccl-bench", "nowhere"): "make smipc-bench-nccl",
         ("--only", "mps-step", "--skip", "mps"): "leaves no subset",
         ("--redraw", "other.json"): "not a results.json",
     }
@@ -499,6 +559,8 @@ CASES = [
     Case("compare-more-peers", function=more_peers),
     Case("compare-sums", function=sums),
     Case("compare-enqueued", function=enqueued),
+    Case("compare-streams", function=streams),
+    Case("gpu-check-streams", function=gpu_check_streams),
     Case("compare-own-gpu", function=own_gpu),
     Case("compare-mps-leads", function=mps_leads),
     Case("compare-apart", function=apart),
