@@ -45,7 +45,6 @@ include src/mca/osc/Makefile.inc
 include src/mca/calls/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
-include src/stream/collectives.inc
 include src/stream/Makefile.inc
 include src/tools/Makefile.inc
 include src/tools/wrappers/Makefile.inc

@@ -160,6 +160,11 @@ int smipc_api_begin(smipc_api_call_t *call)
                                 "its wait on the same side");
     }
     stream->were_captured = call->is_captured;
+    if (call->state->core->has_ordinary_ranks && call->state->retained == NULL) {
+        OBJ_RETAIN(call->comm);
+        call->state->retained = call->comm;
+        call->state->core->program_comm = (smipc_comm_t *)call->comm->c_pml_comm;
+    }
     return MPI_SUCCESS;
 }
 
@@ -172,6 +177,7 @@ int MPIX_Stream_comm_get_error(MPI_Comm comm, int *error)
     if (result != MPI_SUCCESS || error == NULL) {
         return result;
     }
+    SMIPC_LOCKED(smipc_stream_tidy(call.state->stream->core));
     *error = has_failed(call.state)        ? MPI_ERR_OTHER
              : take_truncation(call.state) ? MPI_ERR_TRUNCATE
                                            : MPI_SUCCESS;
@@ -213,6 +219,9 @@ static void release_parts(smipc_api_comm_t *state)
             return;
         }
         smipc_held_types_release(&state->types);
+        if (state->retained != NULL) {
+            OBJ_RELEASE(state->retained);
+        }
         smipc_require(PMPI_Comm_free(&state->inner) == MPI_SUCCESS, "MPI_Comm_free");
     }
     smipc_stream_set_close(&state->set);

@@ -18,7 +18,8 @@ typedef struct smipc_api_comm {
 
     /* For the enqueued calls. The first is NULL unless it is open and has a CUDA stream. */
     smipc_stream_comm_t *core;
-    MPI_Comm inner; /* the same ranks, for messages that must not match the program's */
+    MPI_Comm inner;    /* the same ranks, for messages that must not match the program's */
+    MPI_Comm retained; /* the program's, if the engine has been given it; or NULL */
     MPIX_Stream stream;
     smipc_held_types_t types;
     size_t requests; /* not yet waited for */

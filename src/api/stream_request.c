@@ -9,6 +9,9 @@
 
 typedef smipc_api_request_t request_t;
 
+_Static_assert(MPI_ANY_SOURCE == SMIPC_ANY && MPI_ANY_TAG == SMIPC_ANY,
+               "wildcards pass as they are");
+
 static OBJ_CLASS_INSTANCE(smipc_api_request_t, ompi_request_t, NULL, NULL);
 
 void smipc_api_request_destroy(MPI_Request handle)
@@ -69,12 +72,15 @@ static void set_active(request_t *request, bool is_active)
 
 static int check_envelope(const smipc_api_call_t *call, const smipc_api_message_t *given)
 {
-    if (!given->is_send && given->rank != MPI_PROC_NULL &&
-        (given->rank == MPI_ANY_SOURCE || given->tag == MPI_ANY_TAG)) {
-        return smipc_api_refuse(call, given->rank == MPI_ANY_SOURCE ? MPI_ERR_RANK : MPI_ERR_TAG,
-                                "the GPU matches no wildcards. Name the source and the tag");
+    const bool has_any_source = !given->is_send && given->rank == MPI_ANY_SOURCE;
+
+    if (has_any_source && !smipc_requests_allow_any_source(call->state->core)) {
+        return smipc_api_refuse(call, MPI_ERR_RANK,
+                                "MPI_ANY_SOURCE needs all ranks to have streams on one node, with "
+                                "peer access. Name the source");
     }
-    if (given->rank != MPI_PROC_NULL && ompi_comm_peer_invalid(call->comm, given->rank)) {
+    if (given->rank != MPI_PROC_NULL && !has_any_source &&
+        ompi_comm_peer_invalid(call->comm, given->rank)) {
         return smipc_api_raise(call, MPI_ERR_RANK);
     }
     if (given->tag < 0 && (given->is_send || given->tag != MPI_ANY_TAG)) {

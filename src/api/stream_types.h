@@ -9,7 +9,8 @@ struct ompi_datatype_t;
 
 /* Starts as all zero. */
 typedef struct smipc_held_types {
-    smipc_map_t captured; /* for good */
+    struct smipc_captured_types *captured; /* for each graph, the latest first */
+    uint64_t graphs_gone;
     smipc_map_t recent;
     smipc_map_t older; /* until the stream has come to `receipt` */
     uint32_t receipt;

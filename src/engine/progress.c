@@ -75,6 +75,8 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
         smipc_waiter_begin_wait(now);
     }
 
+    smipc_loans_note_progress();
+
     int events = smipc_lanes_progress();
 
     events += smipc_teams_progress();

@@ -6,6 +6,7 @@
 
 #include "engine/lock.h"
 #include "engine/progress.h"
+#include "stream/loans.h"
 #include "util/background.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -67,7 +68,7 @@ static void sleep_until_held(void)
 static bool has_work(void)
 {
     return !should_stop && (smipc_settings.progress_thread || smipc_background_is_held() ||
-                            smipc_now() < summoned_until);
+                            smipc_now() < summoned_until || smipc_loans_need_progress());
 }
 
 /* Polls for as long as one event follows another, up to a limit. True if there were any. */
@@ -213,25 +214,20 @@ void smipc_progress_thread_summon(void)
     smipc_unlock();
 }
 
-bool smipc_progress_thread_nudge(void)
+void smipc_progress_thread_wake(void)
 {
     if (pthread_mutex_trylock(&start_mutex) != 0) {
-        return false;
+        return;
     }
-
-    const bool is_running = running_in == getpid();
-
-    if (is_running) {
-        summoned_until = smipc_now() + smipc_tuning.thread_linger;
+    if (running_in == getpid()) {
         wake();
     }
     smipc_require(pthread_mutex_unlock(&start_mutex) == 0, "pthread_mutex_unlock");
-    return is_running;
 }
 
 void smipc_progress_thread_stop(void)
 {
-    /* No nudge may ring a bell that is gone. */
+    /* Nobody may ring a bell that is gone. */
     smipc_require(pthread_mutex_lock(&start_mutex) == 0, "pthread_mutex_lock");
 
     const bool is_stopping = tell_to_stop();

@@ -2,8 +2,6 @@
 #ifndef SMIPC_ENGINE_PROGRESS_THREAD_H
 #define SMIPC_ENGINE_PROGRESS_THREAD_H
 
-#include <stdbool.h>
-
 /* These are for the program's threads, without the lock. */
 
 /* Cheap if it has been called before. From then on the engine takes its lock at any thread level.
@@ -11,8 +9,8 @@
 void smipc_progress_thread_start(void);
 /* Has it make progress for a while, in place of a caller that may not use CUDA. */
 void smipc_progress_thread_summon(void);
-/* The same for any thread, if it has been started; otherwise false. This never blocks. */
-bool smipc_progress_thread_nudge(void);
+/* Has it look for work, if it has been started. For any thread; this never blocks. */
+void smipc_progress_thread_wake(void);
 void smipc_progress_thread_stop(void);
 
 #endif

@@ -15,7 +15,7 @@ smipc_stream_t *smipc_stream_wrap(void *handle)
     if (smipc_stream_callbacks.lock == NULL) {
         smipc_stream_callbacks =
             (smipc_stream_callbacks_t){smipc_unlock, smipc_lock, smipc_progress_thread_start,
-                                       smipc_progress_thread_nudge, smipc_progress};
+                                       smipc_progress_thread_wake, smipc_progress};
     }
 
     smipc_stream_t *stream = smipc_stream_open(handle);

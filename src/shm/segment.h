@@ -23,6 +23,7 @@ typedef struct smipc_local_rank {
     _Atomic uint64_t gpus; /* a bit for each entry of the header's table that it uses */
     smipc_fd_address_t fd_address;
     _Atomic bool has_revocations; /* a peer has freed memory that this rank may have mapped */
+    _Atomic bool has_loan_work;   /* a peer's stream needs this rank to make progress */
     _Alignas(2 * SMIPC_CACHE_LINE) _Atomic bool has_waiter; /* it waits with a kernel launched */
     _Alignas(2 * SMIPC_CACHE_LINE) _Atomic uint64_t last_in_mpi;
 } smipc_local_rank_t;

@@ -1,7 +1,9 @@
 engine_sources += \
     src/stream/kernels/exchange_args.h \
     src/stream/launch.c src/stream/launch.h \
+    src/stream/blocks.c src/stream/blocks.h \
     src/stream/collectives.c src/stream/collectives.h \
+    src/stream/combine.c src/stream/combine.h \
     src/stream/lists.c src/stream/lists.h \
     src/stream/loans.c src/stream/loans.h \
     src/stream/proxy.c src/stream/proxy.h \

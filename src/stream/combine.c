@@ -1,5 +1,6 @@
-/* A reduction goes in rounds. In each, a rank gathers the operands of one part of the result in its
- * scratch memory, and combines them. The next round's wait also delivers that part.
+/* A reduction that no team serves goes in rounds. In each, a rank gathers the operands of one part
+ * of the result in its scratch memory, and combines them. The next round's wait also delivers that
+ * part.
  *
  * No round overwrites an operand that is still needed in place: a byte's result lands no further
  * into the buffer than its operand lay, and only after the round that has sent what lay there. */
@@ -8,6 +9,7 @@
 #include "stream/combine.h"
 
 #include "stream/requests.h"
+#include "stream/team.h"
 
 enum {
     /* Up to here a second wait costs more than sending all the operands to every rank. */
@@ -126,6 +128,11 @@ smipc_status_t smipc_stream_combine(smipc_stream_comm_t *comm, smipc_buffer_t *s
     smipc_status_t status = smipc_requests_adopt(comm->stream, receive);
 
     status = status == SMIPC_OK ? smipc_requests_adopt(comm->stream, send) : status;
+    if (status == SMIPC_OK && smipc_stream_team_serves(comm, send->length)) {
+        return smipc_stream_team_reduce(
+            comm, &(smipc_team_reduction_t){send, receive, shares[comm->rank].position,
+                                            shares[comm->rank].length, arithmetic, is_captured});
+    }
     plan(&call, arithmetic.element_size);
     for (size_t round = 0; round < call.rounds && status == SMIPC_OK; round++) {
         status = enqueue_round(&call, round, arithmetic);

@@ -21,21 +21,11 @@ static const _Alignas(16) unsigned char fatbin[] = {
 
 const smipc_gpu_image_t smipc_exchange_image = {fatbin, names, KERNEL_COUNT};
 
-bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_many_steps_t *list,
+bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
                            unsigned blocks)
 {
-    const size_t kernel = list->head.count <= SMIPC_FEW_STEPS || list->head.is_resumed
-                              ? smipc_exchange_few_kernel
-                              : smipc_exchange_many_kernel;
-
-    return smipc_user_stream_launch(stream, kernel, blocks, SMIPC_EXCHANGE_THREADS, list);
-}
-
-bool smipc_launch_listed_exchange(const smipc_user_stream_t *stream,
-                                  const smipc_listed_steps_t *list, unsigned blocks)
-{
-    return smipc_user_stream_launch(stream, smipc_exchange_listed_kernel, blocks,
-                                    SMIPC_EXCHANGE_THREADS, list);
+    return smipc_user_stream_launch(stream, smipc_exchange_kernel, blocks, SMIPC_EXCHANGE_THREADS,
+                                    steps);
 }
 
 bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream, const smipc_quick_steps_t *list)

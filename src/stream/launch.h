@@ -8,10 +8,8 @@
 
 extern const smipc_gpu_image_t smipc_exchange_image;
 
-bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_many_steps_t *list,
+bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
                            unsigned blocks);
-bool smipc_launch_listed_exchange(const smipc_user_stream_t *stream,
-                                  const smipc_listed_steps_t *list, unsigned blocks);
 bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream,
                                  const smipc_quick_steps_t *list);
 bool smipc_launch_reduction(const smipc_user_stream_t *stream,

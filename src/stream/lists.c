@@ -35,7 +35,7 @@ static void destroy(list_t *list)
 }
 
 bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_graph_t *graph,
-                     const smipc_step_t *steps, smipc_listed_steps_t *launch)
+                     const smipc_step_t *steps, smipc_steps_t *launch)
 {
     const size_t size = launch->head.count * sizeof(*steps);
     list_t *list = smipc_allocate(sizeof(*list));
@@ -52,7 +52,7 @@ bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_g
     }
     content->is_read = 0;
     memcpy(content->step, steps, size);
-    launch->steps = address + offsetof(content_t, step);
+    launch->list = address + offsetof(content_t, step);
     launch->receipt = graph == NULL ? address + offsetof(content_t, is_read) : 0;
     return true;
 }

@@ -14,10 +14,10 @@ typedef struct smipc_lists {
 } smipc_lists_t;
 
 void smipc_lists_init(smipc_lists_t *lists);
-/* Copies the steps that the launch's head counts, and sets the rest of it. This takes over `graph`,
- * which may be NULL. False after an error has been reported. */
+/* Copies the steps that the launch's head counts, and tells it where they are. This takes over
+ * `graph`, which may be NULL. False after an error has been reported. */
 bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_graph_t *graph,
-                     const smipc_step_t *steps, smipc_listed_steps_t *launch);
+                     const smipc_step_t *steps, smipc_steps_t *launch);
 /* Gives back those that no kernel will read again. */
 void smipc_lists_reap(smipc_lists_t *lists);
 /* Nothing of the stream's may be running. */

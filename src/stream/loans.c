@@ -26,9 +26,7 @@ typedef struct request_header {
     uint64_t gpu;
     smipc_allocation_key_t allocation;
     uint64_t context;
-    /* Segment offsets. */
-    uint64_t word;
-    uint64_t watch[2]; /* the two streams' */
+    uint64_t word; /* a segment offset */
 } request_header_t;
 
 typedef struct request {
@@ -120,29 +118,27 @@ static uint64_t offset_of_word(const loan_t *loan)
 }
 
 /* Its watchdog, or its next enqueued call, sees to it that the process makes progress. */
-static void rouse(uint64_t watch)
+static void rouse(int local_rank)
 {
-    __atomic_store_n(&((smipc_stream_watch_t *)smipc_segment_at(watch))->has_loan_work, 1,
-                     __ATOMIC_RELEASE);
+    smipc_segment.header->ranks[local_rank].has_loan_work = true;
 }
 
-static void ask(const loan_t *loan, uint64_t gpu, const smipc_borrower_t *borrower, uint64_t watch)
+static void ask(const loan_t *loan, uint64_t gpu, const smipc_borrower_t *borrower)
 {
     const request_header_t request = {{request_type, 0, sizeof(request)},
                                       loan->serial,
                                       gpu,
                                       loan->allocation,
                                       loan->context,
-                                      offset_of_word(loan),
-                                      {watch, borrower->watch}};
+                                      offset_of_word(loan)};
 
     *(_Atomic uint64_t *)smipc_segment_at(request.word) = SMIPC_LOAN_REQUEST(loan->serial);
     smipc_peer_send(borrower->peer, &request.header, NULL);
-    rouse(borrower->watch);
+    rouse(borrower->peer->endpoint.local_rank);
 }
 
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
-                            const smipc_borrower_t *borrower, uint64_t watch)
+                            const smipc_borrower_t *borrower)
 {
     const int local_rank = borrower->peer->endpoint.local_rank;
     smipc_region_t region;
@@ -160,7 +156,7 @@ smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
         last_serial = last_serial % UINT32_MAX + 1;
         *loan = (loan_t){region.data, key, borrower->context, record->base, last_serial};
         *smipc_map_insert(&by_key, key) = loan;
-        ask(loan, region.gpu, borrower, watch);
+        ask(loan, region.gpu, borrower);
     }
     if (loan == NULL || loan->context != borrower->context) {
         return (smipc_loan_ref_t){0};
@@ -190,8 +186,8 @@ static bool serve(request_t *request, uint64_t now)
         atomic_compare_exchange_strong((_Atomic uint64_t *)smipc_segment_at(header->word), &asked,
                                        base);
     } else if (result == SMIPC_MAP_PENDING) {
-        rouse(header->watch[0]);
-        rouse(header->watch[1]);
+        rouse(request->local_rank);
+        rouse(smipc_segment.self);
     } else if (result == SMIPC_MAP_BLOCKED) {
         request->due = now + smipc_tuning.stream_loan_retry;
     }

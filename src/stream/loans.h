@@ -8,13 +8,13 @@
 
 #include "gpu/buffer.h"
 #include "p2p/peer.h"
+#include "shm/segment.h"
 #include "stream/kernels/exchange_args.h"
 
 /* A peer's stream. */
 typedef struct smipc_borrower {
     smipc_peer_t *peer;
     uint64_t context; /* a pointer of the peer's */
-    uint64_t watch;   /* a segment offset */
 } smipc_borrower_t;
 
 void smipc_loans_start(void);
@@ -24,10 +24,24 @@ uint64_t smipc_loan_words(void);
 
 /* Is it a device buffer that peers can map, and that is worth it? */
 bool smipc_is_lendable(const smipc_buffer_t *buffer);
-/* Where the borrower reaches `address`, which is relative to such a buffer. `watch` is that of the
- * caller's stream. All zero if the loan cannot be had. */
+/* Where the borrower reaches `address`, which is relative to such a buffer. All zero if the loan
+ * cannot be had. */
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
-                            const smipc_borrower_t *borrower, uint64_t watch);
+                            const smipc_borrower_t *borrower);
+
+/* Does a peer need this process to make progress? Needs no lock. */
+static inline bool smipc_loans_need_progress(void)
+{
+    return smipc_segment.header->ranks[smipc_segment.self].has_loan_work;
+}
+
+/* Before the lanes are polled. */
+static inline void smipc_loans_note_progress(void)
+{
+    if (smipc_loans_need_progress()) {
+        smipc_segment.header->ranks[smipc_segment.self].has_loan_work = false;
+    }
+}
 
 extern ucs_list_link_t smipc_loan_requests;
 /* Maps what peers have asked this process to. Returns the number of events. */

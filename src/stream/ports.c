@@ -121,8 +121,8 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     const smipc_user_stream_t *gpu = &comm->stream->gpu;
     smipc_stream_peer_t *peer = &comm->peers[rank];
 
-    peer->borrower =
-        (smipc_borrower_t){smipc_comm_peer(comm->comm, rank), offer->context, offer->watch};
+    peer->borrower = (smipc_borrower_t){smipc_comm_peer(comm->comm, rank), offer->context};
+    peer->watch = offer->watch;
     peer->flags = offer->flags;
     peer->wakes = offer->sleeps && rank != comm->rank;
     port->peer = peer->theirs =
@@ -159,8 +159,8 @@ static bool open_team(smipc_stream_comm_t *comm)
         team.scratch[rank] = team.team[rank] + TEAM_SIZE;
         if (peer->wakes) {
             team.wakes = true;
-            team.semaphore[rank] = smipc_gpu_reach(
-                context, peer->borrower.watch + offsetof(smipc_stream_watch_t, semaphore));
+            team.semaphore[rank] =
+                smipc_gpu_reach(context, peer->watch + offsetof(smipc_stream_watch_t, semaphore));
         }
         if (peer->wakes && team.semaphore[rank] == 0) {
             return false;
@@ -191,6 +191,7 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
             reached++;
         }
         if (offer->scratch_size == 0) {
+            comm->has_ordinary_ranks = true;
             continue;
         }
         comm->scratch_size = smipc_min(comm->scratch_size, offer->scratch_size);

@@ -35,7 +35,8 @@ typedef struct smipc_stream_peer {
     int32_t notice_tag; /* of the message that tells it of a failure; 0 if it has no stream */
     smipc_mapping_t mapping;
     smipc_borrower_t borrower;
-    uint64_t flags; /* a segment offset */
+    uint64_t watch; /* a segment offset, as is `flags` */
+    uint64_t flags;
     /* For the wait that is being put together. */
     uint16_t new_sends;
     bool is_awaited[2]; /* a receive from it, and a send that it must fetch */
@@ -51,6 +52,10 @@ typedef struct smipc_stream_comm {
     ucs_list_link_t link; /* in its stream's list, once it is settled */
     smipc_stream_t *stream;
     smipc_comm_t *comm; /* for the progress thread's messages, and no others */
+    /* The program's own, for its messages with ranks that have no stream and so make ordinary
+     * calls. The caller sets it before any such message, and keeps it alive. */
+    smipc_comm_t *program_comm;
+    bool has_ordinary_ranks;
     int rank;
     smipc_stream_peer_t *peers;
     int port_count;

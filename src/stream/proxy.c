@@ -56,6 +56,14 @@ static void note_done(smipc_request_t *request)
     ucs_list_add_tail(&done_ops, &ucs_container_of(request, proxy_op_t, request)->done_link);
 }
 
+static smipc_comm_t *comm_for(const smipc_proxy_plan_t *plan)
+{
+    const bool is_ordinary =
+        plan->comm->peers[plan->rank].notice_tag == 0 && plan->tag >= SMIPC_ANY;
+
+    return is_ordinary ? plan->comm->program_comm : plan->comm->comm;
+}
+
 static void start(proxy_op_t *op)
 {
     const smipc_proxy_plan_t *plan = &op->plan;
@@ -74,10 +82,10 @@ static void start(proxy_op_t *op)
             plan->length);
     }
     if (plan->sends) {
-        smipc_p2p_send_internal(request, &(smipc_destination_t){plan->comm->comm, plan->rank,
+        smipc_p2p_send_internal(request, &(smipc_destination_t){comm_for(plan), plan->rank,
                                                                 plan->comm->rank, plan->tag});
     } else if (plan->receives) {
-        smipc_p2p_receive_internal(request, plan->comm->comm, plan->rank, plan->tag);
+        smipc_p2p_receive_internal(request, comm_for(plan), plan->rank, plan->tag);
     } else {
         request->received = SMIPC_OUTCOME_LENGTH(op->call->outcome);
         request->status =

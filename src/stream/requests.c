@@ -80,8 +80,7 @@ static void add_send(request_t *request, const smipc_stream_message_t *message,
     }
     step->send.outbox = is_small ? take_outbox(request) : 0;
     if (is_lendable && request->is_fetched && step->send.outbox == 0) {
-        *loan =
-            smipc_lend(message->buffer, view->origin, &peer->borrower, comm->stream->watch_offset);
+        *loan = smipc_lend(message->buffer, view->origin, &peer->borrower);
         request->uses_loans = loan->serial != 0;
     }
 
@@ -90,13 +89,12 @@ static void add_send(request_t *request, const smipc_stream_message_t *message,
     if (!is_small && !is_lent) {
         step->send.outbox = take_outbox(request);
     }
-    if (is_lent || step->send.outbox != 0 ||
-        (loan->serial != 0 && smipc_steps_expect_loans(request, message->buffer))) {
-        request->shared_sleeps = 1;
-    } else {
-        /* It waits for its grant, and for slots to come back. */
-        request->sleeps +=
-            1 + fragments_of(request) - smipc_min(fragments_of(request), SMIPC_FRAGMENT_SLOTS);
+    request->shared_sleeps = 1;
+    if (!is_lent && step->send.outbox == 0) {
+        /* After its grant, it waits for slots to come back. */
+        smipc_steps_add_sleeps(request, message->buffer,
+                               fragments_of(request) -
+                                   smipc_min(fragments_of(request), SMIPC_FRAGMENT_SLOTS) + 1);
     }
     if (!is_small && !is_lent && loan->serial == 0 && step->send.outbox == 0) {
         smipc_steps_deny_loans(peer);
@@ -123,8 +121,8 @@ static void add_receive(request_t *request, const smipc_stream_message_t *messag
     }
     request->uses_loans = message->length > SMIPC_EAGER_SLOT_SIZE;
     request->shared_sleeps = 1;
-    if (request->uses_loans && !smipc_steps_expect_loans(request, message->buffer)) {
-        request->sleeps += fragments_of(request);
+    if (request->uses_loans) {
+        smipc_steps_add_sleeps(request, message->buffer, fragments_of(request));
     }
 }
 

@@ -46,7 +46,7 @@ static uint16_t take_index(smipc_stream_t *stream)
 static smipc_step_t *append(smipc_stream_t *stream, smipc_step_kind_t kind, uint16_t index)
 {
     if (stream->step_count == stream->step_capacity) {
-        stream->step_capacity = smipc_max(2 * stream->step_capacity, SMIPC_MANY_STEPS);
+        stream->step_capacity = smipc_max(2 * stream->step_capacity, SMIPC_ARGUMENT_STEPS);
         stream->steps =
             smipc_reallocate(stream->steps, stream->step_capacity * sizeof(*stream->steps));
     }
@@ -118,7 +118,7 @@ void smipc_steps_end(request_t *request)
 }
 
 /* The ranks of a program tend to allocate alike. A graph will run many times. */
-bool smipc_steps_expect_loans(const request_t *request, const smipc_buffer_t *buffer)
+static bool expects_loans(const request_t *request, const smipc_buffer_t *buffer)
 {
     smipc_stream_t *stream = request->comm->stream;
 
@@ -136,9 +136,14 @@ bool smipc_steps_expect_loans(const request_t *request, const smipc_buffer_t *bu
     return request->is_captured || stream->waits - recent->first_wait > SMIPC_WAITS_TO_LOAN;
 }
 
+void smipc_steps_add_sleeps(request_t *request, const smipc_buffer_t *buffer, size_t count)
+{
+    *(expects_loans(request, buffer) ? &request->unlikely_sleeps : &request->sleeps) += count;
+}
+
 void smipc_steps_deny_loans(const smipc_stream_peer_t *peer)
 {
-    smipc_stream_watch_t *watch = smipc_segment_at(peer->borrower.watch);
+    smipc_stream_watch_t *watch = smipc_segment_at(peer->watch);
 
     __atomic_store_n(&watch->expects_fragments, 1, __ATOMIC_RELAXED);
 }

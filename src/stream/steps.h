@@ -17,10 +17,11 @@ typedef struct smipc_stream_request {
     unsigned step_count;
     size_t first_step; /* in the stream's list, until it is launched */
     size_t length;     /* that this rank's kernel may have to copy or reduce */
-    /* The most times that it can have to wait for another process: by itself, and for news that
-     * comes together with that of the port's other messages. */
+    /* The most times that it can have to wait for another process: by itself, for news that
+     * comes together with that of the port's other messages, and only if a loan is late. */
     size_t sleeps;
     size_t shared_sleeps;
+    size_t unlikely_sleeps;
     bool is_send;
     bool is_captured;
     bool is_fetched; /* a send that is unlikely to find an eager slot */
@@ -47,10 +48,11 @@ void smipc_steps_add_call(smipc_stream_request_t *request, smipc_proxy_plan_t pl
 void smipc_steps_await(smipc_stream_request_t *request);
 void smipc_steps_end(smipc_stream_request_t *request);
 
-/* Can the buffer's peers be expected to use loans, and to have them in place? It is only a guess,
- * from how this rank's own buffer is being used. */
-bool smipc_steps_expect_loans(const smipc_stream_request_t *request, const smipc_buffer_t *buffer);
-/* Tells a peer that this rank will not. */
+/* For sleeps that loans would spare. Whether those will be in place is a guess, from how this rank
+ * uses its own buffer. */
+void smipc_steps_add_sleeps(smipc_stream_request_t *request, const smipc_buffer_t *buffer,
+                            size_t count);
+/* Tells a peer to expect no loans from this rank. */
 void smipc_steps_deny_loans(const smipc_stream_peer_t *peer);
 
 #endif

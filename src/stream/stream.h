@@ -26,7 +26,7 @@ typedef struct smipc_stream_callbacks {
     void (*lock)(void);
     /* These are called without the lock. */
     void (*start_progress_thread)(void);
-    bool (*nudge_progress_thread)(void); /* it never blocks; false if there is none */
+    void (*wake_progress_thread)(void); /* it never blocks */
     int (*progress)(void);
 } smipc_stream_callbacks_t;
 

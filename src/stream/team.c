@@ -54,8 +54,7 @@ static smipc_loan_ref_t lend(const smipc_stream_comm_t *comm, int rank,
                              const smipc_buffer_t *buffer, uint64_t address)
 {
     return rank == comm->rank ? (smipc_loan_ref_t){.address = address}
-                              : smipc_lend(buffer, address, &comm->peers[rank].borrower,
-                                           comm->stream->watch_offset);
+                              : smipc_lend(buffer, address, &comm->peers[rank].borrower);
 }
 
 /* Tells a rank where this one's buffers lie. Returns the step's index. */
@@ -87,15 +86,15 @@ static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t
 }
 
 /* On one GPU a rank waits once in a round, and otherwise twice for each peer. */
-static size_t count_sleeps(const request_t *request, const smipc_buffer_t *send)
+static void add_sleeps(request_t *request, const smipc_buffer_t *send)
 {
     const smipc_stream_comm_t *comm = request->comm;
     const size_t ranks = (size_t)comm->comm->size;
-    const size_t rounds = smipc_steps_expect_loans(request, send)
-                              ? 1
-                              : smipc_divide_up(send->length, smipc_ports_round_size(comm));
+    const size_t each = comm->sharers == ranks ? 1 : 2 * (ranks - 1);
 
-    return rounds * (comm->sharers == ranks ? 1 : 2 * (ranks - 1));
+    request->sleeps += each;
+    smipc_steps_add_sleeps(
+        request, send, (smipc_divide_up(send->length, smipc_ports_round_size(comm)) - 1) * each);
 }
 
 static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
@@ -125,7 +124,7 @@ static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_
                                                            .staging = output->staging->address});
     }
     request->reduces = request->uses_loans = true;
-    request->sleeps += count_sleeps(request, send);
+    add_sleeps(request, send);
     smipc_steps_await(request);
 }
 

@@ -22,7 +22,7 @@ typedef struct wait {
     bool uses_loans;
     bool is_quick;
     smipc_quick_steps_t quick;
-    smipc_listed_steps_t listed;
+    smipc_steps_t steps;
 } wait_t;
 
 /* Sums over a wait's requests. */
@@ -30,6 +30,7 @@ typedef struct stock {
     size_t bytes;
     size_t tiles;
     size_t shared_sleeps;
+    size_t unlikely_sleeps;
     size_t ports; /* and directions, from which those may come */
     unsigned sharers;
     bool sleeps;
@@ -56,6 +57,7 @@ static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
         stock->tiles += smipc_divide_up(request->length, tile);
     }
     stock->shared_sleeps += request->shared_sleeps;
+    stock->unlikely_sleeps += request->unlikely_sleeps;
     stock->sharers = (unsigned)smipc_max(stock->sharers, request->comm->sharers);
     stock->sleeps |= request->comm->sleeps;
     stock->reduces |= request->reduces;
@@ -94,7 +96,9 @@ static void hand_over(request_t *request, wait_t *wait)
 static size_t count_sleeps(const wait_t *wait, const stock_t *stock)
 {
     const bool is_exchange = wait->head.is_whole && stock->has_sends && wait->head.has_receives;
-    const size_t sleeps = wait->sleeps + (is_exchange ? stock->ports : stock->shared_sleeps);
+    const size_t sleeps =
+        wait->sleeps + (is_exchange ? stock->ports : stock->shared_sleeps) +
+        (stock->unlikely_sleeps <= smipc_tuning.stream_spare_sleeps ? stock->unlikely_sleeps : 0);
 
     return stock->sleeps && sleeps != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE ? sleeps + 1 : 0;
 }
@@ -145,47 +149,43 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
     wait->sleeps = count_sleeps(wait, &stock);
     wait->head.mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : wait->head.mode;
     count_blocks(stream, &stock, wait);
-    wait->quick.head = wait->listed.head = wait->head;
+    wait->quick.head = wait->steps.head = wait->head;
     stream->waits++;
 }
 
 static bool list_steps(smipc_stream_t *stream, wait_t *wait)
 {
-    if (wait->head.count <= SMIPC_MANY_STEPS) {
+    if (wait->head.count <= SMIPC_ARGUMENT_STEPS) {
+        for (size_t i = 0; i < wait->head.count && !wait->is_quick; i++) {
+            wait->steps.step[i] = stream->steps[i];
+        }
         return true;
     }
 
     smipc_graph_t *graph = wait->is_captured ? smipc_user_stream_graph(&stream->gpu) : NULL;
 
     return (graph != NULL || !wait->is_captured) &&
-           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps,
-                           &wait->listed);
+           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps, &wait->steps);
 }
 
 /* Where no kernel may poll, one is enqueued behind a semaphore for each time that the wait can have
  * to sleep. Those that are not needed find the semaphore raised and nothing to do. */
-static bool enqueue_kernels(const smipc_stream_t *stream, const wait_t *wait)
+static bool enqueue_kernels(const smipc_stream_t *stream, wait_t *wait)
 {
     const uint64_t semaphore = stream->head.watch + offsetof(smipc_stream_watch_t, semaphore);
-    smipc_many_steps_t list;
-    bool is_enqueued = false;
+    smipc_exchange_head_t *head = &wait->steps.head;
+    bool is_enqueued = wait->is_quick
+                           ? smipc_launch_quick_exchange(&stream->gpu, &wait->quick)
+                           : smipc_launch_exchange(&stream->gpu, &wait->steps, wait->blocks);
 
-    list.head = wait->head;
-    if (wait->is_quick) {
-        is_enqueued = smipc_launch_quick_exchange(&stream->gpu, &wait->quick);
-    } else if (wait->head.count > SMIPC_MANY_STEPS) {
-        is_enqueued = smipc_launch_listed_exchange(&stream->gpu, &wait->listed, wait->blocks);
-    } else {
-        memcpy(list.step, stream->steps, list.head.count * sizeof(*list.step));
-        is_enqueued = smipc_launch_exchange(&stream->gpu, &list, wait->blocks);
-    }
-    list.head.new_count = 0;
-    list.head.has_new_sends = list.head.is_first = false;
-    list.head.is_resumed = true;
+    head->new_count = 0;
+    head->has_new_sends = head->is_first = false;
+    head->is_resumed = true;
+    wait->steps.receipt = 0;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
-        list.head.mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
+        head->mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
         is_enqueued = smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
-                      smipc_launch_exchange(&stream->gpu, &list, wait->blocks);
+                      smipc_launch_exchange(&stream->gpu, &wait->steps, wait->blocks);
     }
     return is_enqueued;
 }
@@ -218,8 +218,7 @@ static bool enqueue_hold(smipc_stream_t *stream, bool is_captured)
 }
 
 /* Without the lock. */
-static bool enqueue(smipc_stream_t *stream, const wait_t *wait,
-                    const smipc_stream_reduction_t *reduction)
+static bool enqueue(smipc_stream_t *stream, wait_t *wait, const smipc_stream_reduction_t *reduction)
 {
     const bool has_kernels = wait->head.count != 0 || wait->head.mode == SMIPC_EXCHANGE_POKE;
     const bool holds = smipc_tuning.stream_hold != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE;
@@ -282,7 +281,7 @@ smipc_status_t smipc_requests_launch(smipc_stream_t *stream,
 
     stream->poster = pthread_self();
     stream->next_poke = 0;
-    if (smipc_watch_take_loan_work(stream->watch) || smipc_list_has_items(&smipc_loan_requests)) {
+    if (smipc_loans_need_progress() || smipc_list_has_items(&smipc_loan_requests)) {
         smipc_stream_callbacks.unlock();
         smipc_stream_callbacks.progress();
         smipc_stream_callbacks.lock();

@@ -20,13 +20,6 @@ bool smipc_watch_is_held(const smipc_stream_watch_t *watch);
 /* Does the stream sleep, or has its kernel been polling for a few milliseconds? */
 bool smipc_watch_is_waiting(const smipc_stream_watch_t *watch);
 
-/* Has a peer asked this process to make progress for a loan, since the last call? */
-static inline bool smipc_watch_take_loan_work(smipc_stream_watch_t *watch)
-{
-    return __atomic_load_n(&watch->has_loan_work, __ATOMIC_RELAXED) != 0 &&
-           __atomic_exchange_n(&watch->has_loan_work, 0, __ATOMIC_ACQUIRE) != 0;
-}
-
 static inline smipc_failure_t smipc_watch_failure(const smipc_stream_watch_t *watch)
 {
     return (smipc_failure_t)(__atomic_load_n(&watch->failure, __ATOMIC_ACQUIRE) >>

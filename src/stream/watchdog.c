@@ -3,6 +3,7 @@
 #include "stream/watchdog.h"
 
 #include "shm/segment.h"
+#include "stream/loans.h"
 #include "util/ending.h"
 #include "util/runtime.h"
 #include "util/tuning.h"
@@ -117,14 +118,6 @@ static void handle_failure(const smipc_watched_t *watched, smipc_failure_t failu
     }
 }
 
-/* A program that replays a graph may never be in MPI. */
-static void pass_on_loan_work(smipc_stream_watch_t *watch)
-{
-    if (smipc_watch_take_loan_work(watch) && !smipc_stream_callbacks.nudge_progress_thread()) {
-        __atomic_store_n(&watch->has_loan_work, 1, __ATOMIC_RELAXED);
-    }
-}
-
 static void look_after(smipc_watched_t *watched, uint64_t elapsed)
 {
     look_for_deaths(watched);
@@ -132,7 +125,6 @@ static void look_after(smipc_watched_t *watched, uint64_t elapsed)
     const smipc_failure_t failure = smipc_watch_failure(watched->stream->watch);
 
     if (failure == SMIPC_FAILURE_NONE) {
-        pass_on_loan_work(watched->stream->watch);
         warn_of_long_wait(watched, elapsed);
         return;
     }
@@ -175,6 +167,10 @@ static void *run(void *life)
         ucs_list_for_each(each, &all_watched, link)
         {
             look_after(each, elapsed);
+        }
+        /* A program that replays a graph may never be in MPI. */
+        if (smipc_list_has_items(&all_watched) && smipc_loans_need_progress()) {
+            smipc_stream_callbacks.wake_progress_thread();
         }
         before = now;
         nap(now + smipc_tuning.stream_watch_interval);

@@ -27,6 +27,7 @@ smipc_bench_SOURCES = \
     src/tools/bench/fail.c src/tools/bench/fail.h \
     src/tools/bench/gpu.c src/tools/bench/gpu.h \
     src/tools/bench/grid.c src/tools/bench/grid.h \
+    src/tools/bench/halo.c \
     src/tools/bench/main.c \
     src/tools/bench/measure.c src/tools/bench/measure.h \
     src/tools/bench/memory.h \
@@ -35,8 +36,13 @@ smipc_bench_SOURCES = \
     src/tools/bench/overlap.c \
     src/tools/bench/pairs.c src/tools/bench/pairs.h \
     src/tools/bench/payload.c src/tools/bench/payload.h \
+    src/tools/bench/peer.h \
+    src/tools/bench/peer_choice.c src/tools/bench/peer_choice.h \
+    src/tools/bench/peer_nccl.c \
+    src/tools/bench/peer_nvshmem.c src/tools/bench/nvshmem_kernel.h \
     src/tools/bench/polling.c \
     src/tools/bench/report.c src/tools/bench/report.h \
+    src/tools/bench/ring.c \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
     src/tools/bench/steps.c src/tools/bench/steps.h \
     src/tools/bench/stream_calls.c src/tools/bench/stream_calls.h \
@@ -45,7 +51,8 @@ smipc_bench_SOURCES = \
 smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_API_LIBRARY='"$$ORIGIN/$(call from_bindir,$(libdir))/libsmipc_api.so.0"'
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
-EXTRA_DIST += src/tools/bench/cg_kernel.cuh src/tools/bench/stencil_kernel.cu
+EXTRA_DIST += src/tools/bench/cg_kernel.cuh src/tools/bench/nvshmem_kernel.cu \
+    src/tools/bench/stencil_kernel.cu
 
 # The same program for a library with MPICH's ABI, such as MVAPICH, whose own compiler wrapper may
 # be missing: make smipc-bench-mpich MPICH_PREFIX=DIR. It is phony because the prefix may change.
@@ -59,6 +66,34 @@ smipc-bench-mpich: $(smipc_bench_SOURCES) $(BUILT_SOURCES)
 	    $(addprefix $(srcdir)/,$(filter %.c,$(smipc_bench_SOURCES))) \
 	    "$$(ls "$$MPICH_PREFIX"/lib/libmpi.so* | head -n 1)" \
 	    -Xlinker -rpath -Xlinker "$$MPICH_PREFIX/lib" -Wl,--allow-shlib-undefined -ldl
+
+# The same program with a peer: make smipc-bench-nccl NCCL_PREFIX=DIR, or make smipc-bench-nvshmem
+# NVSHMEM_PREFIX=DIR. They are phony because the prefix may change. LD_LIBRARY_PATH wins over their
+# run path, so that they can be carried to another host.
+.PHONY: smipc-bench-nccl smipc-bench-nvshmem
+CLEANFILES += smipc-bench-nccl smipc-bench-nvshmem
+peer_bench_input = $(DEFS) $(DEFAULT_INCLUDES) $(smipc_bench_CPPFLAGS) $(CPPFLAGS) \
+    $(AM_CFLAGS) $(CFLAGS) $(addprefix $(srcdir)/,$(filter %.c,$(smipc_bench_SOURCES)))
+
+smipc-bench-nccl: $(smipc_bench_SOURCES) $(BUILT_SOURCES)
+	@test -f "$$NCCL_PREFIX/include/nccl.h" || \
+	    { echo "NCCL_PREFIX must name a folder with include/nccl.h" >&2; exit 1; }
+	$(AM_V_CCLD)$(CC) -DSMIPC_BENCH_NCCL -isystem "$$NCCL_PREFIX/include" $(peer_bench_input) \
+	    $(LDFLAGS) -o $@ "$$NCCL_PREFIX/lib/libnccl.so.2" $(smipc_bench_LDADD) \
+	    -Wl,--enable-new-dtags -Xlinker -rpath -Xlinker "$$NCCL_PREFIX/lib"
+
+# nvcc links it, since the kernels call NVSHMEM's device library.
+smipc-bench-nvshmem: $(smipc_bench_SOURCES) $(BUILT_SOURCES) src/tools/bench/nvshmem_kernel.cu
+	@test -f "$$NVSHMEM_PREFIX/include/nvshmem.h" || \
+	    { echo "NVSHMEM_PREFIX must name a folder with include/nvshmem.h" >&2; exit 1; }
+	$(AM_V_CC)$(CC) -DSMIPC_BENCH_NVSHMEM -isystem "$$NVSHMEM_PREFIX/include" $(peer_bench_input) \
+	    -r -o $@.o
+	$(AM_V_CCLD)$(NVCC) -O2 -std=c++17 -rdc=true $(NVCC_GENCODE) $(NVCCFLAGS) -I$(top_srcdir)/src \
+	    -isystem "$$NVSHMEM_PREFIX/include" -o $@ $(srcdir)/src/tools/bench/nvshmem_kernel.cu $@.o \
+	    -L"$$NVSHMEM_PREFIX/lib" -l:libnvshmem_host.so.3 -lnvshmem_device \
+	    $(filter -L% -l%,$(smipc_bench_LDADD)) -Xlinker --enable-new-dtags \
+	    -Xlinker -rpath -Xlinker "$$NVSHMEM_PREFIX/lib"
+	$(AM_V_at)rm $@.o
 
 bin_PROGRAMS += smipc-info
 smipc_info_SOURCES = \

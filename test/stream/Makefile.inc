@@ -60,6 +60,16 @@ test_stream_persistent_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_persistent_LDFLAGS = $(TEST_API_LINKING)
 test_stream_persistent_LDADD = $(STREAM_TEST_LDADD)
 
+check_PROGRAMS += test/stream/loans
+test_stream_loans_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_loans_LDFLAGS = $(TEST_API_LINKING)
+test_stream_loans_LDADD = $(STREAM_TEST_LDADD)
+
+check_PROGRAMS += test/stream/matching
+test_stream_matching_CPPFLAGS = $(TEST_API_CPPFLAGS)
+test_stream_matching_LDFLAGS = $(TEST_API_LINKING)
+test_stream_matching_LDADD = $(STREAM_TEST_LDADD)
+
 check_PROGRAMS += test/stream/objects
 test_stream_objects_CPPFLAGS = $(TEST_API_CPPFLAGS)
 test_stream_objects_LDFLAGS = $(TEST_API_LINKING)

@@ -141,7 +141,6 @@ SURVIVALS = [
 ]
 MIXED = case("mixed", "messages", f"every_size tags_in_any_order {STATUSES}", ranks=3)
 REASONS = [
-    "no wildcards",
     "no CUDA stream",
     "1024 requests",
     "user-defined",
@@ -157,6 +156,10 @@ NEIGHBOURS = case("neighbours", "neighbours", HOST_KINDS, ranks=4)
 SHARES = case("shares", "shares", HOST_KINDS, ranks=3)
 PERSISTENT = case("persistent", "persistent", f"sendrecv restarts outlive {HOST_KINDS}", ranks=3)
 OBJECTS = case("objects", "objects", "duplicates multiplex progress unused_duplicate", ranks=3)
+LOANS = case("loans", "loans", "messages reductions freed_buffers memory=device,vmm-fd", ranks=3)
+LATE_LOAN = case("late-loan", "loans", "graph_without_mpi memory=device,vmm-fd")
+MATCHING = case("matching", "matching", "any_tag any_source without_a_wait memory=device,pool,host", ranks=3)
+ORDINARY_RANK = case("ordinary-rank", "matching", "ordinary_rank", expect=["ANY_SOURCE needs"], reject=[])
 PATTERNS = [BLOCKS, NEIGHBOURS, SHARES, PERSISTENT, OBJECTS]
 # The tests count the launches too.
 ONE_WAIT = [
@@ -166,6 +169,10 @@ ONE_WAIT = [
 
 CASES = [
     *PATTERNS,
+    LOANS,
+    LATE_LOAN,
+    MATCHING,
+    ORDINARY_RANK,
     case(
         "persistent-refusals",
         "persistent",
@@ -201,6 +208,12 @@ CASES = [
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
         *(on_fake(each, "mps", MPS) for each in [SHARES, PERSISTENT, *ONE_WAIT]),
+        *(on_fake(each, "mps", MPS) for each in [LOANS, LATE_LOAN, MATCHING]),
+        *(on_fake(each, "gpu-each", GPU_EACH) for each in [LOANS, SHARES]),
+        on_fake(LOANS, "uneven", UNEVEN),
+        replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),
+        case("ucx/matching", "matching", "any_tag without_a_wait", mca=UCX),
+        case("graphs-give-back", "costs", "graphs_give_back", needs=["fake"]),
         replace(BLOCKS, name="ucx/blocks", mca={**BLOCKS.mca, **UCX}),
         case("one-rank/blocks", "blocks", ranks=1),
         case("one-rank/shares", "shares", ranks=1),

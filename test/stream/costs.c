@@ -5,26 +5,48 @@
 
 #include <time.h>
 
-/* Needs a GPU that is not shared in turns. */
+/* Needs a GPU that is not shared in turns. The receives come in the reverse order. */
 static void one_launch_for_a_wait(void)
 {
+    static const size_t counts[] = {2, 16, 20, 22, 64, 66, 200, 600};
     lane_t lane = lane_open();
-    test_buffer_t buffer = lane_buffer(0, 24 * SMALL, 0);
-    const unsigned long long before = test_counter("stream_launches");
-    MPI_Request requests[24];
+    MPI_Request requests[600];
 
     if (gpu_takes_turns()) {
         test_skip("the ranks take turns on the GPU");
     }
-    for (size_t i = 0; i < TEST_COUNT(requests); i += 2) {
-        CHECK_MPI(MPIX_Irecv_enqueue(buffer.data + i * SMALL, SMALL, MPI_BYTE, lane.previous, 0,
-                                     lane.comm, &requests[i]));
-        CHECK_MPI(MPIX_Isend_enqueue(buffer.data + (i + 1) * SMALL, SMALL, MPI_BYTE, lane.next, 0,
-                                     lane.comm, &requests[i + 1]));
+    for (size_t turn = 0; turn < TEST_COUNT(counts); turn++) {
+        const size_t pairs = counts[turn] / 2;
+        const size_t size = turn % 2 == 0 ? 5 * KIB : SMALL;
+        test_buffer_t out = lane_buffer(0, pairs * size, 0);
+        test_buffer_t in = lane_buffer(0, pairs * size, 0);
+        const unsigned long long before = test_counter("stream_launches");
+
+        test_describe("%zu requests", counts[turn]);
+        lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+        for (size_t i = 0; i < pairs; i++) {
+            const size_t last = pairs - 1 - i;
+
+            CHECK_MPI(MPIX_Irecv_enqueue(in.data + last * size, (int)size, MPI_BYTE, lane.previous,
+                                         (int)last, lane.comm, &requests[2 * i]));
+            CHECK_MPI(MPIX_Isend_enqueue(out.data + i * size, (int)size, MPI_BYTE, lane.next,
+                                         (int)i, lane.comm, &requests[2 * i + 1]));
+        }
+        CHECK_MPI(MPIX_Waitall_enqueue((int)counts[turn], requests, MPI_STATUSES_IGNORE));
+
+        CUgraphExec graph = lane_instantiate(&lane);
+
+        for (size_t replay = 0; replay < 2; replay++) {
+            test_buffer_fill(&out, lane_seed(test_rank, replay), out.size);
+            CU(cuGraphLaunch, graph, lane.cuda);
+            lane_sync(&lane);
+            test_buffer_expect(&in, lane_seed(lane.previous, replay), in.size);
+        }
+        CHECK_EQ(test_counter("stream_launches") - before, 1);
+        CU(cuGraphExecDestroy, graph);
+        test_buffer_free(&in);
+        test_buffer_free(&out);
     }
-    CHECK_MPI(MPIX_Waitall_enqueue(TEST_COUNT(requests), requests, MPI_STATUSES_IGNORE));
-    lane_sync(&lane);
-    CHECK_EQ(test_counter("stream_launches") - before, 1);
     lane_close(&lane);
 }
 
@@ -100,11 +122,48 @@ static void memory_comes_back(void)
     CHECK(gpu_free_memory() + 110 * MIB > first);
 }
 
+/* Each graph has a datatype with a table on the GPU, which the program frees at once. */
+static void graphs_give_back(void)
+{
+    enum {
+        GRAPHS = 24
+    };
+    lane_t lane = lane_open();
+    test_buffer_t out = lane_buffer(0, 512 * KIB, 0);
+    test_buffer_t in = lane_buffer(0, out.size, 0);
+    size_t first = 0;
+
+    for (size_t round = 0; round < GRAPHS; round++) {
+        MPI_Datatype type = gpu_layout_type(GPU_INDEXED, out.size);
+        MPI_Status status;
+
+        test_buffer_fill(&out, lane_seed(test_rank, round), out.size);
+        lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+        CHECK_MPI(MPIX_Sendrecv_enqueue(out.data, 1, type, lane.next, 0, in.data, 1, type,
+                                        lane.previous, 0, lane.comm, &status));
+        MPI_Type_free(&type);
+
+        CUgraphExec graph = lane_instantiate(&lane);
+
+        CU(cuGraphLaunch, graph, lane.cuda);
+        CU(cuGraphExecDestroy, graph);
+        lane_sync(&lane);
+        gpu_layout_expect(&in, GPU_INDEXED, lane_seed(lane.previous, round));
+        gpu_barrier();
+        first = round == 3 ? gpu_free_memory() : first;
+        gpu_barrier();
+    }
+    CHECK(gpu_free_memory() + 8 * MIB > first);
+    test_buffer_free(&in);
+    test_buffer_free(&out);
+    lane_close(&lane);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {TEST(one_launch_for_a_wait),
                                          TEST(one_launch_for_a_small_sum), TEST(no_kernel_polls),
-                                         TEST(memory_comes_back)};
+                                         TEST(memory_comes_back), TEST(graphs_give_back)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

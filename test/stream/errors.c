@@ -47,10 +47,8 @@ static void refuse_arguments(MPI_Comm comm, uint8_t *data)
 {
     MPI_Op own = MPI_OP_NULL;
 
-    CHECK_MPI_ERROR(MPIX_Recv_enqueue(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm, MPI_STATUS_IGNORE),
-                    MPI_ERR_RANK);
-    CHECK_MPI_ERROR(MPIX_Recv_enqueue(data, 1, MPI_INT, 0, MPI_ANY_TAG, comm, MPI_STATUS_IGNORE),
-                    MPI_ERR_TAG);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, comm), MPI_ERR_RANK);
+    CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, 0, MPI_ANY_TAG, comm), MPI_ERR_TAG);
     CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, test_ranks, 0, comm), MPI_ERR_RANK);
     CHECK_MPI_ERROR(MPIX_Send_enqueue(data, 1, MPI_INT, 0, -2, comm), MPI_ERR_TAG);
     CHECK_MPI_ERROR(MPIX_Send_enqueue(data, -1, MPI_INT, 0, 0, comm), MPI_ERR_COUNT);

@@ -1,5 +1,3 @@
-include src/tools/bench/Makefile.inc
-
 check_LTLIBRARIES += test/tools/tamper.la test/tools/deny.la
 test_tools_tamper_la_SOURCES = test/tools/tamper.c
 test_tools_tamper_la_CPPFLAGS = $(TEST_CPPFLAGS)

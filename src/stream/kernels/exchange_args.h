@@ -13,8 +13,7 @@ enum {
     SMIPC_LEADER_COPY = 32768,   /* and all that it copies in a pass without its helpers */
     SMIPC_EXCHANGE_TILE = 16384, /* the least that is worth a helper */
     SMIPC_REDUCTION_TILE = 10 * SMIPC_REDUCE_GRAIN,
-    SMIPC_FEW_STEPS = 4,
-    SMIPC_MANY_STEPS = 20, /* the most that fit a launch's arguments */
+    SMIPC_ARGUMENT_STEPS = 20, /* the most that fit a launch's arguments */
     SMIPC_QUICK_STEPS = 16,
 
     /* In nanoseconds: how long the quick kernel polls before it turns to passes, and how often the
@@ -280,8 +279,6 @@ typedef struct smipc_stream_watch {
     uint64_t receipt;
     uint64_t overruns; /* waits that used up their sleeps, and polled */
     uint64_t staged;   /* large messages and operands so far that were not fetched in place */
-    /* Other processes set these two. */
-    uint64_t has_loan_work;
     uint64_t expects_fragments; /* a peer has sent much from memory that it cannot lend */
 } smipc_stream_watch_t;
 
@@ -326,23 +323,12 @@ typedef struct smipc_exchange_head {
     bool is_resumed; /* it goes on with a wait that may have slept */
 } smipc_exchange_head_t;
 
-typedef struct smipc_few_steps {
+typedef struct smipc_steps {
     smipc_exchange_head_t head;
-    smipc_step_t step[SMIPC_FEW_STEPS];
-} smipc_few_steps_t;
-
-/* Starts like smipc_few_steps_t, so it serves either kernel. */
-typedef struct smipc_many_steps {
-    smipc_exchange_head_t head;
-    smipc_step_t step[SMIPC_MANY_STEPS];
-} smipc_many_steps_t;
-
-/* Any number of steps, in pinned memory. */
-typedef struct smipc_listed_steps {
-    smipc_exchange_head_t head;
-    uint64_t steps;
-    uint64_t receipt; /* a word to set once they have been read, or 0 */
-} smipc_listed_steps_t;
+    uint64_t list;    /* 0, or the steps in pinned memory, where there may be any number */
+    uint64_t receipt; /* a word to set once those have been read, or 0 */
+    smipc_step_t step[SMIPC_ARGUMENT_STEPS];
+} smipc_steps_t;
 
 /* A send or receive that fits an eager slot, in aligned words of at most one stride. */
 typedef struct smipc_quick_step {
@@ -379,9 +365,7 @@ typedef struct smipc_quick_steps {
 
 #define SMIPC_EXCHANGE_KERNELS(X)                                                                  \
     X(smipc_exchange_quick, smipc_quick_steps_t)                                                   \
-    X(smipc_exchange_few, smipc_few_steps_t)                                                       \
-    X(smipc_exchange_many, smipc_many_steps_t)                                                     \
-    X(smipc_exchange_listed, smipc_listed_steps_t)                                                 \
+    X(smipc_exchange, smipc_steps_t)                                                               \
     X(smipc_stream_reduce, smipc_stream_reduction_t)
 
 #endif

@@ -65,20 +65,18 @@ extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
 }
 
 extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
-    smipc_exchange_few(const __grid_constant__ smipc_few_steps_t list)
+    smipc_exchange(const __grid_constant__ smipc_steps_t steps)
 {
-    exchange_steps<SMIPC_FEW_STEPS, SHARED_PLACES>(list.head, list.step, 0);
-}
+    __shared__ block_state state;
+    __shared__ task_room<SHARED_TASKS, SHARED_PLACES> room;
 
-extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
-    smipc_exchange_many(const __grid_constant__ smipc_many_steps_t list)
-{
-    exchange_steps<SMIPC_MANY_STEPS, SHARED_PLACES>(list.head, list.step, 0);
-}
-
-extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
-    smipc_exchange_listed(const __grid_constant__ smipc_listed_steps_t list)
-{
-    exchange_steps<SHARED_TASKS, SHARED_PLACES>(
-        list.head, smipc_global<const smipc_step_t>(list.steps), list.receipt);
+    if (threadIdx.x == 0) {
+        begin(steps.head, gridDim.x, state, room);
+    }
+    __syncthreads();
+    run_wait(state,
+             steps.head.is_resumed ? nullptr
+             : steps.list != 0     ? smipc_global<const smipc_step_t>(steps.list)
+                                   : steps.step,
+             steps.receipt);
 }

@@ -407,18 +407,4 @@ static __device__ __noinline__ void run_wait(block_state &state, const smipc_ste
     }
 }
 
-template <uint32_t tasks, uint32_t places>
-static __device__ __forceinline__ void exchange_steps(const smipc_exchange_head_t &head,
-                                                      const smipc_step_t *steps, uint64_t receipt)
-{
-    __shared__ block_state state;
-    __shared__ task_room<tasks, places> room;
-
-    if (threadIdx.x == 0) {
-        begin(head, gridDim.x, state, room);
-    }
-    __syncthreads();
-    run_wait(state, head.is_resumed ? nullptr : steps, receipt);
-}
-
 #endif

@@ -174,6 +174,10 @@ static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t
 
     while ((import = smipc_import_cache_next_overlap(&context->imports, newcomer->local_rank, base,
                                                      size, &cursor)) != NULL) {
+        if (import->is_borrowed && is_revoked(import)) {
+            smipc_import_cache_mark_stale(&context->imports, import);
+            smipc_imports_need_closing = true;
+        }
         if (import->mapped_at == 0 || import->allocation.sharing != newcomer->allocation.sharing ||
             (import->users != 0 && !are_freed)) {
             continue;
@@ -340,7 +344,7 @@ static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, 
         return SMIPC_MAP_PENDING;
     }
     if (cached->mapped_at == 0) {
-        smipc_counters.fallback_ipc_open++;
+        smipc_counters.fallback_ipc_open += may_be_freed ? 0 : 1;
         return SMIPC_MAP_REFUSED;
     }
     smipc_counters.import_hits++;
