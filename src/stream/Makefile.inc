@@ -22,10 +22,13 @@ kernel_sources += \
     src/stream/kernels/exchange_board.cuh \
     src/stream/kernels/exchange_copy.cuh \
     src/stream/kernels/exchange_kernels.cu \
+    src/stream/kernels/exchange_lines.cuh \
     src/stream/kernels/exchange_match.cuh \
     src/stream/kernels/exchange_passes.cuh \
     src/stream/kernels/exchange_quick.cuh \
+    src/stream/kernels/exchange_quick_team.cuh \
     src/stream/kernels/exchange_steps.cuh \
+    src/stream/kernels/exchange_sums.cuh \
     src/stream/kernels/exchange_tasks.cuh \
     src/stream/kernels/exchange_team.cuh
 

@@ -28,6 +28,7 @@ typedef struct call {
     size_t rounds;
     /* All ranks combine a slice and pass it on. Otherwise each combines its own share. */
     bool is_sliced;
+    bool are_whole;      /* the shares that are not empty */
     bool skips_delivery; /* the kernel writes to the receive buffer */
 } call_t;
 
@@ -48,6 +49,7 @@ static void plan(call_t *call, uint32_t element_size)
         takers += share != 0 ? 1 : 0;
         are_whole &= share == 0 || share == length;
     }
+    call->are_whole = are_whole;
     call->pitch = room - room % SMIPC_REDUCE_GRAIN;
     call->is_sliced =
         are_whole && (longest > call->pitch || (takers > 1 && longest > REPEATED_MAX));
@@ -128,12 +130,13 @@ smipc_status_t smipc_stream_combine(smipc_stream_comm_t *comm, smipc_buffer_t *s
     smipc_status_t status = smipc_requests_adopt(comm->stream, receive);
 
     status = status == SMIPC_OK ? smipc_requests_adopt(comm->stream, send) : status;
-    if (status == SMIPC_OK && smipc_stream_team_serves(comm, send->length)) {
+    plan(&call, arithmetic.element_size);
+    if (status == SMIPC_OK && comm->team != 0 && call.rounds != 0) {
         return smipc_stream_team_reduce(
             comm, &(smipc_team_reduction_t){send, receive, shares[comm->rank].position,
-                                            shares[comm->rank].length, arithmetic, is_captured});
+                                            shares[comm->rank].length, arithmetic, call.are_whole,
+                                            is_captured});
     }
-    plan(&call, arithmetic.element_size);
     for (size_t round = 0; round < call.rounds && status == SMIPC_OK; round++) {
         status = enqueue_round(&call, round, arithmetic);
         add_results(&call, round);

@@ -2,6 +2,10 @@
 
 #include "stream/launch.h"
 
+#include <string.h>
+
+_Static_assert(sizeof(smipc_steps_t) <= 4 * SMIPC_KIB, "the steps fit a launch's arguments");
+
 #define ENUMERATOR(name, argument) name##_kernel,
 #define NAME(name, argument) #name,
 
@@ -22,16 +26,19 @@ static const _Alignas(16) unsigned char fatbin[] = {
 const smipc_gpu_image_t smipc_exchange_image = {fatbin, names, KERNEL_COUNT};
 
 bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
-                           unsigned blocks)
+                           smipc_grid_t grid, bool reduces)
 {
-    return smipc_user_stream_launch(stream, smipc_exchange_kernel, blocks, SMIPC_EXCHANGE_THREADS,
-                                    steps);
-}
+    smipc_few_steps_t few;
 
-bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream, const smipc_quick_steps_t *list)
-{
-    return smipc_user_stream_launch(stream, smipc_exchange_quick_kernel, list->head.count,
-                                    SMIPC_EXCHANGE_THREADS, list);
+    if (reduces || steps->head.count > SMIPC_FEW_STEPS) {
+        return smipc_user_stream_launch(stream, smipc_exchange_kernel, grid.blocks, grid.threads,
+                                        steps);
+    }
+    few.head = steps->head;
+    memcpy(few.port, steps->port, sizeof(few.port));
+    memcpy(few.step, steps->step, sizeof(few.step));
+    return smipc_user_stream_launch(stream, smipc_exchange_few_kernel, grid.blocks, grid.threads,
+                                    &few);
 }
 
 bool smipc_launch_reduction(const smipc_user_stream_t *stream,

@@ -8,10 +8,14 @@
 
 extern const smipc_gpu_image_t smipc_exchange_image;
 
+/* How large a launch of the exchange kernel is. */
+typedef struct smipc_grid {
+    unsigned blocks;
+    unsigned threads;
+} smipc_grid_t;
+
 bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
-                           unsigned blocks);
-bool smipc_launch_quick_exchange(const smipc_user_stream_t *stream,
-                                 const smipc_quick_steps_t *list);
+                           smipc_grid_t grid, bool reduces);
 bool smipc_launch_reduction(const smipc_user_stream_t *stream,
                             const smipc_stream_reduction_t *reduction);
 

@@ -35,9 +35,9 @@ static void destroy(list_t *list)
 }
 
 bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_graph_t *graph,
-                     const smipc_step_t *steps, smipc_steps_t *launch)
+                     const smipc_step_t *steps, smipc_exchange_head_t *head)
 {
-    const size_t size = launch->head.count * sizeof(*steps);
+    const size_t size = head->count * sizeof(*steps);
     list_t *list = smipc_allocate(sizeof(*list));
 
     *list = (list_t){.chunk = smipc_segment_get_chunk(sizeof(content_t) + size), .graph = graph};
@@ -52,8 +52,8 @@ bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_g
     }
     content->is_read = 0;
     memcpy(content->step, steps, size);
-    launch->list = address + offsetof(content_t, step);
-    launch->receipt = graph == NULL ? address + offsetof(content_t, is_read) : 0;
+    head->list = address + offsetof(content_t, step);
+    head->receipt = graph == NULL ? address + offsetof(content_t, is_read) : 0;
     return true;
 }
 

@@ -17,7 +17,7 @@ void smipc_lists_init(smipc_lists_t *lists);
 /* Copies the steps that the launch's head counts, and tells it where they are. This takes over
  * `graph`, which may be NULL. False after an error has been reported. */
 bool smipc_lists_add(smipc_lists_t *lists, smipc_gpu_context_t *context, smipc_graph_t *graph,
-                     const smipc_step_t *steps, smipc_steps_t *launch);
+                     const smipc_step_t *steps, smipc_exchange_head_t *head);
 /* Gives back those that no kernel will read again. */
 void smipc_lists_reap(smipc_lists_t *lists);
 /* Nothing of the stream's may be running. */

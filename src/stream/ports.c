@@ -8,12 +8,11 @@
 
 enum {
     FRAGMENT_MIN = 2 * SMIPC_EAGER_SLOT_SIZE,
-    TEAM_SIZE = 4 * SMIPC_KIB,
     FIRST_NOTICE_TAG = -3, /* below that of the collectives */
     NOTICE_TAGS = 1 << 30
 };
 
-_Static_assert(sizeof(smipc_stream_team_t) <= TEAM_SIZE, "the team fits its place");
+_Static_assert(sizeof(smipc_stream_team_t) <= SMIPC_TEAM_LINES, "the team fits its place");
 
 /* A notice can come after its communicator is gone, and must not match in one that has got the same
  * context since. So each communicator has a tag of its own. */
@@ -63,7 +62,8 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
     lay_out(created);
 
     const size_t ports = (size_t)created->port_count * smipc_ports_pitch(created);
-    const size_t outbox = smipc_round_up(ports + TEAM_SIZE + created->scratch_size, TEAM_SIZE);
+    const size_t outbox =
+        smipc_round_up(ports + SMIPC_TEAM_SCRATCH + created->scratch_size, SMIPC_KIB);
     /* In whole pages, or peers would map memory of the program's with it. */
     const size_t size = smipc_round_up(outbox + created->outbox_size, SMIPC_GPU_PAGE);
 
@@ -83,7 +83,7 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
         smipc_ports_close(created);
         return NULL;
     }
-    created->scratch = created->memory + ports + TEAM_SIZE;
+    created->scratch = created->memory + ports + SMIPC_TEAM_SCRATCH;
     created->outbox = created->memory + outbox;
     offer->context = (uintptr_t)stream->gpu.context;
     offer->flags = created->flags->address;
@@ -136,10 +136,9 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     port->shift = rank != comm->rank ? theirs - offer->region.origin : 0;
     port->fragment_size = (uint32_t)comm->fragment_size;
     port->is_near = !peer->mapping.on_other_gpu;
-    port->sleeps = comm->sleeps;
     peer->port = comm->memory + (size_t)peer->place * smipc_ports_pitch(comm);
     return (port->peer_semaphore != 0 || !peer->wakes) && port->truncated != 0 &&
-           smipc_gpu_upload(gpu->context, peer->port, port, sizeof(*port));
+           smipc_gpu_upload(gpu->context, peer->port, port, SMIPC_PORT_OFFERS);
 }
 
 /* For a rank that reaches all. */
@@ -147,32 +146,36 @@ static bool open_team(smipc_stream_comm_t *comm)
 {
     const int size = comm->comm->size;
     smipc_gpu_context_t *context = comm->stream->gpu.context;
-    smipc_stream_team_t team = {.size = (uint32_t)size,
-                                .rank = (uint32_t)comm->rank,
-                                .round_size = smipc_ports_round_size(comm),
-                                .is_on_one_gpu = comm->sharers == (unsigned)size};
+    smipc_stream_team_t *team = smipc_allocate_zeroed(SMIPC_TEAM_SCRATCH);
+    bool is_open = true;
 
-    for (int rank = 0; rank < size; rank++) {
+    team->size = (uint32_t)size;
+    team->rank = (uint32_t)comm->rank;
+    team->round_size = smipc_ports_round_size(comm);
+    team->is_on_one_gpu = comm->sharers == (unsigned)size;
+    for (int rank = 0; rank < size && is_open; rank++) {
         const smipc_stream_peer_t *peer = &comm->peers[rank];
 
-        team.team[rank] = smipc_ports_team_of(comm, rank);
-        team.scratch[rank] = team.team[rank] + TEAM_SIZE;
+        team->team[rank] = smipc_ports_team_of(comm, rank);
+        team->scratch[rank] = team->team[rank] + SMIPC_TEAM_SCRATCH;
         if (peer->wakes) {
-            team.wakes = true;
-            team.semaphore[rank] =
+            team->wakes = true;
+            team->semaphore[rank] =
                 smipc_gpu_reach(context, peer->watch + offsetof(smipc_stream_watch_t, semaphore));
-        }
-        if (peer->wakes && team.semaphore[rank] == 0) {
-            return false;
+            is_open = team->semaphore[rank] != 0;
         }
     }
+    comm->has_sleepers = comm->sleeps || team->wakes;
     ((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->reaches_all = true;
-    return smipc_gpu_upload(context, team.team[comm->rank], &team, sizeof(team));
+    is_open =
+        is_open && smipc_gpu_upload(context, team->team[comm->rank], team, SMIPC_TEAM_SCRATCH);
+    free(team);
+    return is_open;
 }
 
 bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offers, bool *reaches)
 {
-    smipc_port_t *port = smipc_allocate_zeroed(sizeof(*port));
+    smipc_port_t *port = smipc_allocate_zeroed(SMIPC_PORT_OFFERS);
     smipc_watched_t *watched = &comm->watched;
     int reached = 0;
     bool is_open = true;

@@ -67,9 +67,10 @@ typedef struct smipc_stream_comm {
     size_t outbox_size;
     size_t outbox_used;
     size_t outbox_users;
-    uint64_t team;    /* 0 unless all ranks reach each other through ports */
-    unsigned sharers; /* the ranks on this GPU */
-    bool sleeps;      /* its process takes turns on the GPU, so no kernel may poll */
+    uint64_t team;     /* 0 unless all ranks reach each other through ports */
+    bool has_sleepers; /* in that team */
+    unsigned sharers;  /* the ranks on this GPU */
+    bool sleeps;       /* its process takes turns on the GPU, so no kernel may poll */
     smipc_chunk_t *flags;
     smipc_watched_t watched;
     struct smipc_notice *awaited_notice;

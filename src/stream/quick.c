@@ -2,59 +2,135 @@
 
 #include "stream/quick.h"
 
-/* The widest word that the step's bytes are made of. Less than 4 if they are not rows. */
-static uint64_t find_rows(const smipc_step_t *step, smipc_rows_t *rows)
+#include <string.h>
+
+enum {
+    THREADS_MIN = 128,
+    BYTES_PER_THREAD = 32, /* that a large copy gives each at least */
+    LATE_LOAN_PARTS = 16,  /* blocks that are at hand for fragments, should they be needed */
+    LENGTH_MAX = INT32_MAX /* a part's copy counts in 32 bits */
+};
+
+/* NULL if there are too many. */
+static smipc_port_use_t *use_of(smipc_steps_t *launch, uint64_t port)
 {
-    const smipc_view_t *view = &step->view;
-    const smipc_level_t level = view->shape.level[0];
+    size_t i = 0;
 
-    *rows = (smipc_rows_t){.address = view->origin + view->position};
-    if (!smipc_shape_is_contiguous(&view->shape)) {
-        if (!smipc_shape_is_rows(&view->shape) || view->position != 0) {
-            return 0;
-        }
-        rows->unit = (uint32_t)level.unit;
-        rows->stride = (uint32_t)level.stride;
+    while (i < launch->head.port_count && launch->port[i].port != port) {
+        i++;
     }
-
-    const uint64_t all =
-        rows->address | rows->unit | rows->stride | step->length | SMIPC_REDUCE_WORD;
-
-    return all & (0 - all);
+    if (i == SMIPC_QUICK_PORTS) {
+        return NULL;
+    }
+    if (i == launch->head.port_count) {
+        launch->port[launch->head.port_count++] = (smipc_port_use_t){.port = port};
+    }
+    return &launch->port[i];
 }
 
-bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
-                     const smipc_stream_peer_t *peer)
+/* Wildcards and fragments need the passes. */
+static bool is_usual(const smipc_step_t *step)
 {
-    smipc_quick_step_t added = {.port = step->other,
-                                .peer = peer->theirs,
-                                .length = (uint32_t)step->length,
-                                .tag = step->tag,
-                                .fellows = 1,
-                                .is_send = step->kind == SMIPC_STEP_SEND,
-                                .is_last = true,
-                                .is_near = !peer->mapping.on_other_gpu,
-                                .wakes = peer->wakes};
-    size_t place = 0;
-
-    added.word = (uint8_t)find_rows(step, &added.rows);
-    if (step->kind > SMIPC_STEP_RECEIVE || step->length > SMIPC_EAGER_SLOT_SIZE ||
-        added.word < sizeof(uint32_t) || step->tag == SMIPC_STEP_ANY_TAG ||
-        (!added.is_send && step->receive.ports != 0)) {
-        return false;
+    if (step->kind == SMIPC_STEP_RECEIVE) {
+        return step->tag != SMIPC_STEP_ANY_TAG && step->receive.ports == 0;
     }
-    for (size_t i = 0; i < list->head.count; i++) {
-        smipc_quick_step_t *other = &list->step[i];
+    return step->kind == SMIPC_STEP_SEND &&
+           (step->length <= SMIPC_EAGER_SLOT_SIZE ||
+            (step->send.loan.address | step->send.loan.serial | step->send.outbox) != 0);
+}
 
-        place += other->is_send || !added.is_send ? 1 : 0;
-        if (other->port == added.port && other->is_send == added.is_send) {
-            added.ordinal += added.is_send || other->tag == added.tag ? 1 : 0;
-            added.fellows = ++other->fellows;
-            other->is_last = false;
+static bool count_ports(smipc_step_t *steps, smipc_steps_t *launch)
+{
+    for (size_t i = 0; i < launch->head.count; i++) {
+        smipc_port_use_t *use = is_usual(&steps[i]) && steps[i].length <= LENGTH_MAX
+                                    ? use_of(launch, steps[i].other)
+                                    : NULL;
+
+        if (use == NULL) {
+            return false;
+        }
+        ++*(steps[i].kind == SMIPC_STEP_SEND ? &use->sends : &use->receives);
+    }
+    return true;
+}
+
+static void number_receive(const smipc_step_t *steps, smipc_step_t *step, smipc_steps_t *launch)
+{
+    step->receive.fellows = (uint16_t)use_of(launch, step->other)->receives;
+    for (const smipc_step_t *before = step; before-- != steps;) {
+        if (before->tag == step->tag && before->other == step->other &&
+            before->kind == SMIPC_STEP_RECEIVE) {
+            step->receive.ordinal = before->receive.ordinal + 1;
+            return;
         }
     }
-    memmove(&list->step[place + 1], &list->step[place],
-            (list->head.count++ - place) * sizeof(added));
-    list->step[place] = added;
+}
+
+/* The bytes that several blocks can share. */
+static size_t divisible_bytes(const smipc_step_t *step)
+{
+    const bool copies =
+        step->kind == SMIPC_STEP_RECEIVE || (step->send.loan.address | step->send.loan.serial) == 0;
+
+    return copies && step->length > SMIPC_EAGER_SLOT_SIZE ? step->length : 0;
+}
+
+/* The widest blocks that leave room for one for each step, and for more where steps are large. */
+static unsigned choose_threads(const smipc_step_t *steps, size_t count, size_t threads)
+{
+    unsigned chosen = SMIPC_EXCHANGE_THREADS;
+    size_t longest = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        longest = smipc_max(longest, steps[i].length);
+    }
+    while (chosen > THREADS_MIN &&
+           ((longest > SMIPC_EAGER_SLOT_SIZE ? 2 : 1) * count * chosen > threads ||
+            longest <= chosen / 2 * sizeof(uint64_t))) {
+        chosen /= 2;
+    }
+    return chosen;
+}
+
+bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch,
+                      smipc_grid_t *grid)
+{
+    const size_t count = launch->head.count;
+    size_t bytes = 0;
+
+    if (count > SMIPC_QUICK_STEPS || count * THREADS_MIN > threads || !count_ports(steps, launch)) {
+        return false;
+    }
+    *grid = (smipc_grid_t){.threads = choose_threads(steps, count, threads)};
+    for (size_t i = 0; i < count; i++) {
+        bytes += divisible_bytes(&steps[i]);
+    }
+
+    const size_t spare = smipc_min(threads / grid->threads, SMIPC_QUICK_BLOCKS) - count;
+    const size_t least = (size_t)grid->threads * BYTES_PER_THREAD;
+
+    /* The sends come first, so that no block that polls keeps them from starting. */
+    for (size_t turn = 0; turn < 2 * count; turn++) {
+        smipc_step_t *step = &steps[turn % count];
+        const size_t own = divisible_bytes(step);
+
+        if ((step->kind == SMIPC_STEP_SEND) != (turn < count)) {
+            continue;
+        }
+        step->first_block = (uint16_t)grid->blocks;
+        step->parts =
+            (uint16_t)(own != 0 ? smipc_min(smipc_divide_up(own, least), 1 + spare * own / bytes)
+                                : 1);
+        if (step->kind == SMIPC_STEP_RECEIVE) {
+            number_receive(steps, step, launch);
+        } else if (step->send.loan.serial != 0 && step->length > SMIPC_MIB &&
+                   count <= SMIPC_FEW_STEPS) {
+            step->parts = LATE_LOAN_PARTS;
+        }
+        if (count > SMIPC_ARGUMENT_STEPS) {
+            memset(&launch->step_of_block[grid->blocks], (int)(turn % count), step->parts);
+        }
+        grid->blocks += step->parts;
+    }
     return true;
 }

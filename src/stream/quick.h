@@ -1,11 +1,12 @@
-/* Lists a small wait for the quick kernel. */
+/* Deals the steps of a whole wait out to the blocks of the quick way. */
 #ifndef SMIPC_STREAM_QUICK_H
 #define SMIPC_STREAM_QUICK_H
 
-#include "stream/ports.h"
+#include "stream/launch.h"
 
-/* The list starts as all zero, and has room. False if the step is not for that kernel. */
-bool smipc_quick_add(smipc_quick_steps_t *list, const smipc_step_t *step,
-                     const smipc_stream_peer_t *peer);
+/* For the steps that the launch's head counts, none of which follows another. `threads` is what the
+ * launch may take of the GPU. False if they are not for the quick way. */
+bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch,
+                      smipc_grid_t *grid);
 
 #endif

@@ -37,6 +37,13 @@ static smipc_step_t *add_copy(request_t *request, const smipc_stream_message_t *
     step->view = *view;
     step->length = request->length = message->length;
     step->tag = message->tag;
+    step->is_in_words =
+        (smipc_view_alignments(view, 0, message->length) | message->length) % sizeof(uint64_t) == 0;
+    if (request->peer != NULL) {
+        step->peer = request->peer->theirs;
+        step->is_near = !request->peer->mapping.on_other_gpu;
+        step->wakes = request->peer->wakes;
+    }
     return step;
 }
 

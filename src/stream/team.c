@@ -13,9 +13,16 @@ typedef struct side {
     smipc_stream_staging_t *staging; /* in place of a host buffer */
 } side_t;
 
-bool smipc_stream_team_serves(const smipc_stream_comm_t *comm, size_t length)
+/* All ranks come to the same answer. Lines wake nobody. */
+static bool goes_in_lines(const smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction)
 {
-    return comm->team != 0 && length > smipc_tuning.stream_team_min;
+    const uint32_t ranks = (uint32_t)comm->comm->size;
+
+    return reduction->send->length <=
+               smipc_min(smipc_tuning.stream_line_limit, smipc_line_pitch(ranks)) &&
+           ranks <= SMIPC_RANKS_IN_LINES && reduction->are_shares_whole && !comm->has_sleepers &&
+           reduction->arithmetic.kind < SMIPC_INTEGER_AND_INT &&
+           reduction->arithmetic.element_size <= sizeof(uint64_t);
 }
 
 /* False after an error has been reported. */
@@ -57,21 +64,9 @@ static smipc_loan_ref_t lend(const smipc_stream_comm_t *comm, int rank,
                               : smipc_lend(buffer, address, &comm->peers[rank].borrower);
 }
 
-/* Tells a rank where this one's buffers lie. Returns the step's index. */
-static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
-                         int rank, const side_t *output)
+static void add_loans(const smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
+                      int rank, smipc_step_t *step)
 {
-    request_t *request = smipc_steps_begin(comm, rank == comm->rank ? output->staging : NULL,
-                                           reduction->is_captured);
-    smipc_step_t *step =
-        smipc_steps_add(request, SMIPC_STEP_JOIN,
-                        smipc_ports_team_of(comm, rank) + offsetof(smipc_stream_team_t, operand) +
-                            (size_t)comm->rank * sizeof(smipc_operand_t));
-    const uint16_t index = step->index;
-
-    step->view = output->view;
-    step->join.first = reduction->first;
-    step->length = reduction->first + reduction->length;
     if (!is_private(reduction)) {
         step->join.input = lend(comm, rank, reduction->send, reduction->send->origin);
         if (reduction->length != 0) {
@@ -81,8 +76,28 @@ static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t
     } else if (reduction->send->length > smipc_ports_round_size(comm)) {
         smipc_steps_deny_loans(&comm->peers[rank]);
     }
+}
+
+/* Tells a rank where this one's buffers lie. Returns the step's index. */
+static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
+                         int rank, const side_t *output)
+{
+    request_t *request = smipc_steps_begin(comm, rank == comm->rank ? output->staging : NULL,
+                                           reduction->is_captured);
+    smipc_step_t *step = smipc_steps_add(request, SMIPC_STEP_JOIN, 0);
+
+    step->view = output->view;
+    step->join.first = reduction->length != 0 ? reduction->first : 0;
+    step->length = step->join.first + reduction->length;
+    step->peer = smipc_ports_team_of(comm, rank);
+    step->wakes = comm->peers[rank].wakes;
+    if (!goes_in_lines(comm, reduction)) {
+        step->other = step->peer + offsetof(smipc_stream_team_t, operand) +
+                      (size_t)comm->rank * sizeof(smipc_operand_t);
+        add_loans(comm, reduction, rank, step);
+    }
     smipc_steps_await(request);
-    return index;
+    return request->index[0];
 }
 
 /* On one GPU a rank waits once in a round, and otherwise twice for each peer. */
@@ -110,10 +125,15 @@ static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_
                                                            .staging = input->staging->address});
     }
 
-    smipc_step_t *step = smipc_steps_add(request, SMIPC_STEP_REDUCE, comm->team);
+    const bool is_in_lines = goes_in_lines(comm, reduction);
+    smipc_step_t *step =
+        smipc_steps_add(request, is_in_lines ? SMIPC_STEP_SUM : SMIPC_STEP_REDUCE, comm->team);
 
     step->view = input->view;
-    step->length = request->length = send->length;
+    step->length = send->length;
+    step->is_near = comm->sharers == (unsigned)comm->comm->size;
+    step->reduce.rank = (uint8_t)comm->rank;
+    step->reduce.size = (uint8_t)comm->comm->size;
     step->reduce.arithmetic = reduction->arithmetic;
     step->reduce.join = join;
     step->reduce.is_private = is_private(reduction);
@@ -123,7 +143,9 @@ static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_
                                                            .length = reduction->length,
                                                            .staging = output->staging->address});
     }
-    request->reduces = request->uses_loans = true;
+    request->length = is_in_lines ? 0 : send->length;
+    request->reduces = true;
+    request->uses_loans = !is_in_lines;
     add_sleeps(request, send);
     smipc_steps_await(request);
 }

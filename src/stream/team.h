@@ -11,12 +11,12 @@ typedef struct smipc_team_reduction {
     size_t first;
     size_t length;
     smipc_arithmetic_t arithmetic;
+    bool are_shares_whole; /* each rank gets all of the result, or none */
     bool is_captured;
 } smipc_team_reduction_t;
 
-/* For operands of so many bytes. All ranks come to the same answer. */
-bool smipc_stream_team_serves(const smipc_stream_comm_t *comm, size_t length);
-/* The buffers have been adopted. After an error the stream has failed. */
+/* For a communicator with a team, and operands that are not empty. The buffers have been adopted.
+ * After an error the stream has failed. */
 smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
                                         const smipc_team_reduction_t *reduction);
 

@@ -8,6 +8,7 @@
 
 enum {
     RESIDENTS_MAX = 32, /* blocks that saturate a link between GPUs */
+    FEW_THREADS = 16 * SMIPC_EXCHANGE_THREADS,
     BYTES_PER_NS = 1000 /* about what a GPU copies */
 };
 
@@ -15,13 +16,12 @@ typedef smipc_stream_request_t request_t;
 
 /* What a wait takes. Its kernel serves all the stream's requests, awaited or not. */
 typedef struct wait {
-    smipc_exchange_head_t head;
     size_t sleeps;
-    unsigned blocks;
+    smipc_grid_t grid;
+    smipc_grid_t passes; /* for the launches that go on after a sleep */
     bool is_captured;
     bool uses_loans;
-    bool is_quick;
-    smipc_quick_steps_t quick;
+    bool reduces;
     smipc_steps_t steps;
 } wait_t;
 
@@ -34,13 +34,12 @@ typedef struct stock {
     size_t ports; /* and directions, from which those may come */
     unsigned sharers;
     bool sleeps;
-    bool reduces;
     bool has_sends;
 } stock_t;
 
 static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
 {
-    smipc_exchange_head_t *head = &wait->head;
+    smipc_exchange_head_t *head = &wait->steps.head;
     smipc_stream_peer_t *peer = request->peer;
     const size_t tile = request->reduces ? SMIPC_REDUCTION_TILE : SMIPC_EXCHANGE_TILE;
 
@@ -60,7 +59,7 @@ static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
     stock->unlikely_sleeps += request->unlikely_sleeps;
     stock->sharers = (unsigned)smipc_max(stock->sharers, request->comm->sharers);
     stock->sleeps |= request->comm->sleeps;
-    stock->reduces |= request->reduces;
+    wait->reduces |= request->reduces;
     stock->has_sends |= request->is_send;
     if (request->shared_sleeps != 0 && (!request->is_send || request->is_fetched)) {
         stock->ports += peer == NULL || !peer->is_awaited[request->is_send] ? 1 : 0;
@@ -70,7 +69,7 @@ static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
     }
 }
 
-/* Marks the last of each port's new sends, and offers the request to the quick kernel. */
+/* Marks the last of each port's new sends. */
 static void hand_over(request_t *request, wait_t *wait)
 {
     smipc_step_t *steps = &request->comm->stream->steps[request->first_step];
@@ -81,13 +80,11 @@ static void hand_over(request_t *request, wait_t *wait)
 
         send->send.is_last = send->send.ordinal + 1 == peer->new_sends;
         peer->new_sends = send->send.is_last ? 0 : peer->new_sends;
-        wait->head.has_new_sends = true;
+        wait->steps.head.has_new_sends = true;
     }
     if (peer != NULL) {
         peer->is_awaited[request->is_send] = false;
     }
-    wait->is_quick = wait->is_quick && peer != NULL && request->step_count == 1 &&
-                     smipc_quick_add(&wait->quick, steps, peer);
     request->is_launched = true;
 }
 
@@ -95,12 +92,14 @@ static void hand_over(request_t *request, wait_t *wait)
  * left over from the wait before. */
 static size_t count_sleeps(const wait_t *wait, const stock_t *stock)
 {
-    const bool is_exchange = wait->head.is_whole && stock->has_sends && wait->head.has_receives;
+    const bool is_exchange =
+        wait->steps.head.is_whole && stock->has_sends && wait->steps.head.has_receives;
     const size_t sleeps =
         wait->sleeps + (is_exchange ? stock->ports : stock->shared_sleeps) +
         (stock->unlikely_sleeps <= smipc_tuning.stream_spare_sleeps ? stock->unlikely_sleeps : 0);
 
-    return stock->sleeps && sleeps != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE ? sleeps + 1 : 0;
+    return stock->sleeps && sleeps != 0 && wait->steps.head.mode != SMIPC_EXCHANGE_POKE ? sleeps + 1
+                                                                                        : 0;
 }
 
 /* Blocks that poll must leave room for the kernels that they wait for. So only a few stay for as
@@ -110,17 +109,54 @@ static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wai
 {
     const size_t processors = stream->gpu.multiprocessors;
     const size_t rivals = stock->sleeps ? 1 : smipc_max(stock->sharers, 1);
-    const size_t most = stock->sleeps || (stock->reduces && rivals > 1)
+    const size_t most = stock->sleeps || (wait->reduces && rivals > 1)
                             ? 2 * processors - smipc_min(rivals, processors)
                             : smipc_max(2 * processors / smipc_max(rivals, 2), 1);
 
-    wait->blocks = stock->bytes > SMIPC_LEADER_COPY && !wait->is_quick
-                       ? (unsigned)smipc_min(1 + stock->tiles, most)
-                       : 1;
-    wait->head.residents =
+    wait->grid = wait->passes = (smipc_grid_t){
+        stock->bytes > SMIPC_LEADER_COPY ? (unsigned)smipc_min(1 + stock->tiles, most) : 1,
+        SMIPC_EXCHANGE_THREADS};
+    wait->steps.head.residents =
         (uint16_t)(stock->sleeps ? most : smipc_min(processors / 2 / rivals, RESIDENTS_MAX));
-    wait->head.patience = (uint32_t)smipc_min(
+    wait->steps.head.helper_patience = (uint32_t)smipc_min(
         smipc_tuning.stream_helper_patience + stock->bytes / BYTES_PER_NS, SMIPC_WATCH_INTERVAL);
+}
+
+/* For a wait whose steps start with this launch and all end in it. Few blocks are in nobody's way,
+ * and may poll for long. */
+static void choose_way(const smipc_stream_t *stream, const stock_t *stock, wait_t *wait)
+{
+    smipc_exchange_head_t *head = &wait->steps.head;
+    const smipc_step_t *last = &stream->steps[head->count - 1];
+    const size_t rivals = stock->sleeps ? 1 : smipc_max(stock->sharers, 2);
+    const size_t threads =
+        (size_t)2 * SMIPC_EXCHANGE_THREADS * stream->gpu.multiprocessors / rivals;
+    const bool is_team_alone = wait->reduces && head->count <= SMIPC_ARGUMENT_STEPS &&
+                               head->count == last->reduce.size + 1;
+
+    if (is_team_alone && last->kind == SMIPC_STEP_SUM) {
+        head->way = SMIPC_QUICK_SUM;
+        wait->grid = (smipc_grid_t){(unsigned)smipc_divide_up(last->length, SMIPC_LINE_CHUNK),
+                                    SMIPC_LINE_CHUNK / sizeof(uint64_t)};
+    } else if (is_team_alone && !last->reduce.is_private) {
+        head->way = SMIPC_QUICK_REDUCTION;
+        wait->grid.blocks = (unsigned)smipc_min(
+            smipc_min(wait->grid.blocks, last->is_near ? SIZE_MAX : 2 * RESIDENTS_MAX),
+            smipc_divide_up(last->length / (last->is_near ? 1 : last->reduce.size) + 1,
+                            SMIPC_REDUCTION_TILE));
+    } else if (!wait->reduces &&
+               smipc_quick_plan(stream->steps, threads, &wait->steps, &wait->grid)) {
+        head->way = SMIPC_QUICK_MESSAGES;
+    }
+
+    const size_t polling = head->way == SMIPC_QUICK_REDUCTION && last->is_near
+                               ? 0
+                               : (size_t)wait->grid.blocks * wait->grid.threads;
+
+    head->patience = polling <= FEW_THREADS ? SMIPC_QUICK_PATIENCE
+                     : wait->grid.blocks <= (unsigned)head->count + RESIDENTS_MAX
+                         ? SMIPC_QUICK_PATIENCE / 4
+                         : 2 * head->helper_patience;
 }
 
 static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_t *wait)
@@ -129,16 +165,15 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
     request_t *each = NULL;
     request_t *next = NULL;
 
-    wait->head = stream->head;
-    wait->head.count = (uint16_t)stream->step_count;
-    wait->head.new_count = (uint16_t)stream->new_step_count;
-    wait->head.mode = (uint8_t)mode;
-    wait->head.is_first = wait->head.is_whole = true;
+    wait->steps.head = stream->head;
+    wait->steps.head.count = (uint16_t)stream->step_count;
+    wait->steps.head.new_count = (uint16_t)stream->new_step_count;
+    wait->steps.head.mode = (uint8_t)mode;
+    wait->steps.head.is_first = wait->steps.head.is_whole = true;
     ucs_list_for_each(each, &stream->requests, link)
     {
         count_in(each, wait, &stock);
     }
-    wait->is_quick = wait->head.is_whole && stream->step_count <= SMIPC_QUICK_STEPS;
     ucs_list_for_each_safe(each, next, &stream->requests, link)
     {
         hand_over(each, wait);
@@ -147,16 +182,18 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
         }
     }
     wait->sleeps = count_sleeps(wait, &stock);
-    wait->head.mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : wait->head.mode;
+    wait->steps.head.mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : wait->steps.head.mode;
     count_blocks(stream, &stock, wait);
-    wait->quick.head = wait->steps.head = wait->head;
+    if (wait->steps.head.is_whole && !wait->steps.head.has_calls && wait->steps.head.count != 0) {
+        choose_way(stream, &stock, wait);
+    }
     stream->waits++;
 }
 
 static bool list_steps(smipc_stream_t *stream, wait_t *wait)
 {
-    if (wait->head.count <= SMIPC_ARGUMENT_STEPS) {
-        for (size_t i = 0; i < wait->head.count && !wait->is_quick; i++) {
+    if (wait->steps.head.count <= SMIPC_ARGUMENT_STEPS) {
+        for (size_t i = 0; i < wait->steps.head.count; i++) {
             wait->steps.step[i] = stream->steps[i];
         }
         return true;
@@ -165,7 +202,8 @@ static bool list_steps(smipc_stream_t *stream, wait_t *wait)
     smipc_graph_t *graph = wait->is_captured ? smipc_user_stream_graph(&stream->gpu) : NULL;
 
     return (graph != NULL || !wait->is_captured) &&
-           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps, &wait->steps);
+           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps,
+                           &wait->steps.head);
 }
 
 /* Where no kernel may poll, one is enqueued behind a semaphore for each time that the wait can have
@@ -174,18 +212,18 @@ static bool enqueue_kernels(const smipc_stream_t *stream, wait_t *wait)
 {
     const uint64_t semaphore = stream->head.watch + offsetof(smipc_stream_watch_t, semaphore);
     smipc_exchange_head_t *head = &wait->steps.head;
-    bool is_enqueued = wait->is_quick
-                           ? smipc_launch_quick_exchange(&stream->gpu, &wait->quick)
-                           : smipc_launch_exchange(&stream->gpu, &wait->steps, wait->blocks);
+    bool is_enqueued = smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid, wait->reduces);
 
     head->new_count = 0;
     head->has_new_sends = head->is_first = false;
     head->is_resumed = true;
-    wait->steps.receipt = 0;
+    head->receipt = 0;
+    head->way = SMIPC_IN_PASSES;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
         head->mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
-        is_enqueued = smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
-                      smipc_launch_exchange(&stream->gpu, &wait->steps, wait->blocks);
+        is_enqueued =
+            smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
+            smipc_launch_exchange(&stream->gpu, &wait->steps, wait->passes, wait->reduces);
     }
     return is_enqueued;
 }
@@ -220,23 +258,18 @@ static bool enqueue_hold(smipc_stream_t *stream, bool is_captured)
 /* Without the lock. */
 static bool enqueue(smipc_stream_t *stream, wait_t *wait, const smipc_stream_reduction_t *reduction)
 {
-    const bool has_kernels = wait->head.count != 0 || wait->head.mode == SMIPC_EXCHANGE_POKE;
-    const bool holds = smipc_tuning.stream_hold != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE;
+    const bool has_kernels =
+        wait->steps.head.count != 0 || wait->steps.head.mode == SMIPC_EXCHANGE_POKE;
+    const bool holds =
+        smipc_tuning.stream_hold != 0 && wait->steps.head.mode != SMIPC_EXCHANGE_POKE;
 
     if (wait->uses_loans) {
         smipc_stream_callbacks.start_progress_thread();
     }
-    return (!wait->is_captured || smipc_tuning.stream_hold != 1 || bypass_hold(stream)) &&
+    return (!wait->is_captured || bypass_hold(stream)) &&
            (!has_kernels || enqueue_kernels(stream, wait)) &&
            (reduction == NULL || smipc_launch_reduction(&stream->gpu, reduction)) &&
            (!holds || enqueue_hold(stream, wait->is_captured));
-}
-
-/* A wait that may sleep is several launches, and a long reduction wants more than one block. */
-static bool takes_reduction(const wait_t *wait, const smipc_stream_reduction_t *reduction)
-{
-    return wait->is_quick && wait->head.count != 0 && wait->sleeps == 0 &&
-           reduction->length / reduction->arithmetic.element_size <= SMIPC_EXCHANGE_THREADS;
 }
 
 static smipc_status_t launch(smipc_stream_t *stream, smipc_exchange_mode_t mode,
@@ -250,11 +283,7 @@ static smipc_status_t launch(smipc_stream_t *stream, smipc_exchange_mode_t mode,
         take_stock(stream, mode, &wait);
         smipc_counters.stream_launches += 1 + wait.sleeps;
     } else {
-        wait.head.mode = (uint8_t)mode;
-    }
-    if (reduction != NULL && takes_reduction(&wait, reduction)) {
-        wait.quick.reduction = *reduction;
-        reduction = NULL;
+        wait.steps.head.mode = (uint8_t)mode;
     }
     smipc_counters.stream_launches += reduction != NULL ? 1 : 0;
 
@@ -363,7 +392,10 @@ void smipc_stream_tidy(smipc_stream_t *stream)
 {
     const uint64_t staged = __atomic_load_n(&stream->watch->staged, __ATOMIC_RELAXED);
 
-    smipc_counters.stream_staged += staged - stream->counted_staged;
-    stream->counted_staged = staged;
+    /* The blocks of one launch may report out of order. */
+    if (staged > stream->counted_staged) {
+        smipc_counters.stream_staged += staged - stream->counted_staged;
+        stream->counted_staged = staged;
+    }
     smipc_lists_reap(&stream->lists);
 }

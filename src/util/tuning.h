@@ -196,9 +196,9 @@
       "device memory of a communicator for large messages; its collectives take half as much again")\
     X(stream_timeout, TIME, 600 * S, MS, 1000 * HOUR,                                              \
       "how long a stream waits without news from its peers, before smipc warns of it")             \
-    X(stream_team_min, BYTES, 2 * KIB, 0, GIB, \
+    X(stream_line_limit, BYTES, 64 * KIB, 0, 64 * KIB, \
       "a reduction in a stream up to this size sends its operands instead of mapping them") \
-    X(stream_helper_patience, TIME, 20 * US, 0, MS, \
+    X(stream_helper_patience, TIME, 50 * US, 0, MS, \
       "how long most blocks of a large wait poll, beyond the time that they would save") \
     X(stream_loan_retry, TIME, 10 * MS, 0, HOUR, \
       "between tries to map a peer's buffer for a stream, while a stale mapping is in the way") \
@@ -208,7 +208,7 @@
       "time in other MPI calls before enqueued requests start without their wait") \
     X(stream_poke_interval, TIME, 4 * MS, 0, HOUR, \
       "the longest time between the kernels that then move those requests on") \
-    X(stream_hold, COUNT, 1, 0, 2,                                                                 \
+    X(stream_hold, COUNT, 1, 0, 1,                                                                 \
       "stream waits behind each call; without one, a stream that fails goes on with stale data")   \
     X(stream_abort_delay, TIME, 3 * S, 0, HOUR,                                                    \
       "time for the launcher to end the job with a failed peer's status, before a stream does")    \

@@ -95,9 +95,17 @@ template <typename T> static __forceinline__ T *smipc_global(uint64_t address)
     return reinterpret_cast<T *>(address + window.cpu_offset);
 }
 
-static inline std::atomic<uint64_t> &smipc_shared_word(uint64_t address)
+struct shared_word : std::atomic<uint64_t> {
+    /* Where a caller adds the amount to the result, GCC 12 can add the old value instead. */
+    __attribute__((noinline)) uint64_t fetch_add(uint64_t amount, std::memory_order order)
+    {
+        return std::atomic<uint64_t>::fetch_add(amount, order);
+    }
+};
+
+static inline shared_word &smipc_shared_word(uint64_t address)
 {
-    return *reinterpret_cast<std::atomic<uint64_t> *>(address +
+    return *reinterpret_cast<shared_word *>(address +
                                                       window_of<uint64_t>(address).cpu_offset);
 }
 
@@ -107,6 +115,11 @@ static inline void smipc_before_flag(uint64_t flag)
 }
 
 static inline void smipc_pause()
+{
+    fake_kernel_pause();
+}
+
+static inline void smipc_nap()
 {
     fake_kernel_pause();
 }

@@ -13,11 +13,14 @@ enum {
     SMIPC_LEADER_COPY = 32768,   /* and all that it copies in a pass without its helpers */
     SMIPC_EXCHANGE_TILE = 16384, /* the least that is worth a helper */
     SMIPC_REDUCTION_TILE = 10 * SMIPC_REDUCE_GRAIN,
-    SMIPC_ARGUMENT_STEPS = 20, /* the most that fit a launch's arguments */
-    SMIPC_QUICK_STEPS = 16,
+    SMIPC_FEW_STEPS = 4,
+    SMIPC_ARGUMENT_STEPS = 17, /* the most that fit a launch's arguments */
+    SMIPC_QUICK_STEPS = 256,
+    SMIPC_QUICK_BLOCKS = 512,
+    SMIPC_QUICK_PORTS = 32,
 
-    /* In nanoseconds: how long the quick kernel polls before it turns to passes, and how often the
-     * passes look across the bus at the stream's watch. */
+    /* In nanoseconds: how long a quick way polls at most before it turns to passes, and how often
+     * the passes look across the bus at the stream's watch. */
     SMIPC_QUICK_PATIENCE = 2000000,
     SMIPC_WATCH_INTERVAL = 1000000,
 
@@ -31,6 +34,11 @@ enum {
     SMIPC_EAGER_SLOTS = 32,
     SMIPC_EAGER_SLOT_SIZE = 32768,
     SMIPC_FRAGMENT_SLOTS = 2,
+    /* Lines take twice the bytes that they carry. */
+    SMIPC_MESSAGE_IN_LINES = 8192,
+    SMIPC_OPERAND_IN_LINES = 65536,
+    SMIPC_RANKS_IN_LINES = 8,
+    SMIPC_LINE_CHUNK = 2048, /* of an operand, for one block */
     /* More than can be unmatched, which is one for each request and each eager slot. So a sender
      * never waits for room, and no order of tags can block a port. */
     SMIPC_ENVELOPES = 2 * SMIPC_STREAM_REQUESTS
@@ -44,8 +52,8 @@ typedef struct smipc_offer {
 } smipc_offer_t;
 
 /* One end of the path between two ranks of a communicator, in device memory that the other end has
- * mapped. What arrives here follows it: an offer for each of the peer's steps, the eager slots, and
- * the fragment slots. */
+ * mapped. What arrives here follows it: the lines of each eager slot, an offer for each of the
+ * peer's steps, the eager slots, and the fragment slots. All up to the offers starts as zero. */
 typedef struct smipc_port {
     uint64_t peer;           /* the other end */
     uint64_t peer_semaphore; /* 0 unless the peer's stream sleeps */
@@ -53,39 +61,45 @@ typedef struct smipc_port {
     uint64_t shift;          /* from the peer's addresses of its outbox to this rank's */
     uint32_t fragment_size;
     bool is_near; /* both ends are on one GPU */
-    bool sleeps;
 
-    uint32_t sent;  /* envelopes; each has the eager slot of its number, if that is free */
-    uint32_t taken; /* envelopes */
+    uint64_t sent;  /* envelopes; each has the eager slot of its number, if that is free */
+    uint64_t taken; /* envelopes */
     uint32_t unexpected_count;
     uint64_t is_granted; /* a message is coming through the fragment slots */
-    uint64_t unused[8];  /* the peer uses the cache lines that follow */
+    uint64_t unused[7];
+    /* One of the peer's eager slots is free while these two are equal. Each end has its own, so no
+     * fence is needed between their changes. */
+    uint64_t slot_filled[SMIPC_EAGER_SLOTS];
+    uint64_t slot_freed[SMIPC_EAGER_SLOTS];
+    uint64_t slot_number[SMIPC_EAGER_SLOTS]; /* of the envelope that came for this end's slot */
 
+    /* The peer uses these. */
     uint64_t grant;
     uint64_t filled[SMIPC_FRAGMENT_SLOTS];
-    uint64_t is_busy[SMIPC_EAGER_SLOTS + SMIPC_FRAGMENT_SLOTS]; /* the peer's slots */
+    uint64_t is_busy[SMIPC_FRAGMENT_SLOTS]; /* the peer's slots */
     uint64_t wanted; /* a bit for each hash of a posted tag, so the peer wakes no stream in vain */
-    uint64_t padding[26];
+    uint64_t padding[10];
     uint64_t is_fetched[SMIPC_STREAM_STEPS]; /* the offer of this rank's step */
     uint64_t envelope[SMIPC_ENVELOPES];
     uint64_t unexpected[SMIPC_ENVELOPES];
 } smipc_port_t;
 
 enum {
-    SMIPC_PORT_OFFERS = sizeof(smipc_port_t),
+    SMIPC_PORT_OFFERS = sizeof(smipc_port_t) + SMIPC_EAGER_SLOTS * 2 * SMIPC_MESSAGE_IN_LINES,
     SMIPC_PORT_SLOTS = SMIPC_PORT_OFFERS + SMIPC_STREAM_STEPS * sizeof(smipc_offer_t)
 };
 
 /* A rank's place at the reductions of a communicator that lies within a node. All of the node's
- * ranks have mapped it. */
+ * ranks have mapped it. Two banks of lines follow it, and then the scratch memory. */
 typedef struct smipc_stream_team {
     uint32_t size;
     uint32_t rank;
-    uint64_t round;      /* counted through all reductions */
     uint64_t round_size; /* what the scratch memory takes */
     bool is_on_one_gpu;
-    bool wakes; /* some rank's stream sleeps */
-    uint64_t unused[12];
+    bool wakes;          /* some rank's stream sleeps */
+    uint64_t round;      /* counted through all reductions */
+    uint64_t line_round; /* likewise, for those in lines */
+    uint64_t unused[11];
     /* By rank. */
     uint64_t team[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t scratch[SMIPC_STREAM_TEAM_LIMIT];
@@ -97,6 +111,18 @@ typedef struct smipc_stream_team {
     uint64_t finished[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t tally; /* on one GPU, rank 0's takes the place of `arrived` */
 } smipc_stream_team_t;
+
+enum {
+    SMIPC_TEAM_LINES = 4096,
+    SMIPC_TEAM_BANK = SMIPC_RANKS_IN_LINES * SMIPC_OPERAND_IN_LINES,
+    SMIPC_TEAM_SCRATCH = SMIPC_TEAM_LINES + 2 * SMIPC_TEAM_BANK
+};
+
+/* The longest operand that each of so many ranks has room for in a bank. */
+SMIPC_PORTABLE uint32_t smipc_line_pitch(uint32_t ranks)
+{
+    return ranks <= SMIPC_RANKS_IN_LINES / 2 ? SMIPC_OPERAND_IN_LINES : SMIPC_OPERAND_IN_LINES / 2;
+}
 
 /* Where a peer reaches a buffer of this process. */
 typedef struct smipc_loan_ref {
@@ -117,6 +143,7 @@ typedef enum smipc_step_kind {
     SMIPC_STEP_CALL,    /* `other` is a proxy operation */
     SMIPC_STEP_JOIN,    /* `other` is a smipc_operand_t in a rank's smipc_stream_team_t */
     SMIPC_STEP_REDUCE,  /* `other` is this rank's smipc_stream_team_t */
+    SMIPC_STEP_SUM,     /* the same, for a reduction whose operands travel in lines */
     SMIPC_STEP_AWAIT    /* no step: the one of this index, launched earlier, is awaited now */
 } smipc_step_kind_t;
 
@@ -144,6 +171,8 @@ typedef struct smipc_step {
             uint64_t port_size;
             uint32_t ports; /* 0, or so many from `other` on are its sources, one for each rank */
             int32_t source;
+            uint16_t ordinal; /* among the launch's receives of this port and tag */
+            uint16_t fellows; /* all those of this port */
         } receive;
         /* The view is of the bytes [first, length) of the result, which this rank gets. */
         struct {
@@ -153,18 +182,46 @@ typedef struct smipc_step {
         } join;
         struct {
             smipc_arithmetic_t arithmetic;
-            uint16_t join;   /* any of its steps of that kind */
+            uint16_t join; /* any of its steps of that kind */
+            uint8_t rank;
+            uint8_t size;
             bool is_private; /* the others cannot work on its buffers */
         } reduce;
     };
+    uint64_t peer; /* the port at the other end, or the team of the rank that is joined */
     int32_t tag;
+    uint16_t first_block; /* in the quick way, which gives each part of the step a block */
+    uint16_t parts;
     uint16_t index;
     uint16_t after; /* the step that must end first, or SMIPC_NO_STEP */
     uint16_t place; /* among the launch's new steps */
     uint8_t kind;
-    bool is_ordered; /* a call that must start before later ones of this sort do */
+    bool is_near;     /* all whom it concerns are on this GPU */
+    bool wakes;       /* their streams */
+    bool is_in_words; /* the view is of aligned 8-byte words, with two strides at most */
+    bool is_ordered;  /* a call that must start before later ones of this sort do */
     bool is_awaited;
 } smipc_step_t;
+
+/* Each bit is set that an address or a run's length may have, in `length` bytes from `position` on.
+ * It is odd for a view with a table, more than two strides, or numbers beyond 32 bits. */
+SMIPC_PORTABLE uint64_t smipc_view_alignments(const smipc_view_t *view, uint64_t position,
+                                              uint64_t length)
+{
+    const smipc_shape_t *shape = &view->shape;
+    const uint64_t start = view->position + position;
+    uint64_t bits = view->origin | start;
+    bool is_plain = shape->roots == 0 && shape->levels <= 2 &&
+                    (shape->levels == 0 || start + length <= UINT32_MAX);
+
+    for (uint32_t depth = 0; depth < 2 && depth < shape->levels; depth++) {
+        const smipc_level_t level = shape->level[depth];
+
+        bits |= level.unit | (uint64_t)level.stride;
+        is_plain &= level.unit <= UINT32_MAX && level.stride == (int32_t)level.stride;
+    }
+    return is_plain ? bits : 1;
+}
 
 /* What a step does in a pass: perhaps a copy, and perhaps a word to write after it. */
 typedef struct smipc_action {
@@ -192,7 +249,7 @@ typedef struct smipc_task {
     uint8_t phase;
     uint8_t fragments; /* so far; only its remainder counts */
     bool is_truncated;
-    bool is_delivered; /* by the quick kernel, so that only its envelope is left to take */
+    bool is_delivered; /* by the quick way, so that only its envelope is left to take */
     bool is_unusual;   /* the port's receives must be matched one after another */
 } smipc_task_t;
 
@@ -216,7 +273,8 @@ typedef struct smipc_board {
     uint64_t unused_1[14];
     uint64_t unclaimed; /* tiles; it goes below 0 */
     uint64_t closed;    /* 1 + the number of the last launch to dismiss its helpers */
-    uint64_t unused_2[14];
+    uint64_t verdict;   /* of a quick reduction's leader, below that number */
+    uint64_t unused_2[13];
     uint64_t copied;
     uint64_t unused_3[15];
     uint64_t job_count;
@@ -238,11 +296,13 @@ typedef struct smipc_step_table {
     uint32_t calls;
     bool has_failed;
     bool is_asleep;
-    uint64_t tally; /* of the quick kernel's blocks */
-    uint64_t ended; /* those of them that are done, if it has a reduction */
+    uint64_t tally;  /* of the steps or blocks of a quick way */
+    uint64_t pieces; /* that a quick reduction has dealt out, beyond the first of each block */
     uint64_t staged;
     uint64_t unused[11];
     smipc_board_t board;
+    uint64_t parts[SMIPC_QUICK_STEPS]; /* a tally for each step */
+    uint8_t progress[SMIPC_QUICK_STEPS];
     smipc_known_loan_t loan[SMIPC_LOANS]; /* spares a look across the bus */
 
     /* The rest need not start as zero. */
@@ -302,17 +362,31 @@ typedef enum smipc_exchange_mode {
     SMIPC_EXCHANGE_SLEEP /* where it would poll, it lowers the semaphore and ends */
 } smipc_exchange_mode_t;
 
+/* The quick ways serve the usual cases of a whole wait, and leave any other to the passes. */
+typedef enum smipc_exchange_way {
+    SMIPC_IN_PASSES,
+    SMIPC_QUICK_MESSAGES,
+    SMIPC_QUICK_SUM,
+    SMIPC_QUICK_REDUCTION
+} smipc_exchange_way_t;
+
 typedef struct smipc_exchange_head {
     uint64_t table;
     uint64_t watch;
     uint64_t calls;
     uint64_t life; /* a robust futex, in which Linux sets FUTEX_OWNER_DIED when the process dies */
     uint64_t loans;
-    uint32_t patience;  /* nanoseconds without work, after which a helper leaves */
-    uint16_t residents; /* blocks that never do */
+    uint64_t list;    /* 0, or the steps in pinned memory, where there may be any number */
+    uint64_t receipt; /* a word to set once those have been read, or 0 */
+    /* In nanoseconds: how long a quick way polls, and a helper that has no work. */
+    uint32_t patience;
+    uint32_t helper_patience;
+    uint16_t residents; /* helpers that stay however long that is */
     uint16_t count;
     uint16_t new_count; /* without those of SMIPC_STEP_AWAIT */
     uint8_t mode;
+    uint8_t way;
+    uint8_t port_count;
     bool has_new_sends;
     /* Among all the steps under way. */
     bool has_receives;
@@ -323,28 +397,28 @@ typedef struct smipc_exchange_head {
     bool is_resumed; /* it goes on with a wait that may have slept */
 } smipc_exchange_head_t;
 
+/* How far the quick way moves a port's counts. */
+typedef struct smipc_port_use {
+    uint64_t port;
+    uint32_t sends;
+    uint32_t receives;
+} smipc_port_use_t;
+
+/* Short arguments launch sooner. This kernel does no reduction. */
+typedef struct smipc_few_steps {
+    smipc_exchange_head_t head;
+    smipc_port_use_t port[SMIPC_FEW_STEPS];
+    smipc_step_t step[SMIPC_FEW_STEPS];
+} smipc_few_steps_t;
+
 typedef struct smipc_steps {
     smipc_exchange_head_t head;
-    uint64_t list;    /* 0, or the steps in pinned memory, where there may be any number */
-    uint64_t receipt; /* a word to set once those have been read, or 0 */
-    smipc_step_t step[SMIPC_ARGUMENT_STEPS];
+    smipc_port_use_t port[SMIPC_QUICK_PORTS];
+    union {
+        smipc_step_t step[SMIPC_ARGUMENT_STEPS];
+        uint8_t step_of_block[SMIPC_QUICK_BLOCKS]; /* if they are in a list */
+    };
 } smipc_steps_t;
-
-/* A send or receive that fits an eager slot, in aligned words of at most one stride. */
-typedef struct smipc_quick_step {
-    smipc_rows_t rows;
-    uint64_t port;
-    uint64_t peer; /* the port's */
-    uint32_t length;
-    int32_t tag;
-    uint8_t word;    /* 4, 8 or 16 bytes */
-    uint8_t ordinal; /* among the port's sends, or among its receives of this tag */
-    uint8_t fellows; /* the port's steps of this direction */
-    bool is_send;
-    bool is_last; /* of those */
-    bool is_near;
-    bool wakes;
-} smipc_quick_step_t;
 
 /* Combines operands that lie `pitch` apart, in their order. */
 typedef struct smipc_stream_reduce {
@@ -356,15 +430,8 @@ typedef struct smipc_stream_reduce {
     uint64_t result;
 } smipc_stream_reduction_t;
 
-/* A whole wait, with the sends first. Each step has a block. */
-typedef struct smipc_quick_steps {
-    smipc_exchange_head_t head;
-    smipc_quick_step_t step[SMIPC_QUICK_STEPS];
-    smipc_stream_reduction_t reduction; /* of what has arrived, unless its length is 0 */
-} smipc_quick_steps_t;
-
 #define SMIPC_EXCHANGE_KERNELS(X)                                                                  \
-    X(smipc_exchange_quick, smipc_quick_steps_t)                                                   \
+    X(smipc_exchange_few, smipc_few_steps_t)                                                       \
     X(smipc_exchange, smipc_steps_t)                                                               \
     X(smipc_stream_reduce, smipc_stream_reduction_t)
 

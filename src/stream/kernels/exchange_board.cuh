@@ -80,6 +80,7 @@ static __device__ void find_job(const smipc_exchange_head_t &head, helper &own)
 
 /* For the whole block, whose first thread has claimed a tile. Goes on until none is left. The board
  * stays as it is until the block has reported its tiles. */
+template <bool reduces>
 static __device__ __noinline__ void do_tiles(const smipc_exchange_head_t &head, helper &own)
 {
     uint64_t count = 0;
@@ -100,7 +101,7 @@ static __device__ __noinline__ void do_tiles(const smipc_exchange_head_t &head, 
         const uint64_t size = own.bench.job.tile_size;
         const uint64_t start = (tile - own.tiles.first) * size;
 
-        do_piece(own.bench, start, least(own.bench.job.length - start, size));
+        do_piece<reduces>(own.bench, start, least(own.bench.job.length - start, size));
         if (threadIdx.x == 0) {
             claim(head, own);
         }
@@ -112,11 +113,18 @@ static __device__ __noinline__ void do_tiles(const smipc_exchange_head_t &head, 
     }
 }
 
-/* For one thread. Returns with a claim, which may be void; or else false. */
-static __device__ bool await_tiles(const smipc_exchange_head_t &head, helper &own)
+/* After the quick way for messages, the leader may be a block that has yet to find room. */
+static __device__ __forceinline__ bool has_leader(const smipc_exchange_head_t &head,
+                                                  const helper &own)
 {
-    const uint64_t deadline =
-        own.ticket < head.residents ? UINT64_MAX : smipc_nanoseconds() + head.patience;
+    return head.way != SMIPC_QUICK_MESSAGES ||
+           smipc_peek(BOARD(head, arrived)) >> LAUNCH_SHIFT != own.launch;
+}
+
+/* For one thread. Returns with a claim, which may be void; or else false. */
+static __device__ bool await_tiles(const smipc_exchange_head_t &head, helper &own, bool is_resident)
+{
+    const uint64_t deadline = smipc_nanoseconds() + head.helper_patience;
 
     for (;;) {
         const int64_t unclaimed = (int64_t)smipc_peek(BOARD(head, unclaimed));
@@ -126,27 +134,28 @@ static __device__ bool await_tiles(const smipc_exchange_head_t &head, helper &ow
             claim(head, own);
             return true;
         }
-        if (closed == (uint64_t)own.launch + 1 || smipc_nanoseconds() > deadline) {
+        if (closed == (uint64_t)own.launch + 1 ||
+            (smipc_nanoseconds() > deadline && !(is_resident && has_leader(head, own)))) {
             return false;
         }
-        smipc_pause();
+        smipc_nap();
     }
 }
 
-static __device__ void help(const smipc_exchange_head_t &head, helper &own)
+template <bool reduces> static __device__ void help(const smipc_exchange_head_t &head, helper &own)
 {
-    if (threadIdx.x == 0) {
-        smipc_add(BOARD(head, present), 1);
-    }
+    const bool is_resident =
+        threadIdx.x == 0 && smipc_add(BOARD(head, present), 1) < head.residents;
+
     for (;;) {
         if (threadIdx.x == 0) {
-            own.is_over = !await_tiles(head, own);
+            own.is_over = !await_tiles(head, own, is_resident);
         }
         __syncthreads();
         if (own.is_over) {
             break;
         }
-        do_tiles(head, own);
+        do_tiles<reduces>(head, own);
         __syncthreads();
     }
     if (threadIdx.x == 0) {
@@ -170,7 +179,8 @@ static __device__ __forceinline__ void list_action(exchange &work, const smipc_t
 {
     const smipc_action_t &action = task.action;
 
-    if (action.length <= SMIPC_WARP_COPY && action.work != REDUCES) {
+    if (action.work == UNPACKS_LINES ||
+        (action.length <= SMIPC_WARP_COPY && action.work != REDUCES)) {
         work.seen[atomicAdd(&work.pass.small_count, 1U)] = task.step.index;
     } else {
         work.seen[work.count - 1 - atomicAdd(&work.pass.large_count, 1U)] = task.step.index;
@@ -198,13 +208,18 @@ static __device__ void copy_in_crews(const exchange &work, uint32_t count, bool 
         side from = {};
         side to = {};
 
-        if (action.work != REDUCES) {
+        if (action.work == UNPACKS_LINES) {
+            unpack_lines(action.flat, action.position,
+                         side_of(work.task[action.viewer].step.view, 0), (uint32_t)action.length,
+                         {size, threadIdx.x % size});
+        } else if (action.work != REDUCES) {
             sides_of(work, action, from, to);
             copy_between(from, to, (uint32_t)action.length, {size, threadIdx.x % size});
         }
     }
 }
 
+template <bool reduces>
 static __device__ __noinline__ void work_alone(const exchange &work, workbench &bench)
 {
     const bool is_little = work.pass.large_bytes <= SMIPC_LEADER_COPY;
@@ -223,7 +238,7 @@ static __device__ __noinline__ void work_alone(const exchange &work, workbench &
         __syncthreads();
         prepare(bench);
         for (uint64_t start = 0; start < bench.job.length; start += PIECE_MAX) {
-            do_piece(bench, start, least(bench.job.length - start, PIECE_MAX));
+            do_piece<reduces>(bench, start, least(bench.job.length - start, PIECE_MAX));
         }
     }
 }
@@ -235,10 +250,10 @@ static __device__ __noinline__ void post_jobs(exchange &work)
     FOR_OWN_PLACES(at, work.pass.large_count)
     {
         const smipc_task_t &task = large_task(work, at);
-        const bool reduces = task.action.work == REDUCES;
-        const uint64_t unit = reduces ? SMIPC_REDUCTION_TILE : SMIPC_EXCHANGE_TILE;
+        const bool is_reduction = task.action.work == REDUCES;
+        const uint64_t unit = is_reduction ? SMIPC_REDUCTION_TILE : SMIPC_EXCHANGE_TILE;
         const uint64_t share =
-            least(work.pass.large_bytes / gridDim.x, TILE_MAX) / (reduces ? 4 : 1);
+            least(work.pass.large_bytes / gridDim.x, TILE_MAX) / (is_reduction ? 4 : 1);
         const uint64_t size = (share / unit + 1) * unit;
         const uint64_t tiles = (task.action.length + size - 1) / size;
         const uint64_t before = atomicAdd(&work.pass.jobs, tiles << TILE_SHIFT | 1);
@@ -260,7 +275,7 @@ static __device__ __noinline__ void post_jobs(exchange &work)
 }
 
 /* It ends with a barrier. */
-static __device__ void do_actions(exchange &work, helper &own)
+template <bool reduces> static __device__ void do_actions(exchange &work, helper &own)
 {
     const bool shares = work.has_helpers && work.pass.large_bytes > SMIPC_LEADER_COPY;
 
@@ -274,13 +289,13 @@ static __device__ void do_actions(exchange &work, helper &own)
         if (threadIdx.x == 0) {
             claim(work.head, own);
         }
-        do_tiles(work.head, own);
+        do_tiles<reduces>(work.head, own);
         while (threadIdx.x == 0 &&
                smipc_poll(BOARD(work.head, copied)) != work.pass.jobs >> TILE_SHIFT) {
             smipc_pause();
         }
     } else if (work.pass.large_count != 0) {
-        work_alone(work, own.bench);
+        work_alone<reduces>(work, own.bench);
     }
     __syncthreads();
 }

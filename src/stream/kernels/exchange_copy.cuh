@@ -4,6 +4,7 @@
 
 #include "gpu/cuda/kernels/copy_shape.cuh"
 #include "gpu/cuda/kernels/reduce_range.cuh"
+#include "stream/kernels/exchange_lines.cuh"
 #include "stream/kernels/exchange_team.cuh"
 
 /* A position in a view; or without a view, the address of adjacent bytes. */
@@ -24,38 +25,71 @@ static __device__ __forceinline__ uint64_t locate(side end, uint32_t position, u
     return end.view != nullptr ? locate(*end.view, end.at + position, run) : end.at + position;
 }
 
-/* Each bit is set that an address or the length of a run may have. */
-static __device__ uint64_t alignments_of(side end)
+static __device__ __forceinline__ uint64_t alignments_of(side end, uint32_t length)
 {
-    if (end.view == nullptr) {
-        return end.at;
-    }
+    return end.view != nullptr ? smipc_view_alignments(end.view, end.at, length) : end.at;
+}
 
-    const smipc_shape_t &shape = end.view->shape;
-    uint64_t bits = end.view->origin | (end.view->position + end.at) | (shape.roots != 0 ? 1 : 0);
+/* A side with two strides at most, in few enough registers and with short divisions. */
+struct planes {
+    uint64_t origin;
+    uint32_t at;
+    uint32_t unit[2]; /* 0 for none */
+    int32_t stride[2];
+};
 
-    for (uint32_t depth = 0; depth < shape.levels; depth++) {
-        bits |= shape.level[depth].unit | (uint64_t)shape.level[depth].stride;
+static __device__ __forceinline__ planes planes_of(const smipc_view_t &view, uint64_t position)
+{
+    const smipc_shape_t &shape = view.shape;
+    planes result = {view.origin, (uint32_t)(view.position + position), {}, {}};
+
+    for (uint32_t depth = 0; depth < 2; depth++) {
+        result.unit[depth] = depth < shape.levels ? (uint32_t)shape.level[depth].unit : 0;
+        result.stride[depth] = (int32_t)shape.level[depth].stride;
     }
-    return bits;
+    if (shape.levels == 0) {
+        result.origin += view.position + position;
+        result.at = 0;
+    }
+    return result;
+}
+
+static __device__ __forceinline__ planes planes_of(side end)
+{
+    return end.view != nullptr ? planes_of(*end.view, end.at) : planes{end.at, 0, {}, {}};
+}
+
+static __device__ __forceinline__ uint64_t locate(const planes &end, uint32_t position)
+{
+    uint64_t address = end.origin;
+
+    position += end.at;
+    for (uint32_t depth = 0; depth < 2 && end.unit[depth] != 0; depth++) {
+        const uint32_t index = position / end.unit[depth];
+
+        address += (uint64_t)((int64_t)index * end.stride[depth]);
+        position -= index * end.unit[depth];
+    }
+    return address + position;
 }
 
 template <typename Word>
-static __device__ __noinline__ void copy_shaped_words(side from, side to, uint32_t length,
+static __device__ __noinline__ void copy_shaped_words(side source, side target, uint32_t length,
                                                       crew threads)
 {
+    const planes from = planes_of(source);
+    const planes to = planes_of(target);
     const uint32_t step = threads.size * sizeof(Word);
     const uint32_t depth = 4; /* loads in flight per thread */
-    uint64_t run = 0;
 
     for (uint32_t at = threads.index * sizeof(Word); at < length; at += depth * step) {
         Word words[depth] = {};
 
         for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
-            words[i] = *smipc_global<const Word>(locate(from, at + i * step, run));
+            words[i] = *smipc_global<const Word>(locate(from, at + i * step));
         }
         for (uint32_t i = 0; i < depth && at + i * step < length; i++) {
-            *smipc_global<Word>(locate(to, at + i * step, run)) = words[i];
+            *smipc_global<Word>(locate(to, at + i * step)) = words[i];
         }
     }
 }
@@ -84,7 +118,7 @@ static __device__ __noinline__ void copy_between(side from, side to, uint32_t le
         return copy_range(to.at, from.at, length, threads);
     }
 
-    const uint64_t bits = alignments_of(from) | alignments_of(to) | length;
+    const uint64_t bits = alignments_of(from, length) | alignments_of(to, length) | length;
 
     if (bits % sizeof(word16) == 0) {
         copy_shaped_words<word16>(from, to, length, threads);
@@ -94,6 +128,23 @@ static __device__ __noinline__ void copy_between(side from, side to, uint32_t le
         copy_shaped_words<uint32_t>(from, to, length, threads);
     } else {
         copy_runs(from, to, length, threads);
+    }
+}
+
+/* For a receive that cannot take whole words. */
+static __device__ __noinline__ void unpack_lines(uint64_t lines, uint64_t number, side to,
+                                                 uint32_t length, crew threads)
+{
+    for (uint32_t at = threads.index * sizeof(uint64_t); at < length;
+         at += threads.size * sizeof(uint64_t)) {
+        const uint64_t word = await_line(lines + at, SMIPC_MESSAGE_IN_LINES, number + 1);
+
+#pragma unroll 1
+        for (uint32_t byte = 0; byte < sizeof(word) && at + byte < length; byte++) {
+            uint64_t run = 1;
+
+            *smipc_global<uint8_t>(locate(to, at + byte, run)) = (uint8_t)(word >> 8 * byte);
+        }
     }
 }
 
@@ -213,16 +264,17 @@ static __device__ __noinline__ void reduce_piece(const workbench &bench, uint64_
 }
 
 /* For the whole block. `length` must fit 31 bits. */
+template <bool reduces>
 static __device__ __forceinline__ void do_piece(const workbench &bench, uint64_t start,
                                                 uint64_t length)
 {
     const smipc_job_t &job = bench.job;
 
-    if (job.team != 0) {
-        reduce_piece(bench, job.from.position + start, job.from.position + start + length);
-    } else {
+    if (job.team == 0) {
         copy_between(side_of(job.from, start), side_of(job.to, start), (uint32_t)length,
                      {blockDim.x, threadIdx.x});
+    } else if constexpr (reduces) {
+        reduce_piece(bench, job.from.position + start, job.from.position + start + length);
     }
 }
 

@@ -1,10 +1,11 @@
 /* The module of the stream-ordered calls. */
 #include "gpu/cuda/kernels/combine.cuh"
-#include "stream/kernels/exchange_quick.cuh"
+#include "stream/kernels/exchange_quick_team.cuh"
 
 /* What a leader keeps in shared memory at most. */
 enum : uint32_t {
-    SHARED_TASKS = 64,
+    FEW_PLACES = 32,
+    SHARED_TASKS = 32,
     SHARED_PLACES = 256
 };
 
@@ -33,50 +34,62 @@ smipc_stream_reduce(const __grid_constant__ smipc_stream_reduction_t reduction)
                              crew{gridDim.x * blockDim.x, blockIdx.x * blockDim.x + threadIdx.x});
 }
 
-static __device__ __noinline__ void reduce_if_last(const smipc_quick_steps_t &list)
+/* The step of which this block has a part. */
+static __device__ __forceinline__ uint32_t find_own(const smipc_step_t *steps)
 {
-    __shared__ bool is_last;
-    const uint64_t ended = FIELD(list.head.table, smipc_step_table_t, ended);
+    uint32_t index = 0;
 
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        smipc_fence(SMIPC_SCOPE_GPU);
-        is_last = smipc_add(ended, 1) == gridDim.x - 1;
-        if (is_last) {
-            smipc_fence(SMIPC_SCOPE_GPU);
-            smipc_store(ended, 0);
-        }
+    while (blockIdx.x - steps[index].first_block >= steps[index].parts) {
+        index++;
     }
-    __syncthreads();
-    if (is_last) {
-        dispatch<stream_reducer>(list.reduction.arithmetic, list.reduction,
-                                 crew{blockDim.x, threadIdx.x});
-    }
+    return index;
 }
 
 /* Half a multiprocessor's registers, so that a block fits beside the program's. */
-extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
-    smipc_exchange_quick(const __grid_constant__ smipc_quick_steps_t list)
+#define EXCHANGE_BOUNDS __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
+
+extern "C" __global__ void EXCHANGE_BOUNDS
+smipc_exchange_few(const __grid_constant__ smipc_few_steps_t steps)
 {
-    exchange_quickly(list);
-    if (list.reduction.length != 0) {
-        reduce_if_last(list);
+    __shared__ block_state state;
+    __shared__ quick_state quick;
+    __shared__ task_room<SMIPC_FEW_STEPS, FEW_PLACES> room;
+    const role part = steps.head.way == SMIPC_QUICK_MESSAGES
+                          ? exchange_quickly(steps.head, steps.port,
+                                             steps.step[find_own(steps.step)], quick, state.own)
+                          : LEADS;
+
+    if (part != LEAVES) {
+        run_wait<false>(steps.head, steps.step, part, state, room, nullptr);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(SMIPC_EXCHANGE_THREADS, 2)
-    smipc_exchange(const __grid_constant__ smipc_steps_t steps)
+extern "C" __global__ void EXCHANGE_BOUNDS
+smipc_exchange(const __grid_constant__ smipc_steps_t steps)
 {
     __shared__ block_state state;
+    __shared__ quick_state quick;
+    __shared__ smipc_step_t step;
+    __shared__ sum_room sums;
     __shared__ task_room<SHARED_TASKS, SHARED_PLACES> room;
+    const smipc_exchange_head_t &head = steps.head;
+    role part = LEADS;
 
-    if (threadIdx.x == 0) {
-        begin(steps.head, gridDim.x, state, room);
+    if (head.way == SMIPC_QUICK_SUM) {
+        part = sum_quickly(steps, sums, quick, state.start);
+    } else if (head.way == SMIPC_QUICK_REDUCTION) {
+        part = reduce_quickly(steps, quick, state.own, state.start);
+    } else if (head.way == SMIPC_QUICK_MESSAGES) {
+        copy_words_of(&step,
+                      head.list != 0
+                          ? smipc_global<const smipc_step_t>(
+                                head.list + steps.step_of_block[blockIdx.x] * sizeof(step))
+                          : &steps.step[find_own(steps.step)],
+                      sizeof(step));
+        __syncthreads();
+        part = exchange_quickly(head, steps.port, step, quick, state.own);
     }
-    __syncthreads();
-    run_wait(state,
-             steps.head.is_resumed ? nullptr
-             : steps.list != 0     ? smipc_global<const smipc_step_t>(steps.list)
-                                   : steps.step,
-             steps.receipt);
+    if (part != LEAVES) {
+        run_wait<true>(head, steps.step, part, state, room, &sums);
+    }
 }

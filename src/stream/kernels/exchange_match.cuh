@@ -29,12 +29,19 @@ static __device__ __forceinline__ bool share_port(uint64_t key, uint64_t other)
 }
 
 /* 0 if it has not come. */
-static __device__ __forceinline__ uint64_t fetch_envelope(uint64_t port, uint32_t number)
+static __device__ __forceinline__ uint64_t fetch_envelope(uint64_t port, uint64_t number)
 {
     const uint64_t envelope =
-        smipc_poll(ITEM(port, smipc_port_t, envelope, number % SMIPC_ENVELOPES));
+        smipc_peek(ITEM(port, smipc_port_t, envelope, number % SMIPC_ENVELOPES));
 
-    return envelope >> LAP_SHIFT == lap_of(number) ? envelope : 0;
+    if (envelope >> LAP_SHIFT != lap_of(number)) {
+        return 0;
+    }
+    if ((envelope & (EAGER | IN_LINES)) == (EAGER | IN_LINES)) {
+        port_to_change(port).slot_number[slot_of(envelope)] = number;
+    }
+    smipc_acquire();
+    return envelope;
 }
 
 static __device__ __forceinline__ void accept(exchange &work, smipc_task_t &task)
@@ -133,7 +140,7 @@ static __device__ void fetch_own_envelope(exchange &work, uint32_t own)
 {
     smipc_task_t &task = task_at(work, own);
     const smipc_port_t &port = port_at(task.step.other);
-    const uint32_t taken = port.taken;
+    const uint64_t taken = port.taken;
     const bool has_unexpected = port.unexpected_count != 0;
     const uint64_t key = work.key[own];
     uint32_t ahead = 0;
@@ -209,7 +216,7 @@ static __device__ void settle(exchange &work, uint32_t own)
     if (task.head == own && (task.number != 0 || wanted != 0)) {
         smipc_port_t &port = port_to_change(task.step.other);
 
-        atomicAdd(&port.taken, (uint32_t)task.number);
+        smipc_add(FIELD(task.step.other, smipc_port_t, taken), task.number);
         port.wanted = wanted;
     }
     if (task.envelope != 0) {

@@ -6,6 +6,7 @@
 #include "stream/kernels/exchange_board.cuh"
 #include "stream/kernels/exchange_match.cuh"
 #include "stream/kernels/exchange_steps.cuh"
+#include "stream/kernels/exchange_sums.cuh"
 
 #include <linux/futex.h>
 
@@ -24,10 +25,33 @@ struct idleness {
     bool has_touched_semaphore; /* in this launch */
 };
 
+/* What becomes of a block after a quick way. */
+enum role : uint8_t {
+    LEAVES,
+    HELPS,
+    LEADS,
+    LEADS_ALONE
+};
+
+/* How far a quick way has taken a message. */
+enum : uint8_t {
+    IS_DONE,
+    IS_UNTOUCHED,
+    IS_OFFERED
+};
+
+/* How far one has taken a reduction. */
+struct head_start {
+    uint64_t number;
+    uint64_t envelope;
+    uint8_t phase;
+};
+
 /* A block's shared memory. */
 struct block_state {
     exchange work;
     helper own;
+    head_start start;
     idleness idle;
     verdict next;
 };
@@ -124,8 +148,8 @@ static __device__ __forceinline__ bool may_need_helpers(const smipc_task_t &task
     if (step.kind == SMIPC_STEP_REDUCE && task.phase == MOVING) {
         return step.reduce.is_private || task.envelope >> PRIVATE_SHIFT != 0;
     }
-    return step.length > SMIPC_WARP_COPY && step.kind != SMIPC_STEP_CALL && task.phase != OFFERED &&
-           task.phase != ENDING;
+    return step.length > SMIPC_WARP_COPY && step.kind != SMIPC_STEP_CALL &&
+           step.kind != SMIPC_STEP_SUM && task.phase != OFFERED && task.phase != ENDING;
 }
 
 static __device__ void advance(exchange &work, smipc_task_t &task)
@@ -134,7 +158,7 @@ static __device__ void advance(exchange &work, smipc_task_t &task)
         advance_call(work, task);
     } else if (task.step.kind == SMIPC_STEP_RECEIVE) {
         advance_receive(work, task);
-    } else if (task.phase != NEW || is_ready(work, task)) {
+    } else if (task.step.kind != SMIPC_STEP_SUM && (task.phase != NEW || is_ready(work, task))) {
         task.step.kind == SMIPC_STEP_SEND     ? advance_send(work, task)
         : task.step.kind == SMIPC_STEP_REDUCE ? advance_reduction(work, task)
                                               : copy_locally(work, task);
@@ -171,7 +195,7 @@ static __device__ void commit(smipc_task_t &task)
     task.action.is_due = false;
 }
 
-static __device__ void run_passes(block_state &state)
+template <bool reduces> static __device__ void run_passes(block_state &state, sum_room *sums)
 {
     exchange &work = state.work;
 
@@ -182,6 +206,11 @@ static __device__ void run_passes(block_state &state)
         if (work.starts_calls) {
             start_calls(work);
         }
+        if constexpr (reduces) {
+            if (work.sum != SMIPC_NO_STEP) {
+                advance_sum(work, *sums);
+            }
+        }
         FOR_OWN_PLACES(at, work.count)
         {
             if (task_at(work, at).phase != DONE) {
@@ -190,7 +219,7 @@ static __device__ void run_passes(block_state &state)
         }
         __syncthreads();
         if (work.pass.has_news) {
-            do_actions(work, state.own);
+            do_actions<reduces>(work, state.own);
             FOR_OWN_PLACES(at, work.count)
             {
                 if (task_at(work, at).action.is_due) {
@@ -257,24 +286,42 @@ static __device__ void copy_steps(exchange &work, const smipc_step_t *steps)
     __syncthreads();
 }
 
-static __device__ void load(exchange &work, const smipc_step_t *steps)
+static __device__ __forceinline__ void take_up(const exchange &work, const head_start &start,
+                                               smipc_task_t &task)
+{
+    smipc_step_t &step = task.step;
+    uint8_t progress = IS_UNTOUCHED;
+
+    if (work.head.way == SMIPC_QUICK_MESSAGES) {
+        progress = table_of(work.head).progress[step.index];
+        table_of(work.head).progress[step.index] = IS_DONE;
+    }
+    if (step.kind == SMIPC_STEP_SEND) {
+        task.phase = progress == IS_DONE ? DONE : progress == IS_OFFERED ? OFFERED : NEW;
+        number_send(work, task);
+    } else if (step.kind == SMIPC_STEP_RECEIVE) {
+        /* It is matched again, to the same envelope as before. */
+        task.is_delivered = progress == IS_DONE;
+        task.source = step.receive.source;
+        task.phase = POSTED;
+    } else if (step.kind == SMIPC_STEP_JOIN) {
+        recall_loan(work.head, step.join.input);
+        recall_loan(work.head, step.join.output);
+    } else if (step.kind == SMIPC_STEP_REDUCE || step.kind == SMIPC_STEP_SUM) {
+        task.number = start.number;
+        task.envelope = start.envelope;
+        task.phase = start.phase;
+    }
+}
+
+static __device__ void load(exchange &work, const head_start &start, const smipc_step_t *steps)
 {
     const uint32_t first = work.count - work.head.new_count;
 
     copy_steps(work, steps);
     FOR_OWN_PLACES(at, work.head.new_count)
     {
-        smipc_task_t &task = task_at(work, first + at);
-
-        if (task.step.kind == SMIPC_STEP_SEND) {
-            number_send(work, task);
-        } else if (task.step.kind == SMIPC_STEP_RECEIVE) {
-            task.source = task.step.receive.source;
-            task.phase = POSTED;
-        } else if (task.step.kind == SMIPC_STEP_JOIN) {
-            recall_loan(work.head, task.step.join.input);
-            recall_loan(work.head, task.step.join.output);
-        }
+        take_up(work, start, task_at(work, first + at));
     }
     __syncthreads();
     FOR_OWN_PLACES(at, work.head.new_count)
@@ -285,6 +332,8 @@ static __device__ void load(exchange &work, const smipc_step_t *steps)
             count_send(work, task);
         } else if (task.step.kind == SMIPC_STEP_JOIN) {
             join(work, task);
+        } else if (task.step.kind == SMIPC_STEP_SUM) {
+            work.sum = task.step.index;
         }
     }
     __syncthreads();
@@ -316,7 +365,7 @@ static __device__ __noinline__ void drop_awaited(exchange &work)
 
 /* For one thread. What does not fit the room is kept in the table. */
 template <uint32_t tasks, uint32_t places>
-static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, uint32_t blocks,
+static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, role part,
                                              block_state &state, task_room<tasks, places> &room)
 {
     smipc_step_table_t &table = table_of(head);
@@ -324,7 +373,16 @@ static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, 
     const bool is_over = table.has_failed || (head.is_resumed && !table.is_asleep);
     exchange &work = state.work;
 
-    take_ticket(head, blocks, state.own);
+    if (head.way == SMIPC_IN_PASSES) {
+        take_ticket(head, gridDim.x, state.own);
+        state.start = {};
+    } else {
+        state.own.ticket = part == HELPS ? 1 : 0;
+    }
+    state.next = is_over ? FINISHED : GO_ON;
+    if (is_over) {
+        return;
+    }
     work = {};
     work.head = head;
     work.count = head.is_whole ? head.count : kept + head.new_count;
@@ -332,13 +390,13 @@ static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, 
     work.order = head.is_whole ? nullptr : table.order;
     work.key = work.count <= places && head.count <= places ? room.key : table.key;
     work.seen = work.key == room.key ? room.seen : table.seen;
-    work.has_helpers = blocks != 1;
+    work.has_helpers = gridDim.x != 1 && part != LEADS_ALONE;
+    work.sum = SMIPC_NO_STEP;
     /* The envelopes leave before a large copy can hold them up. */
     work.matches = !head.has_new_sends && head.has_receives;
     work.pass.has_news = head.has_new_sends;
     work.starts_calls = head.has_calls;
     state.idle = {};
-    state.next = is_over ? FINISHED : GO_ON;
     if (state.own.ticket == 0 && head.is_first && kept != 0) {
         state.next = fail(work.head, SMIPC_FAILURE_OVERLAP);
     }
@@ -385,21 +443,33 @@ static __device__ void sign_off(block_state &state)
     }
 }
 
-/* After `begin` and a barrier. `steps` is NULL if the tasks are in place. */
-static __device__ __noinline__ void run_wait(block_state &state, const smipc_step_t *steps,
-                                             uint64_t receipt)
+/* `part` matters only after a quick way. Every block sees by itself that a launch has nothing to
+ * do. */
+template <bool reduces, typename Room>
+static __device__ __noinline__ void run_wait(const smipc_exchange_head_t &head,
+                                             const smipc_step_t *steps, role part,
+                                             block_state &state, Room &room, sum_room *sums)
 {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        begin(head, part, state, room);
+    }
+    __syncthreads();
+    if (state.next == FINISHED) {
+        return;
+    }
     if (state.own.ticket != 0) {
-        return help(state.work.head, state.own);
+        return help<reduces>(state.work.head, state.own);
     }
     if (state.next == GO_ON) {
-        if (steps != nullptr) {
-            load(state.work, steps);
+        if (!head.is_resumed) {
+            load(state.work, state.start,
+                 head.list != 0 ? smipc_global<const smipc_step_t>(head.list) : steps);
         }
-        if (threadIdx.x == 0 && receipt != 0) {
-            smipc_store(receipt, 1);
+        if (threadIdx.x == 0 && head.receipt != 0) {
+            smipc_store(head.receipt, 1);
         }
-        run_passes(state);
+        run_passes<reduces>(state, sums);
         put_away(state);
     }
     if (threadIdx.x == 0) {

@@ -1,22 +1,25 @@
-/* A wait for a few small messages, such as a halo. One thread takes several microseconds to decide
- * on them in turn, so here each has a block, which tries the usual case: a free eager slot, or its
- * envelope among the next few. The blocks only read the ports' counts. The last to make up its mind
- * moves those on, and does in passes whatever is left. */
+/* The quick way for messages. A pass takes a thread several microseconds, so here each step has a
+ * block, or one for each part of a large one, which tries the usual case by itself: a free eager
+ * slot or an offer, and its envelope among the next few. The blocks only read the ports' counts.
+ * The last to finish moves those on; or if any has given up, it leads passes for what is left. */
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_CUH
 
 #include "stream/kernels/exchange_passes.cuh"
 
 enum : uint64_t {
-    LEFT_SHIFT = 8,   /* the tally counts blocks, below a bit for each step that is left */
-    STILL_MISSING = 1 /* no envelope is so small */
+    LEFT_SHIFT = 16,   /* a tally counts all, below those that have left something */
+    STILL_MISSING = 1, /* no envelope is so small */
+    PART_ALIGNMENT = 512
 };
 
 /* A block's shared memory. */
 struct quick_state {
-    uint64_t word[SMIPC_EAGER_SLOTS]; /* the port's is_busy, or its next envelopes */
-    uint64_t tally;
-    uint32_t number; /* of the first envelope */
+    uint64_t word[SMIPC_QUICK_STEPS]; /* the port's slots, or its next envelopes */
+    uint64_t number;                  /* of an envelope */
+    smipc_loan_ref_t loan;
+    uint64_t parts;
+    uint64_t tally; /* with this block's step in it; 0 if another block counts that in */
     bool is_stuck;
     bool gives_up;
 };
@@ -31,132 +34,266 @@ static __device__ __forceinline__ bool is_last_thread()
     return threadIdx.x == blockDim.x - 1;
 }
 
-/* Returns the tally with this block in it. */
-static __device__ __forceinline__ uint64_t count_in(const smipc_exchange_head_t &head, bool is_done)
-{
-    const uint64_t own = is_done ? 1 : 1 + ((uint64_t)1 << (LEFT_SHIFT + blockIdx.x));
-
-    return is_last_thread() ? atomicAdd(smipc_global<unsigned long long>(tally_of(head)), own) + own
-                            : 0;
-}
-
 static __device__ __forceinline__ bool is_stuck(const smipc_exchange_head_t &head)
 {
-    const smipc_step_table_t &table = table_of(head);
+    const smipc_step_table_t &table = *smipc_global<const smipc_step_table_t>(head.table);
 
     return (table.count | (table.has_failed ? 1U : 0U)) != 0;
 }
 
-/* The first words are on their way while the slot is looked at. */
-template <typename Word>
-static __device__ __forceinline__ void
-send_quickly(const smipc_exchange_head_t &head, const smipc_quick_step_t &step, quick_state &state)
+/* A block gives up as soon as another has: what it waits for may depend on that step. */
+static __device__ __forceinline__ bool gives_up(const smipc_exchange_head_t &head,
+                                                uint64_t deadline)
 {
-    const uint32_t stride = blockDim.x * sizeof(Word);
-    const uint32_t first = threadIdx.x * sizeof(Word);
-    Word held[2] = {};
+    return head.mode == SMIPC_EXCHANGE_SLEEP ||
+           (head.count != 1 && smipc_peek(tally_of(head)) >> LEFT_SHIFT != 0) ||
+           smipc_nanoseconds() > deadline;
+}
 
-    for (uint32_t i = 0; i < 2 && first + i * stride < step.length; i++) {
-        held[i] = *smipc_global<const Word>(locate(step.rows, first + i * stride));
+/* For one thread. A block that leaves something stays as a helper, so it must know the launch
+ * before any other can become the leader. */
+static __device__ __forceinline__ uint64_t count_in(const smipc_exchange_head_t &head,
+                                                    uint64_t counter, bool is_alone,
+                                                    bool leaves_work, helper &own)
+{
+    const uint64_t amount = leaves_work ? 1 + ((uint64_t)1 << LEFT_SHIFT) : 1;
+
+    if (leaves_work) {
+        own.launch = (uint32_t)(smipc_peek(BOARD(head, arrived)) >> LAUNCH_SHIFT);
+        smipc_fence(SMIPC_SCOPE_GPU);
     }
-    for (uint32_t slot = threadIdx.x; slot < SMIPC_EAGER_SLOTS; slot += blockDim.x) {
-        state.word[slot] =
-            *smipc_global<const volatile uint64_t>(ITEM(step.port, smipc_port_t, is_busy, slot));
+    return is_alone ? amount : smipc_add(counter, amount) + amount;
+}
+
+static __device__ __forceinline__ uint64_t count_step(const smipc_exchange_head_t &head,
+                                                      const smipc_step_t &step, uint8_t progress,
+                                                      helper &own)
+{
+    if (progress != IS_DONE) {
+        table_of(head).progress[step.index] = progress;
     }
-    if (is_last_thread()) {
-        state.number = smipc_global<smipc_port_t>(step.port)->sent + step.ordinal;
-        state.is_stuck = is_stuck(head);
+    return count_in(head, tally_of(head), head.count == 1, progress != IS_DONE, own);
+}
+
+/* It has a barrier. Returns the tally of the step's parts if this is the last of them, and else 0.
+ */
+static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_t &head,
+                                                      const smipc_step_t &step, bool leaves_work,
+                                                      bool has_packed, quick_state &state,
+                                                      helper &own)
+{
+    const uint64_t counter = ITEM(head.table, smipc_step_table_t, parts, step.index);
+
+    __syncthreads();
+    if (step.parts == 1) {
+        return leaves_work ? 1 + ((uint64_t)1 << LEFT_SHIFT) : 1;
+    }
+    if (threadIdx.x == 0) {
+        smipc_fence(has_packed ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_NONE);
+        state.parts = count_in(head, counter, false, leaves_work, own);
+        if ((uint16_t)state.parts == step.parts) {
+            smipc_store(counter, 0);
+        }
     }
     __syncthreads();
+    return (uint16_t)state.parts == step.parts ? state.parts : 0;
+}
 
-    const uint32_t number = state.number;
-    const uint32_t slot = number % SMIPC_EAGER_SLOTS;
-    const uint64_t flat = eager_slot(step.peer, slot);
-    const bool is_eager = !state.is_stuck && state.word[slot] == 0;
-    const uint64_t tally = count_in(head, is_eager);
+/* This block's part of a copy of `length` bytes. */
+static __device__ __forceinline__ void copy_part(const smipc_step_t &step, side from, side to,
+                                                 uint64_t length)
+{
+    const uint64_t size = step.parts == 1 ? length
+                                          : ((uint32_t)(length / PART_ALIGNMENT) / step.parts + 1) *
+                                                (uint64_t)PART_ALIGNMENT;
+    const uint64_t start = least((blockIdx.x - step.first_block) * size, length);
+    const uint32_t share = (uint32_t)least(size, length - start);
+    const crew threads = {blockDim.x, threadIdx.x};
 
-    if (is_eager) {
-        for (uint32_t i = 0; i < 2 && first + i * stride < step.length; i++) {
-            *smipc_global<Word>(flat + first + i * stride) = held[i];
-        }
-#pragma unroll 2
-        for (uint32_t at = first + 2 * stride; at < step.length; at += stride) {
-            move<Word>(flat + at, locate(step.rows, at));
-        }
-        if (threadIdx.x == 0) {
-            smipc_global<smipc_port_t>(step.port)->is_busy[slot] = 1;
-        }
-    }
-    __syncthreads();
-    if (threadIdx.x == 0 && !state.is_stuck) {
-        smipc_publish(ITEM(step.peer, smipc_port_t, envelope, number % SMIPC_ENVELOPES),
-                      is_eager ? eager_envelope(number, step.tag, step.length)
-                               : bare_envelope(number, step.tag, blockIdx.x, IN_FRAGMENTS),
-                      scope_for(step.is_near));
-        if (step.wakes) {
-            wake_peer(step.port, true, step.tag);
-        }
-    }
-    if (is_last_thread()) {
-        state.tally = tally;
+    from.at += start;
+    to.at += start;
+    if (from.view == nullptr && to.view == nullptr && (from.at | to.at) % sizeof(word16) == 0) {
+        copy_words<word16>(to.at, from.at, share, threads);
+    } else {
+        copy_between(from, to, share, threads);
     }
 }
 
-/* The step's own, STILL_MISSING, or 0 if it takes more than this kernel does. */
-static __device__ __forceinline__ uint64_t pick_envelope(const smipc_quick_step_t &step,
-                                                         const quick_state &state)
+static __device__ __forceinline__ void announce(const smipc_step_t &step, uint64_t number,
+                                                uint64_t envelope, uint64_t scope)
 {
-    uint32_t ahead = step.ordinal;
+    const uint64_t flag = ITEM(step.peer, smipc_port_t, envelope, number % SMIPC_ENVELOPES);
+
+    if (scope == SMIPC_SCOPE_NONE) {
+        smipc_store(flag, envelope);
+    } else {
+        smipc_publish(flag, envelope, scope);
+    }
+    if (step.wakes) {
+        wake_peer(step.other, true, step.tag);
+    }
+}
+
+/* For one thread. Returns the progress. */
+static __device__ __forceinline__ uint8_t offer_and_wait(const smipc_exchange_head_t &head,
+                                                         const smipc_step_t &step, uint64_t number,
+                                                         uint64_t lent)
+{
+    const uint64_t is_fetched = ITEM(step.other, smipc_port_t, is_fetched, step.index);
+
+    announce(step, number, bare_envelope(step, number, make_offer(step, lent)),
+             scope_for(step.is_near));
+    if (lent == 0 && step.length > SMIPC_EAGER_SLOT_SIZE) {
+        smipc_store(WATCH(head, staged),
+                    smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
+    }
+    for (const uint64_t deadline = smipc_nanoseconds() + head.patience;;) {
+        const bool is_late = gives_up(head, deadline);
+
+        if (smipc_peek(is_fetched) != 0) {
+            smipc_store(is_fetched, 0);
+            return IS_DONE;
+        }
+        if (is_late) {
+            return IS_OFFERED;
+        }
+        smipc_pause();
+    }
+}
+
+/* The first words are on their way while the slot is looked at. Returns whether it leaves work. */
+static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t &head,
+                                                    const smipc_step_t &step, quick_state &state,
+                                                    helper &own)
+{
+    const bool is_small = step.length <= SMIPC_EAGER_SLOT_SIZE;
+    const bool has_lines = step.is_in_words && step.length <= SMIPC_MESSAGE_IN_LINES;
+    const uint32_t words_end = has_lines ? (uint32_t)step.length : 0;
+    const uint32_t stride = blockDim.x * sizeof(uint64_t);
+    const uint32_t first = threadIdx.x * sizeof(uint64_t);
+    const planes words = planes_of(step.view, 0);
+    uint64_t held[2] = {};
+
+    for (uint32_t i = 0; i < 2 && first + i * stride < words_end; i++) {
+        held[i] = *smipc_global<const uint64_t>(locate(words, first + i * stride));
+    }
+    FOR_OWN_PLACES(i, is_small ? 2 * SMIPC_EAGER_SLOTS : 0)
+    {
+        state.word[i] = smipc_peek(ITEM(step.other, smipc_port_t, slot_filled, i));
+    }
+    if (is_last_thread()) {
+        const uint64_t sent = port_at(step.other).sent;
+        const bool is_blocked = is_stuck(head);
+        smipc_loan_ref_t loan = step.send.loan;
+
+        recall_loan(head, loan);
+        state.number = sent + step.send.ordinal;
+        state.is_stuck = is_blocked;
+        state.loan = loan;
+        state.tally = 0;
+    }
+    __syncthreads();
+
+    const uint64_t number = state.number;
+    const uint32_t slot = number % SMIPC_EAGER_SLOTS;
+    const uint64_t fill = state.word[slot];
+
+    if (is_small && !state.is_stuck && step.send.ordinal < SMIPC_EAGER_SLOTS &&
+        fill == state.word[SMIPC_EAGER_SLOTS + slot]) {
+        const uint64_t tally = is_last_thread() ? count_step(head, step, IS_DONE, own) : 0;
+        const uint64_t lines = lines_of_slot(step.peer, slot);
+
+        for (uint32_t i = 0; i < 2 && first + i * stride < words_end; i++) {
+            put_line(lines + first + i * stride, SMIPC_MESSAGE_IN_LINES, number + 1, held[i]);
+        }
+#pragma unroll 2
+        for (uint32_t at = first + 2 * stride; at < words_end; at += stride) {
+            put_line(lines + at, SMIPC_MESSAGE_IN_LINES, number + 1,
+                     *smipc_global<const uint64_t>(locate(words, at)));
+        }
+        if (!has_lines) {
+            copy_part(step, side_of(step.view, 0), {nullptr, eager_slot(step.peer, slot)},
+                      step.length);
+        }
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            announce(step, number,
+                     eager_envelope(step, number, fill) | (has_lines ? IN_LINES : uint64_t{0}),
+                     has_lines ? (uint8_t)SMIPC_SCOPE_NONE : scope_for(step.is_near));
+            smipc_store(ITEM(step.other, smipc_port_t, slot_filled, slot), fill ^ 1);
+        }
+        if (is_last_thread()) {
+            state.tally = tally;
+        }
+        return false;
+    }
+
+    /* Only the passes look for a loan's answer, and send fragments. */
+    const uint64_t lent = state.loan.address;
+    const bool is_left = state.is_stuck || state.loan.serial != 0 || (lent | step.send.outbox) == 0;
+
+    if (!is_left && lent == 0) {
+        copy_part(step, side_of(step.view, 0), {nullptr, step.send.outbox}, step.length);
+    }
+    if (count_part(head, step, is_left, lent == 0, state, own) != 0 && threadIdx.x == 0) {
+        state.tally = count_step(
+            head, step, is_left ? (uint8_t)IS_UNTOUCHED : offer_and_wait(head, step, number, lent),
+            own);
+    }
+    return is_left;
+}
+
+/* The step's own, or STILL_MISSING; or 0 if it is not among them. Sets its place. */
+static __device__ __forceinline__ uint64_t pick_envelope(const smipc_step_t &step,
+                                                         const quick_state &state, uint32_t &place)
+{
+    const uint32_t fellows = step.receive.fellows;
+    const int32_t tag = step.tag;
+    uint32_t ahead = step.receive.ordinal;
 
 #pragma unroll 1
-    for (uint32_t i = 0; i < step.fellows; i++) {
-        const uint64_t envelope = state.word[i];
+    for (place = 0; place < fellows; place++) {
+        const uint64_t envelope = state.word[place];
 
-        if (envelope == STILL_MISSING) {
-            return STILL_MISSING;
-        }
-        if ((int32_t)envelope == step.tag && ahead-- == 0) {
-            const uint32_t length = (uint16_t)(envelope >> LENGTH_SHIFT);
-
-            return (envelope & EAGER) != 0 && length <= step.length &&
-                           (length & (step.word - 1)) == 0
-                       ? envelope
-                       : 0;
+        if (envelope == STILL_MISSING || ((int32_t)envelope == tag && ahead-- == 0)) {
+            return envelope;
         }
     }
     return 0;
 }
 
-/* Gives up as soon as another block has: what this one waits for may depend on that step. */
+/* 0 if the block gives up. */
 static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_head_t &head,
-                                                          const smipc_quick_step_t &step,
-                                                          quick_state &state)
+                                                          const smipc_step_t &step,
+                                                          quick_state &state, uint64_t &number)
 {
-    const smipc_port_t &port = *smipc_global<smipc_port_t>(step.port);
-    const uint32_t taken = port.taken;
-    const uint64_t deadline = is_last_thread() ? smipc_nanoseconds() + SMIPC_QUICK_PATIENCE : 0;
+    const smipc_port_t &port = port_at(step.other);
+    const uint64_t taken = port.taken;
+    const uint64_t deadline = is_last_thread() ? smipc_nanoseconds() + head.patience : 0;
 
     if (is_last_thread()) {
-        state.is_stuck = is_stuck(head) || port.unexpected_count != 0;
+        state.is_stuck = is_stuck(head) | (port.unexpected_count != 0);
+        state.tally = 0;
     }
     for (;;) {
-        for (uint32_t i = threadIdx.x; i < step.fellows; i += blockDim.x) {
+        uint32_t place = 0;
+
+        FOR_OWN_PLACES(i, step.receive.fellows)
+        {
             const uint64_t envelope =
-                smipc_poll(ITEM(step.port, smipc_port_t, envelope, (taken + i) % SMIPC_ENVELOPES));
+                smipc_poll(ITEM(step.other, smipc_port_t, envelope, (taken + i) % SMIPC_ENVELOPES));
 
             state.word[i] = envelope >> LAP_SHIFT == lap_of(taken + i) ? envelope : STILL_MISSING;
         }
         if (is_last_thread()) {
-            state.gives_up =
-                head.mode == SMIPC_EXCHANGE_SLEEP ||
-                *smipc_global<const volatile uint64_t>(tally_of(head)) >> LEFT_SHIFT != 0 ||
-                smipc_nanoseconds() > deadline;
+            state.gives_up = gives_up(head, deadline);
         }
         __syncthreads();
 
-        const uint64_t envelope = state.is_stuck ? 0 : pick_envelope(step, state);
+        const uint64_t envelope = state.is_stuck ? 0 : pick_envelope(step, state, place);
 
         if (envelope != STILL_MISSING || state.gives_up) {
+            number = taken + place;
             return envelope != STILL_MISSING ? envelope : 0;
         }
         __syncthreads();
@@ -166,118 +303,120 @@ static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_h
     }
 }
 
-template <typename Word>
-static __device__ __forceinline__ void receive_quickly(const smipc_exchange_head_t &head,
-                                                       const smipc_quick_step_t &step,
-                                                       quick_state &state)
+static __device__ __forceinline__ void receive_lines(const smipc_step_t &step, uint64_t lines,
+                                                     uint64_t number, uint32_t length)
 {
-    const uint32_t stride = blockDim.x * sizeof(Word);
-    const uint32_t first = threadIdx.x * sizeof(Word);
-    const uint64_t targets[2] = {locate(step.rows, first), locate(step.rows, first + stride)};
-    const uint64_t envelope = await_envelope(head, step, state);
-    const uint32_t length = (uint16_t)(envelope >> LENGTH_SHIFT);
-    const uint64_t flat = eager_slot(step.port, place_of(envelope));
-    const uint64_t tally = count_in(head, envelope != 0);
-    Word held[2] = {};
+    const uint32_t stride = blockDim.x * sizeof(uint64_t);
+    const planes words = planes_of(step.view, 0);
 
-    for (uint32_t i = 0; i < 2 && first + i * stride < length; i++) {
-        held[i] = *smipc_global<const Word>(flat + first + i * stride);
+    if (!step.is_in_words) {
+        return unpack_lines(lines, number, side_of(step.view, 0), length,
+                            {blockDim.x, threadIdx.x});
     }
-    for (uint32_t i = 0; i < 2 && first + i * stride < length; i++) {
-        *smipc_global<Word>(targets[i]) = held[i];
-    }
-#pragma unroll 2
-    for (uint32_t at = first + 2 * stride; at < length; at += stride) {
-        move<Word>(locate(step.rows, at), flat + at);
-    }
-    if (is_last_thread()) {
-        state.tally = tally;
-    }
-    __syncthreads();
-    if (threadIdx.x == 0 && envelope != 0) {
-        smipc_store(ITEM(step.peer, smipc_port_t, is_busy, place_of(envelope)), 0);
-    }
-}
+    for (uint32_t at = threadIdx.x * sizeof(uint64_t); at < length; at += 2 * stride) {
+        uint64_t word[2] = {};
+        bool has_come[2] = {};
 
-template <typename Word>
-static __device__ __forceinline__ void try_step(const smipc_exchange_head_t &head,
-                                                const smipc_quick_step_t &step, quick_state &state)
-{
-    if (step.is_send) {
-        send_quickly<Word>(head, step, state);
-        __syncthreads();
-    } else {
-        receive_quickly<Word>(head, step, state);
-    }
-}
-
-/* Every receive is matched again, to the same envelope as before. */
-static __device__ __noinline__ void finish_in_passes(const smipc_quick_steps_t &list, uint64_t left)
-{
-    __shared__ block_state state;
-    __shared__ task_room<SMIPC_QUICK_STEPS, SMIPC_QUICK_STEPS> room;
-
-    FOR_OWN_PLACES(i, list.head.count)
-    {
-        const smipc_quick_step_t &quick = list.step[i];
-        const bool is_left = (left >> i & 1) != 0;
-        smipc_task_t &task = room.task[i];
-        smipc_step_t &step = task.step;
-
-        task = {};
-        step.view.origin = quick.rows.address;
-        step.view.shape.levels = quick.rows.unit != 0 ? 1 : 0;
-        step.view.shape.level[0] = {quick.rows.unit, quick.rows.stride};
-        step.length = quick.length;
-        step.other = quick.port;
-        step.tag = quick.tag;
-        step.index = (uint16_t)i;
-        step.after = SMIPC_NO_STEP;
-        step.kind = quick.is_send ? SMIPC_STEP_SEND : SMIPC_STEP_RECEIVE;
-        step.is_awaited = true;
-        task.phase = quick.is_send && !is_left ? DONE : POSTED;
-        task.is_delivered = !is_left;
-    }
-    if (threadIdx.x == 0) {
-        begin(list.head, 1, state, room);
-    }
-    __syncthreads();
-    run_wait(state, nullptr, 0);
-}
-
-static __device__ void exchange_quickly(const smipc_quick_steps_t &list)
-{
-    __shared__ quick_state state;
-    const smipc_quick_step_t &own = list.step[blockIdx.x];
-
-    if (own.word == sizeof(word16)) {
-        try_step<word16>(list.head, own, state);
-    } else if (own.word == sizeof(uint64_t)) {
-        try_step<uint64_t>(list.head, own, state);
-    } else {
-        try_step<uint32_t>(list.head, own, state);
-    }
-
-    const uint64_t left = state.tally >> LEFT_SHIFT;
-
-    if ((uint8_t)state.tally != gridDim.x) {
-        return;
-    }
-    for (uint32_t i = threadIdx.x / WARP_THREADS; threadIdx.x % WARP_THREADS == 0 && i < gridDim.x;
-         i += (blockDim.x + WARP_THREADS - 1) / WARP_THREADS) {
-        const smipc_quick_step_t &step = list.step[i];
-        smipc_port_t &port = *smipc_global<smipc_port_t>(step.port);
-
-        if (step.is_last && (step.is_send || left == 0)) {
-            atomicAdd(step.is_send ? &port.sent : &port.taken, (uint32_t)step.fellows);
+        for (uint32_t i = 0; i < 2 && at + i * stride < length; i++) {
+            has_come[i] =
+                get_line(lines + at + i * stride, SMIPC_MESSAGE_IN_LINES, number + 1, word[i]);
+        }
+        for (uint32_t i = 0; i < 2 && at + i * stride < length; i++) {
+            *smipc_global<uint64_t>(locate(words, at + i * stride)) =
+                has_come[i]
+                    ? word[i]
+                    : await_line(lines + at + i * stride, SMIPC_MESSAGE_IN_LINES, number + 1);
         }
     }
-    if (is_last_thread()) {
-        smipc_store(tally_of(list.head), 0);
+}
+
+/* Returns whether it leaves work. */
+static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head_t &head,
+                                                       const smipc_step_t &step, quick_state &state,
+                                                       helper &own)
+{
+    uint64_t number = 0;
+    const uint64_t envelope = await_envelope(head, step, state, number);
+    const bool is_eager = (envelope & EAGER) != 0;
+    const uint16_t way = length_or_way(envelope);
+    uint64_t length = way;
+    side from = {nullptr, eager_slot(step.other, slot_of(envelope))};
+
+    if (!is_eager && way != IN_FRAGMENTS) {
+        const smipc_offer_t &offer =
+            *smipc_global<const smipc_offer_t>(offer_of(step.other, place_of(envelope)));
+
+        length = offer.length;
+        from = way == FROM_SHAPED_BUFFER
+                   ? side{&offer.view, 0}
+                   : side{nullptr,
+                          offer.view.origin + (way == FROM_OUTBOX ? port_at(step.other).shift : 0)};
     }
-    if (left != 0) {
-        finish_in_passes(list, left);
+
+    const bool is_left = (!is_eager && way == IN_FRAGMENTS) || length > step.length;
+    const uint8_t progress = is_left ? IS_UNTOUCHED : IS_DONE;
+    const uint64_t tally =
+        step.parts == 1 && is_last_thread() ? count_step(head, step, progress, own) : 0;
+
+    if (!is_left && (!is_eager || (envelope & IN_LINES) == 0)) {
+        copy_part(step, from, side_of(step.view, 0), length);
+    } else if (!is_left && blockIdx.x == step.first_block) {
+        receive_lines(step, lines_of_slot(step.other, slot_of(envelope)), number, (uint32_t)length);
     }
+
+    const uint64_t parts = count_part(head, step, is_left, false, state, own);
+
+    if (parts == 0 || !is_last_thread()) {
+        return is_left;
+    }
+    if (parts >> LEFT_SHIFT == 0 && is_eager) {
+        smipc_store(ITEM(step.peer, smipc_port_t, slot_freed, slot_of(envelope)),
+                    envelope >> FILL_SHIFT & 1);
+    } else if (parts >> LEFT_SHIFT == 0) {
+        smipc_store(ITEM(step.peer, smipc_port_t, is_fetched, place_of(envelope)), 1);
+        if (step.wakes) {
+            wake_peer(step.other, false, 0);
+        }
+    }
+    state.tally =
+        step.parts == 1
+            ? tally
+            : count_step(head, step, parts >> LEFT_SHIFT != 0 ? IS_UNTOUCHED : IS_DONE, own);
+    return is_left;
+}
+
+static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_head_t &head,
+                                                        const smipc_port_use_t *ports,
+                                                        const smipc_step_t &step,
+                                                        quick_state &state, helper &own)
+{
+    const bool leaves_work = step.kind == SMIPC_STEP_SEND ? send_quickly(head, step, state, own)
+                                                          : receive_quickly(head, step, state, own);
+
+    __syncthreads();
+    if ((uint16_t)state.tally != head.count) {
+        return leaves_work ? HELPS : LEAVES;
+    }
+    if (is_last_thread() && head.count != 1) {
+        smipc_store(tally_of(head), 0);
+    }
+    if (state.tally >> LEFT_SHIFT != 0) {
+        if (threadIdx.x == 0 && gridDim.x != 1) {
+            smipc_acquire();
+            own.launch = (uint32_t)(smipc_add(BOARD(head, arrived), (uint64_t)1 << LAUNCH_SHIFT) >>
+                                    LAUNCH_SHIFT);
+        }
+        return LEADS;
+    }
+    FOR_OWN_PLACES(i, head.port_count)
+    {
+        smipc_add(FIELD(ports[i].port, smipc_port_t, sent), ports[i].sends);
+        smipc_add(FIELD(ports[i].port, smipc_port_t, taken), ports[i].receives);
+    }
+    if (is_last_thread() && head.receipt != 0) {
+        smipc_store(head.receipt, 1);
+    }
+    return LEAVES;
 }
 
 #endif

@@ -18,11 +18,6 @@ enum : uint64_t {
     FRAGMENT_SHIFT = 3
 };
 
-static __device__ __forceinline__ uint64_t offer_of(uint64_t port, uint32_t step)
-{
-    return port + SMIPC_PORT_OFFERS + step * sizeof(smipc_offer_t);
-}
-
 static __device__ __forceinline__ uint64_t fragment_slot(uint64_t port, uint32_t slot,
                                                          uint64_t size)
 {
@@ -42,14 +37,22 @@ static __device__ __forceinline__ void signal_peer(smipc_action_t &action, const
  * So the sends of a port keep their order, whenever each is ready. */
 static __device__ __forceinline__ void number_send(const exchange &work, smipc_task_t &task)
 {
-    const uint32_t number = port_at(task.step.other).sent + task.step.send.ordinal;
+    smipc_step_t &step = task.step;
+    const uint64_t number = port_at(step.other).sent + step.send.ordinal;
+    const uint32_t slot = number % SMIPC_EAGER_SLOTS;
 
-    recall_loan(work.head, task.step.send.loan);
+    recall_loan(work.head, step.send.loan);
     task.number = number;
-    if (task.step.length <= SMIPC_EAGER_SLOT_SIZE && task.step.send.ordinal < SMIPC_EAGER_SLOTS &&
-        smipc_poll(ITEM(task.step.other, smipc_port_t, is_busy, number % SMIPC_EAGER_SLOTS)) == 0) {
-        port_to_change(task.step.other).is_busy[number % SMIPC_EAGER_SLOTS] = 1;
-        task.envelope = eager_envelope(number, task.step.tag, task.step.length);
+    if (task.phase != NEW || step.length > SMIPC_EAGER_SLOT_SIZE ||
+        step.send.ordinal >= SMIPC_EAGER_SLOTS) {
+        return;
+    }
+
+    const uint64_t fill = port_at(step.other).slot_filled[slot];
+
+    if (smipc_peek(ITEM(step.other, smipc_port_t, slot_freed, slot)) == fill) {
+        port_to_change(step.other).slot_filled[slot] = fill ^ 1;
+        task.envelope = eager_envelope(step, number, fill);
     }
 }
 
@@ -57,56 +60,33 @@ static __device__ __forceinline__ void number_send(const exchange &work, smipc_t
 static __device__ __forceinline__ void count_send(const exchange &work, smipc_task_t &task)
 {
     if (task.step.send.is_last) {
-        port_to_change(task.step.other).sent = (uint32_t)task.number + 1;
+        port_to_change(task.step.other).sent = task.number + 1;
     }
-    if (task.envelope == 0) {
+    if (task.phase == NEW && task.envelope == 0) {
         look_for_answer(work.head, task.step.send.loan);
     }
-}
-
-/* Returns the way. */
-static __device__ uint16_t make_offer(smipc_task_t &task, const smipc_port_t &port)
-{
-    const smipc_step_t &step = task.step;
-    const uint64_t lent = step.send.loan.address;
-
-    if (lent == 0 && step.send.outbox == 0) {
-        return IN_FRAGMENTS;
-    }
-
-    smipc_offer_t &offer = *smipc_global<smipc_offer_t>(offer_of(port.peer, step.index));
-
-    offer.length = step.length;
-    if (lent == 0) {
-        task.action.flat = offer.view.origin = step.send.outbox;
-        task.action.length = step.length;
-        return FROM_OUTBOX;
-    }
-    if ((step.view.shape.levels | step.view.shape.roots) == 0) {
-        offer.view.origin = lent + step.view.position;
-        return FROM_BUFFER;
-    }
-    offer.view = step.view;
-    offer.view.origin = lent;
-    return FROM_SHAPED_BUFFER;
 }
 
 static __device__ void send_envelope(exchange &work, smipc_task_t &task)
 {
     const smipc_step_t &step = task.step;
     const smipc_port_t &port = port_at(step.other);
-    const uint32_t number = (uint32_t)task.number;
+    const uint64_t number = task.number;
     smipc_action_t &action = add_action(work, task);
 
     action.work = PACKS;
     if (task.envelope != 0) {
-        action.flat = eager_slot(port.peer, place_of(task.envelope));
+        action.flat = eager_slot(port.peer, slot_of(task.envelope));
         action.length = step.length;
         task.phase = ENDING;
     } else {
-        const uint16_t way = make_offer(task, port);
+        const uint64_t lent = step.send.loan.address;
+        const uint16_t way =
+            (lent | step.send.outbox) != 0 ? make_offer(step, lent) : (uint16_t)IN_FRAGMENTS;
 
-        task.envelope = bare_envelope(number, step.tag, step.index, way);
+        action.flat = step.send.outbox;
+        action.length = way == FROM_OUTBOX ? step.length : 0;
+        task.envelope = bare_envelope(step, number, way);
         task.phase = way == IN_FRAGMENTS ? POSTED : OFFERED;
         if (way < FROM_BUFFER && step.length > SMIPC_EAGER_SLOT_SIZE) {
             atomicAdd(&work.staged, 1U);
@@ -135,7 +115,7 @@ static __device__ void send_fragment(exchange &work, smipc_task_t &task)
     const smipc_step_t &step = task.step;
     const uint32_t slot = task.fragments % SMIPC_FRAGMENT_SLOTS;
 
-    if (smipc_poll(ITEM(step.other, smipc_port_t, is_busy, SMIPC_EAGER_SLOTS + slot)) != 0) {
+    if (smipc_poll(ITEM(step.other, smipc_port_t, is_busy, slot)) != 0) {
         return;
     }
 
@@ -154,7 +134,7 @@ static __device__ void send_fragment(exchange &work, smipc_task_t &task)
         task.phase = ENDING;
     }
     signal_peer(action, port, ITEM(0, smipc_port_t, filled, slot), word, NEWS_FOR_PEER);
-    port.is_busy[SMIPC_EAGER_SLOTS + slot] = 1;
+    port.is_busy[slot] = 1;
     task.moved += action.length;
     task.fragments++;
 }
@@ -165,7 +145,7 @@ static __device__ void advance_send(exchange &work, smipc_task_t &task)
         return send_envelope(work, task);
     }
     if (task.phase == OFFERED &&
-        smipc_poll(ITEM(task.step.other, smipc_port_t, is_fetched, task.step.index)) != 0) {
+        smipc_peek(ITEM(task.step.other, smipc_port_t, is_fetched, task.step.index)) != 0) {
         port_to_change(task.step.other).is_fetched[task.step.index] = 0;
         add_action(work, task);
         task.phase = ENDING;
@@ -193,14 +173,22 @@ static __device__ void fetch_message(exchange &work, smipc_task_t &task)
     const smipc_step_t &step = task.step;
     const smipc_port_t &port = port_at(step.other);
     const uint32_t place = place_of(task.envelope);
-    const uint16_t way = (uint16_t)(task.envelope >> LENGTH_SHIFT);
+    const uint16_t way = length_or_way(task.envelope);
     smipc_action_t &action = add_action(work, task);
     uint64_t length = way;
 
     action.work = UNPACKS;
     if ((task.envelope & EAGER) != 0) {
-        action.flat = eager_slot(step.other, place);
-        signal_peer(action, port, ITEM(0, smipc_port_t, is_busy, place), 0, NO_NEWS);
+        const uint32_t slot = slot_of(task.envelope);
+
+        action.flat = eager_slot(step.other, slot);
+        if ((task.envelope & IN_LINES) != 0) {
+            action.work = UNPACKS_LINES;
+            action.flat = lines_of_slot(step.other, slot);
+            action.position = port.slot_number[slot];
+        }
+        signal_peer(action, port, ITEM(0, smipc_port_t, slot_freed, slot),
+                    task.envelope >> FILL_SHIFT & 1, NO_NEWS);
     } else {
         const uint64_t address = offer_of(step.other, place);
         const smipc_offer_t &offer = *smipc_global<const smipc_offer_t>(address);
@@ -225,8 +213,7 @@ static __device__ void accept_message(exchange &work, smipc_task_t &task)
     if (task.is_delivered) {
         add_action(work, task);
         task.phase = ENDING;
-    } else if ((task.envelope & EAGER) != 0 ||
-               (uint16_t)(task.envelope >> LENGTH_SHIFT) != IN_FRAGMENTS) {
+    } else if ((task.envelope & EAGER) != 0 || length_or_way(task.envelope) != IN_FRAGMENTS) {
         fetch_message(work, task);
     } else if (atomicCAS(
                    smipc_global<unsigned long long>(FIELD(step.other, smipc_port_t, is_granted)), 0,
@@ -253,7 +240,7 @@ static __device__ void receive_fragment(exchange &work, smipc_task_t &task)
     action.work = UNPACKS;
     action.flat = fragment_slot(step.other, slot, port.fragment_size);
     action.length = word >> FRAGMENT_SHIFT;
-    signal_peer(action, port, ITEM(0, smipc_port_t, is_busy, SMIPC_EAGER_SLOTS + slot), 0,
+    signal_peer(action, port, ITEM(0, smipc_port_t, is_busy, slot), 0,
                 (word & SLOT_IS_WANTED) != 0 ? NEWS_FOR_PEER : NO_NEWS);
     port.filled[slot] = 0;
     task.moved += action.length;
@@ -278,7 +265,7 @@ static __device__ void advance_receive(exchange &work, smipc_task_t &task)
 static __device__ __forceinline__ bool has_grant(const smipc_task_t &task)
 {
     return task.step.kind == SMIPC_STEP_RECEIVE && (task.envelope & EAGER) == 0 &&
-           (uint16_t)(task.envelope >> LENGTH_SHIFT) == IN_FRAGMENTS;
+           length_or_way(task.envelope) == IN_FRAGMENTS;
 }
 
 /* A request's steps hand on what it has received. */

@@ -24,10 +24,11 @@ enum : uint8_t {
 
 /* An action's work. */
 enum : uint8_t {
-    PACKS,   /* from the view to the adjacent bytes at `flat` */
-    UNPACKS, /* the other way */
-    FETCHES, /* into the view, from another that lies at `flat` */
-    REDUCES  /* `flat` is where the round starts, and `value` its private ranks */
+    PACKS,         /* from the view to the adjacent bytes at `flat` */
+    UNPACKS,       /* the other way */
+    UNPACKS_LINES, /* whose number is `position` */
+    FETCHES,       /* into the view, from another that lies at `flat` */
+    REDUCES        /* `flat` is where the round starts, and `value` its private ranks */
 };
 
 /* Whom an action's end concerns, beyond its signal. */
@@ -40,13 +41,15 @@ enum : uint8_t {
 };
 
 /* An envelope is one word, so that it arrives whole. From the top: the lap of the ring (2 bits),
- * EAGER, the eager slot or the sender's step (13), an eager length or else the way (16), and the
- * tag. */
+ * EAGER, the place (13), an eager length or else the way (16), and the tag. The place is the
+ * sender's step, or else two flags above the eager slot. */
 enum : uint64_t {
     LAP_SHIFT = 62,
     EAGER = (uint64_t)1 << 61,
     PLACE_SHIFT = 48,
     PLACE_BITS = 13,
+    IN_LINES = (uint64_t)1 << 60,
+    FILL_SHIFT = 59, /* what the receiver frees the slot with */
     LENGTH_SHIFT = 32
 };
 
@@ -85,6 +88,7 @@ struct exchange {
     bool lacks_loans;
     bool matches;
     bool starts_calls;
+    uint16_t sum; /* its step of that kind, or SMIPC_NO_STEP */
     findings pass;
 };
 
@@ -120,7 +124,7 @@ static __device__ __forceinline__ uint8_t scope_for(bool is_near)
     return is_near ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_SYSTEM;
 }
 
-static __device__ __forceinline__ uint64_t lap_of(uint32_t envelopes)
+static __device__ __forceinline__ uint64_t lap_of(uint64_t envelopes)
 {
     return 1 + envelopes / SMIPC_ENVELOPES % 2;
 }
@@ -130,18 +134,40 @@ static __device__ __forceinline__ uint32_t place_of(uint64_t envelope)
     return (uint32_t)(envelope >> PLACE_SHIFT) % (1U << PLACE_BITS);
 }
 
-static __device__ __forceinline__ uint64_t eager_envelope(uint32_t number, int32_t tag,
-                                                          uint64_t length)
+static __device__ __forceinline__ uint32_t slot_of(uint64_t envelope)
 {
-    return lap_of(number) << LAP_SHIFT | EAGER |
-           (uint64_t)(number % SMIPC_EAGER_SLOTS) << PLACE_SHIFT | length << LENGTH_SHIFT |
-           (uint32_t)tag;
+    return place_of(envelope) % SMIPC_EAGER_SLOTS;
 }
 
-static __device__ __forceinline__ uint64_t bare_envelope(uint32_t number, int32_t tag,
-                                                         uint64_t step, uint64_t way)
+static __device__ __forceinline__ uint16_t length_or_way(uint64_t envelope)
 {
-    return lap_of(number) << LAP_SHIFT | step << PLACE_SHIFT | way << LENGTH_SHIFT | (uint32_t)tag;
+    return (uint16_t)(envelope >> LENGTH_SHIFT);
+}
+
+/* For the eager slot of this number, whose word `slot_filled` is `fill` so far. */
+static __device__ __forceinline__ uint64_t eager_envelope(const smipc_step_t &step, uint64_t number,
+                                                          uint64_t fill)
+{
+    return lap_of(number) << LAP_SHIFT | EAGER | (fill ^ 1) << FILL_SHIFT |
+           number % SMIPC_EAGER_SLOTS << PLACE_SHIFT | step.length << LENGTH_SHIFT |
+           (uint32_t)step.tag;
+}
+
+static __device__ __forceinline__ uint64_t bare_envelope(const smipc_step_t &step, uint64_t number,
+                                                         uint64_t way)
+{
+    return lap_of(number) << LAP_SHIFT | (uint64_t)step.index << PLACE_SHIFT | way << LENGTH_SHIFT |
+           (uint32_t)step.tag;
+}
+
+static __device__ __forceinline__ uint64_t lines_of_slot(uint64_t port, uint32_t slot)
+{
+    return port + sizeof(smipc_port_t) + (uint64_t)slot * 2 * SMIPC_MESSAGE_IN_LINES;
+}
+
+static __device__ __forceinline__ uint64_t offer_of(uint64_t port, uint32_t step)
+{
+    return port + SMIPC_PORT_OFFERS + step * sizeof(smipc_offer_t);
 }
 
 static __device__ __forceinline__ uint64_t eager_slot(uint64_t port, uint32_t slot)
@@ -193,6 +219,25 @@ static __device__ __forceinline__ void look_for_answer(const smipc_exchange_head
         }
         loan = {SMIPC_IS_LOAN_ANSWER(word) ? loan.address + word : 0, 0, 0};
     }
+}
+
+/* For a send that is not eager, and has a loan or an outbox. Returns the way. */
+static __device__ __forceinline__ uint16_t make_offer(const smipc_step_t &step, uint64_t lent)
+{
+    smipc_offer_t &offer = *smipc_global<smipc_offer_t>(offer_of(step.peer, step.index));
+
+    offer.length = step.length;
+    if (lent == 0) {
+        offer.view.origin = step.send.outbox;
+        return FROM_OUTBOX;
+    }
+    if ((step.view.shape.levels | step.view.shape.roots) == 0) {
+        offer.view.origin = lent + step.view.position;
+        return FROM_BUFFER;
+    }
+    offer.view = step.view;
+    offer.view.origin = lent;
+    return FROM_SHAPED_BUFFER;
 }
 
 /* After a signal is out. An envelope is news only to a receive that wants its tag. */

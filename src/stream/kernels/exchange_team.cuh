@@ -20,6 +20,27 @@ static __device__ __forceinline__ const smipc_stream_team_t &team_at(uint64_t ad
     return *smipc_global<const smipc_stream_team_t>(address);
 }
 
+struct byte_range {
+    uint64_t first;
+    uint64_t length;
+};
+
+/* A worker's bytes of a round. */
+static __device__ __forceinline__ byte_range slice_of(uint64_t length, uint32_t rank,
+                                                      uint32_t workers)
+{
+    const uint64_t size =
+        ((uint32_t)(length / SMIPC_REDUCE_GRAIN) / workers + 1) * (uint64_t)SMIPC_REDUCE_GRAIN;
+    const uint64_t first = least(rank % workers * size, length);
+
+    return {first, least(size, length - first)};
+}
+
+static __device__ __forceinline__ bool is_lent(const smipc_operand_t &operand)
+{
+    return operand.input != 0 && (operand.output != 0 || operand.first == operand.end);
+}
+
 /* As the step is loaded, once its loans have been recalled. */
 static __device__ __forceinline__ void join(exchange &work, smipc_task_t &task)
 {
@@ -27,12 +48,17 @@ static __device__ __forceinline__ void join(exchange &work, smipc_task_t &task)
 
     look_for_answer(work.head, step.join.input);
     look_for_answer(work.head, step.join.output);
-    if (step.join.input.address == 0 ||
-        (step.join.output.address == 0 && step.join.first != step.length)) {
+
+    const smipc_operand_t operand = {step.join.input.address, step.join.output.address,
+                                     step.join.first, step.length};
+
+    if (!is_lent(operand)) {
         work.lacks_loans = true;
     }
-    *smipc_global<smipc_operand_t>(step.other) = {step.join.input.address, step.join.output.address,
-                                                  step.join.first, step.length};
+    /* A reduction in lines has no use for it. */
+    if (step.other != 0) {
+        *smipc_global<smipc_operand_t>(step.other) = operand;
+    }
     task.phase = DONE;
 }
 
@@ -91,14 +117,12 @@ static __device__ void work_if_due(exchange &work, smipc_task_t &task)
 
     smipc_action_t &action = add_action(work, task);
     const uint64_t length = length_of_round(task, task.envelope >> PRIVATE_SHIFT != 0);
-    const uint64_t workers = team.is_on_one_gpu ? 1 : team.size;
-    const uint64_t slice = (length / workers / SMIPC_REDUCE_GRAIN + 1) * SMIPC_REDUCE_GRAIN;
-    const uint64_t first = least(team.rank % workers * slice, length);
+    const byte_range slice = slice_of(length, team.rank, team.is_on_one_gpu ? 1 : team.size);
 
     action.work = REDUCES;
     action.flat = task.moved;
-    action.position = task.moved + first;
-    action.length = least(slice, length - first);
+    action.position = task.moved + slice.first;
+    action.length = slice.length;
     action.value = task.envelope >> PRIVATE_SHIFT;
     action.news = NEWS_OF_RESULT;
     task.phase = MOVING;

@@ -10,6 +10,7 @@ enum {
     MAX_BLOCKS = 256,
     THREADS = 512,
     WARP = 32,
+    EAGER_POLLS = 4,      /* more without a nap can starve a block on the same multiprocessor */
     POLLS_PER_LOOK = 1024 /* at the clock and the flag, which are slower to read than the signal */
 };
 
@@ -26,6 +27,9 @@ static __global__ void await_shares(uint64_t *signal, uint64_t shares, volatile 
 {
     uint64_t deadline = 0;
     for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, shares); polls++) {
+        if (polls > EAGER_POLLS) {
+            smipc_nap();
+        }
         if (polls % POLLS_PER_LOOK != 0) {
             continue;
         }

@@ -31,6 +31,14 @@ __device__ __forceinline__ void smipc_pause()
 {
 }
 
+/* The same for many blocks at once, which should leave the memory system to those that work. */
+__device__ __forceinline__ void smipc_nap()
+{
+#if __CUDA_ARCH__ >= 700
+    __nanosleep(100);
+#endif
+}
+
 __device__ __forceinline__ uint64_t smipc_nanoseconds()
 {
     uint64_t time = 0;
