@@ -166,6 +166,7 @@ static bool open_team(smipc_stream_comm_t *comm)
         }
     }
     comm->has_sleepers = comm->sleeps || team->wakes;
+    team->has_one_worker = smipc_ports_have_one_worker(comm);
     ((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->reaches_all = true;
     is_open =
         is_open && smipc_gpu_upload(context, team->team[comm->rank], team, SMIPC_TEAM_SCRATCH);

@@ -99,6 +99,11 @@ static inline size_t smipc_ports_pitch(const smipc_stream_comm_t *comm)
            SMIPC_FRAGMENT_SLOTS * comm->fragment_size;
 }
 
+static inline bool smipc_ports_have_one_worker(const smipc_stream_comm_t *comm)
+{
+    return comm->has_sleepers && comm->sharers == (unsigned)comm->comm->size;
+}
+
 /* What a reduction of the team passes through the scratch memory at a time. */
 static inline size_t smipc_ports_round_size(const smipc_stream_comm_t *comm)
 {

@@ -100,12 +100,12 @@ static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t
     return request->index[0];
 }
 
-/* On one GPU a rank waits once in a round, and otherwise twice for each peer. */
+/* With one worker a rank waits once in a round, and otherwise twice for each peer. */
 static void add_sleeps(request_t *request, const smipc_buffer_t *send)
 {
     const smipc_stream_comm_t *comm = request->comm;
     const size_t ranks = (size_t)comm->comm->size;
-    const size_t each = comm->sharers == ranks ? 1 : 2 * (ranks - 1);
+    const size_t each = smipc_ports_have_one_worker(comm) ? 1 : 2 * (ranks - 1);
 
     request->sleeps += each;
     smipc_steps_add_sleeps(
@@ -132,6 +132,7 @@ static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_
     step->view = input->view;
     step->length = send->length;
     step->is_near = comm->sharers == (unsigned)comm->comm->size;
+    step->reduce.has_one_worker = smipc_ports_have_one_worker(comm);
     step->reduce.rank = (uint8_t)comm->rank;
     step->reduce.size = (uint8_t)comm->comm->size;
     step->reduce.arithmetic = reduction->arithmetic;

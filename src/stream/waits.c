@@ -18,7 +18,6 @@ typedef smipc_stream_request_t request_t;
 typedef struct wait {
     size_t sleeps;
     smipc_grid_t grid;
-    smipc_grid_t passes; /* for the launches that go on after a sleep */
     bool is_captured;
     bool uses_loans;
     bool reduces;
@@ -103,17 +102,14 @@ static size_t count_sleeps(const wait_t *wait, const stock_t *stock)
 }
 
 /* Blocks that poll must leave room for the kernels that they wait for. So only a few stay for as
- * long as it takes, and the others for about as long as they would save. A reduction on one GPU
- * knows at once whether it needs them. */
+ * long as it takes, and the others for about as long as they would save. */
 static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wait_t *wait)
 {
     const size_t processors = stream->gpu.multiprocessors;
     const size_t rivals = stock->sleeps ? 1 : smipc_max(stock->sharers, 1);
-    const size_t most = stock->sleeps || (wait->reduces && rivals > 1)
-                            ? 2 * processors - smipc_min(rivals, processors)
-                            : smipc_max(2 * processors / smipc_max(rivals, 2), 1);
+    const size_t most = smipc_max(2 * processors / (stock->sleeps ? 1 : smipc_max(rivals, 2)), 1);
 
-    wait->grid = wait->passes = (smipc_grid_t){
+    wait->grid = (smipc_grid_t){
         stock->bytes > SMIPC_LEADER_COPY ? (unsigned)smipc_min(1 + stock->tiles, most) : 1,
         SMIPC_EXCHANGE_THREADS};
     wait->steps.head.residents =
@@ -139,19 +135,18 @@ static void choose_way(const smipc_stream_t *stream, const stock_t *stock, wait_
         wait->grid = (smipc_grid_t){(unsigned)smipc_divide_up(last->length, SMIPC_LINE_CHUNK),
                                     SMIPC_LINE_CHUNK / sizeof(uint64_t)};
     } else if (is_team_alone && !last->reduce.is_private) {
+        const size_t workers = last->reduce.has_one_worker ? 1 : last->reduce.size;
+
         head->way = SMIPC_QUICK_REDUCTION;
         wait->grid.blocks = (unsigned)smipc_min(
             smipc_min(wait->grid.blocks, last->is_near ? SIZE_MAX : 2 * RESIDENTS_MAX),
-            smipc_divide_up(last->length / (last->is_near ? 1 : last->reduce.size) + 1,
-                            SMIPC_REDUCTION_TILE));
+            smipc_divide_up(last->length / workers + 1, SMIPC_REDUCTION_TILE));
     } else if (!wait->reduces &&
                smipc_quick_plan(stream->steps, threads, &wait->steps, &wait->grid)) {
         head->way = SMIPC_QUICK_MESSAGES;
     }
 
-    const size_t polling = head->way == SMIPC_QUICK_REDUCTION && last->is_near
-                               ? 0
-                               : (size_t)wait->grid.blocks * wait->grid.threads;
+    const size_t polling = (size_t)wait->grid.blocks * wait->grid.threads;
 
     head->patience = polling <= FEW_THREADS ? SMIPC_QUICK_PATIENCE
                      : wait->grid.blocks <= (unsigned)head->count + RESIDENTS_MAX
@@ -214,16 +209,13 @@ static bool enqueue_kernels(const smipc_stream_t *stream, wait_t *wait)
     smipc_exchange_head_t *head = &wait->steps.head;
     bool is_enqueued = smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid, wait->reduces);
 
-    head->new_count = 0;
-    head->has_new_sends = head->is_first = false;
+    head->is_first = false;
     head->is_resumed = true;
-    head->receipt = 0;
-    head->way = SMIPC_IN_PASSES;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
+        head->turn ^= 1;
         head->mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
-        is_enqueued =
-            smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
-            smipc_launch_exchange(&stream->gpu, &wait->steps, wait->passes, wait->reduces);
+        is_enqueued = smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
+                      smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid, wait->reduces);
     }
     return is_enqueued;
 }

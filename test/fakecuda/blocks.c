@@ -90,14 +90,19 @@ static void give_up_turn(void)
     await(&own_place->resume);
 }
 
-void fake_kernel_pause(void)
+void fake_kernel_nap(void)
 {
     const unsigned own_index = fake_block_index;
-    pauses++;
     ++*polling_count();
     fake_threads_suspend(give_up_turn);
     --*polling_count();
     fake_block_index = own_index;
+}
+
+void fake_kernel_pause(void)
+{
+    pauses++;
+    fake_kernel_nap();
 }
 
 static void run_block(const struct fake_kernel *kernel, const void *argument, unsigned index)

@@ -121,7 +121,7 @@ static inline void smipc_pause()
 
 static inline void smipc_nap()
 {
-    fake_kernel_pause();
+    fake_kernel_nap();
 }
 
 static inline uint64_t smipc_nanoseconds()

@@ -46,7 +46,7 @@ void fakecuda_fail(const char *rules);
 /* While they are suspended no call fails, and none counts as the library's or as an occurrence. */
 void fakecuda_suspend_failures(bool suspend);
 
-/* How often kernels have paused in a loop that polls. */
+/* How often kernels have paused in a loop that polls for more than their own blocks. */
 uint64_t fakecuda_kernel_pauses(void);
 /* The blocks that are in such a pause now. */
 uint64_t fakecuda_polling_blocks(void);

@@ -68,6 +68,8 @@ extern const struct fake_kernel fake_exchange_kernels[];
 
 /* Lets the other blocks, and the work of other streams, run. */
 void fake_kernel_pause(void);
+/* The same, and it does not count as a pause. */
+void fake_kernel_nap(void);
 
 /* Addresses that the running kernel is known to reach. */
 struct fake_window {

@@ -96,6 +96,7 @@ typedef struct smipc_stream_team {
     uint32_t rank;
     uint64_t round_size; /* what the scratch memory takes */
     bool is_on_one_gpu;
+    bool has_one_worker; /* the last to arrive, since the ranks take turns on that GPU */
     bool wakes;          /* some rank's stream sleeps */
     uint64_t round;      /* counted through all reductions */
     uint64_t line_round; /* likewise, for those in lines */
@@ -109,7 +110,7 @@ typedef struct smipc_stream_team {
     smipc_operand_t operand[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t arrived[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t finished[SMIPC_STREAM_TEAM_LIMIT];
-    uint64_t tally; /* on one GPU, rank 0's takes the place of `arrived` */
+    uint64_t tally; /* with one worker, rank 0's takes the place of `arrived` */
 } smipc_stream_team_t;
 
 enum {
@@ -185,6 +186,7 @@ typedef struct smipc_step {
             uint16_t join; /* any of its steps of that kind */
             uint8_t rank;
             uint8_t size;
+            bool has_one_worker;
             bool is_private; /* the others cannot work on its buffers */
         } reduce;
     };
@@ -295,9 +297,9 @@ typedef struct smipc_step_table {
     uint32_t count;
     uint32_t calls;
     bool has_failed;
-    bool is_asleep;
-    uint64_t tally;  /* of the steps or blocks of a quick way */
-    uint64_t pieces; /* that a quick reduction has dealt out, beyond the first of each block */
+    uint8_t sleep[2]; /* what the launch of each `turn` finds; the launch before has set it */
+    uint64_t tally;   /* of the steps or blocks of a quick way */
+    uint64_t pieces;  /* that a quick reduction has dealt out, beyond the first of each block */
     uint64_t staged;
     uint64_t unused[11];
     smipc_board_t board;
@@ -395,6 +397,7 @@ typedef struct smipc_exchange_head {
     bool is_first;   /* the table should be empty */
     bool is_whole;   /* and stay so: the steps are numbered from 0, and all are awaited */
     bool is_resumed; /* it goes on with a wait that may have slept */
+    uint8_t turn;    /* 0 and 1 by turns, among the launches of a wait */
 } smipc_exchange_head_t;
 
 /* How far the quick way moves a port's counts. */

@@ -292,7 +292,7 @@ template <bool reduces> static __device__ void do_actions(exchange &work, helper
         do_tiles<reduces>(work.head, own);
         while (threadIdx.x == 0 &&
                smipc_poll(BOARD(work.head, copied)) != work.pass.jobs >> TILE_SHIFT) {
-            smipc_pause();
+            smipc_nap();
         }
     } else if (work.pass.large_count != 0) {
         work_alone<reduces>(work, own.bench);

@@ -54,11 +54,12 @@ smipc_exchange_few(const __grid_constant__ smipc_few_steps_t steps)
     __shared__ block_state state;
     __shared__ quick_state quick;
     __shared__ task_room<SMIPC_FEW_STEPS, FEW_PLACES> room;
-    const role part = steps.head.way == SMIPC_QUICK_MESSAGES
-                          ? exchange_quickly(steps.head, steps.port,
-                                             steps.step[find_own(steps.step)], quick, state.own)
-                          : LEADS;
+    role part = first_role(steps.head);
 
+    if (part == TRIES_QUICK_WAY) {
+        part = exchange_quickly(steps.head, steps.port, steps.step[find_own(steps.step)], quick,
+                                state.own);
+    }
     if (part != LEAVES) {
         run_wait<false>(steps.head, steps.step, part, state, room, nullptr);
     }
@@ -73,13 +74,15 @@ smipc_exchange(const __grid_constant__ smipc_steps_t steps)
     __shared__ sum_room sums;
     __shared__ task_room<SHARED_TASKS, SHARED_PLACES> room;
     const smipc_exchange_head_t &head = steps.head;
-    role part = LEADS;
+    role part = first_role(head);
+    const uint8_t way = part == TRIES_QUICK_WAY ? head.way : (uint8_t)SMIPC_IN_PASSES;
 
-    if (head.way == SMIPC_QUICK_SUM) {
+    if (way == SMIPC_QUICK_SUM) {
         part = sum_quickly(steps, sums, quick, state.start);
-    } else if (head.way == SMIPC_QUICK_REDUCTION) {
-        part = reduce_quickly(steps, quick, state.own, state.start);
-    } else if (head.way == SMIPC_QUICK_MESSAGES) {
+    } else if (way == SMIPC_QUICK_REDUCTION) {
+        part = head.is_resumed ? resume_reduction(steps, quick, state.start)
+                               : reduce_quickly(steps, quick, state.own, state.start);
+    } else if (way == SMIPC_QUICK_MESSAGES) {
         copy_words_of(&step,
                       head.list != 0
                           ? smipc_global<const smipc_step_t>(

@@ -25,8 +25,19 @@ struct idleness {
     bool has_touched_semaphore; /* in this launch */
 };
 
-/* What becomes of a block after a quick way. */
+/* How a launch has left its wait. */
+enum : uint8_t {
+    AWAKE,
+    ASLEEP_IN_PASSES,
+    ASLEEP_IN_QUICK_WAY
+};
+
+/* What a block does. */
 enum role : uint8_t {
+    TRIES_QUICK_WAY,
+    BEGINS_PASSES, /* as the leader or a helper, as does the next */
+    RESUMES_PASSES,
+    /* After a quick way. */
     LEAVES,
     HELPS,
     LEADS,
@@ -37,6 +48,7 @@ enum role : uint8_t {
 enum : uint8_t {
     IS_DONE,
     IS_UNTOUCHED,
+    IS_MISSING, /* a receive's envelope */
     IS_OFFERED
 };
 
@@ -96,6 +108,36 @@ static __device__ __noinline__ verdict look_at_watch(const smipc_exchange_head_t
                                                            : look_for_failure(head);
 }
 
+static __device__ __forceinline__ void lower_semaphore(const smipc_exchange_head_t &head)
+{
+    smipc_store(WATCH(head, semaphore), 0);
+    smipc_store(WATCH(head, sleeps), smipc_nanoseconds());
+    smipc_full_fence(SMIPC_SCOPE_SYSTEM);
+}
+
+/* Tells the wait's next launch, if there is one, what it has to do. */
+static __device__ __forceinline__ void leave_wait(const smipc_exchange_head_t &head, uint8_t sleep)
+{
+    if (head.mode == SMIPC_EXCHANGE_SLEEP) {
+        table_of(head).sleep[head.turn ^ 1] = sleep;
+    }
+}
+
+/* What every block of the launch begins with. */
+static __device__ __forceinline__ role first_role(const smipc_exchange_head_t &head)
+{
+    if (!head.is_resumed) {
+        return head.way == SMIPC_IN_PASSES ? BEGINS_PASSES : TRIES_QUICK_WAY;
+    }
+
+    const uint8_t sleep = smipc_global<const smipc_step_table_t>(head.table)->sleep[head.turn];
+
+    if (sleep == AWAKE && blockIdx.x == 0 && threadIdx.x == 0) {
+        leave_wait(head, AWAKE);
+    }
+    return sleep == AWAKE ? LEAVES : sleep == ASLEEP_IN_PASSES ? RESUMES_PASSES : TRIES_QUICK_WAY;
+}
+
 /* One more pass follows the lowering of the semaphore, so whoever brings news either is seen or
  * raises it. */
 static __device__ __noinline__ verdict prepare_to_sleep(const smipc_exchange_head_t &head,
@@ -105,9 +147,7 @@ static __device__ __noinline__ verdict prepare_to_sleep(const smipc_exchange_hea
         return ASLEEP;
     }
     idle.has_lowered_semaphore = idle.has_touched_semaphore = true;
-    smipc_store(WATCH(head, semaphore), 0);
-    smipc_store(WATCH(head, sleeps), smipc_nanoseconds());
-    smipc_full_fence(SMIPC_SCOPE_SYSTEM);
+    lower_semaphore(head);
     return look_for_failure(head);
 }
 
@@ -370,10 +410,11 @@ static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, 
 {
     smipc_step_table_t &table = table_of(head);
     const uint32_t kept = table.count;
-    const bool is_over = table.has_failed || (head.is_resumed && !table.is_asleep);
+    const bool is_over = table.has_failed;
+    const bool resumes = part == RESUMES_PASSES;
     exchange &work = state.work;
 
-    if (head.way == SMIPC_IN_PASSES) {
+    if (part < LEAVES) {
         take_ticket(head, gridDim.x, state.own);
         state.start = {};
     } else {
@@ -385,16 +426,21 @@ static __device__ __forceinline__ void begin(const smipc_exchange_head_t &head, 
     }
     work = {};
     work.head = head;
-    work.count = head.is_whole ? head.count : kept + head.new_count;
-    work.task = head.is_whole && !head.is_resumed && head.count <= tasks ? room.task : table.task;
+    if (resumes) {
+        work.head.way = SMIPC_IN_PASSES;
+        work.head.has_new_sends = false;
+        work.head.new_count = 0;
+    }
+    work.count = head.is_whole ? head.count : kept + work.head.new_count;
+    work.task = head.is_whole && !resumes && head.count <= tasks ? room.task : table.task;
     work.order = head.is_whole ? nullptr : table.order;
     work.key = work.count <= places && head.count <= places ? room.key : table.key;
     work.seen = work.key == room.key ? room.seen : table.seen;
     work.has_helpers = gridDim.x != 1 && part != LEADS_ALONE;
     work.sum = SMIPC_NO_STEP;
     /* The envelopes leave before a large copy can hold them up. */
-    work.matches = !head.has_new_sends && head.has_receives;
-    work.pass.has_news = head.has_new_sends;
+    work.matches = !work.head.has_new_sends && head.has_receives;
+    work.pass.has_news = work.head.has_new_sends;
     work.starts_calls = head.has_calls;
     state.idle = {};
     if (state.own.ticket == 0 && head.is_first && kept != 0) {
@@ -420,9 +466,7 @@ static __device__ void put_away(block_state &state)
     if (state.next == ASLEEP && !work.head.is_whole) {
         table.count = work.count;
     }
-    if (work.head.mode == SMIPC_EXCHANGE_SLEEP || work.head.is_resumed) {
-        table.is_asleep = state.next == ASLEEP;
-    }
+    leave_wait(work.head, state.next == ASLEEP ? ASLEEP_IN_PASSES : AWAKE);
     if (state.next != ASLEEP && state.idle.has_touched_semaphore) {
         smipc_store(WATCH(work.head, semaphore), 1);
     }
@@ -437,14 +481,13 @@ static __device__ void sign_off(block_state &state)
     dismiss_helpers(state.work, state.own);
     if (state.idle.has_announced) {
         while (smipc_poll(BOARD(state.work.head, present)) != 0) {
-            smipc_pause();
+            smipc_nap();
         }
         smipc_store(WATCH(state.work.head, polling_since), 0);
     }
 }
 
-/* `part` matters only after a quick way. Every block sees by itself that a launch has nothing to
- * do. */
+/* Every block sees by itself that the stream has failed. */
 template <bool reduces, typename Room>
 static __device__ __noinline__ void run_wait(const smipc_exchange_head_t &head,
                                              const smipc_step_t *steps, role part,
@@ -462,11 +505,11 @@ static __device__ __noinline__ void run_wait(const smipc_exchange_head_t &head,
         return help<reduces>(state.work.head, state.own);
     }
     if (state.next == GO_ON) {
-        if (!head.is_resumed) {
+        if (part != RESUMES_PASSES) {
             load(state.work, state.start,
                  head.list != 0 ? smipc_global<const smipc_step_t>(head.list) : steps);
         }
-        if (threadIdx.x == 0 && head.receipt != 0) {
+        if (threadIdx.x == 0 && head.receipt != 0 && part != RESUMES_PASSES) {
             smipc_store(head.receipt, 1);
         }
         run_passes<reduces>(state, sums);

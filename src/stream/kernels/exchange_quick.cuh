@@ -8,9 +8,13 @@
 #include "stream/kernels/exchange_passes.cuh"
 
 enum : uint64_t {
-    LEFT_SHIFT = 16,   /* a tally counts all, below those that have left something */
+    /* A tally counts all, below those that have left something, below those of them that need the
+     * passes. */
+    LEFT_SHIFT = 16,
+    UNUSUAL_SHIFT = 32,
     STILL_MISSING = 1, /* no envelope is so small */
-    PART_ALIGNMENT = 512
+    PART_ALIGNMENT = 512,
+    FETCH = UINT64_MAX
 };
 
 /* A block's shared memory. */
@@ -41,24 +45,36 @@ static __device__ __forceinline__ bool is_stuck(const smipc_exchange_head_t &hea
     return (table.count | (table.has_failed ? 1U : 0U)) != 0;
 }
 
+/* Where ranks take turns, only the passes do, and only as a last resort. */
+static __device__ __forceinline__ bool never_polls(const smipc_exchange_head_t &head)
+{
+    return head.mode == SMIPC_EXCHANGE_SLEEP || head.is_resumed;
+}
+
 /* A block gives up as soon as another has: what it waits for may depend on that step. */
 static __device__ __forceinline__ bool gives_up(const smipc_exchange_head_t &head,
                                                 uint64_t deadline)
 {
-    return head.mode == SMIPC_EXCHANGE_SLEEP ||
+    return never_polls(head) ||
            (head.count != 1 && smipc_peek(tally_of(head)) >> LEFT_SHIFT != 0) ||
            smipc_nanoseconds() > deadline;
+}
+
+static __device__ __forceinline__ uint64_t tally_for(uint8_t progress)
+{
+    return 1 + (progress != IS_DONE ? (uint64_t)1 << LEFT_SHIFT : 0) +
+           (progress == IS_UNTOUCHED ? (uint64_t)1 << UNUSUAL_SHIFT : 0);
 }
 
 /* For one thread. A block that leaves something stays as a helper, so it must know the launch
  * before any other can become the leader. */
 static __device__ __forceinline__ uint64_t count_in(const smipc_exchange_head_t &head,
                                                     uint64_t counter, bool is_alone,
-                                                    bool leaves_work, helper &own)
+                                                    uint8_t progress, helper &own)
 {
-    const uint64_t amount = leaves_work ? 1 + ((uint64_t)1 << LEFT_SHIFT) : 1;
+    const uint64_t amount = tally_for(progress);
 
-    if (leaves_work) {
+    if (progress != IS_DONE || head.is_resumed) {
         own.launch = (uint32_t)(smipc_peek(BOARD(head, arrived)) >> LAUNCH_SHIFT);
         smipc_fence(SMIPC_SCOPE_GPU);
     }
@@ -69,16 +85,15 @@ static __device__ __forceinline__ uint64_t count_step(const smipc_exchange_head_
                                                       const smipc_step_t &step, uint8_t progress,
                                                       helper &own)
 {
-    if (progress != IS_DONE) {
+    if (progress != IS_DONE || head.is_resumed) {
         table_of(head).progress[step.index] = progress;
     }
-    return count_in(head, tally_of(head), head.count == 1, progress != IS_DONE, own);
+    return count_in(head, tally_of(head), head.count == 1, progress, own);
 }
 
-/* It has a barrier. Returns the tally of the step's parts if this is the last of them, and else 0.
- */
+/* It has a barrier. Returns the tally of the step's parts if this is the last, and else 0. */
 static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_t &head,
-                                                      const smipc_step_t &step, bool leaves_work,
+                                                      const smipc_step_t &step, uint8_t progress,
                                                       bool has_packed, quick_state &state,
                                                       helper &own)
 {
@@ -86,17 +101,27 @@ static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_
 
     __syncthreads();
     if (step.parts == 1) {
-        return leaves_work ? 1 + ((uint64_t)1 << LEFT_SHIFT) : 1;
+        return tally_for(progress);
     }
     if (threadIdx.x == 0) {
         smipc_fence(has_packed ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_NONE);
-        state.parts = count_in(head, counter, false, leaves_work, own);
+        state.parts = count_in(head, counter, false, progress, own);
         if ((uint16_t)state.parts == step.parts) {
             smipc_store(counter, 0);
         }
     }
     __syncthreads();
     return (uint16_t)state.parts == step.parts ? state.parts : 0;
+}
+
+/* Notes what a step waits for, in case the launch is to sleep: the envelope of a number, or with
+ * FETCH any change of a word. */
+static __device__ __forceinline__ void note_wish(const smipc_exchange_head_t &head,
+                                                 const smipc_step_t &step, uint64_t address,
+                                                 uint64_t number)
+{
+    table_of(head).seen[step.index] = address;
+    table_of(head).key[step.index] = number;
 }
 
 /* This block's part of a copy of `length` bytes. */
@@ -134,34 +159,43 @@ static __device__ __forceinline__ void announce(const smipc_step_t &step, uint64
     }
 }
 
-/* For one thread. Returns the progress. */
-static __device__ __forceinline__ uint8_t offer_and_wait(const smipc_exchange_head_t &head,
-                                                         const smipc_step_t &step, uint64_t number,
-                                                         uint64_t lent)
+/* Both are for one thread, and return the progress. */
+static __device__ __forceinline__ uint8_t await_fetch(const smipc_exchange_head_t &head,
+                                                      const smipc_step_t &step)
 {
     const uint64_t is_fetched = ITEM(step.other, smipc_port_t, is_fetched, step.index);
 
-    announce(step, number, bare_envelope(step, number, make_offer(step, lent)),
-             scope_for(step.is_near));
-    if (lent == 0 && step.length > SMIPC_EAGER_SLOT_SIZE) {
-        smipc_store(WATCH(head, staged),
-                    smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
-    }
     for (const uint64_t deadline = smipc_nanoseconds() + head.patience;;) {
+        const uint64_t word = smipc_peek(is_fetched);
         const bool is_late = gives_up(head, deadline);
 
-        if (smipc_peek(is_fetched) != 0) {
+        if (word != 0) {
             smipc_store(is_fetched, 0);
             return IS_DONE;
         }
         if (is_late) {
+            note_wish(head, step, is_fetched, FETCH);
             return IS_OFFERED;
         }
         smipc_pause();
     }
 }
 
-/* The first words are on their way while the slot is looked at. Returns whether it leaves work. */
+static __device__ __forceinline__ uint8_t offer_and_wait(const smipc_exchange_head_t &head,
+                                                         const smipc_step_t &step, uint64_t number,
+                                                         uint64_t lent)
+{
+    announce(step, number, bare_envelope(step, number, make_offer(step, lent)),
+             scope_for(step.is_near));
+    if (lent == 0 && step.length > SMIPC_EAGER_SLOT_SIZE) {
+        smipc_store(WATCH(head, staged),
+                    smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
+    }
+    return await_fetch(head, step);
+}
+
+/* The first words are on their way while the slot is looked at. Returns whether the block should
+ * stay to help. */
 static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t &head,
                                                     const smipc_step_t &step, quick_state &state,
                                                     helper &own)
@@ -235,7 +269,8 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
     if (!is_left && lent == 0) {
         copy_part(step, side_of(step.view, 0), {nullptr, step.send.outbox}, step.length);
     }
-    if (count_part(head, step, is_left, lent == 0, state, own) != 0 && threadIdx.x == 0) {
+    if (count_part(head, step, is_left ? IS_UNTOUCHED : IS_DONE, lent == 0, state, own) != 0 &&
+        threadIdx.x == 0) {
         state.tally = count_step(
             head, step, is_left ? (uint8_t)IS_UNTOUCHED : offer_and_wait(head, step, number, lent),
             own);
@@ -262,7 +297,7 @@ static __device__ __forceinline__ uint64_t pick_envelope(const smipc_step_t &ste
     return 0;
 }
 
-/* 0 if the block gives up. */
+/* As pick_envelope, once the block has it or gives up. */
 static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_head_t &head,
                                                           const smipc_step_t &step,
                                                           quick_state &state, uint64_t &number)
@@ -294,7 +329,7 @@ static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_h
 
         if (envelope != STILL_MISSING || state.gives_up) {
             number = taken + place;
-            return envelope != STILL_MISSING ? envelope : 0;
+            return envelope;
         }
         __syncthreads();
         if (threadIdx.x == 0) {
@@ -330,7 +365,7 @@ static __device__ __forceinline__ void receive_lines(const smipc_step_t &step, u
     }
 }
 
-/* Returns whether it leaves work. */
+/* Returns whether the block should stay to help. */
 static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head_t &head,
                                                        const smipc_step_t &step, quick_state &state,
                                                        helper &own)
@@ -354,7 +389,16 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
     }
 
     const bool is_left = (!is_eager && way == IN_FRAGMENTS) || length > step.length;
-    const uint8_t progress = is_left ? IS_UNTOUCHED : IS_DONE;
+    const uint8_t progress = envelope == STILL_MISSING ? IS_MISSING
+                             : is_left                 ? IS_UNTOUCHED
+                                                       : IS_DONE;
+
+    if (progress == IS_MISSING && head.mode == SMIPC_EXCHANGE_SLEEP && is_last_thread()) {
+        note_wish(head, step, step.other, number);
+        smipc_shared_word(FIELD(step.other, smipc_port_t, wanted))
+            .fetch_or(wanted_bits(step.tag), cuda::std::memory_order_relaxed);
+    }
+
     const uint64_t tally =
         step.parts == 1 && is_last_thread() ? count_step(head, step, progress, own) : 0;
 
@@ -364,10 +408,11 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
         receive_lines(step, lines_of_slot(step.other, slot_of(envelope)), number, (uint32_t)length);
     }
 
-    const uint64_t parts = count_part(head, step, is_left, false, state, own);
+    const uint64_t parts = count_part(head, step, progress, false, state, own);
+    const bool helps = is_left && (progress != IS_MISSING || head.mode != SMIPC_EXCHANGE_SLEEP);
 
     if (parts == 0 || !is_last_thread()) {
-        return is_left;
+        return helps;
     }
     if (parts >> LEFT_SHIFT == 0 && is_eager) {
         smipc_store(ITEM(step.peer, smipc_port_t, slot_freed, slot_of(envelope)),
@@ -378,11 +423,58 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
             wake_peer(step.other, false, 0);
         }
     }
-    state.tally =
-        step.parts == 1
-            ? tally
-            : count_step(head, step, parts >> LEFT_SHIFT != 0 ? IS_UNTOUCHED : IS_DONE, own);
-    return is_left;
+    state.tally = step.parts == 1 ? tally
+                                  : count_step(head, step,
+                                               parts >> UNUSUAL_SHIFT != 0 ? IS_UNTOUCHED
+                                               : parts >> LEFT_SHIFT != 0  ? IS_MISSING
+                                                                           : IS_DONE,
+                                               own);
+    return helps;
+}
+
+/* For a step that an earlier launch of the wait has done or offered. */
+static __device__ __forceinline__ void resume_step(const smipc_exchange_head_t &head,
+                                                   const smipc_step_t &step, uint8_t progress,
+                                                   quick_state &state, helper &own)
+{
+    const bool is_last = count_part(head, step, IS_DONE, false, state, own) != 0;
+
+    if (threadIdx.x == 0) {
+        state.tally =
+            is_last ? count_step(head, step,
+                                 progress == IS_DONE ? progress : await_fetch(head, step), own)
+                    : 0;
+    }
+}
+
+/* For the last block, if all that is left waits for news. False if some has come meanwhile. */
+static __device__ __noinline__ bool sleep_quickly(const smipc_exchange_head_t &head,
+                                                  quick_state &state)
+{
+    const smipc_step_table_t &table = *smipc_global<const smipc_step_table_t>(head.table);
+
+    if (threadIdx.x == 0) {
+        lower_semaphore(head);
+        state.gives_up = smipc_poll(WATCH(head, failure)) != 0;
+    }
+    __syncthreads();
+    FOR_OWN_PLACES(i, head.count)
+    {
+        const uint64_t address = table.seen[i];
+        const uint64_t number = table.key[i];
+
+        if (table.progress[i] != IS_DONE &&
+            (number == FETCH ? smipc_peek(address) : fetch_envelope(address, number)) != 0) {
+            state.gives_up = true;
+        }
+    }
+    __syncthreads();
+    if (threadIdx.x == 0 && state.gives_up) {
+        smipc_store(WATCH(head, semaphore), 1);
+    } else if (threadIdx.x == 0) {
+        leave_wait(head, ASLEEP_IN_QUICK_WAY);
+    }
+    return !state.gives_up;
 }
 
 static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_head_t &head,
@@ -390,9 +482,17 @@ static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_hea
                                                         const smipc_step_t &step,
                                                         quick_state &state, helper &own)
 {
-    const bool leaves_work = step.kind == SMIPC_STEP_SEND ? send_quickly(head, step, state, own)
-                                                          : receive_quickly(head, step, state, own);
+    const uint8_t progress =
+        head.is_resumed ? smipc_global<const smipc_step_table_t>(head.table)->progress[step.index]
+                        : (uint8_t)IS_UNTOUCHED;
+    bool leaves_work = false;
 
+    if (progress == IS_DONE || progress == IS_OFFERED) {
+        resume_step(head, step, progress, state, own);
+    } else {
+        leaves_work = step.kind == SMIPC_STEP_SEND ? send_quickly(head, step, state, own)
+                                                   : receive_quickly(head, step, state, own);
+    }
     __syncthreads();
     if ((uint16_t)state.tally != head.count) {
         return leaves_work ? HELPS : LEAVES;
@@ -401,6 +501,10 @@ static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_hea
         smipc_store(tally_of(head), 0);
     }
     if (state.tally >> LEFT_SHIFT != 0) {
+        if (head.mode == SMIPC_EXCHANGE_SLEEP && state.tally >> UNUSUAL_SHIFT == 0 &&
+            sleep_quickly(head, state)) {
+            return LEAVES;
+        }
         if (threadIdx.x == 0 && gridDim.x != 1) {
             smipc_acquire();
             own.launch = (uint32_t)(smipc_add(BOARD(head, arrived), (uint64_t)1 << LAUNCH_SHIFT) >>
@@ -412,6 +516,12 @@ static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_hea
     {
         smipc_add(FIELD(ports[i].port, smipc_port_t, sent), ports[i].sends);
         smipc_add(FIELD(ports[i].port, smipc_port_t, taken), ports[i].receives);
+        if (head.is_resumed) {
+            smipc_store(FIELD(ports[i].port, smipc_port_t, wanted), 0);
+        }
+    }
+    if (threadIdx.x == 0) {
+        leave_wait(head, AWAKE);
     }
     if (is_last_thread() && head.receipt != 0) {
         smipc_store(head.receipt, 1);

@@ -84,7 +84,7 @@ static __device__ __forceinline__ uint64_t await_flags(const smipc_exchange_head
         uint64_t flag = 0;
 
         while ((flag = smipc_poll(flags + rank * sizeof(uint64_t))) >> 1 != round &&
-               head.mode != SMIPC_EXCHANGE_SLEEP && smipc_nanoseconds() < deadline) {
+               !never_polls(head) && smipc_nanoseconds() < deadline) {
             smipc_pause();
         }
         state.word[rank] = flag >> 1 == round ? 1 + ((flag & 1) << (PRIVATE_SHIFT + rank)) : 0;
@@ -129,7 +129,7 @@ static __device__ __forceinline__ uint8_t arrive(const smipc_steps_t &steps, con
         smipc_store(FIELD(step.other, smipc_stream_team_t, round), round);
     }
     __syncthreads();
-    if (step.is_near) {
+    if (step.reduce.has_one_worker) {
         const uint64_t counter = FIELD(steps.step[0].peer, smipc_stream_team_t, tally);
 
         if (threadIdx.x == 0) {
@@ -149,7 +149,7 @@ static __device__ __forceinline__ uint8_t arrive(const smipc_steps_t &steps, con
     if (threadIdx.x == 0) {
         start = {round, tally, POSTED};
     }
-    return tally == size ? REDUCE : step.is_near && tally < size ? LEAVE : HELP;
+    return tally == size ? REDUCE : step.reduce.has_one_worker && tally < size ? LEAVE : HELP;
 }
 
 /* Returns whether this block is the last of the launch to end. */
@@ -159,7 +159,7 @@ static __device__ __forceinline__ bool reduce_slice(const smipc_exchange_head_t 
 {
     const uint64_t pieces = FIELD(head.table, smipc_step_table_t, pieces);
     const byte_range slice =
-        slice_of(step.length, step.reduce.rank, step.is_near ? 1 : step.reduce.size);
+        slice_of(step.length, step.reduce.rank, step.reduce.has_one_worker ? 1 : step.reduce.size);
     const uint64_t even = ((uint32_t)(slice.length / SMIPC_REDUCE_GRAIN) / gridDim.x + 1) *
                           (uint64_t)SMIPC_REDUCE_GRAIN;
     const uint64_t size = least(even, QUICK_PIECE);
@@ -207,12 +207,54 @@ static __device__ __forceinline__ uint8_t await_verdict(const smipc_exchange_hea
     if (threadIdx.x == 0) {
         while ((state.parts = smipc_peek(BOARD(head, verdict))) >> VERDICT_SHIFT !=
                (uint64_t)own.launch + 1) {
-            smipc_pause();
+            smipc_nap();
         }
         smipc_acquire();
     }
     __syncthreads();
     return (uint8_t)(state.parts % (1U << VERDICT_SHIFT));
+}
+
+/* For the one block that stays after the rank's own part. */
+static __device__ __forceinline__ role await_result(const smipc_exchange_head_t &head,
+                                                    const smipc_step_t &step, uint64_t round,
+                                                    quick_state &state, head_start &start)
+{
+    const uint64_t flags = FIELD(step.other, smipc_stream_team_t, finished);
+    const uint32_t workers = step.reduce.has_one_worker ? 1 : step.reduce.size;
+    const uint64_t tally = await_flags(head, flags, workers, round, state);
+
+    if (tally == workers) {
+        return LEAVES;
+    }
+    if (threadIdx.x == 0) {
+        start = {round, 0, MOVING};
+        state.gives_up = true;
+        if (workers == 1 && tally == 0 && head.mode == SMIPC_EXCHANGE_SLEEP) {
+            lower_semaphore(head);
+            state.gives_up =
+                smipc_peek(flags) >> 1 == round || smipc_peek(WATCH(head, failure)) != 0;
+            state.gives_up ? smipc_store(WATCH(head, semaphore), 1)
+                           : leave_wait(head, ASLEEP_IN_QUICK_WAY);
+        }
+    }
+    __syncthreads();
+    return state.gives_up ? LEADS_ALONE : LEAVES;
+}
+
+/* After a sleep. */
+static __device__ __forceinline__ role resume_reduction(const smipc_steps_t &steps,
+                                                        quick_state &state, head_start &start)
+{
+    const smipc_step_t &step = steps.step[steps.head.count - 1];
+
+    if (blockIdx.x != 0) {
+        return LEAVES;
+    }
+    if (threadIdx.x == 0) {
+        leave_wait(steps.head, AWAKE);
+    }
+    return await_result(steps.head, step, team_at(step.other).round, state, start);
 }
 
 static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps,
@@ -221,7 +263,7 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
 {
     const smipc_exchange_head_t &head = steps.head;
     const smipc_step_t &step = steps.step[head.count - 1];
-    const uint32_t workers = step.is_near ? 1 : step.reduce.size;
+    const uint32_t workers = step.reduce.has_one_worker ? 1 : step.reduce.size;
     bool is_ready = true;
 
     FOR_OWN_PLACES(rank, step.reduce.size)
@@ -243,6 +285,9 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
         state.number = round + 1;
         state.is_stuck = is_blocked;
         start = {};
+        if (own.ticket == 0) {
+            leave_wait(head, AWAKE);
+        }
     }
     __syncthreads();
     for (uint32_t rank = 0; rank < step.reduce.size; rank++) {
@@ -271,18 +316,11 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
         }
         raise_flags(steps, step, ITEM(0, smipc_stream_team_t, finished, step.reduce.rank % workers),
                     state.number);
-        if (step.is_near) {
+        if (step.reduce.has_one_worker) {
             return LEAVES;
         }
     }
-    if (await_flags(head, FIELD(step.other, smipc_stream_team_t, finished), workers, state.number,
-                    state) == workers) {
-        return LEAVES;
-    }
-    if (threadIdx.x == 0) {
-        start = {state.number, 0, MOVING};
-    }
-    return LEADS_ALONE;
+    return await_result(head, step, state.number, state, start);
 }
 
 #endif

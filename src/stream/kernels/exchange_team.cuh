@@ -1,9 +1,9 @@
 /* A reduction among the ranks of a node, straight from their inputs into their outputs.
  *
- * Each rank tells all the others where its buffers lie, and arrives. On one GPU the last to arrive
- * does the work of all, so no other needs the GPU again; otherwise each does a slice. A private
- * rank, whose buffers some other cannot reach, passes them through its scratch memory, and all then
- * work in rounds of that size. */
+ * Each rank tells all the others where its buffers lie, and arrives. Where they take turns on one
+ * GPU, the last to arrive does the work of all, so no other needs the GPU again; otherwise each
+ * does a slice. A private rank, whose buffers some other cannot reach, passes them through its
+ * scratch memory, and all then work in rounds of that size. */
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_TEAM_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_TEAM_CUH
 
@@ -106,18 +106,18 @@ static __device__ void work_if_due(exchange &work, smipc_task_t &task)
 {
     const smipc_stream_team_t &team = team_at(task.step.other);
 
-    if (!team.is_on_one_gpu) {
+    if (!team.has_one_worker) {
         task.envelope =
             count_flags(task, FIELD(task.step.other, smipc_stream_team_t, arrived), team.size);
     }
     if ((uint8_t)task.envelope != team.size) {
-        task.phase = team.is_on_one_gpu ? MOVING : POSTED;
+        task.phase = team.has_one_worker ? MOVING : POSTED;
         return;
     }
 
     smipc_action_t &action = add_action(work, task);
     const uint64_t length = length_of_round(task, task.envelope >> PRIVATE_SHIFT != 0);
-    const byte_range slice = slice_of(length, team.rank, team.is_on_one_gpu ? 1 : team.size);
+    const byte_range slice = slice_of(length, team.rank, team.has_one_worker ? 1 : team.size);
 
     action.work = REDUCES;
     action.flat = task.moved;
@@ -131,7 +131,7 @@ static __device__ void work_if_due(exchange &work, smipc_task_t &task)
 static __device__ void end_round_if_due(exchange &work, smipc_task_t &task)
 {
     const smipc_stream_team_t &team = team_at(task.step.other);
-    const uint32_t workers = team.is_on_one_gpu ? 1 : team.size;
+    const uint32_t workers = team.has_one_worker ? 1 : team.size;
     const uint64_t tally =
         count_flags(task, FIELD(task.step.other, smipc_stream_team_t, finished), workers);
 
@@ -181,13 +181,13 @@ static __device__ __noinline__ void tell_team(smipc_task_t &task)
         (has_arrived ? task.step.reduce.is_private : task.action.value != 0) ? 1 : 0;
     const uint64_t flag =
         has_arrived ? ITEM(0, smipc_stream_team_t, arrived, team.rank)
-                    : ITEM(0, smipc_stream_team_t, finished, team.is_on_one_gpu ? 0 : team.rank);
+                    : ITEM(0, smipc_stream_team_t, finished, team.has_one_worker ? 0 : team.rank);
     const uint64_t tally = FIELD(team.team[0], smipc_stream_team_t, tally);
     const uint64_t own = 1 + (is_private << (PRIVATE_SHIFT + team.rank));
     const uint32_t size = team.size;
 
     smipc_fence(scope_for(team.is_on_one_gpu));
-    if (has_arrived && team.is_on_one_gpu) {
+    if (has_arrived && team.has_one_worker) {
         task.envelope = smipc_add(tally, own) + own;
         if ((uint8_t)task.envelope == size) {
             smipc_store(tally, 0);

@@ -9,27 +9,14 @@ enum {
     SHARE_ALIGNMENT = 16,
     MAX_BLOCKS = 256,
     THREADS = 512,
-    WARP = 32,
-    EAGER_POLLS = 4,      /* more without a nap can starve a block on the same multiprocessor */
     POLLS_PER_LOOK = 1024 /* at the clock and the flag, which are slower to read than the signal */
 };
 
-static __global__ void put_shares(char *target, const char *source, size_t bytes, size_t share,
-                                  uint64_t *signal, int partner)
-{
-    const size_t start = blockIdx.x * share;
-    nvshmemx_putmem_signal_block(target + start, source + start, min(share, bytes - start), signal,
-                                 1, NVSHMEM_SIGNAL_ADD, partner);
-}
-
 /* It clears the signal, so that a graph can be replayed with the same arguments. */
-static __global__ void await_shares(uint64_t *signal, uint64_t shares, volatile uint32_t *gave_up)
+static __device__ void await_shares(uint64_t *signal, uint64_t shares, volatile uint32_t *gave_up)
 {
     uint64_t deadline = 0;
     for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, shares); polls++) {
-        if (polls > EAGER_POLLS) {
-            smipc_nap();
-        }
         if (polls % POLLS_PER_LOOK != 0) {
             continue;
         }
@@ -41,6 +28,21 @@ static __global__ void await_shares(uint64_t *signal, uint64_t shares, volatile 
         }
     }
     *signal = 0;
+}
+
+/* Puts `bytes`, or else waits for `shares`. With a kernel for each, a put was seen to stall for
+ * milliseconds beside the other rank's wait on a shared GPU. */
+static __global__ void put_or_await(char *target, const char *source, size_t bytes, size_t share,
+                                    uint64_t *signal, int partner, uint64_t shares,
+                                    volatile uint32_t *gave_up)
+{
+    const size_t start = blockIdx.x * share;
+    if (shares == 0) {
+        nvshmemx_putmem_signal_block(target + start, source + start, min(share, bytes - start),
+                                     signal, 1, NVSHMEM_SIGNAL_ADD, partner);
+    } else if (threadIdx.x == 0) {
+        await_shares(signal, shares, gave_up);
+    }
 }
 
 static const char *complaint(cudaError_t error)
@@ -70,27 +72,29 @@ const char *smipc_nvshmem_init(void *comm)
     }
     /* To load a kernel at its first launch could wait for one that polls. */
     cudaFuncAttributes unused;
-    error = cudaFuncGetAttributes(&unused, put_shares);
-    return complaint(error == cudaSuccess ? cudaFuncGetAttributes(&unused, await_shares) : error);
+    return complaint(cudaFuncGetAttributes(&unused, put_or_await));
+}
+
+static const char *launch(const struct smipc_nvshmem_link *link, char *target, const char *source,
+                          size_t bytes, int partner, bool waits)
+{
+    const unsigned blocks = blocks_for(bytes);
+    size_t share = ((bytes - 1) / blocks / SHARE_ALIGNMENT + 1) * SHARE_ALIGNMENT;
+    uint64_t *signal = link->signal;
+    uint64_t shares = waits ? blocks : 0;
+    volatile uint32_t *gave_up = link->gave_up;
+    void *arguments[] = {&target, &source, &bytes, &share, &signal, &partner, &shares, &gave_up};
+    return complaint(cudaLaunchKernel(put_or_await, waits ? 1 : blocks, THREADS, arguments, 0,
+                                      static_cast<cudaStream_t>(link->stream)));
 }
 
 const char *smipc_nvshmem_put(const struct smipc_nvshmem_link *link, char *target,
                               const char *source, size_t bytes, int partner)
 {
-    const unsigned blocks = blocks_for(bytes);
-    size_t share = ((bytes - 1) / blocks / SHARE_ALIGNMENT + 1) * SHARE_ALIGNMENT;
-    uint64_t *signal = link->signal;
-    void *arguments[] = {&target, &source, &bytes, &share, &signal, &partner};
-    return complaint(cudaLaunchKernel(put_shares, blocks, bytes > WARP ? THREADS : WARP, arguments,
-                                      0, static_cast<cudaStream_t>(link->stream)));
+    return launch(link, target, source, bytes, partner, false);
 }
 
 const char *smipc_nvshmem_wait(const struct smipc_nvshmem_link *link, size_t bytes)
 {
-    uint64_t *signal = link->signal;
-    uint64_t shares = blocks_for(bytes);
-    volatile uint32_t *gave_up = link->gave_up;
-    void *arguments[] = {&signal, &shares, &gave_up};
-    return complaint(cudaLaunchKernel(await_shares, 1, 1, arguments, 0,
-                                      static_cast<cudaStream_t>(link->stream)));
+    return launch(link, NULL, NULL, bytes, 0, true);
 }

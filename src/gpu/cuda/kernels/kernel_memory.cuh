@@ -31,11 +31,12 @@ __device__ __forceinline__ void smipc_pause()
 {
 }
 
-/* The same for many blocks at once, which should leave the memory system to those that work. */
+/* The same where a block waits for others of its launch. Many may, so they leave the memory system
+ * to those that work. */
 __device__ __forceinline__ void smipc_nap()
 {
 #if __CUDA_ARCH__ >= 700
-    __nanosleep(100);
+    __nanosleep(40);
 #endif
 }
 
