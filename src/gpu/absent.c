@@ -22,6 +22,8 @@ bool smipc_memory_describe(uint64_t address, smipc_gpu_memory_t *memory) { retur
 void smipc_gpu_start(const smipc_gpu_callbacks_t *callbacks) {}
 void smipc_gpu_stop(void) {}
 void smipc_gpu_listen(smipc_hook_listener_t *listener) {}
+void smipc_gpu_listen_to_frees(void (*listener)(uint64_t address, size_t size)) {}
+bool smipc_gpu_hears_frees(void) { return false; }
 bool smipc_gpu_may_block(void) { return false; }
 bool smipc_gpu_may_have_freed(void) { return false; }
 void smipc_user_streams_stop(void) {}

@@ -39,7 +39,12 @@ void smipc_gpu_reclaim(void);
 
 /* Has `listener` told of the program's driver calls; NULL ends that. Without the lock. */
 void smipc_gpu_listen(smipc_hook_listener_t *listener);
-/* Does what such a call makes possible or necessary, and returns the listener's result. */
+/* Has `listener` told of each free before that returns, in the program's thread. A size of 0 stands
+ * for the allocation that starts there. */
+void smipc_gpu_listen_to_frees(void (*listener)(uint64_t address, size_t size));
+/* Is it told of all? */
+bool smipc_gpu_hears_frees(void);
+/* Does what a program's call makes possible or necessary, and returns the listener's result. */
 bool smipc_gpu_tidy(smipc_program_event_t event);
 
 /* The text of the last CUDA error. */

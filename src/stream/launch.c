@@ -35,6 +35,7 @@ bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_
                                         steps);
     }
     few.head = steps->head;
+    memcpy(few.range, steps->range, sizeof(few.range));
     memcpy(few.port, steps->port, sizeof(few.port));
     memcpy(few.step, steps->step, sizeof(few.step));
     return smipc_user_stream_launch(stream, smipc_exchange_few_kernel, grid.blocks, grid.threads,

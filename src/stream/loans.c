@@ -6,9 +6,11 @@
 #include "shm/segment.h"
 #include "util/tuning.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 enum {
+    SERIALS = 1 << (64 - SMIPC_SERIAL_SHIFT),
     LOCAL_RANK_BITS = 16 /* in a key, below the allocation's id */
 };
 
@@ -17,7 +19,8 @@ typedef struct loan {
     uint64_t key;
     uint64_t context;
     uint64_t base;
-    uint32_t serial; /* 0 if the slot is free */
+    uint64_t size;
+    uint32_t serial; /* counts the slot's loans */
 } loan_t;
 
 typedef struct request_header {
@@ -40,10 +43,36 @@ UCS_LIST_HEAD(smipc_loan_requests);
 
 static uint8_t request_type;
 static smipc_chunk_t *words;
-static loan_t *loans; /* by slot */
+static _Atomic uint64_t *answers; /* those words */
+static loan_t *loans;             /* by slot */
 static smipc_map_t by_key;
 static uint32_t next_slot;
-static uint32_t last_serial;
+static size_t slots_used;
+/* Frees are heard without the engine's lock. So this guards changes to `loans`, and to the words.
+ */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void)
+{
+    smipc_require(pthread_mutex_lock(&mutex) == 0, "pthread_mutex_lock");
+}
+
+static void unlock(void)
+{
+    smipc_require(pthread_mutex_unlock(&mutex) == 0, "pthread_mutex_unlock");
+}
+
+static void on_free(uint64_t address, size_t size)
+{
+    lock();
+    for (size_t slot = 0; slot < slots_used; slot++) {
+        if (loans[slot].base < address + smipc_max(size, 1) &&
+            address < loans[slot].base + loans[slot].size) {
+            answers[slot] = 0;
+        }
+    }
+    unlock();
+}
 
 static void on_request(const smipc_arrival_t *arrival)
 {
@@ -64,6 +93,10 @@ void smipc_loans_stop(void)
     while (smipc_list_has_items(&smipc_loan_requests)) {
         free(ucs_list_extract_head(&smipc_loan_requests, request_t, link));
     }
+    lock();
+    slots_used = 0;
+    unlock();
+    next_slot = 0;
     smipc_map_clear(&by_key, NULL);
     smipc_pool_put(words);
     free(loans);
@@ -76,6 +109,8 @@ uint64_t smipc_loan_words(void)
     if (words == NULL) {
         words = smipc_segment_get_chunk(SMIPC_LOANS * sizeof(uint64_t));
         loans = smipc_allocate_zeroed(SMIPC_LOANS * sizeof(*loans));
+        answers = smipc_segment_at(words->address);
+        smipc_gpu_listen_to_frees(on_free);
     }
     return words->address;
 }
@@ -112,38 +147,43 @@ static loan_t *take_slot(void)
     return NULL;
 }
 
-static uint64_t offset_of_word(const loan_t *loan)
-{
-    return words->address + (uint64_t)(loan - loans) * sizeof(uint64_t);
-}
-
 /* Its watchdog, or its next enqueued call, sees to it that the process makes progress. */
 static void rouse(int local_rank)
 {
     smipc_segment.header->ranks[local_rank].has_loan_work = true;
 }
 
-static void ask(const loan_t *loan, uint64_t gpu, const smipc_borrower_t *borrower)
+static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
+                      const smipc_borrower_t *borrower)
 {
+    const smipc_allocation_t *record = smipc_segment_at(region->data.record);
+    const size_t slot = (size_t)(loan - loans);
+    const uint32_t serial = loan->serial % (SERIALS - 1) + 1;
     const request_header_t request = {{request_type, 0, sizeof(request)},
-                                      loan->serial,
-                                      gpu,
-                                      loan->allocation,
-                                      loan->context,
-                                      offset_of_word(loan)};
+                                      serial,
+                                      region->gpu,
+                                      region->data,
+                                      borrower->context,
+                                      words->address + slot * sizeof(*answers)};
 
-    *(_Atomic uint64_t *)smipc_segment_at(request.word) = SMIPC_LOAN_REQUEST(loan->serial);
+    lock();
+    *loan = (loan_t){region->data, key, borrower->context, record->base, record->size, serial};
+    answers[slot] = (uint64_t)serial << SMIPC_SERIAL_SHIFT;
+    slots_used = smipc_max(slots_used, slot + 1);
+    unlock();
+    *smipc_map_insert(&by_key, key) = loan;
     smipc_peer_send(borrower->peer, &request.header, NULL);
     rouse(borrower->peer->endpoint.local_rank);
 }
 
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
-                            const smipc_borrower_t *borrower)
+                            const smipc_borrower_t *borrower, bool is_captured)
 {
     const int local_rank = borrower->peer->endpoint.local_rank;
     smipc_region_t region;
 
-    if (smipc_gpu_export(buffer, local_rank, &region) == 0) {
+    if ((is_captured && !smipc_gpu_hears_frees()) ||
+        smipc_gpu_export(buffer, local_rank, &region) == 0) {
         return (smipc_loan_ref_t){0};
     }
 
@@ -151,40 +191,36 @@ smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
     loan_t *loan = smipc_map_find(&by_key, key);
 
     if (loan == NULL && (loan = take_slot()) != NULL) {
-        const smipc_allocation_t *record = smipc_segment_at(region.data.record);
-
-        last_serial = last_serial % UINT32_MAX + 1;
-        *loan = (loan_t){region.data, key, borrower->context, record->base, last_serial};
-        *smipc_map_insert(&by_key, key) = loan;
-        ask(loan, region.gpu, borrower);
+        open_loan(loan, key, &region, borrower);
     }
     if (loan == NULL || loan->context != borrower->context) {
         return (smipc_loan_ref_t){0};
     }
 
-    const uint64_t word = *(_Atomic uint64_t *)smipc_segment_at(offset_of_word(loan));
+    const uint32_t slot = (uint32_t)(loan - loans);
+    const uint64_t base = is_captured ? 0 : smipc_loan_base(answers[slot], loan->serial);
 
-    return SMIPC_IS_LOAN_ANSWER(word)
-               ? (smipc_loan_ref_t){.address = word + (address - loan->base)}
-               : (smipc_loan_ref_t){address - loan->base, loan->serial, (uint32_t)(loan - loans)};
+    return base != 0 ? (smipc_loan_ref_t){.address = base + (address - loan->base)}
+                     : (smipc_loan_ref_t){address - loan->base, loan->serial, slot};
 }
 
 /* True if it needs no other try. A loan that is refused stays unanswered. */
 static bool serve(request_t *request, uint64_t now)
 {
     const request_header_t *header = &request->header;
-    uint64_t asked = SMIPC_LOAN_REQUEST(header->serial);
+    uint64_t asked = (uint64_t)header->serial << SMIPC_SERIAL_SHIFT;
     uint64_t base = 0;
     smipc_gpu_context_t *context = (smipc_gpu_context_t *)(uintptr_t)header->context;
     const smipc_map_result_t result =
         smipc_context_is_alive(context)
             ? smipc_gpu_borrow(context, request->local_rank, header->gpu, header->allocation, &base)
             : SMIPC_MAP_REFUSED;
+    const uint64_t answer = asked | base / SMIPC_LOAN_UNIT;
 
-    if (result == SMIPC_MAPPED) {
-        /* The word may serve another loan by now. */
+    if (result == SMIPC_MAPPED && smipc_loan_base(answer, header->serial) == base) {
+        /* The loan may have ended by now. */
         atomic_compare_exchange_strong((_Atomic uint64_t *)smipc_segment_at(header->word), &asked,
-                                       base);
+                                       answer);
     } else if (result == SMIPC_MAP_PENDING) {
         rouse(request->local_rank);
         rouse(smipc_segment.self);

@@ -2,7 +2,10 @@
  *
  * The owner asks as it enqueues a call, and never waits. The peer maps the allocation when it next
  * makes progress, keeps it until it is freed, and writes its address into a word of the owner's in
- * the segment. Until then the data takes a slower path. */
+ * the segment. Until then the data takes a slower path.
+ *
+ * A graph may outlive a buffer's memory and find other memory at the same address. So its kernels
+ * read the word at each launch, and a free clears it. */
 #ifndef SMIPC_STREAM_LOANS_H
 #define SMIPC_STREAM_LOANS_H
 
@@ -27,7 +30,7 @@ bool smipc_is_lendable(const smipc_buffer_t *buffer);
 /* Where the borrower reaches `address`, which is relative to such a buffer. All zero if the loan
  * cannot be had. */
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
-                            const smipc_borrower_t *borrower);
+                            const smipc_borrower_t *borrower, bool is_captured);
 
 /* Does a peer need this process to make progress? Needs no lock. */
 static inline bool smipc_loans_need_progress(void)

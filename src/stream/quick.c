@@ -108,6 +108,7 @@ bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch
 
     const size_t spare = smipc_min(threads / grid->threads, SMIPC_QUICK_BLOCKS) - count;
     const size_t least = (size_t)grid->threads * BYTES_PER_THREAD;
+    smipc_block_range_t *range = launch->range;
 
     /* The sends come first, so that no block that polls keeps them from starting. */
     for (size_t turn = 0; turn < 2 * count; turn++) {
@@ -128,7 +129,9 @@ bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch
             step->parts = LATE_LOAN_PARTS;
         }
         if (count > SMIPC_ARGUMENT_STEPS) {
-            memset(&launch->step_of_block[grid->blocks], (int)(turn % count), step->parts);
+            memset(&launch->step_of_block[grid->blocks], step->index, step->parts);
+        } else {
+            *range++ = (smipc_block_range_t){(uint16_t)(grid->blocks + step->parts), step->index};
         }
         grid->blocks += step->parts;
     }

@@ -87,7 +87,7 @@ static void add_send(request_t *request, const smipc_stream_message_t *message,
     }
     step->send.outbox = is_small ? take_outbox(request) : 0;
     if (is_lendable && request->is_fetched && step->send.outbox == 0) {
-        *loan = smipc_lend(message->buffer, view->origin, &peer->borrower);
+        *loan = smipc_lend(message->buffer, view->origin, &peer->borrower, message->is_captured);
         request->uses_loans = loan->serial != 0;
     }
 

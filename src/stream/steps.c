@@ -2,6 +2,8 @@
 
 #include "stream/steps.h"
 
+#include "gpu/gpu.h"
+
 enum {
     WORD_BITS = 64
 };
@@ -133,7 +135,8 @@ static bool expects_loans(const request_t *request, const smipc_buffer_t *buffer
     if (recent->id != buffer->memory.id) {
         *recent = (smipc_recent_allocation_t){buffer->memory.id, stream->waits};
     }
-    return request->is_captured || stream->waits - recent->first_wait > SMIPC_WAITS_TO_LOAN;
+    return request->is_captured ? smipc_gpu_hears_frees()
+                                : stream->waits - recent->first_wait > SMIPC_WAITS_TO_LOAN;
 }
 
 void smipc_steps_add_sleeps(request_t *request, const smipc_buffer_t *buffer, size_t count)

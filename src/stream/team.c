@@ -58,20 +58,23 @@ static bool is_private(const smipc_team_reduction_t *reduction)
 }
 
 static smipc_loan_ref_t lend(const smipc_stream_comm_t *comm, int rank,
-                             const smipc_buffer_t *buffer, uint64_t address)
+                             const smipc_buffer_t *buffer, uint64_t address, bool is_captured)
 {
-    return rank == comm->rank ? (smipc_loan_ref_t){.address = address}
-                              : smipc_lend(buffer, address, &comm->peers[rank].borrower);
+    return rank == comm->rank
+               ? (smipc_loan_ref_t){.address = address}
+               : smipc_lend(buffer, address, &comm->peers[rank].borrower, is_captured);
 }
 
 static void add_loans(const smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
                       int rank, smipc_step_t *step)
 {
     if (!is_private(reduction)) {
-        step->join.input = lend(comm, rank, reduction->send, reduction->send->origin);
+        step->join.input =
+            lend(comm, rank, reduction->send, reduction->send->origin, reduction->is_captured);
         if (reduction->length != 0) {
             step->join.output =
-                lend(comm, rank, reduction->receive, reduction->receive->origin - reduction->first);
+                lend(comm, rank, reduction->receive, reduction->receive->origin - reduction->first,
+                     reduction->is_captured);
         }
     } else if (reduction->send->length > smipc_ports_round_size(comm)) {
         smipc_steps_deny_loans(&comm->peers[rank]);

@@ -153,6 +153,58 @@ static void graph_without_mpi(void)
     lane_close(&lane);
 }
 
+/* Puts other memory beneath a VMM buffer, as programs do that give a graph's memory back for a
+ * while. */
+static void replace_memory(const test_buffer_t *buffer)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes =
+                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                      .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+
+    CU(cuCtxGetDevice, &properties.location.id);
+
+    const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+
+    for (size_t at = 0; at < buffer->capacity; at += buffer->chunk_size) {
+        const CUdeviceptr address = (uintptr_t)buffer->base + at;
+        CUmemGenericAllocationHandle chunk = 0;
+
+        CU(cuMemCreate, &chunk, buffer->chunk_size, &properties, 0);
+        CU(cuMemUnmap, address, buffer->chunk_size);
+        CU(cuMemMap, address, buffer->chunk_size, 0, chunk, 0);
+        CU(cuMemRelease, chunk);
+        CU(cuMemSetAccess, address, buffer->chunk_size, &access, 1);
+    }
+    test_buffer_clear(buffer);
+}
+
+/* The graph is captured once the peers have mapped its buffers. */
+static void graph_outlives_memory(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = test_buffer_alloc(TEST_VMM_FD, SIZE, 0);
+    test_buffer_t in = test_buffer_alloc(TEST_VMM_FD, SIZE, 0);
+
+    repeat_until_lent(&lane, &out, &in, shift_layout);
+    lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    lane_shift(&lane, &out, &in, SIZE, 0);
+
+    CUgraphExec graph = lane_instantiate(&lane);
+
+    for (size_t round = 0; round < 3; round++) {
+        test_buffer_fill(&out, lane_seed(test_rank, round), SIZE);
+        CU(cuGraphLaunch, graph, lane.cuda);
+        lane_sync(&lane);
+        test_buffer_expect(&in, lane_seed(lane.previous, round), SIZE);
+        replace_memory(&out);
+    }
+    CU(cuGraphExecDestroy, graph);
+    test_buffer_free(&in);
+    test_buffer_free(&out);
+    lane_close(&lane);
+}
+
 /* Many of the buffers are gone before their peer has come to map them. */
 static void freed_buffers(void)
 {
@@ -183,7 +235,7 @@ static void freed_buffers(void)
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {TEST(messages), TEST(reductions), TEST(graph_without_mpi),
-                                         TEST(freed_buffers)};
+                                         TEST(graph_outlives_memory), TEST(freed_buffers)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

@@ -128,13 +128,24 @@ SMIPC_PORTABLE uint32_t smipc_line_pitch(uint32_t ranks)
 /* Where a peer reaches a buffer of this process. */
 typedef struct smipc_loan_ref {
     uint64_t address; /* 0 if it does not. With a serial, the offset from the peer's answer. */
-    uint32_t serial;  /* not 0 if the peer had yet to answer when the call was enqueued */
+    uint32_t serial;  /* not 0 if the kernel must look at the loan's word, each time that it runs */
     uint32_t slot;
 } smipc_loan_ref_t;
 
-/* A loan's word in the segment. The peer replaces it with an address, which is even. */
-#define SMIPC_LOAN_REQUEST(serial) ((uint64_t)(serial) << 1 | 1U)
-#define SMIPC_IS_LOAN_ANSWER(word) (((word)&1) == 0)
+/* A loan's word in the segment has its serial at the top. The peer adds the address of the
+ * allocation, in units of 256 bytes. When the loan ends, the word is 0. */
+enum {
+    SMIPC_LOAN_UNIT = 256,
+    SMIPC_SERIAL_SHIFT = 40
+};
+
+/* 0 unless the word is the answer for this serial. */
+SMIPC_PORTABLE uint64_t smipc_loan_base(uint64_t word, uint32_t serial)
+{
+    return word >> SMIPC_SERIAL_SHIFT == serial
+               ? word % ((uint64_t)1 << SMIPC_SERIAL_SHIFT) * SMIPC_LOAN_UNIT
+               : 0;
+}
 
 typedef enum smipc_step_kind {
     SMIPC_STEP_SEND,    /* `other` is a smipc_port_t */
@@ -287,11 +298,6 @@ typedef struct smipc_tile_range {
     uint32_t end;
 } smipc_tile_range_t;
 
-typedef struct smipc_known_loan {
-    uint64_t serial;
-    uint64_t address;
-} smipc_known_loan_t;
-
 /* A stream's device memory. A short, whole wait keeps its tasks here only while it sleeps. */
 typedef struct smipc_step_table {
     uint32_t count;
@@ -305,7 +311,6 @@ typedef struct smipc_step_table {
     smipc_board_t board;
     uint64_t parts[SMIPC_QUICK_STEPS]; /* a tally for each step */
     uint8_t progress[SMIPC_QUICK_STEPS];
-    smipc_known_loan_t loan[SMIPC_LOANS]; /* spares a look across the bus */
 
     /* The rest need not start as zero. */
     uint16_t order[SMIPC_STREAM_STEPS];
@@ -407,15 +412,24 @@ typedef struct smipc_port_use {
     uint32_t receives;
 } smipc_port_use_t;
 
+/* The blocks before `end`, from those of the entry before, have the parts of this step. It lies
+ * apart from the steps, since each cache line of the arguments that a search touches costs time. */
+typedef struct smipc_block_range {
+    uint16_t end;
+    uint16_t step;
+} smipc_block_range_t;
+
 /* Short arguments launch sooner. This kernel does no reduction. */
 typedef struct smipc_few_steps {
     smipc_exchange_head_t head;
+    smipc_block_range_t range[SMIPC_FEW_STEPS];
     smipc_port_use_t port[SMIPC_FEW_STEPS];
     smipc_step_t step[SMIPC_FEW_STEPS];
 } smipc_few_steps_t;
 
 typedef struct smipc_steps {
     smipc_exchange_head_t head;
+    smipc_block_range_t range[SMIPC_ARGUMENT_STEPS];
     smipc_port_use_t port[SMIPC_QUICK_PORTS];
     union {
         smipc_step_t step[SMIPC_ARGUMENT_STEPS];

@@ -35,14 +35,12 @@ smipc_stream_reduce(const __grid_constant__ smipc_stream_reduction_t reduction)
 }
 
 /* The step of which this block has a part. */
-static __device__ __forceinline__ uint32_t find_own(const smipc_step_t *steps)
+static __device__ __forceinline__ uint32_t find_own(const smipc_block_range_t *range)
 {
-    uint32_t index = 0;
-
-    while (blockIdx.x - steps[index].first_block >= steps[index].parts) {
-        index++;
+    while (blockIdx.x >= range->end) {
+        range++;
     }
-    return index;
+    return range->step;
 }
 
 /* Half a multiprocessor's registers, so that a block fits beside the program's. */
@@ -57,7 +55,7 @@ smipc_exchange_few(const __grid_constant__ smipc_few_steps_t steps)
     role part = first_role(steps.head);
 
     if (part == TRIES_QUICK_WAY) {
-        part = exchange_quickly(steps.head, steps.port, steps.step[find_own(steps.step)], quick,
+        part = exchange_quickly(steps.head, steps.port, steps.step[find_own(steps.range)], quick,
                                 state.own);
     }
     if (part != LEAVES) {
@@ -87,7 +85,7 @@ smipc_exchange(const __grid_constant__ smipc_steps_t steps)
                       head.list != 0
                           ? smipc_global<const smipc_step_t>(
                                 head.list + steps.step_of_block[blockIdx.x] * sizeof(step))
-                          : &steps.step[find_own(steps.step)],
+                          : &steps.step[find_own(steps.range)],
                       sizeof(step));
         __syncthreads();
         part = exchange_quickly(head, steps.port, step, quick, state.own);

@@ -338,15 +338,12 @@ static __device__ __forceinline__ void take_up(const exchange &work, const head_
     }
     if (step.kind == SMIPC_STEP_SEND) {
         task.phase = progress == IS_DONE ? DONE : progress == IS_OFFERED ? OFFERED : NEW;
-        number_send(work, task);
+        number_send(task);
     } else if (step.kind == SMIPC_STEP_RECEIVE) {
         /* It is matched again, to the same envelope as before. */
         task.is_delivered = progress == IS_DONE;
         task.source = step.receive.source;
         task.phase = POSTED;
-    } else if (step.kind == SMIPC_STEP_JOIN) {
-        recall_loan(work.head, step.join.input);
-        recall_loan(work.head, step.join.output);
     } else if (step.kind == SMIPC_STEP_REDUCE || step.kind == SMIPC_STEP_SUM) {
         task.number = start.number;
         task.envelope = start.envelope;
@@ -369,9 +366,12 @@ static __device__ void load(exchange &work, const head_start &start, const smipc
         smipc_task_t &task = task_at(work, first + at);
 
         if (task.step.kind == SMIPC_STEP_SEND) {
-            count_send(work, task);
+            count_send(task);
         } else if (task.step.kind == SMIPC_STEP_JOIN) {
-            join(work, task);
+            if (start.phase == NEW) {
+                join(work, task);
+            }
+            task.phase = DONE;
         } else if (task.step.kind == SMIPC_STEP_SUM) {
             work.sum = task.step.index;
         }

@@ -21,7 +21,7 @@ enum : uint64_t {
 struct quick_state {
     uint64_t word[SMIPC_QUICK_STEPS]; /* the port's slots, or its next envelopes */
     uint64_t number;                  /* of an envelope */
-    smipc_loan_ref_t loan;
+    uint64_t lent;
     uint64_t parts;
     uint64_t tally; /* with this block's step in it; 0 if another block counts that in */
     bool is_stuck;
@@ -218,12 +218,11 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
     if (is_last_thread()) {
         const uint64_t sent = port_at(step.other).sent;
         const bool is_blocked = is_stuck(head);
-        smipc_loan_ref_t loan = step.send.loan;
+        const uint64_t lent = lent_address(head, step.send.loan);
 
-        recall_loan(head, loan);
         state.number = sent + step.send.ordinal;
         state.is_stuck = is_blocked;
-        state.loan = loan;
+        state.lent = lent;
         state.tally = 0;
     }
     __syncthreads();
@@ -262,18 +261,25 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
         return false;
     }
 
-    /* Only the passes look for a loan's answer, and send fragments. */
-    const uint64_t lent = state.loan.address;
-    const bool is_left = state.is_stuck || state.loan.serial != 0 || (lent | step.send.outbox) == 0;
+    /* A send that has counted on a loan has no blocks for packing. Its parts may differ in whether
+     * they have seen the answer. */
+    const uint64_t lent = state.lent;
+    const bool is_left =
+        state.is_stuck || (lent == 0 && (step.send.loan.serial != 0 || step.send.outbox == 0));
 
     if (!is_left && lent == 0) {
         copy_part(step, side_of(step.view, 0), {nullptr, step.send.outbox}, step.length);
     }
-    if (count_part(head, step, is_left ? IS_UNTOUCHED : IS_DONE, lent == 0, state, own) != 0 &&
-        threadIdx.x == 0) {
-        state.tally = count_step(
-            head, step, is_left ? (uint8_t)IS_UNTOUCHED : offer_and_wait(head, step, number, lent),
-            own);
+
+    const uint64_t parts =
+        count_part(head, step, is_left ? IS_UNTOUCHED : IS_DONE, lent == 0, state, own);
+
+    if (parts != 0 && threadIdx.x == 0) {
+        state.tally =
+            count_step(head, step,
+                       parts >> LEFT_SHIFT != 0 ? (uint8_t)IS_UNTOUCHED
+                                                : offer_and_wait(head, step, number, lent),
+                       own);
     }
     return is_left;
 }

@@ -268,14 +268,7 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
 
     FOR_OWN_PLACES(rank, step.reduce.size)
     {
-        const smipc_step_t &join = steps.step[rank];
-        smipc_loan_ref_t input = join.join.input;
-        smipc_loan_ref_t output = join.join.output;
-
-        recall_loan(head, input);
-        recall_loan(head, output);
-        own.bench.operand[rank] = {input.address, output.address, join.join.first, join.length};
-        state.word[rank] = (input.serial | output.serial) == 0 && is_lent(own.bench.operand[rank]);
+        own.bench.operand[rank] = operand_of(head, steps.step[rank]);
     }
     if (is_last_thread()) {
         const uint64_t round = team_at(step.other).round;
@@ -291,7 +284,7 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
     }
     __syncthreads();
     for (uint32_t rank = 0; rank < step.reduce.size; rank++) {
-        is_ready &= state.word[rank] != 0;
+        is_ready &= is_lent(own.bench.operand[rank]);
     }
 
     const bool leads = own.ticket == 0;

@@ -35,13 +35,12 @@ static __device__ __forceinline__ void signal_peer(smipc_action_t &action, const
 
 /* As a send is loaded, it takes the number of its envelope, and the eager slot of that if it can.
  * So the sends of a port keep their order, whenever each is ready. */
-static __device__ __forceinline__ void number_send(const exchange &work, smipc_task_t &task)
+static __device__ __forceinline__ void number_send(smipc_task_t &task)
 {
     smipc_step_t &step = task.step;
     const uint64_t number = port_at(step.other).sent + step.send.ordinal;
     const uint32_t slot = number % SMIPC_EAGER_SLOTS;
 
-    recall_loan(work.head, step.send.loan);
     task.number = number;
     if (task.phase != NEW || step.length > SMIPC_EAGER_SLOT_SIZE ||
         step.send.ordinal >= SMIPC_EAGER_SLOTS) {
@@ -57,13 +56,10 @@ static __device__ __forceinline__ void number_send(const exchange &work, smipc_t
 }
 
 /* After a barrier. */
-static __device__ __forceinline__ void count_send(const exchange &work, smipc_task_t &task)
+static __device__ __forceinline__ void count_send(smipc_task_t &task)
 {
     if (task.step.send.is_last) {
         port_to_change(task.step.other).sent = task.number + 1;
-    }
-    if (task.phase == NEW && task.envelope == 0) {
-        look_for_answer(work.head, task.step.send.loan);
     }
 }
 
@@ -80,7 +76,7 @@ static __device__ void send_envelope(exchange &work, smipc_task_t &task)
         action.length = step.length;
         task.phase = ENDING;
     } else {
-        const uint64_t lent = step.send.loan.address;
+        const uint64_t lent = lent_address(work.head, step.send.loan);
         const uint16_t way =
             (lent | step.send.outbox) != 0 ? make_offer(step, lent) : (uint16_t)IN_FRAGMENTS;
 

@@ -195,30 +195,18 @@ static __device__ __forceinline__ smipc_action_t &add_action(exchange &work, smi
     return task.action;
 }
 
-/* A loan gets its address from one of these two, with a barrier between them. */
-static __device__ __forceinline__ void recall_loan(const smipc_exchange_head_t &head,
-                                                   smipc_loan_ref_t &loan)
+/* Where the peer reaches the buffer now, or 0. */
+static __device__ __forceinline__ uint64_t lent_address(const smipc_exchange_head_t &head,
+                                                        const smipc_loan_ref_t &loan)
 {
-    if (loan.serial != 0) {
-        const smipc_known_loan_t known =
-            smipc_global<const smipc_step_table_t>(head.table)->loan[loan.slot];
-
-        loan = known.serial == loan.serial ? smipc_loan_ref_t{loan.address + known.address, 0, 0}
-                                           : loan;
+    if (loan.serial == 0) {
+        return loan.address;
     }
-}
 
-static __device__ __forceinline__ void look_for_answer(const smipc_exchange_head_t &head,
-                                                       smipc_loan_ref_t &loan)
-{
-    if (loan.serial != 0) {
-        const uint64_t word = smipc_poll(head.loans + loan.slot * sizeof(uint64_t));
+    const uint64_t base =
+        smipc_loan_base(smipc_peek(head.loans + loan.slot * sizeof(uint64_t)), loan.serial);
 
-        if (SMIPC_IS_LOAN_ANSWER(word)) {
-            table_of(head).loan[loan.slot] = {loan.serial, word};
-        }
-        loan = {SMIPC_IS_LOAN_ANSWER(word) ? loan.address + word : 0, 0, 0};
-    }
+    return base != 0 ? base + loan.address : 0;
 }
 
 /* For a send that is not eager, and has a loan or an outbox. Returns the way. */

@@ -41,16 +41,18 @@ static __device__ __forceinline__ bool is_lent(const smipc_operand_t &operand)
     return operand.input != 0 && (operand.output != 0 || operand.first == operand.end);
 }
 
-/* As the step is loaded, once its loans have been recalled. */
+static __device__ __forceinline__ smipc_operand_t operand_of(const smipc_exchange_head_t &head,
+                                                             const smipc_step_t &step)
+{
+    return {lent_address(head, step.join.input), lent_address(head, step.join.output),
+            step.join.first, step.length};
+}
+
+/* As the step is loaded, unless the quick way has arrived for the rank. */
 static __device__ __forceinline__ void join(exchange &work, smipc_task_t &task)
 {
-    smipc_step_t &step = task.step;
-
-    look_for_answer(work.head, step.join.input);
-    look_for_answer(work.head, step.join.output);
-
-    const smipc_operand_t operand = {step.join.input.address, step.join.output.address,
-                                     step.join.first, step.length};
+    const smipc_step_t &step = task.step;
+    const smipc_operand_t operand = operand_of(work.head, step);
 
     if (!is_lent(operand)) {
         work.lacks_loans = true;
@@ -59,7 +61,6 @@ static __device__ __forceinline__ void join(exchange &work, smipc_task_t &task)
     if (step.other != 0) {
         *smipc_global<smipc_operand_t>(step.other) = operand;
     }
-    task.phase = DONE;
 }
 
 static __device__ __forceinline__ uint64_t length_of_round(const smipc_task_t &task, bool is_short)

@@ -228,9 +228,26 @@ static CUresult await_stream_ptsz(CUstream stream)
     return await_with(driver.await_stream[1], stream, CU_STREAM_PER_THREAD);
 }
 
+static void (*_Atomic free_listener)(uint64_t address, size_t size);
+
+void smipc_gpu_listen_to_frees(void (*listener)(uint64_t address, size_t size))
+{
+    free_listener = listener;
+}
+
+bool smipc_gpu_hears_frees(void)
+{
+    return smipc_hooks_hear(SMIPC_HOOK_FREES);
+}
+
 /* When the list is full, its last range grows to cover the rest. */
 static void note_free(uint64_t address, size_t size)
 {
+    void (*const listener)(uint64_t address, size_t size) = free_listener;
+
+    if (listener != NULL) {
+        listener(address, size);
+    }
     lock(&frees_lock);
     if (free_count < SMIPC_FREED_RANGES) {
         frees[free_count++] = (smipc_freed_range_t){address, size};
