@@ -202,7 +202,7 @@
       "how long most blocks of a large wait poll, beyond the time that they would save") \
     X(stream_loan_retry, TIME, 10 * MS, 0, HOUR, \
       "between tries to map a peer's buffer for a stream, while a stale mapping is in the way") \
-    X(stream_spare_sleeps, COUNT, 8, 0, 4096, \
+    X(stream_spare_sleeps, COUNT, 16, 0, 4096,\
       "launches that a wait spends so as not to poll if a peer has yet to map its buffers") \
     X(stream_poke_delay, TIME, 200 * US, 0, HOUR, \
       "time in other MPI calls before enqueued requests start without their wait") \

@@ -156,10 +156,19 @@ NEIGHBOURS = case("neighbours", "neighbours", HOST_KINDS, ranks=4)
 SHARES = case("shares", "shares", HOST_KINDS, ranks=3)
 PERSISTENT = case("persistent", "persistent", f"sendrecv restarts outlive {HOST_KINDS}", ranks=3)
 OBJECTS = case("objects", "objects", "duplicates multiplex progress unused_duplicate", ranks=3)
-LOANS = case("loans", "loans", "messages reductions graph_outlives_memory freed_buffers memory=device,vmm-fd", ranks=3)
+LOANS = case(
+    "loans",
+    "loans",
+    "messages reductions graph_outlives_memory freed_buffers memory=device,vmm-fd",
+    ranks=3,
+)
 LATE_LOAN = case("late-loan", "loans", "graph_without_mpi memory=device,vmm-fd")
-MATCHING = case("matching", "matching", "any_tag any_source without_a_wait memory=device,pool,host", ranks=3)
-ORDINARY_RANK = case("ordinary-rank", "matching", "ordinary_rank", expect=["ANY_SOURCE needs"], reject=[])
+MATCHING = case(
+    "matching", "matching", "any_tag any_source without_a_wait memory=device,pool,host", ranks=3
+)
+ORDINARY_RANK = case(
+    "ordinary-rank", "matching", "ordinary_rank", expect=["ANY_SOURCE needs"], reject=[]
+)
 PATTERNS = [BLOCKS, NEIGHBOURS, SHARES, PERSISTENT, OBJECTS]
 # The tests count the launches too.
 ONE_WAIT = [
