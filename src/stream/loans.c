@@ -20,7 +20,8 @@ typedef struct loan {
     uint64_t context;
     uint64_t base;
     uint64_t size;
-    uint32_t serial; /* counts the slot's loans */
+    uint32_t serial;          /* counts the slot's loans */
+    _Atomic bool is_captured; /* so a kernel may look for it after its memory has gone */
 } loan_t;
 
 typedef struct request_header {
@@ -48,6 +49,7 @@ static loan_t *loans;             /* by slot */
 static smipc_map_t by_key;
 static uint32_t next_slot;
 static size_t slots_used;
+static UCS_LIST_HEAD(all_copies);
 /* Frees are heard without the engine's lock. So this guards changes to `loans`, and to the words.
  */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -62,13 +64,40 @@ static void unlock(void)
     smipc_require(pthread_mutex_unlock(&mutex) == 0, "pthread_mutex_unlock");
 }
 
+static void end_loan(size_t slot)
+{
+    const smipc_loan_copies_t *each = NULL;
+
+    if (atomic_exchange(&answers[slot], 0) == 0 || !loans[slot].is_captured) {
+        return;
+    }
+    ucs_list_for_each(each, &all_copies, link)
+    {
+        smipc_user_stream_clear_now(each->stream, each->address + slot * sizeof(*answers));
+    }
+}
+
+void smipc_loans_add_copies(smipc_loan_copies_t *copies)
+{
+    lock();
+    ucs_list_add_tail(&all_copies, &copies->link);
+    unlock();
+}
+
+void smipc_loans_remove_copies(smipc_loan_copies_t *copies)
+{
+    lock();
+    ucs_list_del(&copies->link);
+    unlock();
+}
+
 static void on_free(uint64_t address, size_t size)
 {
     lock();
     for (size_t slot = 0; slot < slots_used; slot++) {
         if (loans[slot].base < address + smipc_max(size, 1) &&
             address < loans[slot].base + loans[slot].size) {
-            answers[slot] = 0;
+            end_loan(slot);
         }
     }
     unlock();
@@ -167,7 +196,8 @@ static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
                                       words->address + slot * sizeof(*answers)};
 
     lock();
-    *loan = (loan_t){region->data, key, borrower->context, record->base, record->size, serial};
+    *loan =
+        (loan_t){region->data, key, borrower->context, record->base, record->size, serial, false};
     answers[slot] = (uint64_t)serial << SMIPC_SERIAL_SHIFT;
     slots_used = smipc_max(slots_used, slot + 1);
     unlock();
@@ -195,6 +225,10 @@ smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
     }
     if (loan == NULL || loan->context != borrower->context) {
         return (smipc_loan_ref_t){0};
+    }
+
+    if (is_captured) {
+        loan->is_captured = true;
     }
 
     const uint32_t slot = (uint32_t)(loan - loans);

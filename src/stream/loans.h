@@ -5,11 +5,11 @@
  * the segment. Until then the data takes a slower path.
  *
  * A graph may outlive a buffer's memory and find other memory at the same address. So its kernels
- * read the word at each launch, and a free clears it. */
+ * look the loan up at each launch, and a free clears the word and the streams' copies of it. */
 #ifndef SMIPC_STREAM_LOANS_H
 #define SMIPC_STREAM_LOANS_H
 
-#include "gpu/buffer.h"
+#include "gpu/stream.h"
 #include "p2p/peer.h"
 #include "shm/segment.h"
 #include "stream/kernels/exchange_args.h"
@@ -20,10 +20,19 @@ typedef struct smipc_borrower {
     uint64_t context; /* a pointer of the peer's */
 } smipc_borrower_t;
 
+/* A stream's copies of the words, in device memory. */
+typedef struct smipc_loan_copies {
+    ucs_list_link_t link;
+    const smipc_user_stream_t *stream;
+    uint64_t address;
+} smipc_loan_copies_t;
+
 void smipc_loans_start(void);
 void smipc_loans_stop(void);
 /* The segment offset of this process's words. */
 uint64_t smipc_loan_words(void);
+void smipc_loans_add_copies(smipc_loan_copies_t *copies);
+void smipc_loans_remove_copies(smipc_loan_copies_t *copies);
 
 /* Is it a device buffer that peers can map, and that is worth it? */
 bool smipc_is_lendable(const smipc_buffer_t *buffer);

@@ -4,7 +4,6 @@
 
 #include "gpu/copy.h"
 #include "shm/segment.h"
-#include "stream/loans.h"
 
 enum {
     STAGING_MIN = 4 * SMIPC_KIB
@@ -33,6 +32,11 @@ static bool set_up(smipc_stream_t *stream)
                            smipc_gpu_upload(stream->gpu.context, stream->head.table, empty, zeros);
 
     free(empty);
+    if (is_set_up) {
+        stream->loan_copies.stream = &stream->gpu;
+        stream->loan_copies.address = stream->head.table + offsetof(smipc_step_table_t, loan);
+        smipc_loans_add_copies(&stream->loan_copies);
+    }
     return is_set_up;
 }
 
@@ -46,6 +50,7 @@ smipc_stream_t *smipc_stream_open(void *handle)
     ucs_list_head_init(&stream->calling_link);
     ucs_list_head_init(&stream->proxy_ops);
     ucs_list_head_init(&stream->pending_link);
+    ucs_list_head_init(&stream->loan_copies.link);
     smipc_lists_init(&stream->lists);
     if (!smipc_user_stream_open(handle, &smipc_exchange_image, &stream->gpu) || !set_up(stream)) {
         smipc_stream_release(stream);
@@ -59,6 +64,7 @@ void smipc_stream_release(smipc_stream_t *stream)
     if (--stream->references != 0) {
         return;
     }
+    smipc_loans_remove_copies(&stream->loan_copies);
     while (stream->stagings != NULL) {
         smipc_stream_staging_t *staging = stream->stagings;
 

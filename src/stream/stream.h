@@ -5,6 +5,7 @@
 
 #include "stream/launch.h"
 #include "stream/lists.h"
+#include "stream/loans.h"
 #include "stream/watch.h"
 #include "util/containers.h"
 #include "util/pool.h"
@@ -75,6 +76,7 @@ typedef struct smipc_stream {
     uint32_t poke_receipt;
 
     smipc_lists_t lists;
+    smipc_loan_copies_t loan_copies;
 
     ucs_list_link_t calling_link; /* among the streams that have proxy operations */
     ucs_list_link_t proxy_ops;

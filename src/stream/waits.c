@@ -9,7 +9,9 @@
 enum {
     RESIDENTS_MAX = 32, /* blocks that saturate a link between GPUs */
     FEW_THREADS = 16 * SMIPC_EXCHANGE_THREADS,
-    BYTES_PER_NS = 1000 /* about what a GPU copies */
+    /* About what a GPU copies, and half of what one block does. */
+    BYTES_PER_NS = 1000,
+    BYTES_PER_NS_ALONE = 20
 };
 
 typedef smipc_stream_request_t request_t;
@@ -101,8 +103,9 @@ static size_t count_sleeps(const wait_t *wait, const stock_t *stock)
                                                                                         : 0;
 }
 
-/* Blocks that poll must leave room for the kernels that they wait for. So only a few stay for as
- * long as it takes, and the others for about as long as they would save. */
+/* Blocks that poll may fill a GPU that many streams share, and keep off it the kernels that they
+ * wait for. So each helper leaves after about the time that it would save, and only the leader
+ * stays. */
 static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wait_t *wait)
 {
     const size_t processors = stream->gpu.multiprocessors;
@@ -116,6 +119,8 @@ static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wai
         (uint16_t)(stock->sleeps ? most : smipc_min(processors / 2 / rivals, RESIDENTS_MAX));
     wait->steps.head.helper_patience = (uint32_t)smipc_min(
         smipc_tuning.stream_helper_patience + stock->bytes / BYTES_PER_NS, SMIPC_WATCH_INTERVAL);
+    wait->steps.head.resident_patience =
+        (uint32_t)smipc_min(SMIPC_WATCH_INTERVAL + stock->bytes / BYTES_PER_NS_ALONE, SMIPC_SECOND);
 }
 
 /* For a wait whose steps start with this launch and all end in it. Few blocks are in nobody's way,

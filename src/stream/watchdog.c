@@ -3,7 +3,6 @@
 #include "stream/watchdog.h"
 
 #include "shm/segment.h"
-#include "stream/loans.h"
 #include "util/ending.h"
 #include "util/runtime.h"
 #include "util/tuning.h"

@@ -222,6 +222,7 @@ CASES = [
         on_fake(LOANS, "uneven", UNEVEN),
         replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),
         case("ucx/matching", "matching", "any_tag without_a_wait", mca=UCX),
+        on_fake(case("helpers-leave", "costs", "helpers_leave"), "mps", MPS),
         case("graphs-give-back", "costs", "graphs_give_back", needs=["fake"]),
         replace(BLOCKS, name="ucx/blocks", mca={**BLOCKS.mca, **UCX}),
         case("one-rank/blocks", "blocks", ranks=1),

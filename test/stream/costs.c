@@ -107,6 +107,32 @@ static void no_kernel_polls(void)
     lane_close(&lane);
 }
 
+/* However long a peer takes, a large receive then polls with one block. */
+static void helpers_leave(void)
+{
+    const struct timespec pause = {0, 100000000};
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, 600 * KIB, 0);
+
+    if (test_rank == 0) {
+        CHECK_MPI(MPIX_Recv_enqueue(buffer.data, (int)buffer.size, MPI_BYTE, 1, 0, lane.comm,
+                                    MPI_STATUS_IGNORE));
+        for (int quiet = 0; quiet < 3;) {
+            CHECK_EQ(nanosleep(&pause, NULL), 0);
+            quiet = FAKE(fakecuda_polling_blocks) == 1 ? quiet + 1 : 0;
+        }
+        gpu_signal_raise();
+    } else {
+        test_buffer_fill(&buffer, 1, buffer.size);
+        gpu_signal_await();
+        CHECK_MPI(MPIX_Send_enqueue(buffer.data, (int)buffer.size, MPI_BYTE, 0, 0, lane.comm));
+    }
+    lane_sync(&lane);
+    test_buffer_expect(&buffer, 1, buffer.size);
+    test_buffer_free(&buffer);
+    lane_close(&lane);
+}
+
 static void memory_comes_back(void)
 {
     size_t first = 0;
@@ -161,9 +187,9 @@ static void graphs_give_back(void)
 
 int main(int argc, char **argv)
 {
-    static const test_entry_t tests[] = {TEST(one_launch_for_a_wait),
-                                         TEST(one_launch_for_a_small_sum), TEST(no_kernel_polls),
-                                         TEST(memory_comes_back), TEST(graphs_give_back)};
+    static const test_entry_t tests[] = {
+        TEST(one_launch_for_a_wait), TEST(one_launch_for_a_small_sum), TEST(no_kernel_polls),
+        TEST(memory_comes_back),     TEST(graphs_give_back),           TEST(helpers_leave)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

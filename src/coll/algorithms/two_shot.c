@@ -30,6 +30,5 @@ static void move(smipc_work_t *work, uint64_t round)
 const smipc_algorithm_t smipc_algorithm_two_shot = {
     .name = "two_shot",
     .patterns = SMIPC_PATTERN(SMIPC_REDUCTION),
-    .within_node =
-        &(const smipc_node_steps_t){.workers = workers, .serves_all = true, .move = move},
+    .within_node = &(const smipc_node_steps_t){.workers = workers, .move = move},
 };

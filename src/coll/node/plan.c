@@ -31,7 +31,7 @@ bool smipc_plan_uses_scratch(const smipc_plan_t *plan, const smipc_args_t *args,
     return smipc_plan_is_private(plan, args, side) &&
            (side == SMIPC_SEND ? args->longest != 0
                                : args->receives && plan->pattern == SMIPC_REDUCTION &&
-                                     (plan->steps == NULL || plan->steps->serves_all));
+                                     (plan->steps == NULL || plan->steps->serves == NULL));
 }
 
 bool smipc_plan_has_scratch(const smipc_plan_t *plan, const smipc_args_t *args)

@@ -30,11 +30,9 @@ typedef struct smipc_node_steps {
     /* A bit for each rank that copies or reduces. */
     uint64_t (*workers)(const smipc_plan_t *plan);
     /* Does the worker write into the buffer of this rank, which receives something? A private
-     * buffer can have only its own rank as such. */
+     * buffer can have only its own rank as such. In a reduction it may be NULL instead: every
+     * worker then writes to every rank, and to its scratch if the buffer is private. */
     bool (*serves)(const smipc_plan_t *plan, int worker, int rank);
-    /* In a reduction, instead of `serves`: every worker writes to every rank, and to the rank's
-     * scratch if its buffer is private. */
-    bool serves_all;
     /* Starts a worker's part of a round, through coll/node/stages.h. */
     void (*move)(struct smipc_work *work, uint64_t round);
 } smipc_node_steps_t;

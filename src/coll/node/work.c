@@ -126,7 +126,7 @@ bool smipc_work_serves(const smipc_work_t *work, int rank)
     const smipc_plan_t *plan = &work->plan;
 
     return plan->args[rank]->receives &&
-           (plan->steps->serves_all || plan->steps->serves(plan, work->rank, rank));
+           (plan->steps->serves == NULL || plan->steps->serves(plan, work->rank, rank));
 }
 
 static smipc_map_result_t map(smipc_work_t *work, int rank, int side)

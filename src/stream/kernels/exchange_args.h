@@ -128,7 +128,7 @@ SMIPC_PORTABLE uint32_t smipc_line_pitch(uint32_t ranks)
 /* Where a peer reaches a buffer of this process. */
 typedef struct smipc_loan_ref {
     uint64_t address; /* 0 if it does not. With a serial, the offset from the peer's answer. */
-    uint32_t serial;  /* not 0 if the kernel must look at the loan's word, each time that it runs */
+    uint32_t serial;  /* not 0 if the kernel must look the loan up, each time that it runs */
     uint32_t slot;
 } smipc_loan_ref_t;
 
@@ -311,6 +311,7 @@ typedef struct smipc_step_table {
     smipc_board_t board;
     uint64_t parts[SMIPC_QUICK_STEPS]; /* a tally for each step */
     uint8_t progress[SMIPC_QUICK_STEPS];
+    uint64_t loan[SMIPC_LOANS]; /* copies of the words that have answers; the bus is slow */
 
     /* The rest need not start as zero. */
     uint16_t order[SMIPC_STREAM_STEPS];
@@ -385,10 +386,12 @@ typedef struct smipc_exchange_head {
     uint64_t loans;
     uint64_t list;    /* 0, or the steps in pinned memory, where there may be any number */
     uint64_t receipt; /* a word to set once those have been read, or 0 */
-    /* In nanoseconds: how long a quick way polls, and a helper that has no work. */
+    /* In nanoseconds: how long a quick way polls, a helper that has no work, and one of the first
+     * `residents` helpers. */
     uint32_t patience;
     uint32_t helper_patience;
-    uint16_t residents; /* helpers that stay however long that is */
+    uint32_t resident_patience;
+    uint16_t residents;
     uint16_t count;
     uint16_t new_count; /* without those of SMIPC_STEP_AWAIT */
     uint8_t mode;

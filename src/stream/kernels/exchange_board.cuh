@@ -113,18 +113,11 @@ static __device__ __noinline__ void do_tiles(const smipc_exchange_head_t &head, 
     }
 }
 
-/* After the quick way for messages, the leader may be a block that has yet to find room. */
-static __device__ __forceinline__ bool has_leader(const smipc_exchange_head_t &head,
-                                                  const helper &own)
-{
-    return head.way != SMIPC_QUICK_MESSAGES ||
-           smipc_peek(BOARD(head, arrived)) >> LAUNCH_SHIFT != own.launch;
-}
-
 /* For one thread. Returns with a claim, which may be void; or else false. */
 static __device__ bool await_tiles(const smipc_exchange_head_t &head, helper &own, bool is_resident)
 {
-    const uint64_t deadline = smipc_nanoseconds() + head.helper_patience;
+    const uint64_t deadline =
+        smipc_nanoseconds() + (is_resident ? head.resident_patience : head.helper_patience);
 
     for (;;) {
         const int64_t unclaimed = (int64_t)smipc_peek(BOARD(head, unclaimed));
@@ -134,8 +127,7 @@ static __device__ bool await_tiles(const smipc_exchange_head_t &head, helper &ow
             claim(head, own);
             return true;
         }
-        if (closed == (uint64_t)own.launch + 1 ||
-            (smipc_nanoseconds() > deadline && !(is_resident && has_leader(head, own)))) {
+        if (closed == (uint64_t)own.launch + 1 || smipc_nanoseconds() > deadline) {
             return false;
         }
         smipc_nap();

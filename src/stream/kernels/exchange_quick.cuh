@@ -218,7 +218,7 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
     if (is_last_thread()) {
         const uint64_t sent = port_at(step.other).sent;
         const bool is_blocked = is_stuck(head);
-        const uint64_t lent = lent_address(head, step.send.loan);
+        const uint64_t lent = lent_address(head, step.send.loan, false);
 
         state.number = sent + step.send.ordinal;
         state.is_stuck = is_blocked;
@@ -261,8 +261,7 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
         return false;
     }
 
-    /* A send that has counted on a loan has no blocks for packing. Its parts may differ in whether
-     * they have seen the answer. */
+    /* A send that has counted on a loan has no blocks for packing. */
     const uint64_t lent = state.lent;
     const bool is_left =
         state.is_stuck || (lent == 0 && (step.send.loan.serial != 0 || step.send.outbox == 0));

@@ -268,7 +268,7 @@ static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps
 
     FOR_OWN_PLACES(rank, step.reduce.size)
     {
-        own.bench.operand[rank] = operand_of(head, steps.step[rank]);
+        own.bench.operand[rank] = operand_of(head, steps.step[rank], false);
     }
     if (is_last_thread()) {
         const uint64_t round = team_at(step.other).round;

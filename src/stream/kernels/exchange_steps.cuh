@@ -76,7 +76,7 @@ static __device__ void send_envelope(exchange &work, smipc_task_t &task)
         action.length = step.length;
         task.phase = ENDING;
     } else {
-        const uint64_t lent = lent_address(work.head, step.send.loan);
+        const uint64_t lent = lent_address(work.head, step.send.loan, true);
         const uint16_t way =
             (lent | step.send.outbox) != 0 ? make_offer(step, lent) : (uint16_t)IN_FRAGMENTS;
 

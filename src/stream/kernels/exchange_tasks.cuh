@@ -195,17 +195,26 @@ static __device__ __forceinline__ smipc_action_t &add_action(exchange &work, smi
     return task.action;
 }
 
-/* Where the peer reaches the buffer now, or 0. */
+/* Where the peer reaches the buffer now, or 0. Only the passes ask across the bus: reads of one
+ * word there take over a microsecond each, one after another. */
 static __device__ __forceinline__ uint64_t lent_address(const smipc_exchange_head_t &head,
-                                                        const smipc_loan_ref_t &loan)
+                                                        const smipc_loan_ref_t &loan, bool asks)
 {
     if (loan.serial == 0) {
         return loan.address;
     }
 
-    const uint64_t base =
-        smipc_loan_base(smipc_peek(head.loans + loan.slot * sizeof(uint64_t)), loan.serial);
+    const uint64_t copy = ITEM(head.table, smipc_step_table_t, loan, loan.slot);
+    uint64_t base = smipc_loan_base(smipc_peek(copy), loan.serial);
 
+    if (base == 0 && asks) {
+        const uint64_t word = smipc_peek(head.loans + loan.slot * sizeof(uint64_t));
+
+        base = smipc_loan_base(word, loan.serial);
+        if (base != 0) {
+            smipc_store(copy, word);
+        }
+    }
     return base != 0 ? base + loan.address : 0;
 }
 

@@ -42,9 +42,9 @@ static __device__ __forceinline__ bool is_lent(const smipc_operand_t &operand)
 }
 
 static __device__ __forceinline__ smipc_operand_t operand_of(const smipc_exchange_head_t &head,
-                                                             const smipc_step_t &step)
+                                                             const smipc_step_t &step, bool asks)
 {
-    return {lent_address(head, step.join.input), lent_address(head, step.join.output),
+    return {lent_address(head, step.join.input, asks), lent_address(head, step.join.output, asks),
             step.join.first, step.length};
 }
 
@@ -52,7 +52,7 @@ static __device__ __forceinline__ smipc_operand_t operand_of(const smipc_exchang
 static __device__ __forceinline__ void join(exchange &work, smipc_task_t &task)
 {
     const smipc_step_t &step = task.step;
-    const smipc_operand_t operand = operand_of(work.head, step);
+    const smipc_operand_t operand = operand_of(work.head, step, true);
 
     if (!is_lent(operand)) {
         work.lacks_loans = true;

@@ -9,7 +9,6 @@ enum {
     SHARE_ALIGNMENT = 16,
     MAX_BLOCKS = 256,
     THREADS = 512,
-    EAGER_POLLS = 8,      /* more without a nap can stall the puts of a rank on the same GPU */
     POLLS_PER_LOOK = 1024 /* at the clock and the flag, which are slower to read than the signal */
 };
 
@@ -18,9 +17,6 @@ static __device__ void await_shares(uint64_t *signal, uint64_t shares, volatile 
 {
     uint64_t deadline = 0;
     for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, shares); polls++) {
-        if (polls > EAGER_POLLS) {
-            smipc_nap();
-        }
         if (polls % POLLS_PER_LOOK != 0) {
             continue;
         }

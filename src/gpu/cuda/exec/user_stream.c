@@ -7,6 +7,8 @@
 #include "gpu/cuda/exec/kernel_module.h"
 #include "gpu/cuda/state.h"
 
+#include <sched.h>
+
 /* It stays loaded as long as its context, since a graph of the program's may hold its kernels. */
 typedef struct smipc_loaded_image {
     struct smipc_loaded_image *next;
@@ -247,6 +249,42 @@ bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, u
 {
     return enter(stream) && leave(SMIPC_CUDA(cuStreamWriteValue32, stream->handle, word, value,
                                              CU_STREAM_WRITE_VALUE_DEFAULT));
+}
+
+static void clear_on_new_stream(uint64_t word)
+{
+    CUstream aside = NULL;
+
+    if (!SMIPC_CUDA_TRY(cuStreamCreate, &aside, CU_STREAM_NON_BLOCKING)) {
+        return;
+    }
+    for (uint64_t half = word; half < word + sizeof(word); half += sizeof(uint32_t)) {
+        SMIPC_CUDA_TRY(cuStreamWriteValue32, aside, half, 0, CU_STREAM_WRITE_VALUE_DEFAULT);
+    }
+    /* The hook in cuStreamSynchronize would enter the engine. */
+    while (smipc_cuda.cuStreamQuery(aside) == CUDA_ERROR_NOT_READY) {
+        sched_yield();
+    }
+    SMIPC_CUDA_TRY(cuStreamDestroy, aside);
+}
+
+void smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    unsigned long long id = 0;
+
+    if (!SMIPC_CUDA_TRY(cuCtxGetId, stream->context->handle, &id) || id != stream->context->id ||
+        !SMIPC_CUDA_TRY(cuCtxPushCurrent, stream->context->handle)) {
+        return;
+    }
+
+    const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
+
+    clear_on_new_stream(word);
+    if (is_relaxed) {
+        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
+    }
+    leave(true);
 }
 
 /* A context that is gone, or has faulted, runs nothing either. */
