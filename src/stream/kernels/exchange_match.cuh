@@ -108,10 +108,15 @@ static __device__ __noinline__ void match_in_turn(exchange &work, uint64_t key)
 {
     bool is_any_left = false;
     uint64_t drained = 0;
+    uint64_t wanted = 0;
 
+    visit_sources(work, key, [&](smipc_task_t &task, uint64_t, uint32_t) {
+        wanted |= wanted_bits(task.step.tag);
+        return true;
+    });
     visit_sources(work, key, [&](smipc_task_t &, uint64_t port, uint32_t) {
         if (port != drained) {
-            port_to_change(port).wanted = UINT64_MAX;
+            port_to_change(port).wanted = wanted;
             drain(drained = port);
         }
         return false;
