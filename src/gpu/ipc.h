@@ -121,8 +121,8 @@ bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
 /* The exporter must keep the region allocated during the call. A lasting failure gets a warning. */
 smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
                                  const smipc_region_t *region, smipc_mapping_t *mapping);
-/* Maps a whole allocation until its exporter revokes it, and sets `base`. The exporter may be
- * freeing it meanwhile, so a failure gets no warning. This waits for no kernel. */
+/* Maps a whole cudaMalloc allocation until its exporter revokes it, and sets `base`. The exporter
+ * may be freeing it meanwhile, so a failure gets no warning. This waits for no kernel. */
 smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
                                     smipc_allocation_key_t key, uint64_t *base);
 void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer);

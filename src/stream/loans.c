@@ -119,9 +119,14 @@ void smipc_loans_start(void)
 
 void smipc_loans_stop(void)
 {
-    while (smipc_list_has_items(&smipc_loan_requests)) {
-        free(ucs_list_extract_head(&smipc_loan_requests, request_t, link));
+    request_t *each = NULL;
+    request_t *next = NULL;
+
+    ucs_list_for_each_safe(each, next, &smipc_loan_requests, link)
+    {
+        free(each);
     }
+    ucs_list_head_init(&smipc_loan_requests);
     lock();
     slots_used = 0;
     unlock();
@@ -144,14 +149,15 @@ uint64_t smipc_loan_words(void)
     return words->address;
 }
 
-/* A pool's allocation may be freed in stream order, while a peer has yet to fetch it. A table of
- * blocks would have to be mapped too, and is read quicker by its owner. */
+/* Any other kind is shared by descriptors, which the owner exports when the peer asks. By then the
+ * program may be unmapping it, and the driver crashes if the two meet. A table of blocks would have
+ * to be mapped too, and is read quicker by its owner. */
 bool smipc_is_lendable(const smipc_buffer_t *buffer)
 {
     const smipc_gpu_memory_t *memory = &buffer->memory;
 
-    return buffer->on_device && smipc_settings.ipc_cache && !memory->may_be_on_host &&
-           (memory->sharing == SMIPC_SHARED_BY_HANDLE || memory->sharing == SMIPC_SHARED_BY_VMM) &&
+    return buffer->on_device && smipc_settings.ipc_cache &&
+           memory->sharing == SMIPC_SHARED_BY_HANDLE &&
            (buffer->layout == NULL || buffer->shape.roots == 0);
 }
 
@@ -176,12 +182,6 @@ static loan_t *take_slot(void)
     return NULL;
 }
 
-/* Its watchdog, or its next enqueued call, sees to it that the process makes progress. */
-static void rouse(int local_rank)
-{
-    smipc_segment.header->ranks[local_rank].has_loan_work = true;
-}
-
 static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
                       const smipc_borrower_t *borrower)
 {
@@ -203,7 +203,8 @@ static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
     unlock();
     *smipc_map_insert(&by_key, key) = loan;
     smipc_peer_send(borrower->peer, &request.header, NULL);
-    rouse(borrower->peer->endpoint.local_rank);
+    /* Its watchdog, or its next enqueued call, then sees to it that the peer makes progress. */
+    smipc_segment.header->ranks[borrower->peer->endpoint.local_rank].has_loan_work = true;
 }
 
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
@@ -255,13 +256,10 @@ static bool serve(request_t *request, uint64_t now)
         /* The loan may have ended by now. */
         atomic_compare_exchange_strong((_Atomic uint64_t *)smipc_segment_at(header->word), &asked,
                                        answer);
-    } else if (result == SMIPC_MAP_PENDING) {
-        rouse(request->local_rank);
-        rouse(smipc_segment.self);
     } else if (result == SMIPC_MAP_BLOCKED) {
         request->due = now + smipc_tuning.stream_loan_retry;
     }
-    return result == SMIPC_MAPPED || result == SMIPC_MAP_REFUSED;
+    return result != SMIPC_MAP_BLOCKED;
 }
 
 int smipc_loans_serve(uint64_t now)

@@ -190,12 +190,12 @@ int smipc_proxy_serve(void)
     ucs_list_for_each_safe(stream, next, &smipc_calling_streams, calling_link)
     {
         events += take_doorbells(stream);
-        if (gone != known_gone) {
-            drop_ops_of_gone_graphs(stream);
-        }
         if (smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE) {
             cancel_receives(stream);
             smipc_stream_notices_send(stream);
+        }
+        if (gone != known_gone) {
+            drop_ops_of_gone_graphs(stream);
         }
     }
     known_gone = gone;

@@ -72,7 +72,7 @@ static void add_send(request_t *request, const smipc_stream_message_t *message,
                      const smipc_view_t *view)
 {
     const smipc_stream_comm_t *comm = request->comm;
-    smipc_stream_peer_t *peer = request->peer;
+    smipc_stream_peer_t *peer = &comm->peers[message->rank];
     smipc_step_t *step = add_copy(request, message, SMIPC_STEP_SEND, peer->port, view);
     const bool is_small = message->length <= SMIPC_EAGER_SLOT_SIZE;
     const bool is_lendable = smipc_is_lendable(message->buffer);

@@ -159,10 +159,11 @@ OBJECTS = case("objects", "objects", "duplicates multiplex progress unused_dupli
 LOANS = case(
     "loans",
     "loans",
-    "messages reductions graph_outlives_memory freed_buffers memory=device,vmm-fd",
+    "messages reductions freed_buffers memory=device,vmm-fd",
     ranks=3,
 )
-LATE_LOAN = case("late-loan", "loans", "graph_without_mpi memory=device,vmm-fd")
+LATE_LOAN = case("late-loan", "loans", "graph_without_mpi")
+OUTLIVED = case("outlived-loan", "loans", "graph_outlives_memory")
 MATCHING = case(
     "matching", "matching", "any_tag any_source without_a_wait memory=device,pool,host", ranks=3
 )
@@ -180,6 +181,7 @@ CASES = [
     *PATTERNS,
     LOANS,
     LATE_LOAN,
+    OUTLIVED,
     MATCHING,
     ORDINARY_RANK,
     case(
@@ -217,10 +219,11 @@ CASES = [
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
         *(on_fake(each, "mps", MPS) for each in [SHARES, PERSISTENT, *ONE_WAIT]),
-        *(on_fake(each, "mps", MPS) for each in [LOANS, LATE_LOAN, MATCHING]),
+        *(on_fake(each, "mps", MPS) for each in [LOANS, LATE_LOAN, OUTLIVED, MATCHING]),
         *(on_fake(each, "gpu-each", GPU_EACH) for each in [LOANS, SHARES]),
         on_fake(LOANS, "uneven", UNEVEN),
         replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),
+        replace(OUTLIVED, name="no-hooks/outlived-loan", mca={"pml_smipc_hooks": 0}),
         case("ucx/matching", "matching", "any_tag without_a_wait", mca=UCX),
         on_fake(case("helpers-leave", "costs", "helpers_leave"), "mps", MPS),
         case("graphs-give-back", "costs", "graphs_give_back", needs=["fake"]),

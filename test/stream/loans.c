@@ -1,5 +1,4 @@
-/* Large messages and operands that peers fetch from the program's own buffers. The option
- * memory=KIND,KIND... must list kinds that can be lent. */
+/* Large messages and operands that peers fetch from the program's own buffers. */
 #include "config.h"
 
 #include "stream/common.h"
@@ -37,14 +36,14 @@ static void repeat_until_lent(const lane_t *lane, const test_buffer_t *out, cons
     }
 }
 
-/* Each kind of memory takes the place of the one before, probably at its address. */
-static void repeat_on_each_kind(step_t *step)
+/* The second buffers take the place of the first, probably at their addresses. */
+static void repeat_on_new_buffers(step_t *step)
 {
     lane_t lane = lane_open();
 
-    for (size_t turn = 0; turn < 2 * lane_memory_kinds(); turn++) {
-        test_buffer_t out = lane_buffer(turn / 2, SIZE, turn % 2 * 8);
-        test_buffer_t in = lane_buffer(turn / 2, SIZE, 0);
+    for (size_t turn = 0; turn < 2; turn++) {
+        test_buffer_t out = test_buffer_alloc(TEST_DEVICE, SIZE, turn * 8);
+        test_buffer_t in = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
 
         test_describe("turn %zu", turn);
         repeat_until_lent(&lane, &out, &in, step);
@@ -72,7 +71,7 @@ static void shift_layout(const lane_t *lane, const test_buffer_t *out, const tes
 
 static void messages(void)
 {
-    repeat_on_each_kind(shift_layout);
+    repeat_on_new_buffers(shift_layout);
 }
 
 /* All ranks get the result, or each a share of odd length, or only one. */
@@ -115,7 +114,7 @@ static void reduce_shares(const lane_t *lane, const test_buffer_t *out, const te
 
 static void reductions(void)
 {
-    repeat_on_each_kind(reduce_shares);
+    repeat_on_new_buffers(reduce_shares);
 }
 
 /* Rank 0 has made its last MPI call before rank 1 captures its send. The message says when one has
@@ -123,7 +122,7 @@ static void reductions(void)
 static void graph_without_mpi(void)
 {
     lane_t lane = lane_open();
-    test_buffer_t buffer = lane_buffer(0, SIZE, 0);
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
     uint8_t is_last = 0;
 
     if (test_rank == 1) {
@@ -153,38 +152,26 @@ static void graph_without_mpi(void)
     lane_close(&lane);
 }
 
-/* Puts other memory beneath a VMM buffer, as programs do that give a graph's memory back for a
- * while. */
-static void replace_memory(const test_buffer_t *buffer)
+/* Returns whether the new buffer has the old one's address on all ranks. */
+static bool allocate_again(test_buffer_t *buffer)
 {
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .requestedHandleTypes =
-                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                                      .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    const uintptr_t before = (uintptr_t)buffer->data;
 
-    CU(cuCtxGetDevice, &properties.location.id);
+    test_buffer_free(buffer);
+    *buffer = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
 
-    const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    int is_same = (uintptr_t)buffer->data == before;
 
-    for (size_t at = 0; at < buffer->capacity; at += buffer->chunk_size) {
-        const CUdeviceptr address = (uintptr_t)buffer->base + at;
-        CUmemGenericAllocationHandle chunk = 0;
-
-        CU(cuMemCreate, &chunk, buffer->chunk_size, &properties, 0);
-        CU(cuMemUnmap, address, buffer->chunk_size);
-        CU(cuMemMap, address, buffer->chunk_size, 0, chunk, 0);
-        CU(cuMemRelease, chunk);
-        CU(cuMemSetAccess, address, buffer->chunk_size, &access, 1);
-    }
-    test_buffer_clear(buffer);
+    MPI_Allreduce(MPI_IN_PLACE, &is_same, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    return is_same;
 }
 
 /* The graph is captured once the peers have mapped its buffers. */
 static void graph_outlives_memory(void)
 {
     lane_t lane = lane_open();
-    test_buffer_t out = test_buffer_alloc(TEST_VMM_FD, SIZE, 0);
-    test_buffer_t in = test_buffer_alloc(TEST_VMM_FD, SIZE, 0);
+    test_buffer_t out = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+    test_buffer_t in = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
 
     repeat_until_lent(&lane, &out, &in, shift_layout);
     lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
@@ -197,7 +184,9 @@ static void graph_outlives_memory(void)
         CU(cuGraphLaunch, graph, lane.cuda);
         lane_sync(&lane);
         test_buffer_expect(&in, lane_seed(lane.previous, round), SIZE);
-        replace_memory(&out);
+        if (!allocate_again(&out)) {
+            test_skip("the driver chose another address");
+        }
     }
     CU(cuGraphExecDestroy, graph);
     test_buffer_free(&in);
@@ -205,7 +194,7 @@ static void graph_outlives_memory(void)
     lane_close(&lane);
 }
 
-/* Many of the buffers are gone before their peer has come to map them. */
+/* Many of the buffers are gone before their peer has come to map them. They are of each kind. */
 static void freed_buffers(void)
 {
     lane_t lane = lane_open();

@@ -43,9 +43,9 @@ static void expect_message(const test_buffer_t *in, const MPI_Status *status, in
 static void any_tag(void)
 {
     lane_t lane = lane_open();
-    test_buffer_t in[MESSAGES];
+    test_buffer_t in[MESSAGES] = {0};
     MPI_Request requests[MESSAGES];
-    MPI_Status statuses[MESSAGES];
+    MPI_Status statuses[MESSAGES] = {0};
 
     for (int i = 0; i < MESSAGES && test_rank == 0; i++) {
         in[i] = lane_buffer((size_t)i, LARGE, 0);

@@ -29,7 +29,7 @@ static __device__ __forceinline__ bool get_line(uint64_t line, uint64_t pitch, u
     const uint64_t high = smipc_peek(line + pitch);
 
     word = high << 32 | (uint32_t)low;
-    return (low >> 32 == line_flag(number, 0)) & (high >> 32 == line_flag(number, 1));
+    return low >> 32 == line_flag(number, 0) && high >> 32 == line_flag(number, 1);
 }
 
 /* For a line that its sender is known to have stored, so that it is on its way. */

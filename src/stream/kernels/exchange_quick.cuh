@@ -312,7 +312,7 @@ static __device__ __forceinline__ uint64_t await_envelope(const smipc_exchange_h
     const uint64_t deadline = is_last_thread() ? smipc_nanoseconds() + head.patience : 0;
 
     if (is_last_thread()) {
-        state.is_stuck = is_stuck(head) | (port.unexpected_count != 0);
+        state.is_stuck = is_stuck(head) || port.unexpected_count != 0;
         state.tally = 0;
     }
     for (;;) {

@@ -36,9 +36,9 @@ static __device__ __forceinline__ uint64_t line_in(uint64_t team, const smipc_st
 }
 
 /* The thread's words of a chunk: `i` counts them, and `at` their bytes in the operand. */
-#define FOR_OWN_WORDS(i, at, step, chunk)                                                          \
-    for (uint32_t i = threadIdx.x, at;                                                             \
-         i < CHUNK_WORDS && (at = (chunk)*SMIPC_LINE_CHUNK + i * 8U) < (step).length;              \
+#define FOR_OWN_WORDS(step, chunk)                                                                 \
+    for (uint32_t i = threadIdx.x, at = 0;                                                         \
+         i < CHUNK_WORDS && (at = (chunk)*SMIPC_LINE_CHUNK + 8U * i) < (step).length;              \
          i += blockDim.x)
 
 static __device__ __forceinline__ uint64_t load_word(uint64_t address, uint64_t room)
@@ -71,7 +71,7 @@ static __device__ __forceinline__ void store_word(uint64_t address, uint64_t roo
 static __device__ __forceinline__ void load_chunk(const smipc_step_t &step, uint32_t chunk,
                                                   sum_room &room)
 {
-    FOR_OWN_WORDS(i, at, step, chunk)
+    FOR_OWN_WORDS(step, chunk)
     {
         room.word[step.reduce.rank][i] = load_word(step.view.origin + at, step.length - at);
     }
@@ -85,7 +85,7 @@ static __device__ __forceinline__ void send_chunk(const smipc_step_t &step, uint
 {
     const uint32_t own = step.reduce.rank;
 
-    FOR_OWN_WORDS(i, at, step, chunk)
+    FOR_OWN_WORDS(step, chunk)
     {
 #pragma unroll 1
         for (uint32_t rank = 0; rank < step.reduce.size; rank++) {
@@ -105,7 +105,7 @@ static __device__ __forceinline__ bool receive_chunk(const smipc_step_t &step, u
     const uint32_t size = step.reduce.size;
     bool is_whole = true;
 
-    FOR_OWN_WORDS(i, at, step, chunk)
+    FOR_OWN_WORDS(step, chunk)
     {
 #pragma unroll 1
         for (uint32_t first = 0; first < size; first += depth) {
@@ -169,7 +169,7 @@ static __device__ __noinline__ void sum_chunk(const smipc_step_t &step, const sm
     const uint64_t output = result.view.origin;
     const uint64_t length = result.length;
 
-    FOR_OWN_WORDS(i, at, result, chunk)
+    FOR_OWN_WORDS(result, chunk)
     {
         dispatch<word_reducer>(arithmetic, arithmetic.op, ranks, &room.word[0][i]);
         store_word(output + at, length - at, room.word[0][i]);

@@ -97,7 +97,8 @@ struct exchange {
 #define WATCH(head, name) FIELD((head).watch, smipc_stream_watch_t, name)
 
 /* Deals the places in the order out to the block's threads. */
-#define FOR_OWN_PLACES(at, count) for (uint32_t at = threadIdx.x; at < (count); at += blockDim.x)
+#define FOR_OWN_PLACES(at, count)                                                                  \
+    for (uint32_t at = threadIdx.x; (at) < (count); (at) += blockDim.x)
 
 static __device__ __forceinline__ smipc_task_t &task_at(const exchange &work, uint32_t at)
 {
