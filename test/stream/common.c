@@ -146,6 +146,16 @@ void lane_shift(const lane_t *lane, const test_buffer_t *out, const test_buffer_
     CHECK(requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
 }
 
+void lane_expect_status(const MPI_Status *status, int source, int tag, size_t size)
+{
+    int count = -1;
+
+    MPI_Get_count(status, MPI_BYTE, &count);
+    CHECK_EQ(status->MPI_SOURCE, source);
+    CHECK_EQ(status->MPI_TAG, tag);
+    CHECK_EQ(count, size);
+}
+
 uint64_t lane_seed(int rank, size_t number)
 {
     return (uint64_t)(rank + 1) << 32 | number;

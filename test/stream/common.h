@@ -47,6 +47,8 @@ MPI_Datatype lane_spread_int(int spread);
 void lane_shift(const lane_t *lane, const test_buffer_t *out, const test_buffer_t *in, size_t size,
                 int tag);
 
+void lane_expect_status(const MPI_Status *status, int source, int tag, size_t size);
+
 uint64_t lane_seed(int rank, size_t number);
 
 #endif

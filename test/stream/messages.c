@@ -223,16 +223,6 @@ static void communicators_of_one_stream(void)
     lane_close(&lane);
 }
 
-static void expect_status(const MPI_Status *status, int source, int tag, size_t size)
-{
-    int count = -1;
-
-    MPI_Get_count(status, MPI_BYTE, &count);
-    CHECK_EQ(status->MPI_SOURCE, source);
-    CHECK_EQ(status->MPI_TAG, tag);
-    CHECK_EQ(count, size);
-}
-
 /* On the default stream. */
 static void self_and_nobody(void)
 {
@@ -247,7 +237,7 @@ static void self_and_nobody(void)
     CHECK_MPI(MPIX_Send_enqueue(out.data, MIB, MPI_BYTE, MPI_PROC_NULL, 1, lane.comm));
     CHECK_MPI(MPIX_Recv_enqueue(in.data, MIB, MPI_BYTE, test_rank, 1, lane.comm, &statuses[0]));
     lane_sync(&lane);
-    expect_status(&statuses[0], test_rank, 1, SMALL);
+    lane_expect_status(&statuses[0], test_rank, 1, SMALL);
     test_buffer_expect(&in, 3, SMALL);
 
     CHECK_MPI(
@@ -258,9 +248,9 @@ static void self_and_nobody(void)
     CHECK_MPI(MPIX_Waitall_enqueue(4, requests, statuses));
     CHECK_MPI(MPIX_Wait_enqueue(&requests[0], MPI_STATUS_IGNORE));
     lane_sync(&lane);
-    expect_status(&statuses[1], MPI_PROC_NULL, MPI_ANY_TAG, 0);
-    expect_status(&statuses[2], test_rank, 2, MIB - 1);
-    expect_status(&statuses[3], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    lane_expect_status(&statuses[1], MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    lane_expect_status(&statuses[2], test_rank, 2, MIB - 1);
+    lane_expect_status(&statuses[3], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
     test_buffer_expect(&in, 3, MIB - 1);
     test_buffer_free(&in);
     test_buffer_free(&out);
@@ -288,7 +278,7 @@ static void truncation(void)
         CHECK_MPI(MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE));
         CHECK_EQ(lane_error(&lane), MPI_ERR_TRUNCATE);
         CHECK_MPI_ERROR(status.MPI_ERROR, MPI_ERR_TRUNCATE);
-        expect_status(&status, lane.previous, 0, in.size);
+        lane_expect_status(&status, lane.previous, 0, in.size);
         test_buffer_expect(&in, lane_seed(lane.previous, i), in.size);
 
         lane_shift(&lane, &out, &in, in.size, 0);

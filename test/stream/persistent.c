@@ -3,16 +3,6 @@
 
 #include "stream/common.h"
 
-static void expect_status(const MPI_Status *status, int source, int tag, size_t size)
-{
-    int count = -1;
-
-    MPI_Get_count(status, MPI_BYTE, &count);
-    CHECK_EQ(status->MPI_SOURCE, source);
-    CHECK_EQ(status->MPI_TAG, tag);
-    CHECK_EQ(count, size);
-}
-
 /* A ring of large messages would hang if the send came before the receive. */
 static void sendrecv(void)
 {
@@ -38,14 +28,14 @@ static void sendrecv(void)
         }
         lane_sync(&lane);
         test_buffer_expect(&in, lane_seed(lane.previous, round), size);
-        expect_status(&status, lane.previous, lane.previous, size);
+        lane_expect_status(&status, lane.previous, lane.previous, size);
         test_buffer_free(&in);
         test_buffer_free(&out);
     }
     CHECK_MPI(MPIX_Sendrecv_enqueue(NULL, 1, MPI_INT, MPI_PROC_NULL, 0, NULL, 1, MPI_INT,
                                     MPI_PROC_NULL, 0, lane.comm, &status));
     lane_sync(&lane);
-    expect_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    lane_expect_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     lane_close(&lane);
 }
 
@@ -130,8 +120,8 @@ static void restarts(void)
     CHECK_MPI(MPIX_Send_enqueue(ring.out.data, RENDEZVOUS, MPI_BYTE, lane.next, 7, lane.comm));
     CHECK_MPI(MPIX_Waitall_enqueue(3, ring.requests, statuses));
     ring_expect(&ring, &lane, round);
-    expect_status(&statuses[0], lane.previous, 7, RENDEZVOUS);
-    expect_status(&statuses[1], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    lane_expect_status(&statuses[0], lane.previous, 7, RENDEZVOUS);
+    lane_expect_status(&statuses[1], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
     ring_free_requests(&ring);
     while (++round < 7) {
         ring_fill(&ring, round);
