@@ -137,6 +137,16 @@ int smipc_api_find_cuda_stream(smipc_api_call_t *call)
     return MPI_SUCCESS;
 }
 
+/* Ranks without streams send their messages there, for as long as any request is left. */
+static void show_comm(smipc_api_comm_t *state, MPI_Comm comm)
+{
+    if (state->core->has_ordinary_ranks) {
+        OBJ_RETAIN(comm);
+        state->retained = comm;
+    }
+    SMIPC_LOCKED(state->core->program_comm = (smipc_comm_t *)comm->c_pml_comm);
+}
+
 int smipc_api_begin(smipc_api_call_t *call)
 {
     const int error = call->state == NULL ? smipc_api_find_cuda_stream(call) : MPI_SUCCESS;
@@ -160,10 +170,8 @@ int smipc_api_begin(smipc_api_call_t *call)
                                 "its wait on the same side");
     }
     stream->were_captured = call->is_captured;
-    if (call->state->core->has_ordinary_ranks && call->state->retained == NULL) {
-        OBJ_RETAIN(call->comm);
-        call->state->retained = call->comm;
-        call->state->core->program_comm = (smipc_comm_t *)call->comm->c_pml_comm;
+    if (call->state->core->program_comm == NULL && !call->state->is_freed) {
+        show_comm(call->state, call->comm);
     }
     return MPI_SUCCESS;
 }
@@ -285,6 +293,9 @@ static int on_comm_free(MPI_Comm comm, int key, void *value, void *unused)
     }
     if (!is_finalizing && has_failed(state) && report_failure(state)) {
         return MPI_ERR_OTHER;
+    }
+    if (state->core != NULL && state->retained == NULL) {
+        SMIPC_LOCKED(state->core->program_comm = NULL);
     }
     state->last_handler = comm->error_handler;
     show_handler(state, &state->last_handler);

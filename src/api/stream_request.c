@@ -74,10 +74,10 @@ static int check_envelope(const smipc_api_call_t *call, const smipc_api_message_
 {
     const bool has_any_source = !given->is_send && given->rank == MPI_ANY_SOURCE;
 
-    if (has_any_source && !smipc_requests_allow_any_source(call->state->core)) {
-        return smipc_api_refuse(call, MPI_ERR_RANK,
-                                "MPI_ANY_SOURCE needs all ranks to have streams on one node, with "
-                                "peer access. Name the source");
+    if (has_any_source && call->state->core->has_ordinary_ranks) {
+        return smipc_api_refuse(
+            call, MPI_ERR_RANK,
+            "MPI_ANY_SOURCE needs all ranks to have CUDA streams. Name the source");
     }
     if (given->rank != MPI_PROC_NULL && !has_any_source &&
         ompi_comm_peer_invalid(call->comm, given->rank)) {

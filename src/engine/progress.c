@@ -12,6 +12,7 @@
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
 #include "rma/rma.h"
+#include "stream/strays.h"
 #include "stream/waits.h"
 #include "util/background.h"
 #include "util/tuning.h"
@@ -107,6 +108,7 @@ static inline int progress_locked(void)
     if (smipc_gpu_is_in_use()) {
         const int events = progress_with_gpu();
 
+        smipc_strays_progress();
         return events + smipc_proxy_progress();
     }
 

@@ -7,6 +7,7 @@
 #include "engine/lock.h"
 #include "engine/progress.h"
 #include "stream/loans.h"
+#include "stream/watchdog.h"
 #include "util/background.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -68,7 +69,8 @@ static void sleep_until_held(void)
 static bool has_work(void)
 {
     return !should_stop && (smipc_settings.progress_thread || smipc_background_is_held() ||
-                            smipc_now() < summoned_until || smipc_loans_need_progress());
+                            smipc_now() < summoned_until || smipc_loans_need_progress() ||
+                            smipc_streams_are_stalled());
 }
 
 /* Polls for as long as one event follows another, up to a limit. True if there were any. */

@@ -113,7 +113,7 @@ bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, u
 { abort(); }
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value)
 { abort(); }
-void smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word) { abort(); }
+bool smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word) { abort(); }
 void smipc_user_stream_drain(const smipc_user_stream_t *stream) { abort(); }
 smipc_capture_mark_t smipc_user_stream_mark(const smipc_user_stream_t *stream) { abort(); }
 bool smipc_user_stream_go_back(const smipc_user_stream_t *stream, smipc_capture_mark_t mark)

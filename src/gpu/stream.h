@@ -55,9 +55,9 @@ bool smipc_user_stream_launch(const smipc_user_stream_t *stream, size_t kernel, 
 bool smipc_user_stream_await(const smipc_user_stream_t *stream, uint64_t word, uint32_t value);
 /* Sets the lower half of the word. */
 bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, uint32_t value);
-/* Zeroes a word of device memory at once, whatever the stream is doing. It reports nothing, since
- * it fails only in a context that runs nothing more. */
-void smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word);
+/* Zeroes a word of device memory at once, whatever the stream is doing, unless the context is gone.
+ * It reports no error. */
+bool smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word);
 /* Waits for the whole context: a graph may be running on any stream, and this one may be gone. */
 void smipc_user_stream_drain(const smipc_user_stream_t *stream);
 

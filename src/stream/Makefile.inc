@@ -12,6 +12,7 @@ engine_sources += \
     src/stream/quick.c src/stream/quick.h \
     src/stream/requests.c src/stream/requests.h \
     src/stream/steps.c src/stream/steps.h \
+    src/stream/strays.c src/stream/strays.h \
     src/stream/stream.c src/stream/stream.h \
     src/stream/team.c src/stream/team.h \
     src/stream/waits.c src/stream/waits.h \

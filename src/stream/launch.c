@@ -26,11 +26,11 @@ static const _Alignas(16) unsigned char fatbin[] = {
 const smipc_gpu_image_t smipc_exchange_image = {fatbin, names, KERNEL_COUNT};
 
 bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
-                           smipc_grid_t grid, bool reduces)
+                           smipc_grid_t grid)
 {
     smipc_few_steps_t few;
 
-    if (reduces || steps->head.count > SMIPC_FEW_STEPS) {
+    if (steps->head.count > SMIPC_FEW_STEPS) {
         return smipc_user_stream_launch(stream, smipc_exchange_kernel, grid.blocks, grid.threads,
                                         steps);
     }
@@ -40,6 +40,13 @@ bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_
     memcpy(few.step, steps->step, sizeof(few.step));
     return smipc_user_stream_launch(stream, smipc_exchange_few_kernel, grid.blocks, grid.threads,
                                     &few);
+}
+
+bool smipc_launch_team(const smipc_user_stream_t *stream, const smipc_team_steps_t *steps,
+                       smipc_grid_t grid)
+{
+    return smipc_user_stream_launch(stream, smipc_exchange_team_kernel, grid.blocks, grid.threads,
+                                    steps);
 }
 
 bool smipc_launch_reduction(const smipc_user_stream_t *stream,

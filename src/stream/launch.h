@@ -15,7 +15,9 @@ typedef struct smipc_grid {
 } smipc_grid_t;
 
 bool smipc_launch_exchange(const smipc_user_stream_t *stream, const smipc_steps_t *steps,
-                           smipc_grid_t grid, bool reduces);
+                           smipc_grid_t grid);
+bool smipc_launch_team(const smipc_user_stream_t *stream, const smipc_team_steps_t *steps,
+                       smipc_grid_t grid);
 bool smipc_launch_reduction(const smipc_user_stream_t *stream,
                             const smipc_stream_reduction_t *reduction);
 

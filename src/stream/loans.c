@@ -4,6 +4,7 @@
 
 #include "gpu/gpu.h"
 #include "shm/segment.h"
+#include "stream/watch.h"
 #include "util/tuning.h"
 
 #include <pthread.h>
@@ -73,7 +74,9 @@ static void end_loan(size_t slot)
     }
     ucs_list_for_each(each, &all_copies, link)
     {
-        smipc_user_stream_clear_now(each->stream, each->address + slot * sizeof(*answers));
+        if (!smipc_user_stream_clear_now(each->stream, each->address + slot * sizeof(*answers))) {
+            smipc_watch_fail(each->watch, SMIPC_FAILURE_STALE_LOAN);
+        }
     }
 }
 

@@ -24,6 +24,7 @@ typedef struct smipc_borrower {
 typedef struct smipc_loan_copies {
     ucs_list_link_t link;
     const smipc_user_stream_t *stream;
+    smipc_stream_watch_t *watch;
     uint64_t address;
 } smipc_loan_copies_t;
 

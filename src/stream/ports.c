@@ -7,10 +7,12 @@
 #include "util/tuning.h"
 
 enum {
-    FRAGMENT_MIN = 2 * SMIPC_EAGER_SLOT_SIZE,
+    INBOX_MIN = 4 * SMIPC_EAGER_SLOT_SIZE,
     FIRST_NOTICE_TAG = -3, /* below that of the collectives */
     NOTICE_TAGS = 1 << 30
 };
+
+UCS_LIST_HEAD(smipc_stream_comms);
 
 _Static_assert(sizeof(smipc_stream_team_t) <= SMIPC_TEAM_LINES, "the team fits its place");
 
@@ -36,10 +38,9 @@ static void lay_out(smipc_stream_comm_t *comm)
         comm->peers[rank].place = has_port ? comm->port_count++ : SMIPC_NO_PLACE;
     }
 
-    const size_t share =
-        smipc_tuning.stream_buffer / SMIPC_FRAGMENT_SLOTS / smipc_max((size_t)comm->port_count, 2);
+    const size_t share = smipc_tuning.stream_buffer / smipc_max((size_t)comm->port_count, 2);
 
-    comm->fragment_size = smipc_max(share - share % FRAGMENT_MIN, FRAGMENT_MIN);
+    comm->inbox_size = smipc_max(share - share % INBOX_MIN, INBOX_MIN);
     comm->scratch_size =
         smipc_max(smipc_tuning.stream_buffer / 2, ((size_t)size + 1) * SMIPC_REDUCE_GRAIN);
     comm->outbox_size = smipc_tuning.stream_buffer / 4;
@@ -115,6 +116,11 @@ static uint64_t map(smipc_stream_comm_t *comm, int rank, const smipc_stream_offe
                : 0;
 }
 
+static uint64_t port_in(const smipc_stream_comm_t *comm, int place)
+{
+    return comm->memory + (size_t)place * smipc_ports_pitch(comm);
+}
+
 static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_offer_t *offer,
                       uint64_t theirs, smipc_port_t *port)
 {
@@ -134,9 +140,10 @@ static bool open_port(smipc_stream_comm_t *comm, int rank, const smipc_stream_of
     port->truncated = smipc_gpu_reach(
         gpu->context, comm->flags->address + offsetof(smipc_stream_flags_t, is_truncated));
     port->shift = rank != comm->rank ? theirs - offer->region.origin : 0;
-    port->fragment_size = (uint32_t)comm->fragment_size;
+    port->inbox_size = (uint32_t)comm->inbox_size;
+    port->rank = rank;
     port->is_near = !peer->mapping.on_other_gpu;
-    peer->port = comm->memory + (size_t)peer->place * smipc_ports_pitch(comm);
+    peer->port = port_in(comm, peer->place);
     return (port->peer_semaphore != 0 || !peer->wakes) && port->truncated != 0 &&
            smipc_gpu_upload(gpu->context, peer->port, port, SMIPC_PORT_OFFERS);
 }
@@ -165,8 +172,9 @@ static bool open_team(smipc_stream_comm_t *comm)
             is_open = team->semaphore[rank] != 0;
         }
     }
+    comm->wakes = team->wakes;
     comm->has_sleepers = comm->sleeps || team->wakes;
-    team->has_one_worker = smipc_ports_have_one_worker(comm);
+    team->workers = smipc_ports_workers(comm);
     ((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->reaches_all = true;
     is_open =
         is_open && smipc_gpu_upload(context, team->team[comm->rank], team, SMIPC_TEAM_SCRATCH);
@@ -193,6 +201,11 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
             is_open = open_port(comm, rank, offer, theirs, port);
             comm->sharers += port->is_near ? 1 : 0;
             reached++;
+        } else if (comm->peers[rank].place != SMIPC_NO_PLACE) {
+            /* A receive from any source looks at it too. */
+            is_open =
+                smipc_gpu_upload(comm->stream->gpu.context, port_in(comm, comm->peers[rank].place),
+                                 port, SMIPC_PORT_OFFERS);
         }
         if (offer->scratch_size == 0) {
             comm->has_ordinary_ranks = true;
@@ -220,6 +233,7 @@ void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached)
         smipc_stream_peer_t *peer = &comm->peers[rank];
 
         peer->port = is_reached[rank] ? peer->port : 0;
+        comm->has_portless_ranks |= peer->port == 0;
         is_team = is_team && peer->port != 0 &&
                   ((const smipc_stream_flags_t *)smipc_segment_at(peer->flags))->reaches_all;
     }
@@ -227,6 +241,7 @@ void smipc_ports_settle(smipc_stream_comm_t *comm, const bool *is_reached)
     comm->watched.stream = comm->stream;
     smipc_watchdog_add(&comm->watched);
     ucs_list_add_tail(&comm->stream->comms, &comm->link);
+    ucs_list_add_tail(&smipc_stream_comms, &comm->all_link);
 }
 
 /* A peer may yet release a slot here, but its mapping keeps the memory from being used again. */
@@ -235,6 +250,7 @@ void smipc_ports_close(smipc_stream_comm_t *comm)
     if (comm->watched.stream != NULL) {
         smipc_watchdog_remove(&comm->watched);
         ucs_list_del(&comm->link);
+        ucs_list_del(&comm->all_link);
     }
     for (int rank = 0; rank < comm->comm->size; rank++) {
         smipc_gpu_unmap(&comm->peers[rank].mapping);

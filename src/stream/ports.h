@@ -49,18 +49,20 @@ typedef struct smipc_stream_flags {
 } smipc_stream_flags_t;
 
 typedef struct smipc_stream_comm {
-    ucs_list_link_t link; /* in its stream's list, once it is settled */
+    ucs_list_link_t link;     /* in its stream's list, once it is settled */
+    ucs_list_link_t all_link; /* likewise, in that of the process */
     smipc_stream_t *stream;
     smipc_comm_t *comm; /* for the progress thread's messages, and no others */
-    /* The program's own, for its messages with ranks that have no stream and so make ordinary
-     * calls. The caller sets it before any such message, and keeps it alive. */
+    /* The program's own, on which ranks that have no stream make ordinary calls. The caller sets
+     * it before the first message, and keeps it alive if there are such ranks. */
     smipc_comm_t *program_comm;
     bool has_ordinary_ranks;
+    bool has_portless_ranks;
     int rank;
     smipc_stream_peer_t *peers;
     int port_count;
     uint64_t memory;
-    size_t fragment_size;
+    size_t inbox_size;
     uint64_t scratch;
     size_t scratch_size; /* the same on all ranks */
     uint64_t outbox;
@@ -69,14 +71,20 @@ typedef struct smipc_stream_comm {
     size_t outbox_users;
     uint64_t team;     /* 0 unless all ranks reach each other through ports */
     bool has_sleepers; /* in that team */
+    bool wakes;        /* one of those is another rank */
     unsigned sharers;  /* the ranks on this GPU */
     bool sleeps;       /* its process takes turns on the GPU, so no kernel may poll */
     smipc_chunk_t *flags;
     smipc_watched_t watched;
+    /* How long the stream had waited when a stray was first seen, or 0; and in which wait. */
+    uint64_t stray_since;
+    uint64_t stray_wait;
     struct smipc_notice *awaited_notice;
     size_t notices; /* that one, and those that are being sent */
     bool has_sent_notices;
 } smipc_stream_comm_t;
+
+extern ucs_list_link_t smipc_stream_comms;
 
 /* NULL after an error has been reported. */
 smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *comm, int rank,
@@ -95,13 +103,15 @@ static inline uint64_t *smipc_ports_truncated(const smipc_stream_comm_t *comm)
 
 static inline size_t smipc_ports_pitch(const smipc_stream_comm_t *comm)
 {
-    return SMIPC_PORT_SLOTS + (size_t)SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE +
-           SMIPC_FRAGMENT_SLOTS * comm->fragment_size;
+    return SMIPC_PORT_INBOX + comm->inbox_size;
 }
 
-static inline bool smipc_ports_have_one_worker(const smipc_stream_comm_t *comm)
+/* The ranks that share the work of a reduction. */
+static inline uint32_t smipc_ports_workers(const smipc_stream_comm_t *comm)
 {
-    return comm->has_sleepers && comm->sharers == (unsigned)comm->comm->size;
+    const uint32_t size = (uint32_t)comm->comm->size;
+
+    return comm->has_sleepers && comm->sharers == size ? 1 : size;
 }
 
 /* What a reduction of the team passes through the scratch memory at a time. */

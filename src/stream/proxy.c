@@ -11,6 +11,7 @@
 typedef struct proxy_op {
     ucs_list_link_t link; /* in its stream's list */
     ucs_list_link_t done_link;
+    ucs_list_link_t rival_link;
     smipc_proxy_plan_t plan;
     smipc_call_t *call;   /* NULL unless it is running */
     smipc_graph_t *graph; /* NULL unless it is captured; it stays for good if that is not known */
@@ -19,6 +20,7 @@ typedef struct proxy_op {
 
 UCS_LIST_HEAD(smipc_calling_streams);
 static UCS_LIST_HEAD(done_ops);
+static UCS_LIST_HEAD(rivals); /* the receives from any source that are running */
 
 uint64_t smipc_proxy_create(const smipc_proxy_plan_t *plan)
 {
@@ -58,8 +60,9 @@ static void note_done(smipc_request_t *request)
 
 static smipc_comm_t *comm_for(const smipc_proxy_plan_t *plan)
 {
-    const bool is_ordinary =
-        plan->comm->peers[plan->rank].notice_tag == 0 && plan->tag >= SMIPC_ANY;
+    const bool is_ordinary = plan->rank != SMIPC_ANY &&
+                             plan->comm->peers[plan->rank].notice_tag == 0 &&
+                             plan->tag >= SMIPC_ANY;
 
     return is_ordinary ? plan->comm->program_comm : plan->comm->comm;
 }
@@ -85,6 +88,9 @@ static void start(proxy_op_t *op)
         smipc_p2p_send_internal(request, &(smipc_destination_t){comm_for(plan), plan->rank,
                                                                 plan->comm->rank, plan->tag});
     } else if (plan->receives) {
+        if (plan->rank == SMIPC_ANY) {
+            ucs_list_add_tail(&rivals, &op->rival_link);
+        }
         smipc_p2p_receive_internal(request, comm_for(plan), plan->rank, plan->tag);
     } else {
         request->received = SMIPC_OUTCOME_LENGTH(op->call->outcome);
@@ -102,8 +108,11 @@ static void finish(proxy_op_t *op)
     smipc_stream_watch_t *watch = plan->comm->stream->watch;
 
     if (plan->receives) {
-        op->call->source = op->request.match.source;
+        op->call->source = op->request.is_cancelled ? SMIPC_ANY : op->request.match.source;
         op->call->tag = op->request.match.tag;
+    }
+    if (plan->receives && plan->rank == SMIPC_ANY) {
+        ucs_list_del(&op->rival_link);
     }
     if (status > SMIPC_TRUNCATED) {
         smipc_watch_fail(watch, SMIPC_FAILURE_PEER);
@@ -166,6 +175,18 @@ static void cancel_receives(smipc_stream_t *stream)
     }
 }
 
+static void cancel_withdrawn_rivals(void)
+{
+    proxy_op_t *op = NULL;
+
+    ucs_list_for_each(op, &rivals, rival_link)
+    {
+        if (__atomic_load_n(&op->call->is_withdrawn, __ATOMIC_RELAXED) != 0) {
+            smipc_p2p_cancel(&op->request);
+        }
+    }
+}
+
 static void drop_ops_of_gone_graphs(smipc_stream_t *stream)
 {
     proxy_op_t *op = NULL;
@@ -199,10 +220,25 @@ int smipc_proxy_serve(void)
         }
     }
     known_gone = gone;
+    cancel_withdrawn_rivals();
     for (; smipc_list_has_items(&done_ops); events++) {
         finish(ucs_list_extract_head(&done_ops, proxy_op_t, done_link));
     }
     return events;
+}
+
+bool smipc_proxy_find_receive(const smipc_stream_comm_t *comm, smipc_receive_test_t *test)
+{
+    const proxy_op_t *op = NULL;
+
+    ucs_list_for_each(op, &comm->stream->proxy_ops, link)
+    {
+        if (op->call != NULL && op->plan.comm == comm && op->plan.receives &&
+            op->request.posted_on == comm->comm && test(comm, op->plan.rank, op->plan.tag)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool smipc_proxy_drop(smipc_stream_comm_t *comm)

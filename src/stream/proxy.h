@@ -33,6 +33,9 @@ typedef struct smipc_proxy_plan {
 
 /* Returns the number by which a kernel names the operation. */
 uint64_t smipc_proxy_create(const smipc_proxy_plan_t *plan);
+typedef bool smipc_receive_test_t(const smipc_stream_comm_t *comm, int source, int tag);
+/* Does one pass the test, of the receives that wait for an enqueued send? */
+bool smipc_proxy_find_receive(const smipc_stream_comm_t *comm, smipc_receive_test_t *test);
 /* Once nothing of the communicator's is running on the GPU. False if a message is still under way,
  * as after a failure, so that all that it uses must stay. */
 bool smipc_proxy_drop(smipc_stream_comm_t *comm);

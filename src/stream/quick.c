@@ -8,6 +8,8 @@ enum {
     THREADS_MIN = 128,
     BYTES_PER_THREAD = 32, /* that a large copy gives each at least */
     LATE_LOAN_PARTS = 16,  /* blocks that are at hand for fragments, should they be needed */
+    PIECE_MAX = 256 * SMIPC_REDUCE_GRAIN,
+    FAR_BLOCKS = 64,       /* of a reduction, which saturate the links between GPUs */
     LENGTH_MAX = INT32_MAX /* a part's copy counts in 32 bits */
 };
 
@@ -54,25 +56,38 @@ static bool count_ports(smipc_step_t *steps, smipc_steps_t *launch)
     return true;
 }
 
-static void number_receive(const smipc_step_t *steps, smipc_step_t *step, smipc_steps_t *launch)
+static void number_step(const smipc_step_t *steps, smipc_step_t *step, smipc_steps_t *launch)
 {
-    step->receive.fellows = (uint16_t)use_of(launch, step->other)->receives;
-    for (const smipc_step_t *before = step; before-- != steps;) {
+    const bool is_send = step->kind == SMIPC_STEP_SEND;
+    uint16_t ordinal = 0;
+
+    for (const smipc_step_t *before = step; before-- != steps && ordinal == 0;) {
         if (before->tag == step->tag && before->other == step->other &&
-            before->kind == SMIPC_STEP_RECEIVE) {
-            step->receive.ordinal = before->receive.ordinal + 1;
-            return;
+            before->kind == step->kind) {
+            ordinal = (is_send ? before->send.tag_ordinal : before->receive.ordinal) + 1;
         }
+    }
+    if (is_send) {
+        step->send.tag_ordinal = ordinal;
+    } else {
+        step->receive.ordinal = ordinal;
+        step->receive.fellows = (uint16_t)use_of(launch, step->other)->receives;
     }
 }
 
-/* The bytes that several blocks can share. */
+/* The bytes that several blocks can share. One block fills an eager slot in one go, unless it has
+ * to gather the words. */
 static size_t divisible_bytes(const smipc_step_t *step)
 {
-    const bool copies =
-        step->kind == SMIPC_STEP_RECEIVE || (step->send.loan.address | step->send.loan.serial) == 0;
+    if (step->length <= SMIPC_EAGER_SLOT_SIZE) {
+        const bool is_shaped = (step->view.shape.levels | step->view.shape.roots) != 0;
 
-    return copies && step->length > SMIPC_EAGER_SLOT_SIZE ? step->length : 0;
+        return is_shaped && step->length > SMIPC_MESSAGE_IN_LINES ? step->length : 0;
+    }
+    return step->kind == SMIPC_STEP_RECEIVE || step->send.may_fill ||
+                   (step->send.loan.address | step->send.loan.serial) == 0
+               ? step->length
+               : 0;
 }
 
 /* The widest blocks that leave room for one for each step, and for more where steps are large. */
@@ -80,13 +95,14 @@ static unsigned choose_threads(const smipc_step_t *steps, size_t count, size_t t
 {
     unsigned chosen = SMIPC_EXCHANGE_THREADS;
     size_t longest = 0;
+    bool divides = false;
 
     for (size_t i = 0; i < count; i++) {
         longest = smipc_max(longest, steps[i].length);
+        divides |= steps[i].length > SMIPC_EAGER_SLOT_SIZE || divisible_bytes(&steps[i]) != 0;
     }
-    while (chosen > THREADS_MIN &&
-           ((longest > SMIPC_EAGER_SLOT_SIZE ? 2 : 1) * count * chosen > threads ||
-            longest <= chosen / 2 * sizeof(uint64_t))) {
+    while (chosen > THREADS_MIN && ((divides ? 2 : 1) * count * chosen > threads ||
+                                    longest <= chosen / 2 * sizeof(uint64_t))) {
         chosen /= 2;
     }
     return chosen;
@@ -122,8 +138,8 @@ bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch
         step->parts =
             (uint16_t)(own != 0 ? smipc_min(smipc_divide_up(own, least), 1 + spare * own / bytes)
                                 : 1);
-        if (step->kind == SMIPC_STEP_RECEIVE) {
-            number_receive(steps, step, launch);
+        if (step->kind == SMIPC_STEP_RECEIVE || step->wakes) {
+            number_step(steps, step, launch);
         } else if (step->send.loan.serial != 0 && step->length > SMIPC_MIB &&
                    count <= SMIPC_FEW_STEPS) {
             step->parts = LATE_LOAN_PARTS;
@@ -136,4 +152,39 @@ bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch
         grid->blocks += step->parts;
     }
     return true;
+}
+
+void smipc_quick_plan_team(const smipc_stream_comm_t *comm, const smipc_step_t *steps,
+                           smipc_team_steps_t *launch, smipc_grid_t *grid)
+{
+    const uint32_t size = (uint32_t)comm->comm->size;
+    const smipc_step_t *last = &steps[launch->head.count - 1];
+    smipc_team_plan_t *plan = &launch->plan;
+
+    if (launch->head.count != size + 1 || size > SMIPC_QUICK_RANKS ||
+        (last->kind == SMIPC_STEP_REDUCE && last->reduce.is_private)) {
+        return;
+    }
+    plan->part = smipc_team_part_of(last, &steps[0]);
+    plan->workers = (uint8_t)smipc_ports_workers(comm);
+    plan->is_near = last->is_near;
+    plan->wakes = comm->wakes;
+    for (size_t rank = 0; rank < size; rank++) {
+        plan->team[rank] = steps[rank].peer;
+        plan->loan[rank].input = steps[rank].join.input;
+        plan->loan[rank].output = steps[rank].join.output;
+    }
+    if (last->kind == SMIPC_STEP_SUM) {
+        launch->head.way = SMIPC_QUICK_SUM;
+        *grid = (smipc_grid_t){(unsigned)smipc_divide_up(last->length, SMIPC_LINE_CHUNK),
+                               SMIPC_LINE_CHUNK / sizeof(uint64_t)};
+        return;
+    }
+    launch->head.way = SMIPC_QUICK_REDUCTION;
+    grid->blocks = (unsigned)smipc_min(
+        smipc_min(grid->blocks, last->is_near ? SIZE_MAX : FAR_BLOCKS),
+        smipc_divide_up(last->length / plan->workers + 1, SMIPC_REDUCTION_TILE));
+    plan->slice = smipc_slice_of(last->length, plan->part.rank, plan->workers);
+    plan->piece = (uint32_t)smipc_min(
+        smipc_round_up(plan->slice.length / grid->blocks + 1, SMIPC_REDUCE_GRAIN), PIECE_MAX);
 }

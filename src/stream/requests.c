@@ -19,16 +19,6 @@ smipc_status_t smipc_requests_adopt(const smipc_stream_t *stream, smipc_buffer_t
     return buffer->status;
 }
 
-bool smipc_requests_allow_any_source(const smipc_stream_comm_t *comm)
-{
-    int rank = 0;
-
-    while (rank < comm->comm->size && comm->peers[rank].port != 0) {
-        rank++;
-    }
-    return rank == comm->comm->size;
-}
-
 static smipc_step_t *add_copy(request_t *request, const smipc_stream_message_t *message,
                               smipc_step_kind_t kind, uint64_t other, const smipc_view_t *view)
 {
@@ -49,7 +39,7 @@ static smipc_step_t *add_copy(request_t *request, const smipc_stream_message_t *
 
 static size_t fragments_of(const request_t *request)
 {
-    return smipc_max(smipc_divide_up(request->length, request->comm->fragment_size), 1);
+    return smipc_max(smipc_divide_up(request->length, request->comm->inbox_size), 1);
 }
 
 /* 0 if it is full. */
@@ -67,70 +57,108 @@ static uint64_t take_outbox(request_t *request)
     return comm->outbox + comm->outbox_used - size;
 }
 
-/* A small message is not worth a loan while it can be packed somewhere. */
+/* Does the rank take turns with this one on a GPU? */
+static bool takes_turns_with(const smipc_stream_comm_t *comm, const smipc_stream_peer_t *peer)
+{
+    return comm->sleeps && peer->wakes && !peer->mapping.on_other_gpu;
+}
+
+/* How a send goes if it finds no eager slot. */
+typedef enum way {
+    BY_LOAN,
+    BY_LOAN_IF_ANSWERED,
+    BY_OUTBOX,
+    BY_INBOX
+} way_t;
+
+/* A small message is not worth a loan while it can be packed somewhere. A loan that is late is
+ * worth room in the outbox only if that spares a sleep. */
+static way_t find_way(request_t *request, const smipc_stream_message_t *message, smipc_step_t *step)
+{
+    const bool is_small = message->length <= SMIPC_EAGER_SLOT_SIZE;
+    smipc_loan_ref_t *loan = &step->send.loan;
+
+    if (is_small && (step->send.outbox = take_outbox(request)) != 0) {
+        return BY_OUTBOX;
+    }
+    if (request->is_fetched && smipc_is_lendable(message->buffer)) {
+        *loan = smipc_lend(message->buffer, step->view.origin, &request->peer->borrower,
+                           message->is_captured);
+    }
+    if (loan->serial != 0) {
+        step->send.outbox = request->comm->sleeps ? take_outbox(request) : 0;
+        return BY_LOAN_IF_ANSWERED;
+    }
+    if (loan->address != 0) {
+        return BY_LOAN;
+    }
+    step->send.outbox = take_outbox(request);
+    return step->send.outbox != 0 ? BY_OUTBOX : BY_INBOX;
+}
+
 static void add_send(request_t *request, const smipc_stream_message_t *message,
                      const smipc_view_t *view)
 {
-    const smipc_stream_comm_t *comm = request->comm;
-    smipc_stream_peer_t *peer = &comm->peers[message->rank];
+    smipc_stream_peer_t *peer = request->peer;
     smipc_step_t *step = add_copy(request, message, SMIPC_STEP_SEND, peer->port, view);
-    const bool is_small = message->length <= SMIPC_EAGER_SLOT_SIZE;
-    const bool is_lendable = smipc_is_lendable(message->buffer);
-    smipc_loan_ref_t *loan = &step->send.loan;
+    const bool is_large = message->length > SMIPC_EAGER_SLOT_SIZE;
+    const bool is_to_self = message->rank == request->comm->rank;
 
     step->send.ordinal = peer->new_sends++;
-    request->is_fetched = !is_small || step->send.ordinal >= SMIPC_EAGER_SLOTS;
-    if (message->rank == comm->rank) {
-        loan->address = view->origin;
-        request->length = is_small ? request->length : 0;
-        return;
-    }
-    step->send.outbox = is_small ? take_outbox(request) : 0;
-    if (is_lendable && request->is_fetched && step->send.outbox == 0) {
-        *loan = smipc_lend(message->buffer, view->origin, &peer->borrower, message->is_captured);
-        request->uses_loans = loan->serial != 0;
-    }
+    step->send.may_fill = is_large && takes_turns_with(request->comm, peer);
+    step->send.loan.address = is_to_self ? view->origin : 0;
+    request->is_fetched = is_large || step->send.ordinal >= SMIPC_EAGER_SLOTS;
+    request->shared_sleeps = is_to_self ? 0 : 1;
 
-    const bool is_lent = loan->serial == 0 && loan->address != 0;
+    const way_t way = is_to_self ? BY_LOAN : find_way(request, message, step);
 
-    if (!is_small && !is_lent) {
-        step->send.outbox = take_outbox(request);
+    request->uses_loans = way == BY_LOAN_IF_ANSWERED;
+    if (way != BY_LOAN && step->send.outbox == 0) {
+        smipc_steps_add_sleeps(request, message->buffer, fragments_of(request));
     }
-    request->shared_sleeps = 1;
-    if (!is_lent && step->send.outbox == 0) {
-        /* After its grant, it waits for slots to come back. */
-        smipc_steps_add_sleeps(request, message->buffer,
-                               fragments_of(request) -
-                                   smipc_min(fragments_of(request), SMIPC_FRAGMENT_SLOTS) + 1);
-    }
-    if (!is_small && !is_lent && loan->serial == 0 && step->send.outbox == 0) {
+    if (way == BY_INBOX && is_large) {
         smipc_steps_deny_loans(peer);
     }
-    request->length = is_lent && !is_small ? 0 : request->length;
+    request->length = way == BY_LOAN && is_large ? 0 : request->length;
 }
 
 static void add_receive(request_t *request, const smipc_stream_message_t *message,
                         const smipc_view_t *view)
 {
     const smipc_stream_comm_t *comm = request->comm;
-    const int first = message->rank != SMIPC_ANY ? message->rank : 0;
-    smipc_step_t *step =
-        add_copy(request, message, SMIPC_STEP_RECEIVE, comm->peers[first].port, view);
+    const smipc_stream_peer_t *peer = request->peer;
+    smipc_step_t *step = add_copy(request, message, SMIPC_STEP_RECEIVE,
+                                  peer != NULL ? peer->port : comm->memory, view);
 
-    step->receive.source = first;
-    if (message->rank == SMIPC_ANY) {
+    if (peer == NULL) {
         step->receive.ports = (uint32_t)comm->port_count;
-        step->receive.port_size = smipc_ports_pitch(comm);
+        step->receive.port_size = (uint32_t)smipc_ports_pitch(comm);
+        step->receive.staging = request->staging != NULL ? request->staging->address : 0;
         request->has_any_source = true;
     }
     if (message->rank == comm->rank) {
         return;
     }
-    request->uses_loans = message->length > SMIPC_EAGER_SLOT_SIZE;
     request->shared_sleeps = 1;
-    if (request->uses_loans) {
-        smipc_steps_add_sleeps(request, message->buffer, fragments_of(request));
+    if (message->length <= SMIPC_EAGER_SLOT_SIZE) {
+        return;
     }
+    smipc_steps_add_sleeps(request, message->buffer, fragments_of(request));
+    if (peer != NULL && takes_turns_with(comm, peer) && smipc_is_lendable(message->buffer)) {
+        step->receive.loan =
+            smipc_lend(message->buffer, view->origin, &peer->borrower, message->is_captured);
+    }
+}
+
+/* For a receive from any source, of which some have no port. The progress thread and the kernel
+ * both post it, and the kernel takes a message only once the thread's has been cancelled. */
+static void add_rival(request_t *request, const smipc_stream_message_t *message)
+{
+    smipc_steps_add_call(request, (smipc_proxy_plan_t){.receives = true,
+                                                       .length = message->length,
+                                                       .staging = request->staging->address,
+                                                       .rank = SMIPC_ANY,
+                                                       .tag = message->tag});
 }
 
 /* `view` is of a device buffer, or else of the staging buffer. */
@@ -140,7 +168,7 @@ static void add_steps(request_t *request, const smipc_stream_message_t *message,
     const bool is_send = message->is_send;
     const bool is_on_device = message->buffer->on_device;
     const uint64_t staging = request->staging != NULL ? request->staging->address : 0;
-    const bool gpu_stages = staging != 0 && is_on_device;
+    const bool gpu_stages = !has_port && is_on_device;
     const bool cpu_stages = staging != 0 && !is_on_device;
 
     if (is_send && gpu_stages) {
@@ -184,13 +212,14 @@ request_t *smipc_requests_post(smipc_stream_comm_t *comm, const smipc_stream_mes
 {
     smipc_stream_peer_t *peer = message->rank != SMIPC_ANY ? &comm->peers[message->rank] : NULL;
     const bool has_port = peer == NULL || peer->port != 0;
+    const bool has_rival = peer == NULL && comm->has_portless_ranks;
     smipc_stream_staging_t *staging = NULL;
     smipc_view_t view = {0};
 
     if (message->buffer->on_device && !smipc_view_of(message->buffer, message->position, &view)) {
         return NULL;
     }
-    if (needs_staging(message, has_port)) {
+    if (has_rival || needs_staging(message, has_port)) {
         staging = smipc_stream_take_staging(comm->stream, message->length);
         if (staging == NULL) {
             return NULL;
@@ -202,6 +231,9 @@ request_t *smipc_requests_post(smipc_stream_comm_t *comm, const smipc_stream_mes
 
     request->peer = has_port ? peer : NULL;
     request->is_send = message->is_send;
+    if (has_rival) {
+        add_rival(request, message);
+    }
     add_steps(request, message, &view, has_port);
     smipc_counters.stream_messages++;
     return request;

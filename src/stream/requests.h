@@ -5,7 +5,7 @@
 #include "stream/waits.h"
 
 /* The packed bytes [position, position + length) of a buffer, to or from a rank. The tag of a
- * receive may be SMIPC_ANY, and so may its rank if the communicator allows. */
+ * receive may be SMIPC_ANY, and so may its rank if all ranks have streams. */
 typedef struct smipc_stream_message {
     const smipc_buffer_t *buffer;
     size_t position;
@@ -23,7 +23,5 @@ smipc_stream_request_t *smipc_requests_post(smipc_stream_comm_t *comm,
                                             const smipc_stream_message_t *message);
 /* Adds it to the next wait, which frees it. `report` may be NULL. */
 void smipc_requests_await(smipc_stream_request_t *request, const smipc_stream_report_t *report);
-/* One kernel must see all the sources. */
-bool smipc_requests_allow_any_source(const smipc_stream_comm_t *comm);
 
 #endif

@@ -5,7 +5,7 @@
 #include "stream/proxy.h"
 
 enum {
-    SMIPC_REQUEST_STEPS = 3
+    SMIPC_REQUEST_STEPS = 4
 };
 
 typedef struct smipc_stream_request {
@@ -26,7 +26,7 @@ typedef struct smipc_stream_request {
     bool is_captured;
     bool is_fetched; /* a send that is unlikely to find an eager slot */
     bool uses_outbox;
-    bool uses_loans; /* in either direction, so the process must make progress */
+    bool uses_loans; /* so the process must make progress */
     bool reduces;
     bool has_calls;
     bool has_any_source;

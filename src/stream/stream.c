@@ -34,6 +34,7 @@ static bool set_up(smipc_stream_t *stream)
     free(empty);
     if (is_set_up) {
         stream->loan_copies.stream = &stream->gpu;
+        stream->loan_copies.watch = stream->watch;
         stream->loan_copies.address = stream->head.table + offsetof(smipc_step_table_t, loan);
         smipc_loans_add_copies(&stream->loan_copies);
     }

@@ -13,6 +13,15 @@ typedef struct side {
     smipc_stream_staging_t *staging; /* in place of a host buffer */
 } side_t;
 
+typedef struct call {
+    smipc_stream_comm_t *comm;
+    const smipc_team_reduction_t *reduction;
+    side_t input;
+    side_t output;
+    bool is_in_lines;
+    bool is_private;
+} call_t;
+
 /* All ranks come to the same answer. Lines wake nobody. */
 static bool goes_in_lines(const smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction)
 {
@@ -65,10 +74,12 @@ static smipc_loan_ref_t lend(const smipc_stream_comm_t *comm, int rank,
                : smipc_lend(buffer, address, &comm->peers[rank].borrower, is_captured);
 }
 
-static void add_loans(const smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
-                      int rank, smipc_step_t *step)
+static void add_loans(const call_t *call, int rank, smipc_step_t *step)
 {
-    if (!is_private(reduction)) {
+    const smipc_stream_comm_t *comm = call->comm;
+    const smipc_team_reduction_t *reduction = call->reduction;
+
+    if (!call->is_private) {
         step->join.input =
             lend(comm, rank, reduction->send, reduction->send->origin, reduction->is_captured);
         if (reduction->length != 0) {
@@ -82,9 +93,11 @@ static void add_loans(const smipc_stream_comm_t *comm, const smipc_team_reductio
 }
 
 /* Tells a rank where this one's buffers lie. Returns the step's index. */
-static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
-                         int rank, const side_t *output)
+static uint16_t add_join(const call_t *call, int rank)
 {
+    smipc_stream_comm_t *comm = call->comm;
+    const smipc_team_reduction_t *reduction = call->reduction;
+    const side_t *output = &call->output;
     request_t *request = smipc_steps_begin(comm, rank == comm->rank ? output->staging : NULL,
                                            reduction->is_captured);
     smipc_step_t *step = smipc_steps_add(request, SMIPC_STEP_JOIN, 0);
@@ -93,11 +106,10 @@ static uint16_t add_join(smipc_stream_comm_t *comm, const smipc_team_reduction_t
     step->join.first = reduction->length != 0 ? reduction->first : 0;
     step->length = step->join.first + reduction->length;
     step->peer = smipc_ports_team_of(comm, rank);
-    step->wakes = comm->peers[rank].wakes;
-    if (!goes_in_lines(comm, reduction)) {
+    if (!call->is_in_lines) {
         step->other = step->peer + offsetof(smipc_stream_team_t, operand) +
                       (size_t)comm->rank * sizeof(smipc_operand_t);
-        add_loans(comm, reduction, rank, step);
+        add_loans(call, rank, step);
     }
     smipc_steps_await(request);
     return request->index[0];
@@ -108,16 +120,19 @@ static void add_sleeps(request_t *request, const smipc_buffer_t *send)
 {
     const smipc_stream_comm_t *comm = request->comm;
     const size_t ranks = (size_t)comm->comm->size;
-    const size_t each = smipc_ports_have_one_worker(comm) ? 1 : 2 * (ranks - 1);
+    const size_t each = smipc_ports_workers(comm) == 1 ? 1 : 2 * (ranks - 1);
 
     request->sleeps += each;
     smipc_steps_add_sleeps(
         request, send, (smipc_divide_up(send->length, smipc_ports_round_size(comm)) - 1) * each);
 }
 
-static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
-                          const side_t *input, const side_t *output, uint16_t join)
+static void add_reduction(const call_t *call, uint16_t join)
 {
+    smipc_stream_comm_t *comm = call->comm;
+    const smipc_team_reduction_t *reduction = call->reduction;
+    const side_t *input = &call->input;
+    const side_t *output = &call->output;
     const smipc_buffer_t *send = reduction->send;
     request_t *request = smipc_steps_begin(comm, input->staging, reduction->is_captured);
 
@@ -128,19 +143,18 @@ static void add_reduction(smipc_stream_comm_t *comm, const smipc_team_reduction_
                                                            .staging = input->staging->address});
     }
 
-    const bool is_in_lines = goes_in_lines(comm, reduction);
+    const bool is_in_lines = call->is_in_lines;
     smipc_step_t *step =
         smipc_steps_add(request, is_in_lines ? SMIPC_STEP_SUM : SMIPC_STEP_REDUCE, comm->team);
 
     step->view = input->view;
     step->length = send->length;
     step->is_near = comm->sharers == (unsigned)comm->comm->size;
-    step->reduce.has_one_worker = smipc_ports_have_one_worker(comm);
     step->reduce.rank = (uint8_t)comm->rank;
     step->reduce.size = (uint8_t)comm->comm->size;
     step->reduce.arithmetic = reduction->arithmetic;
     step->reduce.join = join;
-    step->reduce.is_private = is_private(reduction);
+    step->reduce.is_private = call->is_private;
     if (output->staging != NULL) {
         smipc_steps_add_call(request, (smipc_proxy_plan_t){.unpacks = true,
                                                            .buffer = *reduction->receive,
@@ -158,18 +172,20 @@ smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
                                         const smipc_team_reduction_t *reduction)
 {
     smipc_stream_t *stream = comm->stream;
-    side_t input = {0};
-    side_t output = {0};
+    call_t call = {.comm = comm,
+                   .reduction = reduction,
+                   .is_in_lines = goes_in_lines(comm, reduction),
+                   .is_private = is_private(reduction)};
     uint16_t join = 0;
 
-    if (!open_side(stream, reduction->send, reduction->send->length, &input) ||
-        !open_side(stream, reduction->receive, reduction->length, &output)) {
+    if (!open_side(stream, reduction->send, reduction->send->length, &call.input) ||
+        !open_side(stream, reduction->receive, reduction->length, &call.output)) {
         smipc_watch_fail(stream->watch, SMIPC_FAILURE_ENQUEUE);
         return SMIPC_GPU_FAILED;
     }
     for (int rank = 0; rank < comm->comm->size; rank++) {
-        join = add_join(comm, reduction, rank, &output);
+        join = add_join(&call, rank);
     }
-    add_reduction(comm, reduction, &input, &output, join);
+    add_reduction(&call, join);
     return smipc_requests_launch(stream, NULL);
 }

@@ -22,8 +22,12 @@ typedef struct wait {
     smipc_grid_t grid;
     bool is_captured;
     bool uses_loans;
-    bool reduces;
-    smipc_steps_t steps;
+    const smipc_stream_comm_t *team; /* of its reduction, or NULL */
+    union {
+        smipc_exchange_head_t head;
+        smipc_steps_t steps;
+        smipc_team_steps_t team_steps;
+    };
 } wait_t;
 
 /* Sums over a wait's requests. */
@@ -40,7 +44,7 @@ typedef struct stock {
 
 static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
 {
-    smipc_exchange_head_t *head = &wait->steps.head;
+    smipc_exchange_head_t *head = &wait->head;
     smipc_stream_peer_t *peer = request->peer;
     const size_t tile = request->reduces ? SMIPC_REDUCTION_TILE : SMIPC_EXCHANGE_TILE;
 
@@ -60,7 +64,7 @@ static void count_in(const request_t *request, wait_t *wait, stock_t *stock)
     stock->unlikely_sleeps += request->unlikely_sleeps;
     stock->sharers = (unsigned)smipc_max(stock->sharers, request->comm->sharers);
     stock->sleeps |= request->comm->sleeps;
-    wait->reduces |= request->reduces;
+    wait->team = request->reduces ? request->comm : wait->team;
     stock->has_sends |= request->is_send;
     if (request->shared_sleeps != 0 && (!request->is_send || request->is_fetched)) {
         stock->ports += peer == NULL || !peer->is_awaited[request->is_send] ? 1 : 0;
@@ -81,7 +85,7 @@ static void hand_over(request_t *request, wait_t *wait)
 
         send->send.is_last = send->send.ordinal + 1 == peer->new_sends;
         peer->new_sends = send->send.is_last ? 0 : peer->new_sends;
-        wait->steps.head.has_new_sends = true;
+        wait->head.has_new_sends = true;
     }
     if (peer != NULL) {
         peer->is_awaited[request->is_send] = false;
@@ -93,14 +97,12 @@ static void hand_over(request_t *request, wait_t *wait)
  * left over from the wait before. */
 static size_t count_sleeps(const wait_t *wait, const stock_t *stock)
 {
-    const bool is_exchange =
-        wait->steps.head.is_whole && stock->has_sends && wait->steps.head.has_receives;
+    const bool is_exchange = wait->head.is_whole && stock->has_sends && wait->head.has_receives;
     const size_t sleeps =
         wait->sleeps + (is_exchange ? stock->ports : stock->shared_sleeps) +
         (stock->unlikely_sleeps <= smipc_tuning.stream_spare_sleeps ? stock->unlikely_sleeps : 0);
 
-    return stock->sleeps && sleeps != 0 && wait->steps.head.mode != SMIPC_EXCHANGE_POKE ? sleeps + 1
-                                                                                        : 0;
+    return stock->sleeps && sleeps != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE ? sleeps + 1 : 0;
 }
 
 /* Blocks that poll may fill a GPU that many streams share, and keep off it the kernels that they
@@ -115,11 +117,11 @@ static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wai
     wait->grid = (smipc_grid_t){
         stock->bytes > SMIPC_LEADER_COPY ? (unsigned)smipc_min(1 + stock->tiles, most) : 1,
         SMIPC_EXCHANGE_THREADS};
-    wait->steps.head.residents =
+    wait->head.residents =
         (uint16_t)(stock->sleeps ? most : smipc_min(processors / 2 / rivals, RESIDENTS_MAX));
-    wait->steps.head.helper_patience = (uint32_t)smipc_min(
+    wait->head.helper_patience = (uint32_t)smipc_min(
         smipc_tuning.stream_helper_patience + stock->bytes / BYTES_PER_NS, SMIPC_WATCH_INTERVAL);
-    wait->steps.head.resident_patience =
+    wait->head.resident_patience =
         (uint32_t)smipc_min(SMIPC_WATCH_INTERVAL + stock->bytes / BYTES_PER_NS_ALONE, SMIPC_SECOND);
 }
 
@@ -127,34 +129,21 @@ static void count_blocks(const smipc_stream_t *stream, const stock_t *stock, wai
  * and may poll for long. */
 static void choose_way(const smipc_stream_t *stream, const stock_t *stock, wait_t *wait)
 {
-    smipc_exchange_head_t *head = &wait->steps.head;
-    const smipc_step_t *last = &stream->steps[head->count - 1];
+    smipc_exchange_head_t *head = &wait->head;
     const size_t rivals = stock->sleeps ? 1 : smipc_max(stock->sharers, 2);
     const size_t threads =
         (size_t)2 * SMIPC_EXCHANGE_THREADS * stream->gpu.multiprocessors / rivals;
-    const bool is_team_alone = wait->reduces && head->count <= SMIPC_ARGUMENT_STEPS &&
-                               head->count == last->reduce.size + 1;
 
-    if (is_team_alone && last->kind == SMIPC_STEP_SUM) {
-        head->way = SMIPC_QUICK_SUM;
-        wait->grid = (smipc_grid_t){(unsigned)smipc_divide_up(last->length, SMIPC_LINE_CHUNK),
-                                    SMIPC_LINE_CHUNK / sizeof(uint64_t)};
-    } else if (is_team_alone && !last->reduce.is_private) {
-        const size_t workers = last->reduce.has_one_worker ? 1 : last->reduce.size;
-
-        head->way = SMIPC_QUICK_REDUCTION;
-        wait->grid.blocks = (unsigned)smipc_min(
-            smipc_min(wait->grid.blocks, last->is_near ? SIZE_MAX : 2 * RESIDENTS_MAX),
-            smipc_divide_up(last->length / workers + 1, SMIPC_REDUCTION_TILE));
-    } else if (!wait->reduces &&
-               smipc_quick_plan(stream->steps, threads, &wait->steps, &wait->grid)) {
+    if (wait->team != NULL) {
+        smipc_quick_plan_team(wait->team, stream->steps, &wait->team_steps, &wait->grid);
+    } else if (smipc_quick_plan(stream->steps, threads, &wait->steps, &wait->grid)) {
         head->way = SMIPC_QUICK_MESSAGES;
     }
 
     const size_t polling = (size_t)wait->grid.blocks * wait->grid.threads;
 
     head->patience = polling <= FEW_THREADS ? SMIPC_QUICK_PATIENCE
-                     : wait->grid.blocks <= (unsigned)head->count + RESIDENTS_MAX
+                     : polling <= ((size_t)head->count + RESIDENTS_MAX) * SMIPC_EXCHANGE_THREADS
                          ? SMIPC_QUICK_PATIENCE / 4
                          : 2 * head->helper_patience;
 }
@@ -165,11 +154,11 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
     request_t *each = NULL;
     request_t *next = NULL;
 
-    wait->steps.head = stream->head;
-    wait->steps.head.count = (uint16_t)stream->step_count;
-    wait->steps.head.new_count = (uint16_t)stream->new_step_count;
-    wait->steps.head.mode = (uint8_t)mode;
-    wait->steps.head.is_first = wait->steps.head.is_whole = true;
+    wait->head = stream->head;
+    wait->head.count = (uint16_t)stream->step_count;
+    wait->head.new_count = (uint16_t)stream->new_step_count;
+    wait->head.mode = (uint8_t)mode;
+    wait->head.is_first = wait->head.is_whole = true;
     ucs_list_for_each(each, &stream->requests, link)
     {
         count_in(each, wait, &stock);
@@ -182,9 +171,9 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
         }
     }
     wait->sleeps = count_sleeps(wait, &stock);
-    wait->steps.head.mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : wait->steps.head.mode;
+    wait->head.mode = wait->sleeps != 0 ? SMIPC_EXCHANGE_SLEEP : wait->head.mode;
     count_blocks(stream, &stock, wait);
-    if (wait->steps.head.is_whole && !wait->steps.head.has_calls && wait->steps.head.count != 0) {
+    if (wait->head.is_whole && !wait->head.has_calls && wait->head.count != 0) {
         choose_way(stream, &stock, wait);
     }
     stream->waits++;
@@ -192,8 +181,8 @@ static void take_stock(smipc_stream_t *stream, smipc_exchange_mode_t mode, wait_
 
 static bool list_steps(smipc_stream_t *stream, wait_t *wait)
 {
-    if (wait->steps.head.count <= SMIPC_ARGUMENT_STEPS) {
-        for (size_t i = 0; i < wait->steps.head.count; i++) {
+    if (wait->team == NULL && wait->head.count <= SMIPC_ARGUMENT_STEPS) {
+        for (size_t i = 0; i < wait->head.count; i++) {
             wait->steps.step[i] = stream->steps[i];
         }
         return true;
@@ -202,8 +191,13 @@ static bool list_steps(smipc_stream_t *stream, wait_t *wait)
     smipc_graph_t *graph = wait->is_captured ? smipc_user_stream_graph(&stream->gpu) : NULL;
 
     return (graph != NULL || !wait->is_captured) &&
-           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps,
-                           &wait->steps.head);
+           smipc_lists_add(&stream->lists, stream->gpu.context, graph, stream->steps, &wait->head);
+}
+
+static bool enqueue_kernel(const smipc_stream_t *stream, const wait_t *wait)
+{
+    return wait->team != NULL ? smipc_launch_team(&stream->gpu, &wait->team_steps, wait->grid)
+                              : smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid);
 }
 
 /* Where no kernel may poll, one is enqueued behind a semaphore for each time that the wait can have
@@ -211,16 +205,16 @@ static bool list_steps(smipc_stream_t *stream, wait_t *wait)
 static bool enqueue_kernels(const smipc_stream_t *stream, wait_t *wait)
 {
     const uint64_t semaphore = stream->head.watch + offsetof(smipc_stream_watch_t, semaphore);
-    smipc_exchange_head_t *head = &wait->steps.head;
-    bool is_enqueued = smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid, wait->reduces);
+    smipc_exchange_head_t *head = &wait->head;
+    bool is_enqueued = enqueue_kernel(stream, wait);
 
     head->is_first = false;
     head->is_resumed = true;
     for (size_t left = wait->sleeps; left > 0 && is_enqueued; left--) {
         head->turn ^= 1;
         head->mode = left > 1 ? SMIPC_EXCHANGE_SLEEP : SMIPC_EXCHANGE_POLL;
-        is_enqueued = smipc_user_stream_await(&stream->gpu, semaphore, 1) &&
-                      smipc_launch_exchange(&stream->gpu, &wait->steps, wait->grid, wait->reduces);
+        is_enqueued =
+            smipc_user_stream_await(&stream->gpu, semaphore, 1) && enqueue_kernel(stream, wait);
     }
     return is_enqueued;
 }
@@ -255,12 +249,11 @@ static bool enqueue_hold(smipc_stream_t *stream, bool is_captured)
 /* Without the lock. */
 static bool enqueue(smipc_stream_t *stream, wait_t *wait, const smipc_stream_reduction_t *reduction)
 {
-    const bool has_kernels =
-        wait->steps.head.count != 0 || wait->steps.head.mode == SMIPC_EXCHANGE_POKE;
-    const bool holds =
-        smipc_tuning.stream_hold != 0 && wait->steps.head.mode != SMIPC_EXCHANGE_POKE;
+    const bool has_kernels = wait->head.count != 0 || wait->head.mode == SMIPC_EXCHANGE_POKE;
+    const bool holds = smipc_tuning.stream_hold != 0 && wait->head.mode != SMIPC_EXCHANGE_POKE;
 
-    if (wait->uses_loans) {
+    /* A receive's sender may lend its buffer, or have made an ordinary call. */
+    if (wait->uses_loans || wait->head.has_receives) {
         smipc_stream_callbacks.start_progress_thread();
     }
     return (!wait->is_captured || bypass_hold(stream)) &&
@@ -273,14 +266,14 @@ static smipc_status_t launch(smipc_stream_t *stream, smipc_exchange_mode_t mode,
                              const smipc_stream_reduction_t *reduction)
 {
     const bool has_failed = smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE;
-    wait_t wait = {0};
+    wait_t wait = {.steps = {{0}}};
 
     smipc_stream_tidy(stream);
     if (stream->step_count != 0 || mode == SMIPC_EXCHANGE_POKE) {
         take_stock(stream, mode, &wait);
         smipc_counters.stream_launches += 1 + wait.sleeps;
     } else {
-        wait.steps.head.mode = (uint8_t)mode;
+        wait.head.mode = (uint8_t)mode;
     }
     smipc_counters.stream_launches += reduction != NULL ? 1 : 0;
 

@@ -13,6 +13,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+_Atomic bool smipc_stall_is_news;
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
 static UCS_LIST_HEAD(all_watched);
@@ -33,13 +35,14 @@ static void explain(smipc_stream_t *stream)
     const smipc_failure_t failure = smipc_watch_failure(stream->watch);
 
     if (failure == SMIPC_FAILURE_NONE || failure == SMIPC_FAILURE_ENDING ||
-        stream->has_told_failure) {
+        failure == SMIPC_FAILURE_STRAY || stream->has_told_failure) {
         return;
     }
     stream->has_told_failure = true;
-    smipc_warn(failure == SMIPC_FAILURE_PEER      ? "stream-peer-failed"
-               : failure == SMIPC_FAILURE_OVERLAP ? "stream-overlap"
-                                                  : "stream-not-enqueued",
+    smipc_warn(failure == SMIPC_FAILURE_PEER         ? "stream-peer-failed"
+               : failure == SMIPC_FAILURE_OVERLAP    ? "stream-overlap"
+               : failure == SMIPC_FAILURE_STALE_LOAN ? "stream-stale-loan"
+                                                     : "stream-not-enqueued",
                (unsigned)smipc_runtime.self);
 }
 
@@ -65,7 +68,7 @@ static void look_for_deaths(const smipc_watched_t *watched)
     }
 }
 
-static void warn_of_long_wait(smipc_watched_t *watched, uint64_t elapsed)
+static void time_wait(smipc_watched_t *watched, uint64_t elapsed)
 {
     smipc_stream_t *stream = watched->stream;
     const uint64_t began =
@@ -75,6 +78,9 @@ static void warn_of_long_wait(smipc_watched_t *watched, uint64_t elapsed)
 
     watched->wait_began = began;
     watched->waited = is_same_wait ? watched->waited + elapsed : 0;
+    if (watched->waited >= smipc_tuning.stream_stray_timeout) {
+        smipc_stall_is_news = true;
+    }
     if (watched->waited > smipc_tuning.stream_timeout && !stream->has_told_delay) {
         stream->has_told_delay = true;
         smipc_warn("stream-long-wait", (unsigned)smipc_runtime.self,
@@ -124,7 +130,7 @@ static void look_after(smipc_watched_t *watched, uint64_t elapsed)
     const smipc_failure_t failure = smipc_watch_failure(watched->stream->watch);
 
     if (failure == SMIPC_FAILURE_NONE) {
-        warn_of_long_wait(watched, elapsed);
+        time_wait(watched, elapsed);
         return;
     }
     if (failure != SMIPC_FAILURE_ENDING) {
@@ -168,7 +174,8 @@ static void *run(void *life)
             look_after(each, elapsed);
         }
         /* A program that replays a graph may never be in MPI. */
-        if (smipc_list_has_items(&all_watched) && smipc_loans_need_progress()) {
+        if (smipc_list_has_items(&all_watched) &&
+            (smipc_loans_need_progress() || smipc_streams_are_stalled())) {
             smipc_stream_callbacks.wake_progress_thread();
         }
         before = now;

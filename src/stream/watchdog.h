@@ -7,6 +7,7 @@
 #include "stream/stream.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* A rank whose kernels a stream may wait for. */
 typedef struct smipc_neighbour {
@@ -28,10 +29,18 @@ typedef struct smipc_watched {
     size_t neighbour_count;
     ucs_list_link_t link;
     smipc_error_handler_t handler;
-    uint64_t wait_began; /* by the GPU's clock, so it only tells one wait from the next */
-    uint64_t waited;     /* nanoseconds in that wait */
-    uint64_t held;       /* nanoseconds since the stream failed */
+    _Atomic uint64_t wait_began; /* by the GPU's clock, so it only tells one wait from the next */
+    _Atomic uint64_t waited;     /* nanoseconds in that wait */
+    uint64_t held;               /* nanoseconds since the stream failed */
 } smipc_watched_t;
+
+/* The watchdog sets this at each look at a stream that has waited for long. Progress clears it. */
+extern _Atomic bool smipc_stall_is_news;
+
+static inline bool smipc_streams_are_stalled(void)
+{
+    return atomic_load_explicit(&smipc_stall_is_news, memory_order_relaxed);
+}
 
 /* Starts the thread if need be. Returns the segment offset of this process's `life`, a robust mutex
  * that the thread holds: Linux marks it when the process dies, in any PID namespace. */

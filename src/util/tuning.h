@@ -196,6 +196,8 @@
       "device memory of a communicator for large messages; its collectives take half as much again")\
     X(stream_timeout, TIME, 600 * S, MS, 1000 * HOUR,                                              \
       "how long a stream waits without news from its peers, before smipc warns of it")             \
+    X(stream_stray_timeout, TIME, 2 * S, 100 * MS, 1000 * HOUR, \
+      "a receive that waits twice so long while an ordinary message would fit it fails its stream") \
     X(stream_line_limit, BYTES, 64 * KIB, 0, 64 * KIB, \
       "a reduction in a stream up to this size sends its operands instead of mapping them") \
     X(stream_helper_patience, TIME, 50 * US, 0, MS, \

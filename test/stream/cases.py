@@ -16,9 +16,10 @@ GPU_EACH = {"FAKECUDA_DEVICES": 3, "TEST_GPU_PER_RANK": 1}
 # Ranks 0 and 2 take turns, and rank 1 has a GPU of its own.
 UNEVEN = {"FAKECUDA_DEVICES": 2, "TEST_GPU_PER_RANK": 1}
 NO_PEER_ACCESS = {**GPU_EACH, "FAKECUDA_PEER_ACCESS": 0}
-# Fragments of 64 KiB.
+# Inboxes of 128 KiB.
 SMALL_BUFFER = {"pml_smipc_tuning": "stream_buffer=256k"}
 IMPATIENT = {"pml_smipc_tuning": "stream_timeout=100ms,stream_orphan_timeout=100ms"}
+STRICT = {"pml_smipc_tuning": "stream_stray_timeout=100ms"}
 DEVICE_KINDS = "memory=device,pool,vmm"
 HOST_KINDS = "memory=host,device,pinned"
 WARNING = r"smipc: (?!rank \d+: \w+ \d)"
@@ -106,7 +107,9 @@ SUITE = [
     case("host-collectives", "collectives", HOST_KINDS, ranks=3),
     case("two-streams", "messages", "two_streams"),
 ]
+STRAY = failing("ordinary_send", *RELEASED, r"rank 1 has sent with an ordinary call \(tag 5", mca=STRICT)
 FAILURES = [
+    STRAY,
     failing("failure_is_fatal", "the job ends because", status=NONZERO, reject=["was released"]),
     failing("free_reports_the_failure", "a graph ran while requests"),
     failing("graph_amid_requests", *RELEASED, "a graph ran while requests"),
@@ -114,6 +117,7 @@ FAILURES = [
     failing("peer_dies", RELEASED[0], "rank 1 of a stream's .* has died", status=NONZERO),
 ]
 DELAYS = [
+    case("late-beside-ordinary", "delays", "late_beside_ordinary_messages", mca=STRICT),
     late_peer("late-peer"),
     case("stopped", "delays", "stopped_amid_replays", ranks=3, mca=IMPATIENT, reject=["failed"]),
 ]
@@ -167,6 +171,8 @@ OUTLIVED = case("outlived-loan", "loans", "graph_outlives_memory")
 MATCHING = case(
     "matching", "matching", "any_tag any_source without_a_wait memory=device,pool,host", ranks=3
 )
+ANY_SOURCE = case("any-source", "matching", "any_source memory=device,pool,host", ranks=4)
+REPEATED = case("repeated", "messages", "tags_in_any_order repeats=3 memory=device,device,pool")
 ORDINARY_RANK = case(
     "ordinary-rank", "matching", "ordinary_rank", expect=["ANY_SOURCE needs"], reject=[]
 )
@@ -182,6 +188,8 @@ CASES = [
     LOANS,
     LATE_LOAN,
     OUTLIVED,
+    REPEATED,
+    across_hosts(ANY_SOURCE, lambda result: None, "hosta:1,hostb:3"),
     MATCHING,
     ORDINARY_RANK,
     case(
@@ -224,7 +232,12 @@ CASES = [
         on_fake(LOANS, "uneven", UNEVEN),
         replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),
         replace(OUTLIVED, name="no-hooks/outlived-loan", mca={"pml_smipc_hooks": 0}),
-        case("ucx/matching", "matching", "any_tag without_a_wait", mca=UCX),
+        case("ucx/matching", "matching", "any_tag any_source without_a_wait", mca=UCX),
+        on_fake(MATCHING, "no-peer-access", {**NO_PEER_ACCESS, "FAKECUDA_DEVICES": 2}, reject=[]),
+        replace(STRAY, name="ucx/ordinary-send", mca={**STRICT, **UCX}),
+        replace(STRAY, name="wild/ordinary-send", command=[*STRAY.command, "wild=1", "size=99999"]),
+        failing("free_is_not_told", *RELEASED, "refused to tell its graphs", needs=["fake"]),
+        case("last-does-all", "delays", "last_to_arrive_does_all", needs=["fake"]),
         on_fake(case("helpers-leave", "costs", "helpers_leave"), "mps", MPS),
         case("graphs-give-back", "costs", "graphs_give_back", needs=["fake"]),
         replace(BLOCKS, name="ucx/blocks", mca={**BLOCKS.mca, **UCX}),

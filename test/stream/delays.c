@@ -93,9 +93,76 @@ static void stopped_amid_replays(void)
     lane_close(&lane);
 }
 
+/* Ordinary messages lie there meanwhile: one with the tag of a receive that has ended, and one
+ * whose tag has the hash of the awaited one. */
+static void late_beside_ordinary_messages(void)
+{
+    static const int ordinary_tags[] = {1, 2 + 61};
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, SMALL, 0);
+
+    for (int tag = 1; tag <= 2; tag++) {
+        if (test_rank == 0) {
+            CHECK_MPI(MPIX_Recv_enqueue(buffer.data, SMALL, MPI_BYTE, 1, tag, lane.comm,
+                                        MPI_STATUS_IGNORE));
+            continue;
+        }
+        usleep(tag == 1 ? DELAY_US / 20 : DELAY_US);
+        test_buffer_fill(&buffer, (uint64_t)tag, SMALL);
+        CHECK_MPI(MPIX_Send_enqueue(buffer.data, SMALL, MPI_BYTE, 0, tag, lane.comm));
+        lane_sync(&lane);
+        for (size_t i = 0; tag == 1 && i < TEST_COUNT(ordinary_tags); i++) {
+            CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, 0, ordinary_tags[i], lane.comm));
+        }
+    }
+    lane_sync(&lane);
+    for (size_t i = 0; test_rank == 0 && i < TEST_COUNT(ordinary_tags); i++) {
+        CHECK_MPI(MPI_Recv(NULL, 0, MPI_BYTE, 1, ordinary_tags[i], lane.comm, MPI_STATUS_IGNORE));
+    }
+    test_buffer_expect(&buffer, 2, SMALL);
+    test_buffer_free(&buffer);
+    lane_close(&lane);
+}
+
+/* Where ranks take turns, the later one moves both messages. Rank 0 is stopped to show that, in
+ * round after round until it has been the earlier one and its buffers are mapped. */
+static void last_to_arrive_does_all(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    test_buffer_t in = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    pid_t first = getpid();
+
+    MPI_Bcast(&first, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    for (int round = 0, was_alone = 0; !was_alone; round++) {
+        test_buffer_fill(&out, lane_seed(test_rank, (size_t)round), LARGE);
+        if (test_rank == 0) {
+            lane_shift(&lane, &out, &in, LARGE, 0);
+            usleep(DELAY_US / 10);
+            CHECK_EQ(raise(SIGSTOP), 0);
+        } else {
+            while (!is_stopped(first)) {
+                usleep(1000);
+            }
+            lane_shift(&lane, &out, &in, LARGE, 0);
+            usleep(DELAY_US / 5);
+            was_alone = CU_TRY(cuStreamQuery, lane.cuda) == CUDA_SUCCESS;
+            CHECK_EQ(kill(first, SIGCONT), 0);
+        }
+        lane_sync(&lane);
+        test_buffer_expect(&in, lane_seed(lane.previous, (size_t)round), LARGE);
+        MPI_Bcast(&was_alone, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    }
+    test_buffer_free(&in);
+    test_buffer_free(&out);
+    lane_close(&lane);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_entry_t tests[] = {TEST(late_peer), TEST(stopped_amid_replays)};
+    static const test_entry_t tests[] = {TEST(late_peer), TEST(stopped_amid_replays),
+                                         TEST(late_beside_ordinary_messages),
+                                         TEST(last_to_arrive_does_all)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

@@ -242,6 +242,48 @@ static void launch_fails(void)
     lane_close(&lane);
 }
 
+/* The message is still there for an ordinary receive. */
+static void ordinary_send(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t buffer = lane_buffer(0, test_number_option("size", SMALL), 0);
+    int number = 7 * test_rank;
+
+    if (test_rank == 0) {
+        CHECK_MPI(MPIX_Recv_enqueue(buffer.data, (int)buffer.size, MPI_BYTE,
+                                    test_number_option("wild", 0) != 0 ? MPI_ANY_SOURCE : 1, 5,
+                                    lane.comm, MPI_STATUS_IGNORE));
+    } else {
+        CHECK_MPI(MPI_Send(&number, 1, MPI_INT, 0, 5, lane.comm));
+        receive_in_vain(&lane, &buffer);
+    }
+    expect_failed(&lane, &buffer);
+    if (test_rank == 0) {
+        CHECK_MPI(MPI_Recv(&number, 1, MPI_INT, 1, 5, lane.comm, MPI_STATUS_IGNORE));
+    }
+    CHECK_EQ(number, 7);
+    test_buffer_free(&buffer);
+    lane_close(&lane);
+}
+
+/* Otherwise the graph would offer its peer the address of memory that has gone. */
+static void free_is_not_told(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+    test_buffer_t in = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+    lane_capture(&lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    lane_shift(&lane, &out, &in, LARGE, 0);
+    CU(cuGraphExecDestroy, lane_instantiate(&lane));
+    gpu_barrier();
+    FAKE(fakecuda_fail, test_rank == 0 ? "cuStreamCreate:1" : "cuStreamWriteValue32:1");
+    test_buffer_free(&out);
+    expect_failed(&lane, &in);
+    test_buffer_free(&in);
+    lane_close(&lane);
+}
+
 /* Rank 1 is killed with no kernel running. The launcher must let rank 0 live. */
 static void peer_dies(void)
 {
@@ -352,6 +394,8 @@ int main(int argc, char **argv)
         TEST(memory_of_another_gpu),
         TEST(setup_fails_on_one_rank),
         TEST(launch_fails),
+        TEST(ordinary_send),
+        TEST(free_is_not_told),
         TEST(peer_dies),
         TEST(graph_amid_requests),
         TEST(failure_is_fatal),

@@ -109,22 +109,28 @@ static void shuffle(const lane_t *lane, size_t round, size_t count, size_t large
     test_buffer_t in = lane_buffer(round / 2, total, 0);
 
     test_describe("round %zu: %zu messages in groups of %zu", round, count, group);
-    test_buffer_fill(&out, lane_seed(test_rank, round), total);
-    for (size_t i = 0; i < count; i++) {
-        const piece_t *wanted = &pieces[order[i]];
+    /* By the repeats, the peers have mapped the buffers. */
+    for (size_t repeat = 0; repeat < test_number_option("repeats", 1); repeat++) {
+        test_buffer_fill(&out, lane_seed(test_rank, round + repeat), total);
+        for (size_t i = 0; i < count; i++) {
+            const piece_t *wanted = &pieces[order[i]];
 
-        CHECK_MPI(MPIX_Isend_enqueue(out.data + pieces[i].position, (int)pieces[i].size, MPI_BYTE,
-                                     lane->next, pieces[i].tag, lane->comm, &requests[2 * i]));
-        CHECK_MPI(MPIX_Irecv_enqueue(in.data + wanted->position, (int)wanted->size, MPI_BYTE,
-                                     lane->previous, wanted->tag, lane->comm,
-                                     &requests[2 * i + 1]));
+            CHECK_MPI(MPIX_Isend_enqueue(out.data + pieces[i].position, (int)pieces[i].size,
+                                         MPI_BYTE, lane->next, pieces[i].tag, lane->comm,
+                                         &requests[2 * i]));
+            CHECK_MPI(MPIX_Irecv_enqueue(in.data + wanted->position, (int)wanted->size, MPI_BYTE,
+                                         lane->previous, wanted->tag, lane->comm,
+                                         &requests[2 * i + 1]));
+        }
+        for (size_t end = 2 * count, taken = 0; end > 0; end -= taken) {
+            taken = end < group ? end : group;
+            CHECK_MPI(
+                MPIX_Waitall_enqueue((int)taken, &requests[end - taken], MPI_STATUSES_IGNORE));
+        }
+        lane_sync(lane);
+        test_buffer_expect(&in, lane_seed(lane->previous, round + repeat), total);
+        MPI_Barrier(MPI_COMM_WORLD);
     }
-    for (size_t end = 2 * count, taken = 0; end > 0; end -= taken) {
-        taken = end < group ? end : group;
-        CHECK_MPI(MPIX_Waitall_enqueue((int)taken, &requests[end - taken], MPI_STATUSES_IGNORE));
-    }
-    lane_sync(lane);
-    test_buffer_expect(&in, lane_seed(lane->previous, round), total);
     test_buffer_free(&in);
     test_buffer_free(&out);
     free((void *)requests);

@@ -18,6 +18,7 @@ enum {
     SMIPC_QUICK_STEPS = 256,
     SMIPC_QUICK_BLOCKS = 512,
     SMIPC_QUICK_PORTS = 32,
+    SMIPC_QUICK_RANKS = 16,
 
     /* In nanoseconds: how long a quick way polls at most before it turns to passes, and how often
      * the passes look across the bus at the stream's watch. */
@@ -25,7 +26,7 @@ enum {
     SMIPC_WATCH_INTERVAL = 1000000,
 
     SMIPC_STREAM_REQUESTS = 1024, /* of the program's, not yet waited for */
-    SMIPC_STREAM_STEPS = 4096,    /* three for each of those, and a collective's */
+    SMIPC_STREAM_STEPS = 5120,    /* four for each of those, and a collective's */
     SMIPC_NO_STEP = SMIPC_STREAM_STEPS,
 
     SMIPC_LOANS = 4096, /* of a process */
@@ -33,7 +34,7 @@ enum {
 
     SMIPC_EAGER_SLOTS = 32,
     SMIPC_EAGER_SLOT_SIZE = 32768,
-    SMIPC_FRAGMENT_SLOTS = 2,
+    SMIPC_INBOX_UNIT = 1024,
     /* Lines take twice the bytes that they carry. */
     SMIPC_MESSAGE_IN_LINES = 8192,
     SMIPC_OPERAND_IN_LINES = 65536,
@@ -51,22 +52,33 @@ typedef struct smipc_offer {
     uint64_t unused;
 } smipc_offer_t;
 
+/* A receive whose stream sleeps, so that the sender may fill its buffer. It is for the message that
+ * is the `ordinal`-th of its tag, from the envelope on that the port's `wish_from` names. */
+typedef struct smipc_wish {
+    int32_t tag;
+    uint32_t ordinal;
+    uint64_t capacity;
+    smipc_view_t view;
+} smipc_wish_t;
+
 /* One end of the path between two ranks of a communicator, in device memory that the other end has
  * mapped. What arrives here follows it: the lines of each eager slot, an offer for each of the
- * peer's steps, the eager slots, and the fragment slots. All up to the offers starts as zero. */
+ * peer's steps, the peer's wishes, the eager slots, and the inbox. All up to the offers starts as
+ * zero. */
 typedef struct smipc_port {
     uint64_t peer;           /* the other end */
     uint64_t peer_semaphore; /* 0 unless the peer's stream sleeps */
     uint64_t truncated;      /* the communicator's flag, in pinned memory */
     uint64_t shift;          /* from the peer's addresses of its outbox to this rank's */
-    uint32_t fragment_size;
+    uint32_t inbox_size;
+    int32_t rank; /* the peer's */
     bool is_near; /* both ends are on one GPU */
 
     uint64_t sent;  /* envelopes; each has the eager slot of its number, if that is free */
     uint64_t taken; /* envelopes */
     uint32_t unexpected_count;
-    uint64_t is_granted; /* a message is coming through the fragment slots */
-    uint64_t unused[7];
+    uint64_t inbox_use; /* messages, above the bytes that have been dealt out */
+    uint64_t unused[6];
     /* One of the peer's eager slots is free while these two are equal. Each end has its own, so no
      * fence is needed between their changes. */
     uint64_t slot_filled[SMIPC_EAGER_SLOTS];
@@ -74,19 +86,20 @@ typedef struct smipc_port {
     uint64_t slot_number[SMIPC_EAGER_SLOTS]; /* of the envelope that came for this end's slot */
 
     /* The peer uses these. */
-    uint64_t grant;
-    uint64_t filled[SMIPC_FRAGMENT_SLOTS];
-    uint64_t is_busy[SMIPC_FRAGMENT_SLOTS]; /* the peer's slots */
     uint64_t wanted; /* a bit for each hash of a posted tag, so the peer wakes no stream in vain */
-    uint64_t padding[10];
-    uint64_t is_fetched[SMIPC_STREAM_STEPS]; /* the offer of this rank's step */
+    uint64_t padding[15];
+    /* For each step of this rank's: its offer is fetched, or a fragment is granted or filled. */
+    uint64_t reply[SMIPC_STREAM_STEPS];
+    uint64_t wish_from[SMIPC_QUICK_STEPS]; /* 1 + an envelope's number; 0 while the wish changes */
     uint64_t envelope[SMIPC_ENVELOPES];
     uint64_t unexpected[SMIPC_ENVELOPES];
 } smipc_port_t;
 
 enum {
     SMIPC_PORT_OFFERS = sizeof(smipc_port_t) + SMIPC_EAGER_SLOTS * 2 * SMIPC_MESSAGE_IN_LINES,
-    SMIPC_PORT_SLOTS = SMIPC_PORT_OFFERS + SMIPC_STREAM_STEPS * sizeof(smipc_offer_t)
+    SMIPC_PORT_WISHES = SMIPC_PORT_OFFERS + SMIPC_STREAM_STEPS * sizeof(smipc_offer_t),
+    SMIPC_PORT_SLOTS = SMIPC_PORT_WISHES + SMIPC_QUICK_STEPS * sizeof(smipc_wish_t),
+    SMIPC_PORT_INBOX = SMIPC_PORT_SLOTS + SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE
 };
 
 /* A rank's place at the reductions of a communicator that lies within a node. All of the node's
@@ -95,18 +108,20 @@ typedef struct smipc_stream_team {
     uint32_t size;
     uint32_t rank;
     uint64_t round_size; /* what the scratch memory takes */
+    uint32_t workers; /* all, or where the ranks take turns on one GPU, only the last to arrive */
     bool is_on_one_gpu;
-    bool has_one_worker; /* the last to arrive, since the ranks take turns on that GPU */
     bool wakes;          /* some rank's stream sleeps */
-    uint64_t round;      /* counted through all reductions */
+    uint64_t reductions; /* so far, other than in lines */
+    uint64_t round;      /* counted through all those */
     uint64_t line_round; /* likewise, for those in lines */
-    uint64_t unused[11];
+    uint64_t unused[10];
     /* By rank. */
     uint64_t team[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t scratch[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t semaphore[SMIPC_STREAM_TEAM_LIMIT]; /* 0 unless its stream sleeps */
 
-    /* The ranks write the rest. */
+    /* The ranks write the rest. Each word of an operand has the parity of its reduction's number
+     * in its top bit, so that it needs no fence. */
     smipc_operand_t operand[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t arrived[SMIPC_STREAM_TEAM_LIMIT];
     uint64_t finished[SMIPC_STREAM_TEAM_LIMIT];
@@ -177,12 +192,15 @@ typedef struct smipc_step {
             smipc_loan_ref_t loan; /* of the view's origin */
             uint64_t outbox;       /* room for a packed copy that the peer reaches, or 0 */
             uint16_t ordinal;      /* among the launch's sends through this port */
+            uint16_t tag_ordinal;  /* among those that have its tag */
+            bool may_fill;         /* the buffer of a receive that has made a wish */
             bool is_last;          /* of those */
         } send;
         struct {
-            uint64_t port_size;
-            uint32_t ports; /* 0, or so many from `other` on are its sources, one for each rank */
-            int32_t source;
+            smipc_loan_ref_t loan; /* of the view's origin, for a wish; or all zero */
+            uint64_t staging; /* where the step before leaves a message from beyond the ports */
+            uint32_t port_size;
+            uint32_t ports;   /* 0, or so many from `other` on are its sources */
             uint16_t ordinal; /* among the launch's receives of this port and tag */
             uint16_t fellows; /* all those of this port */
         } receive;
@@ -197,7 +215,6 @@ typedef struct smipc_step {
             uint16_t join; /* any of its steps of that kind */
             uint8_t rank;
             uint8_t size;
-            bool has_one_worker;
             bool is_private; /* the others cannot work on its buffers */
         } reduce;
     };
@@ -256,11 +273,11 @@ typedef struct smipc_task {
     smipc_action_t action;
     uint64_t moved;
     uint64_t envelope; /* or a reduction's tally */
-    uint64_t number;   /* of a send's envelope, or a reduction's round */
+    uint64_t number;   /* of a send's envelope, a receive's place in the inbox, or a round */
     int32_t source;
     uint16_t head; /* where in the order the first posted receive of its port is */
     uint8_t phase;
-    uint8_t fragments; /* so far; only its remainder counts */
+    bool uses_inbox;
     bool is_truncated;
     bool is_delivered; /* by the quick way, so that only its envelope is left to take */
     bool is_unusual;   /* the port's receives must be matched one after another */
@@ -311,6 +328,7 @@ typedef struct smipc_step_table {
     smipc_board_t board;
     uint64_t parts[SMIPC_QUICK_STEPS]; /* a tally for each step */
     uint8_t progress[SMIPC_QUICK_STEPS];
+    uint64_t pattern[SMIPC_QUICK_STEPS]; /* of a receive whose envelope is missing */
     uint64_t loan[SMIPC_LOANS]; /* copies of the words that have answers; the bus is slow */
 
     /* The rest need not start as zero. */
@@ -327,7 +345,9 @@ typedef enum smipc_failure {
     SMIPC_FAILURE_PEER,
     SMIPC_FAILURE_ENDING,  /* the stream's own process is about to end, or has */
     SMIPC_FAILURE_OVERLAP, /* a graph ran while requests were under way */
-    SMIPC_FAILURE_ENQUEUE
+    SMIPC_FAILURE_ENQUEUE,
+    SMIPC_FAILURE_STALE_LOAN,
+    SMIPC_FAILURE_STRAY /* a receive waited for a message that came by an ordinary call */
 } smipc_failure_t;
 
 /* The word that reports a failure has the cause in its upper half. Behind each call, the stream
@@ -356,12 +376,31 @@ typedef struct smipc_call {
     int32_t source;   /* likewise, and then of the operation */
     int32_t tag;
     uint64_t reply; /* 1 + the operation's outcome */
+    /* A port has a message for this receive. If it can be cancelled, its source stays negative. */
+    uint64_t is_withdrawn;
 } smipc_call_t;
+
+/* What a posted receive matches, in one word that is never 0: whether it takes any source, its
+ * (first) port's address without the low bits, and its tag. */
+enum {
+    SMIPC_PORT_BITS = 20,
+    SMIPC_PATTERN_SHIFT = 32
+};
+
+SMIPC_PORTABLE uint64_t smipc_pattern(uint64_t port, bool is_any_source, int32_t tag)
+{
+    return (is_any_source ? (uint64_t)1 << 63 : 0) |
+           port >> SMIPC_PORT_BITS << SMIPC_PATTERN_SHIFT | (uint32_t)tag;
+}
 
 /* In pinned memory. The progress thread takes the doorbells in order, and zeroes them. */
 typedef struct smipc_calls {
     uint64_t doorbell[SMIPC_STREAM_STEPS]; /* 1 + a step */
     smipc_call_t call[SMIPC_STREAM_STEPS];
+    /* While a wait sleeps or has polled for long: the pattern of each awaited receive that has no
+     * message yet, and 0 for any other step. */
+    uint64_t step_count;
+    uint64_t pattern[SMIPC_STREAM_STEPS];
 } smipc_calls_t;
 
 typedef enum smipc_exchange_mode {
@@ -422,7 +461,7 @@ typedef struct smipc_block_range {
     uint16_t step;
 } smipc_block_range_t;
 
-/* Short arguments launch sooner. This kernel does no reduction. */
+/* Short arguments launch sooner. */
 typedef struct smipc_few_steps {
     smipc_exchange_head_t head;
     smipc_block_range_t range[SMIPC_FEW_STEPS];
@@ -440,6 +479,67 @@ typedef struct smipc_steps {
     };
 } smipc_steps_t;
 
+typedef struct smipc_byte_range {
+    uint64_t first;
+    uint64_t length;
+} smipc_byte_range_t;
+
+/* The bytes of a round that a rank reduces. */
+SMIPC_PORTABLE smipc_byte_range_t smipc_slice_of(uint64_t length, uint32_t rank, uint32_t workers)
+{
+    const uint64_t size =
+        ((uint32_t)(length / SMIPC_REDUCE_GRAIN) / workers + 1) * (uint64_t)SMIPC_REDUCE_GRAIN;
+    const uint64_t first = rank % workers * size < length ? rank % workers * size : length;
+    const smipc_byte_range_t slice = {first, size < length - first ? size : length - first};
+
+    return slice;
+}
+
+/* A rank's part in a reduction. It gets the bytes [first, end) of the result, at `output`. */
+typedef struct smipc_team_part {
+    uint64_t team;
+    uint64_t input;
+    uint64_t output;
+    uint64_t length;
+    uint64_t first;
+    uint64_t end;
+    smipc_arithmetic_t arithmetic;
+    uint8_t rank;
+    uint8_t size;
+} smipc_team_part_t;
+
+SMIPC_PORTABLE smipc_team_part_t smipc_team_part_of(const smipc_step_t *reduce,
+                                                    const smipc_step_t *join)
+{
+    const smipc_team_part_t part = {
+        reduce->other,      reduce->view.origin, join->view.origin,         reduce->length,
+        join->join.first,   join->length,        reduce->reduce.arithmetic, reduce->reduce.rank,
+        reduce->reduce.size};
+
+    return part;
+}
+
+/* All that the quick ways need of a reduction's steps, in few cache lines. */
+typedef struct smipc_team_plan {
+    smipc_team_part_t part;
+    smipc_byte_range_t slice;
+    uint32_t piece; /* of the slice, for one block at a time */
+    uint8_t workers;
+    bool is_near;
+    bool wakes;
+    uint64_t team[SMIPC_QUICK_RANKS];
+    struct {
+        smipc_loan_ref_t input;
+        smipc_loan_ref_t output;
+    } loan[SMIPC_QUICK_RANKS];
+} smipc_team_plan_t;
+
+/* For any wait with a reduction. Its steps are in a list. */
+typedef struct smipc_team_steps {
+    smipc_exchange_head_t head;
+    smipc_team_plan_t plan;
+} smipc_team_steps_t;
+
 /* Combines operands that lie `pitch` apart, in their order. */
 typedef struct smipc_stream_reduce {
     smipc_arithmetic_t arithmetic;
@@ -453,6 +553,7 @@ typedef struct smipc_stream_reduce {
 #define SMIPC_EXCHANGE_KERNELS(X)                                                                  \
     X(smipc_exchange_few, smipc_few_steps_t)                                                       \
     X(smipc_exchange, smipc_steps_t)                                                               \
+    X(smipc_exchange_team, smipc_team_steps_t)                                                     \
     X(smipc_stream_reduce, smipc_stream_reduction_t)
 
 #endif

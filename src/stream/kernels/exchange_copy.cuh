@@ -212,7 +212,9 @@ static __device__ __forceinline__ void prepare(workbench &bench)
 
     FOR_OWN_PLACES(rank, SMIPC_STREAM_TEAM_LIMIT)
     {
-        smipc_operand_t operand = team.operand[rank];
+        const smipc_operand_t told = team.operand[rank];
+        smipc_operand_t operand = {told.input & ~PARITY, told.output & ~PARITY,
+                                   told.first & ~PARITY, told.end & ~PARITY};
 
         if ((job.private_ranks >> rank & 1) != 0) {
             operand.input = operand.output = team.scratch[rank] - job.round_start;

@@ -69,18 +69,11 @@ smipc_exchange(const __grid_constant__ smipc_steps_t steps)
     __shared__ block_state state;
     __shared__ quick_state quick;
     __shared__ smipc_step_t step;
-    __shared__ sum_room sums;
     __shared__ task_room<SHARED_TASKS, SHARED_PLACES> room;
     const smipc_exchange_head_t &head = steps.head;
     role part = first_role(head);
-    const uint8_t way = part == TRIES_QUICK_WAY ? head.way : (uint8_t)SMIPC_IN_PASSES;
 
-    if (way == SMIPC_QUICK_SUM) {
-        part = sum_quickly(steps, sums, quick, state.start);
-    } else if (way == SMIPC_QUICK_REDUCTION) {
-        part = head.is_resumed ? resume_reduction(steps, quick, state.start)
-                               : reduce_quickly(steps, quick, state.own, state.start);
-    } else if (way == SMIPC_QUICK_MESSAGES) {
+    if (part == TRIES_QUICK_WAY) {
         copy_words_of(&step,
                       head.list != 0
                           ? smipc_global<const smipc_step_t>(
@@ -91,6 +84,26 @@ smipc_exchange(const __grid_constant__ smipc_steps_t steps)
         part = exchange_quickly(head, steps.port, step, quick, state.own);
     }
     if (part != LEAVES) {
-        run_wait<true>(head, steps.step, part, state, room, &sums);
+        run_wait<false>(head, steps.step, part, state, room, nullptr);
+    }
+}
+
+extern "C" __global__ void EXCHANGE_BOUNDS
+smipc_exchange_team(const __grid_constant__ smipc_team_steps_t steps)
+{
+    __shared__ block_state state;
+    __shared__ team_state quick;
+    __shared__ sum_room sums;
+    __shared__ task_room<SHARED_TASKS, SHARED_PLACES> room;
+    const smipc_exchange_head_t &head = steps.head;
+    role part = first_role(head);
+
+    if (part == TRIES_QUICK_WAY) {
+        part = head.way == SMIPC_QUICK_SUM ? sum_quickly(steps, sums, quick, state.start)
+               : head.is_resumed           ? resume_reduction(steps, quick, state.start)
+                                           : reduce_quickly(steps, quick, state.own, state.start);
+    }
+    if (part != LEAVES) {
+        run_wait<true>(head, nullptr, part, state, room, &sums);
     }
 }

@@ -9,14 +9,8 @@
 
 #include "stream/kernels/exchange_tasks.cuh"
 
-/* A key is a port's address without its low bits, above the tag. It is 0 for any other task. */
-enum : uint64_t {
-    PORT_BITS = 20,
-    KEY_SHIFT = 32
-};
-
-static_assert(SMIPC_PORT_SLOTS + SMIPC_EAGER_SLOTS * SMIPC_EAGER_SLOT_SIZE >= 1 << PORT_BITS,
-              "ports must differ in their keys");
+/* The key of a posted receive is its pattern, and that of any other task 0. */
+static_assert(SMIPC_PORT_INBOX >= 1 << SMIPC_PORT_BITS, "ports must differ in their patterns");
 
 static __device__ __forceinline__ bool is_posted_receive(const smipc_task_t &task)
 {
@@ -25,7 +19,7 @@ static __device__ __forceinline__ bool is_posted_receive(const smipc_task_t &tas
 
 static __device__ __forceinline__ bool share_port(uint64_t key, uint64_t other)
 {
-    return key >> KEY_SHIFT == other >> KEY_SHIFT;
+    return key >> SMIPC_PATTERN_SHIFT == other >> SMIPC_PATTERN_SHIFT;
 }
 
 /* 0 if it has not come. */
@@ -48,6 +42,7 @@ static __device__ __forceinline__ void accept(exchange &work, smipc_task_t &task
 {
     task.phase = MATCHED;
     task.step.tag = (int32_t)task.envelope;
+    task.source = port_at(task.step.other).rank;
     work.pass.has_news = true;
 }
 
@@ -64,24 +59,40 @@ static __device__ void drain(uint64_t address)
     }
 }
 
-/* 0 if none fits. */
-static __device__ uint64_t take_unexpected(uint64_t address, int32_t tag)
+/* The place of the first that fits, or else their count. */
+static __device__ uint32_t find_unexpected(const smipc_port_t &port, int32_t tag)
 {
-    smipc_port_t &port = port_to_change(address);
-    const uint32_t count = port.unexpected_count;
+    uint32_t at = 0;
 
-    for (uint32_t at = 0; at < count; at++) {
-        const uint64_t envelope = port.unexpected[at];
+    for (; at < port.unexpected_count; at++) {
+        const int32_t sent = (int32_t)port.unexpected[at];
 
-        if (tag == SMIPC_STEP_ANY_TAG ? (int32_t)envelope >= 0 : (int32_t)envelope == tag) {
-            for (; at + 1 < count; at++) {
-                port.unexpected[at] = port.unexpected[at + 1];
-            }
-            port.unexpected_count = count - 1;
-            return envelope;
+        if (tag == SMIPC_STEP_ANY_TAG ? sent >= 0 : sent == tag) {
+            break;
         }
     }
-    return 0;
+    return at;
+}
+
+static __device__ uint64_t take_unexpected(smipc_port_t &port, uint32_t at)
+{
+    const uint64_t envelope = port.unexpected[at];
+
+    for (port.unexpected_count--; at < port.unexpected_count; at++) {
+        port.unexpected[at] = port.unexpected[at + 1];
+    }
+    return envelope;
+}
+
+/* A receive from any source has a rival if some sources have no port: the step before it, which is
+ * a receive of the progress thread's. NULL if there is none, or if it has been cancelled. */
+static __device__ __forceinline__ const smipc_task_t *rival_of(const exchange &work,
+                                                               const smipc_task_t &task)
+{
+    const smipc_task_t *rival =
+        task.step.after != SMIPC_NO_STEP ? &work.task[task.step.after] : nullptr;
+
+    return rival != nullptr && rival->phase == DONE && rival->source < 0 ? nullptr : rival;
 }
 
 /* Calls visit(task, port, i) for each source of the receives that share the key's port, or of all
@@ -107,6 +118,7 @@ static __device__ __forceinline__ void visit_sources(exchange &work, uint64_t ke
 static __device__ __noinline__ void match_in_turn(exchange &work, uint64_t key)
 {
     bool is_any_left = false;
+    bool is_undecided = false; /* later receives must not take what an earlier one may yet get */
     uint64_t drained = 0;
     uint64_t wanted = 0;
 
@@ -122,14 +134,24 @@ static __device__ __noinline__ void match_in_turn(exchange &work, uint64_t key)
         return false;
     });
     visit_sources(work, key, [&](smipc_task_t &task, uint64_t port, uint32_t i) {
-        task.envelope = take_unexpected(port, task.step.tag);
-        if (task.envelope != 0) {
-            task.step.other = port;
-            task.source += (int32_t)i;
-            accept(work, task);
+        const smipc_task_t *rival = rival_of(work, task);
+        const uint32_t at = find_unexpected(port_at(port), task.step.tag);
+
+        if (is_undecided || at == port_at(port).unexpected_count) {
+            is_any_left |= i + 1 >= task.step.receive.ports;
+            return false;
         }
-        is_any_left |= task.envelope == 0 && i + 1 >= task.step.receive.ports;
-        return task.envelope != 0;
+        if (rival == nullptr) {
+            task.envelope = take_unexpected(port_to_change(port), at);
+            task.step.other = port;
+            accept(work, task);
+        } else if (rival->phase != DONE) {
+            is_undecided = is_any_left = true;
+            if (rival->phase == POSTED) {
+                smipc_store(FIELD(call_of(work, *rival), smipc_call_t, is_withdrawn), 1);
+            }
+        }
+        return true;
     });
     if (!is_any_left) {
         visit_sources(work, key, [](smipc_task_t &, uint64_t port, uint32_t) {
@@ -237,9 +259,7 @@ static __device__ void match(exchange &work)
         smipc_task_t &task = task_at(work, at);
 
         task.is_unusual = false;
-        work.key[at] = is_posted_receive(task)
-                           ? task.step.other >> PORT_BITS << KEY_SHIFT | (uint32_t)task.step.tag
-                           : 0;
+        work.key[at] = is_posted_receive(task) ? pattern_of(task.step) : 0;
     }
     __syncthreads();
     if (work.head.has_any_source) {

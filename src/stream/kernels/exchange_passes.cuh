@@ -4,7 +4,6 @@
 #define SMIPC_STREAM_KERNELS_EXCHANGE_PASSES_CUH
 
 #include "stream/kernels/exchange_board.cuh"
-#include "stream/kernels/exchange_match.cuh"
 #include "stream/kernels/exchange_steps.cuh"
 #include "stream/kernels/exchange_sums.cuh"
 
@@ -110,6 +109,7 @@ static __device__ __noinline__ verdict look_at_watch(const smipc_exchange_head_t
 
 static __device__ __forceinline__ void lower_semaphore(const smipc_exchange_head_t &head)
 {
+    smipc_store(FIELD(head.calls, smipc_calls_t, step_count), 0);
     smipc_store(WATCH(head, semaphore), 0);
     smipc_store(WATCH(head, sleeps), smipc_nanoseconds());
     smipc_full_fence(SMIPC_SCOPE_SYSTEM);
@@ -120,6 +120,14 @@ static __device__ __forceinline__ void leave_wait(const smipc_exchange_head_t &h
 {
     if (head.mode == SMIPC_EXCHANGE_SLEEP) {
         table_of(head).sleep[head.turn ^ 1] = sleep;
+    }
+}
+
+/* For one thread, once no launch of the wait will read its list again. */
+static __device__ __forceinline__ void sign_receipt(const smipc_exchange_head_t &head)
+{
+    if (head.receipt != 0) {
+        smipc_store(head.receipt, 1);
     }
 }
 
@@ -228,11 +236,22 @@ static __device__ void commit(smipc_task_t &task)
     } else if (action.news != NO_NEWS) {
         wake_peer(task.step.other, action.news == NEWS_FOR_RECEIVE, task.step.tag);
     }
-    if (task.phase == ENDING && has_grant(task)) {
-        smipc_store(FIELD(task.step.other, smipc_port_t, is_granted), 0);
+    if (task.phase == ENDING && task.uses_inbox) {
+        leave_inbox(task);
     }
     task.phase = task.phase == ENDING ? (uint8_t)DONE : task.phase;
     task.action.is_due = false;
+}
+
+static __device__ __noinline__ void list_patterns(const exchange &work)
+{
+    FOR_OWN_PLACES(at, work.count)
+    {
+        const smipc_task_t &task = task_at(work, at);
+
+        list_pattern(work.head, at, work.count,
+                     is_posted_receive(task) && task.step.is_awaited ? pattern_of(task.step) : 0);
+    }
 }
 
 template <bool reduces> static __device__ void run_passes(block_state &state, sum_room *sums)
@@ -245,6 +264,9 @@ template <bool reduces> static __device__ void run_passes(block_state &state, su
         }
         if (work.starts_calls) {
             start_calls(work);
+        }
+        if (work.lists_patterns) {
+            list_patterns(work);
         }
         if constexpr (reduces) {
             if (work.sum != SMIPC_NO_STEP) {
@@ -272,7 +294,12 @@ template <bool reduces> static __device__ void run_passes(block_state &state, su
             if (!work.pass.needs_helpers) {
                 dismiss_helpers(work, state.own);
             }
+
+            const uint64_t looked_at = state.idle.looked_at;
+
             state.next = judge(work, state.idle);
+            work.lists_patterns = state.idle.has_lowered_semaphore ||
+                                  (state.idle.has_announced && state.idle.looked_at != looked_at);
             work.matches = work.pass.has_receives;
             work.starts_calls = work.pass.has_calls;
             work.pass = {};
@@ -326,7 +353,7 @@ static __device__ void copy_steps(exchange &work, const smipc_step_t *steps)
     __syncthreads();
 }
 
-static __device__ __forceinline__ void take_up(const exchange &work, const head_start &start,
+static __device__ __forceinline__ void take_up(exchange &work, const head_start &start,
                                                smipc_task_t &task)
 {
     smipc_step_t &step = task.step;
@@ -342,12 +369,14 @@ static __device__ __forceinline__ void take_up(const exchange &work, const head_
     } else if (step.kind == SMIPC_STEP_RECEIVE) {
         /* It is matched again, to the same envelope as before. */
         task.is_delivered = progress == IS_DONE;
-        task.source = step.receive.source;
         task.phase = POSTED;
     } else if (step.kind == SMIPC_STEP_REDUCE || step.kind == SMIPC_STEP_SUM) {
         task.number = start.number;
         task.envelope = start.envelope;
         task.phase = start.phase;
+        if (step.kind == SMIPC_STEP_REDUCE && start.phase == NEW) {
+            work.parity = parity_of(++smipc_global<smipc_stream_team_t>(step.other)->reductions);
+        }
     }
 }
 
@@ -509,8 +538,8 @@ static __device__ __noinline__ void run_wait(const smipc_exchange_head_t &head,
             load(state.work, state.start,
                  head.list != 0 ? smipc_global<const smipc_step_t>(head.list) : steps);
         }
-        if (threadIdx.x == 0 && head.receipt != 0 && part != RESUMES_PASSES) {
-            smipc_store(head.receipt, 1);
+        if (threadIdx.x == 0 && part != RESUMES_PASSES) {
+            sign_receipt(head);
         }
         run_passes<reduces>(state, sums);
         put_away(state);

@@ -9,9 +9,10 @@
 
 enum : uint64_t {
     /* A tally counts all, below those that have left something, below those of them that need the
-     * passes. */
+     * passes. That of a send's parts has at the top those that have reached the receiver. */
     LEFT_SHIFT = 16,
     UNUSUAL_SHIFT = 32,
+    DELIVERED_SHIFT = 48,
     STILL_MISSING = 1, /* no envelope is so small */
     PART_ALIGNMENT = 512,
     FETCH = UINT64_MAX
@@ -22,6 +23,7 @@ struct quick_state {
     uint64_t word[SMIPC_QUICK_STEPS]; /* the port's slots, or its next envelopes */
     uint64_t number;                  /* of an envelope */
     uint64_t lent;
+    uint64_t wish; /* its address, or 0 */
     uint64_t parts;
     uint64_t tally; /* with this block's step in it; 0 if another block counts that in */
     bool is_stuck;
@@ -70,11 +72,9 @@ static __device__ __forceinline__ uint64_t tally_for(uint8_t progress)
  * before any other can become the leader. */
 static __device__ __forceinline__ uint64_t count_in(const smipc_exchange_head_t &head,
                                                     uint64_t counter, bool is_alone,
-                                                    uint8_t progress, helper &own)
+                                                    uint64_t amount, helper &own)
 {
-    const uint64_t amount = tally_for(progress);
-
-    if (progress != IS_DONE || head.is_resumed) {
+    if ((uint16_t)(amount >> LEFT_SHIFT) != 0 || head.is_resumed) {
         own.launch = (uint32_t)(smipc_peek(BOARD(head, arrived)) >> LAUNCH_SHIFT);
         smipc_fence(SMIPC_SCOPE_GPU);
     }
@@ -88,24 +88,25 @@ static __device__ __forceinline__ uint64_t count_step(const smipc_exchange_head_
     if (progress != IS_DONE || head.is_resumed) {
         table_of(head).progress[step.index] = progress;
     }
-    return count_in(head, tally_of(head), head.count == 1, progress, own);
+    return count_in(head, tally_of(head), head.count == 1, tally_for(progress), own);
 }
 
-/* It has a barrier. Returns the tally of the step's parts if this is the last, and else 0. */
+/* It has a barrier, and releases what the block has copied in `scope`. Returns the tally of the
+ * step's parts if this is the last, and else 0. */
 static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_t &head,
-                                                      const smipc_step_t &step, uint8_t progress,
-                                                      bool has_packed, quick_state &state,
+                                                      const smipc_step_t &step, uint64_t amount,
+                                                      uint8_t scope, quick_state &state,
                                                       helper &own)
 {
     const uint64_t counter = ITEM(head.table, smipc_step_table_t, parts, step.index);
 
     __syncthreads();
     if (step.parts == 1) {
-        return tally_for(progress);
+        return amount;
     }
     if (threadIdx.x == 0) {
-        smipc_fence(has_packed ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_NONE);
-        state.parts = count_in(head, counter, false, progress, own);
+        smipc_fence(scope);
+        state.parts = count_in(head, counter, false, amount, own);
         if ((uint16_t)state.parts == step.parts) {
             smipc_store(counter, 0);
         }
@@ -116,7 +117,7 @@ static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_
 
 /* Notes what a step waits for, in case the launch is to sleep: the envelope of a number, or with
  * FETCH any change of a word. */
-static __device__ __forceinline__ void note_wish(const smipc_exchange_head_t &head,
+static __device__ __forceinline__ void note_wait(const smipc_exchange_head_t &head,
                                                  const smipc_step_t &step, uint64_t address,
                                                  uint64_t number)
 {
@@ -163,7 +164,7 @@ static __device__ __forceinline__ void announce(const smipc_step_t &step, uint64
 static __device__ __forceinline__ uint8_t await_fetch(const smipc_exchange_head_t &head,
                                                       const smipc_step_t &step)
 {
-    const uint64_t is_fetched = ITEM(step.other, smipc_port_t, is_fetched, step.index);
+    const uint64_t is_fetched = reply_for(step);
 
     for (const uint64_t deadline = smipc_nanoseconds() + head.patience;;) {
         const uint64_t word = smipc_peek(is_fetched);
@@ -174,7 +175,7 @@ static __device__ __forceinline__ uint8_t await_fetch(const smipc_exchange_head_
             return IS_DONE;
         }
         if (is_late) {
-            note_wish(head, step, is_fetched, FETCH);
+            note_wait(head, step, is_fetched, FETCH);
             return IS_OFFERED;
         }
         smipc_pause();
@@ -192,6 +193,93 @@ static __device__ __forceinline__ uint8_t offer_and_wait(const smipc_exchange_he
                     smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
     }
     return await_fetch(head, step);
+}
+
+/* For the whole block, which has the number of the send's envelope. A wish counts only if no other
+ * envelope lies between those that its receive has seen and this launch's. It changes only once
+ * that receive has ended, so one that is whole and fits this send stays as it is. */
+static __device__ __noinline__ void find_wish(const smipc_step_t &step, quick_state &state)
+{
+    const uint64_t from = 1 + state.number - step.send.ordinal;
+
+    FOR_OWN_PLACES(i, SMIPC_QUICK_STEPS)
+    {
+        const uint64_t flag = ITEM(step.other, smipc_port_t, wish_from, i);
+        const smipc_wish_t &wish = *smipc_global<const smipc_wish_t>(wish_of(step.other, i));
+
+        if (smipc_poll(flag) == from && wish.tag == step.tag &&
+            wish.ordinal == step.send.tag_ordinal && wish.capacity >= step.length) {
+            smipc_fence(SMIPC_SCOPE_GPU);
+            if (smipc_poll(flag) == from) {
+                state.wish = wish_of(step.other, i);
+            }
+        }
+    }
+    __syncthreads();
+}
+
+/* For one thread of a send's last part. Returns the progress. Each part has decided by itself, and
+ * a slot may have become free, or a wish have come, between their looks. */
+static __device__ __forceinline__ uint8_t end_parts(const smipc_exchange_head_t &head,
+                                                    const smipc_step_t &step,
+                                                    const quick_state &state, uint64_t parts,
+                                                    uint64_t fill)
+{
+    const uint64_t delivered = parts >> DELIVERED_SHIFT;
+    const uint64_t number = state.number;
+
+    if (delivered == step.parts && state.wish != 0) {
+        announce(step, number, bare_envelope(step, number, AS_WISHED), scope_for(step.is_near));
+        return IS_DONE;
+    }
+    if (delivered == step.parts) {
+        announce(step, number, eager_envelope(step, number, fill), scope_for(step.is_near));
+        smipc_store(ITEM(step.other, smipc_port_t, slot_filled, number % SMIPC_EAGER_SLOTS),
+                    fill ^ 1);
+        return IS_DONE;
+    }
+    return (uint16_t)(parts >> LEFT_SHIFT) != 0 || (delivered != 0 && state.lent == 0)
+               ? (uint8_t)IS_UNTOUCHED
+               : offer_and_wait(head, step, number, state.lent);
+}
+
+/* For a send that has several blocks, or no slot. Returns whether the block should stay to help. */
+static __device__ __forceinline__ bool send_in_parts(const smipc_exchange_head_t &head,
+                                                     const smipc_step_t &step, bool has_slot,
+                                                     quick_state &state, helper &own)
+{
+    const uint32_t slot = state.number % SMIPC_EAGER_SLOTS;
+
+    if (step.send.may_fill && !state.is_stuck) {
+        find_wish(step, state);
+    }
+
+    /* A send that has counted on a loan has no blocks for packing. */
+    const bool delivers = has_slot || state.wish != 0;
+    const bool packs = !delivers && !state.is_stuck && state.lent == 0 &&
+                       step.send.loan.serial == 0 && step.send.outbox != 0;
+    const bool is_left = !delivers && !packs && (state.is_stuck || state.lent == 0);
+
+    if (delivers || packs) {
+        copy_part(step, side_of(step.view, 0),
+                  state.wish != 0
+                      ? side_of(smipc_global<const smipc_wish_t>(state.wish)->view, 0)
+                      : side{nullptr, packs ? step.send.outbox : eager_slot(step.peer, slot)},
+                  step.length);
+    }
+
+    const uint64_t parts =
+        count_part(head, step,
+                   tally_for(is_left ? IS_UNTOUCHED : IS_DONE) +
+                       ((delivers ? uint64_t{1} : 0) << DELIVERED_SHIFT),
+                   delivers || packs ? scope_for(packs || step.is_near) : (uint8_t)SMIPC_SCOPE_NONE,
+                   state, own);
+
+    if (parts != 0 && threadIdx.x == 0) {
+        state.tally = count_step(
+            head, step, end_parts(head, step, state, parts, has_slot ? state.word[slot] : 0), own);
+    }
+    return is_left;
 }
 
 /* The first words are on their way while the slot is looked at. Returns whether the block should
@@ -223,6 +311,7 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
         state.number = sent + step.send.ordinal;
         state.is_stuck = is_blocked;
         state.lent = lent;
+        state.wish = 0;
         state.tally = 0;
     }
     __syncthreads();
@@ -230,57 +319,38 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
     const uint64_t number = state.number;
     const uint32_t slot = number % SMIPC_EAGER_SLOTS;
     const uint64_t fill = state.word[slot];
+    const bool has_slot = is_small && !state.is_stuck && step.send.ordinal < SMIPC_EAGER_SLOTS &&
+                          fill == state.word[SMIPC_EAGER_SLOTS + slot];
 
-    if (is_small && !state.is_stuck && step.send.ordinal < SMIPC_EAGER_SLOTS &&
-        fill == state.word[SMIPC_EAGER_SLOTS + slot]) {
-        const uint64_t tally = is_last_thread() ? count_step(head, step, IS_DONE, own) : 0;
-        const uint64_t lines = lines_of_slot(step.peer, slot);
+    if (!has_slot || step.parts != 1) {
+        return send_in_parts(head, step, has_slot, state, own);
+    }
 
-        for (uint32_t i = 0; i < 2 && first + i * stride < words_end; i++) {
-            put_line(lines + first + i * stride, SMIPC_MESSAGE_IN_LINES, number + 1, held[i]);
-        }
+    const uint64_t tally = is_last_thread() ? count_step(head, step, IS_DONE, own) : 0;
+    const uint64_t lines = lines_of_slot(step.peer, slot);
+
+    for (uint32_t i = 0; i < 2 && first + i * stride < words_end; i++) {
+        put_line(lines + first + i * stride, SMIPC_MESSAGE_IN_LINES, number + 1, held[i]);
+    }
 #pragma unroll 2
-        for (uint32_t at = first + 2 * stride; at < words_end; at += stride) {
-            put_line(lines + at, SMIPC_MESSAGE_IN_LINES, number + 1,
-                     *smipc_global<const uint64_t>(locate(words, at)));
-        }
-        if (!has_lines) {
-            copy_part(step, side_of(step.view, 0), {nullptr, eager_slot(step.peer, slot)},
-                      step.length);
-        }
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            announce(step, number,
-                     eager_envelope(step, number, fill) | (has_lines ? IN_LINES : uint64_t{0}),
-                     has_lines ? (uint8_t)SMIPC_SCOPE_NONE : scope_for(step.is_near));
-            smipc_store(ITEM(step.other, smipc_port_t, slot_filled, slot), fill ^ 1);
-        }
-        if (is_last_thread()) {
-            state.tally = tally;
-        }
-        return false;
+    for (uint32_t at = first + 2 * stride; at < words_end; at += stride) {
+        put_line(lines + at, SMIPC_MESSAGE_IN_LINES, number + 1,
+                 *smipc_global<const uint64_t>(locate(words, at)));
     }
-
-    /* A send that has counted on a loan has no blocks for packing. */
-    const uint64_t lent = state.lent;
-    const bool is_left =
-        state.is_stuck || (lent == 0 && (step.send.loan.serial != 0 || step.send.outbox == 0));
-
-    if (!is_left && lent == 0) {
-        copy_part(step, side_of(step.view, 0), {nullptr, step.send.outbox}, step.length);
+    if (!has_lines) {
+        copy_part(step, side_of(step.view, 0), {nullptr, eager_slot(step.peer, slot)}, step.length);
     }
-
-    const uint64_t parts =
-        count_part(head, step, is_left ? IS_UNTOUCHED : IS_DONE, lent == 0, state, own);
-
-    if (parts != 0 && threadIdx.x == 0) {
-        state.tally =
-            count_step(head, step,
-                       parts >> LEFT_SHIFT != 0 ? (uint8_t)IS_UNTOUCHED
-                                                : offer_and_wait(head, step, number, lent),
-                       own);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        announce(step, number,
+                 eager_envelope(step, number, fill) | (has_lines ? IN_LINES : uint64_t{0}),
+                 has_lines ? (uint8_t)SMIPC_SCOPE_NONE : scope_for(step.is_near));
+        smipc_store(ITEM(step.other, smipc_port_t, slot_filled, slot), fill ^ 1);
     }
-    return is_left;
+    if (is_last_thread()) {
+        state.tally = tally;
+    }
+    return false;
 }
 
 /* The step's own, or STILL_MISSING; or 0 if it is not among them. Sets its place. */
@@ -370,6 +440,26 @@ static __device__ __forceinline__ void receive_lines(const smipc_step_t &step, u
     }
 }
 
+/* For one thread, before a sleep. The sender may then fill the buffer, which spares it a sleep of
+ * its own. */
+static __device__ __noinline__ void make_wish(const smipc_exchange_head_t &head,
+                                              const smipc_step_t &step)
+{
+    const uint64_t flag = ITEM(step.peer, smipc_port_t, wish_from, step.index);
+    const uint64_t from = 1 + port_at(step.other).taken;
+    const uint64_t lent = lent_address(head, step.receive.loan, true);
+    smipc_wish_t wish = {step.tag, step.receive.ordinal, step.length, step.view};
+
+    if (lent == 0 || smipc_peek(flag) == from) {
+        return;
+    }
+    wish.view.origin = lent;
+    smipc_store(flag, 0);
+    smipc_fence(SMIPC_SCOPE_GPU);
+    *smipc_global<smipc_wish_t>(wish_of(step.peer, step.index)) = wish;
+    smipc_publish(flag, from, SMIPC_SCOPE_GPU);
+}
+
 /* Returns whether the block should stay to help. */
 static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head_t &head,
                                                        const smipc_step_t &step, quick_state &state,
@@ -379,10 +469,11 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
     const uint64_t envelope = await_envelope(head, step, state, number);
     const bool is_eager = (envelope & EAGER) != 0;
     const uint16_t way = length_or_way(envelope);
-    uint64_t length = way;
+    const bool is_there = !is_eager && way == AS_WISHED;
+    uint64_t length = is_there ? 0 : way;
     side from = {nullptr, eager_slot(step.other, slot_of(envelope))};
 
-    if (!is_eager && way != IN_FRAGMENTS) {
+    if (!is_eager && way != IN_FRAGMENTS && !is_there) {
         const smipc_offer_t &offer =
             *smipc_global<const smipc_offer_t>(offer_of(step.other, place_of(envelope)));
 
@@ -399,9 +490,13 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
                                                        : IS_DONE;
 
     if (progress == IS_MISSING && head.mode == SMIPC_EXCHANGE_SLEEP && is_last_thread()) {
-        note_wish(head, step, step.other, number);
+        note_wait(head, step, step.other, number);
         smipc_shared_word(FIELD(step.other, smipc_port_t, wanted))
             .fetch_or(wanted_bits(step.tag), cuda::std::memory_order_relaxed);
+        table_of(head).pattern[step.index] = pattern_of(step);
+        if (blockIdx.x == step.first_block) {
+            make_wish(head, step);
+        }
     }
 
     const uint64_t tally =
@@ -413,7 +508,8 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
         receive_lines(step, lines_of_slot(step.other, slot_of(envelope)), number, (uint32_t)length);
     }
 
-    const uint64_t parts = count_part(head, step, progress, false, state, own);
+    const uint64_t parts =
+        count_part(head, step, tally_for(progress), SMIPC_SCOPE_NONE, state, own);
     const bool helps = is_left && (progress != IS_MISSING || head.mode != SMIPC_EXCHANGE_SLEEP);
 
     if (parts == 0 || !is_last_thread()) {
@@ -422,8 +518,8 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
     if (parts >> LEFT_SHIFT == 0 && is_eager) {
         smipc_store(ITEM(step.peer, smipc_port_t, slot_freed, slot_of(envelope)),
                     envelope >> FILL_SHIFT & 1);
-    } else if (parts >> LEFT_SHIFT == 0) {
-        smipc_store(ITEM(step.peer, smipc_port_t, is_fetched, place_of(envelope)), 1);
+    } else if (parts >> LEFT_SHIFT == 0 && !is_there) {
+        smipc_store(ITEM(step.peer, smipc_port_t, reply, place_of(envelope)), 1);
         if (step.wakes) {
             wake_peer(step.other, false, 0);
         }
@@ -442,7 +538,8 @@ static __device__ __forceinline__ void resume_step(const smipc_exchange_head_t &
                                                    const smipc_step_t &step, uint8_t progress,
                                                    quick_state &state, helper &own)
 {
-    const bool is_last = count_part(head, step, IS_DONE, false, state, own) != 0;
+    const bool is_last =
+        count_part(head, step, tally_for(IS_DONE), SMIPC_SCOPE_NONE, state, own) != 0;
 
     if (threadIdx.x == 0) {
         state.tally =
@@ -468,6 +565,7 @@ static __device__ __noinline__ bool sleep_quickly(const smipc_exchange_head_t &h
         const uint64_t address = table.seen[i];
         const uint64_t number = table.key[i];
 
+        list_pattern(head, i, head.count, table.progress[i] == IS_MISSING ? table.pattern[i] : 0);
         if (table.progress[i] != IS_DONE &&
             (number == FETCH ? smipc_peek(address) : fetch_envelope(address, number)) != 0) {
             state.gives_up = true;
@@ -528,8 +626,8 @@ static __device__ __forceinline__ role exchange_quickly(const smipc_exchange_hea
     if (threadIdx.x == 0) {
         leave_wait(head, AWAKE);
     }
-    if (is_last_thread() && head.receipt != 0) {
-        smipc_store(head.receipt, 1);
+    if (is_last_thread()) {
+        sign_receipt(head);
     }
     return LEAVES;
 }

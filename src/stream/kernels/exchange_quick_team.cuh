@@ -1,13 +1,12 @@
 /* The quick ways for a team's reductions. They speak the same protocols as the passes, which take
- * over if a rank is late or private. The launch has a step that joins each rank, in their order,
- * and then the reduction's. */
+ * over if a rank is late or private. Each load that waits for another costs half a microsecond, and
+ * so does each fence, so there are as few as can be. */
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_TEAM_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_TEAM_CUH
 
 #include "stream/kernels/exchange_quick.cuh"
 
 enum : uint64_t {
-    QUICK_PIECE = 256 * SMIPC_REDUCE_GRAIN,
     VERDICT_SHIFT = 2
 };
 
@@ -18,27 +17,40 @@ enum : uint8_t {
     REDUCE
 };
 
+/* A block's shared memory. The team's counts move on only once no block needs to read them. */
+struct team_state {
+    uint64_t reduction;
+    uint64_t round;
+    uint64_t tally;
+    uint64_t piece;
+    uint8_t verdict;
+    bool is_stuck;
+    bool is_late;
+    bool is_unfinished;
+    bool sleeps;
+};
+
 /* Each block has a chunk. The tally has a bit for each that is left. */
-static __device__ __forceinline__ role sum_quickly(const smipc_steps_t &steps, sum_room &room,
-                                                   quick_state &state, head_start &start)
+static __device__ __forceinline__ role sum_quickly(const smipc_team_steps_t &steps, sum_room &room,
+                                                   team_state &state, head_start &start)
 {
     const smipc_exchange_head_t &head = steps.head;
-    const smipc_step_t &step = steps.step[head.count - 1];
-    const uint64_t round = team_at(step.other).line_round + 1;
+    const smipc_team_part_t &part = steps.plan.part;
+    const uint64_t round = team_at(part.team).line_round + 1;
     const bool is_blocked = is_stuck(head);
     const uint64_t deadline = smipc_nanoseconds() + head.patience;
     bool has_all = false;
 
-    load_chunk(step, blockIdx.x, room);
+    load_chunk(part, blockIdx.x, room);
     if (threadIdx.x == 0) {
         room.is_incomplete = false;
     }
     if (!is_blocked) {
-        send_chunk(step, round, blockIdx.x, room,
-                   [&](uint32_t rank) { return steps.step[rank].peer; });
+        send_chunk(part, round, blockIdx.x, room,
+                   [&](uint32_t rank) { return steps.plan.team[rank]; });
     }
     __syncthreads();
-    while (!is_blocked && !(has_all = receive_chunk(step, round, blockIdx.x, room)) &&
+    while (!is_blocked && !(has_all = receive_chunk(part, round, blockIdx.x, room)) &&
            smipc_nanoseconds() < deadline) {
         smipc_pause();
     }
@@ -52,12 +64,15 @@ static __device__ __forceinline__ role sum_quickly(const smipc_steps_t &steps, s
         gridDim.x != 1 && is_last_thread() ? smipc_add(tally_of(head), own) + own : own;
 
     if (!room.is_incomplete) {
-        sum_chunk(step, steps.step[0], blockIdx.x, room);
+        sum_chunk(part, blockIdx.x, room);
     }
     if (is_last_thread() && (uint16_t)tally == gridDim.x) {
         smipc_store(tally_of(head), 0);
-        smipc_store(FIELD(step.other, smipc_stream_team_t, line_round), round);
+        smipc_store(FIELD(part.team, smipc_stream_team_t, line_round), round);
         start = {round, tally >> LEFT_SHIFT, POSTED};
+        if (tally >> LEFT_SHIFT == 0) {
+            sign_receipt(head);
+        }
     }
     if (is_last_thread()) {
         state.tally = tally;
@@ -70,250 +85,316 @@ static __device__ __forceinline__ role sum_quickly(const smipc_steps_t &steps, s
     return LEADS_ALONE;
 }
 
-/* For the whole block. Returns a tally of the first `count` flags, in the patience of the launch.
- */
-static __device__ __forceinline__ uint64_t await_flags(const smipc_exchange_head_t &head,
-                                                       uint64_t flags, uint32_t count,
-                                                       uint64_t round, quick_state &state)
+static __device__ __forceinline__ uint64_t &word_on(workbench &bench, uint32_t word)
 {
-    const uint64_t deadline = smipc_nanoseconds() + head.patience / 2;
-    uint64_t tally = 0;
+    smipc_operand_t &operand = bench.operand[word / OPERAND_WORDS];
 
-    FOR_OWN_PLACES(rank, count)
+    return *reinterpret_cast<uint64_t *>(reinterpret_cast<char *>(&operand) +
+                                         word % OPERAND_WORDS * sizeof(uint64_t));
+}
+
+/* For one thread. */
+static __device__ __forceinline__ void count_round(const smipc_team_plan_t &plan,
+                                                   const team_state &state)
+{
+    smipc_stream_team_t &team = *smipc_global<smipc_stream_team_t>(plan.part.team);
+
+    team.reductions = state.reduction;
+    team.round = state.round;
+}
+
+/* For the whole leader. The bench has this rank's operand as each rank reaches it. */
+static __device__ __forceinline__ void send_operands(const smipc_team_plan_t &plan,
+                                                     workbench &bench, const team_state &state)
+{
+    FOR_OWN_PLACES(word, plan.part.size * OPERAND_WORDS)
     {
-        uint64_t flag = 0;
+        const uint64_t team = plan.team[word / OPERAND_WORDS];
 
-        while ((flag = smipc_poll(flags + rank * sizeof(uint64_t))) >> 1 != round &&
-               !never_polls(head) && smipc_nanoseconds() < deadline) {
+        smipc_store(operand_word(team, plan.part.rank * OPERAND_WORDS + word % OPERAND_WORDS),
+                    word_on(bench, word) | parity_of(state.reduction));
+        if (word % OPERAND_WORDS == 0 && plan.workers != 1) {
+            smipc_store(ITEM(team, smipc_stream_team_t, arrived, plan.part.rank),
+                        team_flag(state.round, false));
+        }
+    }
+}
+
+/* For the whole leader. Puts the operands of all ranks on the bench, unless one is late or private.
+ * It ends with a barrier. */
+static __device__ __forceinline__ void receive_operands(const smipc_team_steps_t &steps,
+                                                        workbench &bench, team_state &state)
+{
+    const smipc_team_plan_t &plan = steps.plan;
+    const uint64_t deadline = smipc_nanoseconds() + steps.head.patience / 2;
+    const uint64_t expected = team_flag(state.round, false);
+
+    FOR_OWN_PLACES(word, plan.part.size * OPERAND_WORDS)
+    {
+        const uint64_t arrived =
+            ITEM(plan.part.team, smipc_stream_team_t, arrived, word / OPERAND_WORDS);
+
+        for (;;) {
+            const uint64_t flag = plan.workers != 1 ? smipc_peek(arrived) : expected;
+            const uint64_t value =
+                smipc_poll(operand_word(plan.part.team, word)) ^ parity_of(state.reduction);
+
+            if (flag == expected && (value & PARITY) == 0) {
+                word_on(bench, word) = value;
+                break;
+            }
+            if (flag == team_flag(state.round, true) || never_polls(steps.head) ||
+                smipc_nanoseconds() > deadline) {
+                state.is_late = true;
+                break;
+            }
             smipc_pause();
         }
-        state.word[rank] = flag >> 1 == round ? 1 + ((flag & 1) << (PRIVATE_SHIFT + rank)) : 0;
-    }
-    __syncthreads();
-    for (uint32_t rank = 0; rank < count; rank++) {
-        tally += state.word[rank];
-    }
-    __syncthreads();
-    return tally;
-}
-
-/* For the whole block, after a barrier. It ends with another. */
-static __device__ __forceinline__ void
-raise_flags(const smipc_steps_t &steps, const smipc_step_t &step, uint64_t flag, uint64_t round)
-{
-    FOR_OWN_PLACES(rank, step.reduce.size)
-    {
-        smipc_publish(steps.step[rank].peer + flag, round << 1, scope_for(step.is_near));
-        if (steps.step[rank].wakes) {
-            smipc_full_fence(SMIPC_SCOPE_SYSTEM);
-            smipc_store(team_at(step.other).semaphore[rank], 1);
-        }
     }
     __syncthreads();
 }
 
-/* For the whole leader, whose operands for all ranks are in `bench`. Returns the verdict. */
-static __device__ __forceinline__ uint8_t arrive(const smipc_steps_t &steps, const workbench &bench,
-                                                 quick_state &state, head_start &start)
+/* For the whole leader. Returns the verdict. */
+static __device__ __forceinline__ uint8_t arrive(const smipc_team_steps_t &steps, workbench &bench,
+                                                 team_state &state, head_start &start)
 {
-    const smipc_step_t &step = steps.step[steps.head.count - 1];
-    const uint32_t size = step.reduce.size;
-    const uint64_t round = state.number;
-    uint64_t tally = 0;
+    const smipc_team_plan_t &plan = steps.plan;
+    const uint32_t size = plan.part.size;
 
-    FOR_OWN_PLACES(rank, size)
-    {
-        *smipc_global<smipc_operand_t>(steps.step[rank].other) = bench.operand[rank];
-    }
-    if (is_last_thread()) {
-        smipc_store(FIELD(step.other, smipc_stream_team_t, round), round);
-    }
-    __syncthreads();
-    if (step.reduce.has_one_worker) {
-        const uint64_t counter = FIELD(steps.step[0].peer, smipc_stream_team_t, tally);
-
-        if (threadIdx.x == 0) {
-            smipc_fence(SMIPC_SCOPE_GPU);
-            state.tally = smipc_add(counter, 1) + 1;
-            if ((uint8_t)state.tally == size) {
-                smipc_store(counter, 0);
-            }
+    send_operands(plan, bench, state);
+    if (plan.workers == 1 || plan.wakes) {
+        __syncthreads();
+        if (threadIdx.x == 0 && plan.workers == 1) {
+            state.tally = count_arrival(plan.team[0], size, plan.part.rank, false);
+        } else if (threadIdx.x == 0) {
+            wake_team(team_at(plan.part.team));
         }
         __syncthreads();
-        tally = state.tally;
-    } else {
-        raise_flags(steps, step, ITEM(0, smipc_stream_team_t, arrived, step.reduce.rank), round);
-        tally = await_flags(steps.head, FIELD(step.other, smipc_stream_team_t, arrived), size,
-                            round, state);
     }
-    if (threadIdx.x == 0) {
-        start = {round, tally, POSTED};
+
+    const uint64_t tally = state.tally;
+
+    if (tally == size) {
+        receive_operands(steps, bench, state);
     }
-    return tally == size ? REDUCE : step.reduce.has_one_worker && tally < size ? LEAVE : HELP;
+
+    const uint8_t verdict = tally < size ? LEAVE : tally == size && !state.is_late ? REDUCE : HELP;
+
+    if (verdict != REDUCE && threadIdx.x == 0) {
+        count_round(plan, state);
+        start = {state.round, tally, POSTED};
+    }
+    return verdict;
+}
+
+/* For any other block. The verdict comes soon, since the leader is running and has little patience.
+ * The operands are fetched meanwhile. */
+static __device__ __forceinline__ uint8_t await_verdict(const smipc_team_steps_t &steps,
+                                                        helper &own, team_state &state)
+{
+    const smipc_team_part_t &part = steps.plan.part;
+
+    FOR_OWN_PLACES(word, part.size * OPERAND_WORDS)
+    {
+        for (;;) {
+            const uint64_t verdict = smipc_peek(BOARD(steps.head, verdict));
+            const uint64_t value =
+                smipc_poll(operand_word(part.team, word)) ^ parity_of(state.reduction);
+            const uint8_t kind = (uint8_t)(verdict % (1U << VERDICT_SHIFT));
+
+            if (verdict >> VERDICT_SHIFT == (uint64_t)own.launch + 1 &&
+                (kind != REDUCE || (value & PARITY) == 0)) {
+                word_on(own.bench, word) = value;
+                if (word == 0) {
+                    state.verdict = kind;
+                }
+                break;
+            }
+            smipc_nap();
+        }
+    }
+    __syncthreads();
+    return state.verdict;
 }
 
 /* Returns whether this block is the last of the launch to end. */
-static __device__ __forceinline__ bool reduce_slice(const smipc_exchange_head_t &head,
-                                                    const smipc_step_t &step, workbench &bench,
-                                                    quick_state &state)
+static __device__ __forceinline__ bool reduce_slice(const smipc_team_steps_t &steps,
+                                                    const workbench &bench, team_state &state)
 {
+    const smipc_exchange_head_t &head = steps.head;
+    const smipc_byte_range_t slice = steps.plan.slice;
     const uint64_t pieces = FIELD(head.table, smipc_step_table_t, pieces);
-    const byte_range slice =
-        slice_of(step.length, step.reduce.rank, step.reduce.has_one_worker ? 1 : step.reduce.size);
-    const uint64_t even = ((uint32_t)(slice.length / SMIPC_REDUCE_GRAIN) / gridDim.x + 1) *
-                          (uint64_t)SMIPC_REDUCE_GRAIN;
-    const uint64_t size = least(even, QUICK_PIECE);
+    const uint64_t size = steps.plan.piece;
+    const bool deals_more = gridDim.x * size < slice.length;
 
-    FOR_OWN_PLACES(rank, step.reduce.size)
-    {
-        bench.operand[rank] = team_at(step.other).operand[rank];
-    }
-    if (is_last_thread()) {
-        bench.ranks = step.reduce.size;
-        bench.job.arithmetic = step.reduce.arithmetic;
-        state.number = team_at(step.other).round;
-    }
-    __syncthreads();
     for (uint64_t at = blockIdx.x * size; at < slice.length;) {
         reduce_piece(bench, slice.first + at, slice.first + least(at + size, slice.length));
-        if (size == even) {
+        if (!deals_more) {
             break;
         }
         __syncthreads();
         if (threadIdx.x == 0) {
-            state.parts = gridDim.x + smipc_add(pieces, 1);
+            state.piece = gridDim.x + smipc_add(pieces, 1);
         }
         __syncthreads();
-        at = state.parts * size;
+        at = state.piece * size;
     }
     __syncthreads();
     if (threadIdx.x == 0) {
         smipc_fence(gridDim.x != 1 ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_NONE);
         state.tally = gridDim.x != 1 ? smipc_add(tally_of(head), 1) + 1 : 1;
-        if (state.tally == gridDim.x) {
-            smipc_store(tally_of(head), 0);
-            smipc_store(pieces, 0);
-        }
     }
     __syncthreads();
     return state.tally == gridDim.x;
 }
 
-/* For the whole block. The verdict comes soon, since the leader is running and has little patience.
- */
-static __device__ __forceinline__ uint8_t await_verdict(const smipc_exchange_head_t &head,
-                                                        const helper &own, quick_state &state)
+/* For the last block. */
+static __device__ __forceinline__ void finish_slice(const smipc_team_steps_t &steps,
+                                                    const team_state &state)
 {
-    if (threadIdx.x == 0) {
-        while ((state.parts = smipc_peek(BOARD(head, verdict))) >> VERDICT_SHIFT !=
-               (uint64_t)own.launch + 1) {
-            smipc_nap();
-        }
-        smipc_acquire();
+    const smipc_team_plan_t &plan = steps.plan;
+    const uint32_t worker = plan.workers != 1 ? plan.part.rank : 0;
+
+    FOR_OWN_PLACES(rank, plan.part.size)
+    {
+        smipc_publish(ITEM(plan.team[rank], smipc_stream_team_t, finished, worker),
+                      team_flag(state.round, false), scope_for(plan.is_near));
     }
-    __syncthreads();
-    return (uint8_t)(state.parts % (1U << VERDICT_SHIFT));
+    if (plan.wakes) {
+        __syncthreads();
+    }
+    if (is_last_thread()) {
+        if (plan.wakes) {
+            wake_team(team_at(plan.part.team));
+        }
+        smipc_store(tally_of(steps.head), 0);
+        smipc_store(FIELD(steps.head.table, smipc_step_table_t, pieces), 0);
+        count_round(plan, state);
+    }
+}
+
+/* For one thread, where another rank is to do all. False if that has happened meanwhile. */
+static __device__ __noinline__ bool sleep_until_finished(const smipc_exchange_head_t &head,
+                                                         uint64_t flag, uint64_t round)
+{
+    lower_semaphore(head);
+
+    const bool sleeps =
+        tally_for_flag(smipc_peek(flag), round, 0) == 0 && smipc_peek(WATCH(head, failure)) == 0;
+
+    sleeps ? leave_wait(head, ASLEEP_IN_QUICK_WAY) : smipc_store(WATCH(head, semaphore), 1);
+    return sleeps;
 }
 
 /* For the one block that stays after the rank's own part. */
-static __device__ __forceinline__ role await_result(const smipc_exchange_head_t &head,
-                                                    const smipc_step_t &step, uint64_t round,
-                                                    quick_state &state, head_start &start)
+static __device__ __forceinline__ role await_result(const smipc_team_steps_t &steps,
+                                                    team_state &state, head_start &start)
 {
-    const uint64_t flags = FIELD(step.other, smipc_stream_team_t, finished);
-    const uint32_t workers = step.reduce.has_one_worker ? 1 : step.reduce.size;
-    const uint64_t tally = await_flags(head, flags, workers, round, state);
+    const smipc_exchange_head_t &head = steps.head;
+    const uint64_t flags = FIELD(steps.plan.part.team, smipc_stream_team_t, finished);
+    const uint64_t deadline = smipc_nanoseconds() + head.patience / 2;
 
-    if (tally == workers) {
-        return LEAVES;
-    }
-    if (threadIdx.x == 0) {
-        start = {round, 0, MOVING};
-        state.gives_up = true;
-        if (workers == 1 && tally == 0 && head.mode == SMIPC_EXCHANGE_SLEEP) {
-            lower_semaphore(head);
-            state.gives_up =
-                smipc_peek(flags) >> 1 == round || smipc_peek(WATCH(head, failure)) != 0;
-            state.gives_up ? smipc_store(WATCH(head, semaphore), 1)
-                           : leave_wait(head, ASLEEP_IN_QUICK_WAY);
+    FOR_OWN_PLACES(rank, steps.plan.workers)
+    {
+        while (smipc_poll(flags + rank * sizeof(uint64_t)) != team_flag(state.round, false)) {
+            if (never_polls(head) || smipc_nanoseconds() > deadline) {
+                state.is_unfinished = true;
+                break;
+            }
+            smipc_pause();
         }
     }
     __syncthreads();
-    return state.gives_up ? LEADS_ALONE : LEAVES;
+    if (!state.is_unfinished) {
+        if (threadIdx.x == 0) {
+            sign_receipt(head);
+        }
+        return LEAVES;
+    }
+    if (threadIdx.x == 0) {
+        start = {state.round, 0, MOVING};
+        state.sleeps = steps.plan.workers == 1 && head.mode == SMIPC_EXCHANGE_SLEEP &&
+                       sleep_until_finished(head, flags, state.round);
+    }
+    __syncthreads();
+    return state.sleeps ? LEAVES : LEADS_ALONE;
 }
 
 /* After a sleep. */
-static __device__ __forceinline__ role resume_reduction(const smipc_steps_t &steps,
-                                                        quick_state &state, head_start &start)
+static __device__ __forceinline__ role resume_reduction(const smipc_team_steps_t &steps,
+                                                        team_state &state, head_start &start)
 {
-    const smipc_step_t &step = steps.step[steps.head.count - 1];
-
     if (blockIdx.x != 0) {
         return LEAVES;
     }
     if (threadIdx.x == 0) {
         leave_wait(steps.head, AWAKE);
+        state = {};
+        state.round = team_at(steps.plan.part.team).round;
     }
-    return await_result(steps.head, step, team_at(step.other).round, state, start);
+    __syncthreads();
+    return await_result(steps, state, start);
 }
 
-static __device__ __forceinline__ role reduce_quickly(const smipc_steps_t &steps,
-                                                      quick_state &state, helper &own,
+static __device__ __forceinline__ role reduce_quickly(const smipc_team_steps_t &steps,
+                                                      team_state &state, helper &own,
                                                       head_start &start)
 {
     const smipc_exchange_head_t &head = steps.head;
-    const smipc_step_t &step = steps.step[head.count - 1];
-    const uint32_t workers = step.reduce.has_one_worker ? 1 : step.reduce.size;
+    const smipc_team_plan_t &plan = steps.plan;
+    const uint32_t size = plan.part.size;
     bool is_ready = true;
 
-    FOR_OWN_PLACES(rank, step.reduce.size)
+    FOR_OWN_PLACES(word, 2 * size)
     {
-        own.bench.operand[rank] = operand_of(head, steps.step[rank], false);
+        const auto &loan = plan.loan[word / 2];
+        smipc_operand_t &operand = own.bench.operand[word / 2];
+
+        (word % 2 == 0 ? operand.input : operand.output) =
+            lent_address(head, word % 2 == 0 ? loan.input : loan.output, false);
+        (word % 2 == 0 ? operand.first : operand.end) =
+            word % 2 == 0 ? plan.part.first : plan.part.end;
     }
     if (is_last_thread()) {
-        const uint64_t round = team_at(step.other).round;
+        const uint64_t reductions = team_at(plan.part.team).reductions;
+        const uint64_t round = team_at(plan.part.team).round;
         const bool is_blocked = is_stuck(head);
 
         take_ticket(head, gridDim.x, own);
-        state.number = round + 1;
-        state.is_stuck = is_blocked;
+        state = {reductions + 1, round + 1, size, 0, HELP, is_blocked, false, false, false};
+        own.bench.ranks = size;
+        own.bench.job.arithmetic = plan.part.arithmetic;
         start = {};
         if (own.ticket == 0) {
             leave_wait(head, AWAKE);
         }
     }
     __syncthreads();
-    for (uint32_t rank = 0; rank < step.reduce.size; rank++) {
-        is_ready &= is_lent(own.bench.operand[rank]);
-    }
 
     const bool leads = own.ticket == 0;
-    const uint8_t verdict = !leads                        ? await_verdict(head, own, state)
+
+    for (uint32_t rank = 0; leads && rank < size; rank++) {
+        is_ready &= is_lent(own.bench.operand[rank]);
+    }
+    __syncthreads();
+
+    const uint8_t verdict = !leads                        ? await_verdict(steps, own, state)
                             : is_ready && !state.is_stuck ? arrive(steps, own.bench, state, start)
                                                           : (uint8_t)HELP;
 
     if (leads && gridDim.x != 1 && threadIdx.x == 0) {
-        smipc_publish(BOARD(head, verdict), ((uint64_t)own.launch + 1) << VERDICT_SHIFT | verdict,
-                      SMIPC_SCOPE_GPU);
+        smipc_store(BOARD(head, verdict), ((uint64_t)own.launch + 1) << VERDICT_SHIFT | verdict);
     }
     if (verdict == HELP || (verdict == LEAVE && !leads)) {
         return leads ? LEADS : verdict == HELP ? HELPS : LEAVES;
     }
-    if (leads && threadIdx.x == 0) {
-        smipc_acquire();
-    }
-    __syncthreads();
     if (verdict == REDUCE) {
-        if (!reduce_slice(head, step, own.bench, state)) {
+        if (!reduce_slice(steps, own.bench, state)) {
             return LEAVES;
         }
-        raise_flags(steps, step, ITEM(0, smipc_stream_team_t, finished, step.reduce.rank % workers),
-                    state.number);
-        if (step.reduce.has_one_worker) {
-            return LEAVES;
-        }
+        finish_slice(steps, state);
     }
-    return await_result(head, step, state.number, state, start);
+    return await_result(steps, state, start);
 }
 
 #endif

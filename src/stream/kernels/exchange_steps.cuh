@@ -2,27 +2,23 @@
  *
  * A small message goes into a free eager slot, with an envelope behind it. For any other the sender
  * offers its buffer if the receiver has mapped that, or else a packed copy in its outbox, and the
- * receiver fetches it. Without either, the receiver grants its fragment slots to one matched
- * message at a time. */
+ * receiver fetches it. Without either, the receiver grants room in its inbox to as many matched
+ * messages as fit, and one that is larger fills it again and again. */
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_STEPS_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_STEPS_CUH
 
-#include "stream/kernels/exchange_tasks.cuh"
+#include "stream/kernels/exchange_match.cuh"
 
-/* A grant is the capacity above 1 + the sender's step. A filled slot's word is its length above the
- * fragment's flags. */
+/* A grant is one word. From the top: the fragment's length, its place in the inbox in units, the
+ * receiver's step, whether it is the last, and 1. */
 enum : uint64_t {
-    LAST_FRAGMENT = 1,
-    SLOT_IS_WANTED = 2, /* for a later fragment */
-    CUT_SHORT = 4,
-    FRAGMENT_SHIFT = 3
+    LAST_FRAGMENT = 2,
+    GRANT_STEP_SHIFT = 2,
+    GRANT_PLACE_SHIFT = GRANT_STEP_SHIFT + PLACE_BITS,
+    GRANT_PLACE_BITS = 19,
+    GRANT_LENGTH_SHIFT = GRANT_PLACE_SHIFT + GRANT_PLACE_BITS,
+    INBOX_USER = (uint64_t)1 << 48
 };
-
-static __device__ __forceinline__ uint64_t fragment_slot(uint64_t port, uint32_t slot,
-                                                         uint64_t size)
-{
-    return eager_slot(port, SMIPC_EAGER_SLOTS) + slot * size;
-}
 
 static __device__ __forceinline__ void signal_peer(smipc_action_t &action, const smipc_port_t &port,
                                                    uint64_t offset, uint64_t value, uint8_t news)
@@ -77,13 +73,12 @@ static __device__ void send_envelope(exchange &work, smipc_task_t &task)
         task.phase = ENDING;
     } else {
         const uint64_t lent = lent_address(work.head, step.send.loan, true);
-        const uint16_t way =
-            (lent | step.send.outbox) != 0 ? make_offer(step, lent) : (uint16_t)IN_FRAGMENTS;
+        const uint16_t way = make_offer(step, lent);
 
         action.flat = step.send.outbox;
         action.length = way == FROM_OUTBOX ? step.length : 0;
         task.envelope = bare_envelope(step, number, way);
-        task.phase = way == IN_FRAGMENTS ? POSTED : OFFERED;
+        task.phase = way == IN_FRAGMENTS ? MOVING : OFFERED;
         if (way < FROM_BUFFER && step.length > SMIPC_EAGER_SLOT_SIZE) {
             atomicAdd(&work.staged, 1U);
         }
@@ -92,47 +87,30 @@ static __device__ void send_envelope(exchange &work, smipc_task_t &task)
                 task.envelope, NEWS_FOR_RECEIVE);
 }
 
-static __device__ void take_grant(exchange &work, smipc_task_t &task)
+static __device__ void send_fragment(smipc_task_t &task, smipc_action_t &action, uint64_t grant)
 {
-    smipc_step_t &step = task.step;
-    const uint64_t grant = smipc_poll(FIELD(step.other, smipc_port_t, grant));
-
-    if (grant % (1U << PLACE_BITS) == step.index + 1U) {
-        port_to_change(step.other).grant = 0;
-        task.is_truncated = step.length > grant >> PLACE_BITS;
-        step.length = least(step.length, grant >> PLACE_BITS);
-        task.phase = MOVING;
-        work.pass.has_news = true;
-    }
-}
-
-static __device__ void send_fragment(exchange &work, smipc_task_t &task)
-{
-    const smipc_step_t &step = task.step;
-    const uint32_t slot = task.fragments % SMIPC_FRAGMENT_SLOTS;
-
-    if (smipc_poll(ITEM(step.other, smipc_port_t, is_busy, slot)) != 0) {
-        return;
-    }
-
-    smipc_action_t &action = add_action(work, task);
-    smipc_port_t &port = port_to_change(step.other);
-    const uint64_t rest = step.length - task.moved;
-    uint64_t word = least(rest, port.fragment_size) << FRAGMENT_SHIFT;
+    const smipc_port_t &port = port_at(task.step.other);
 
     action.work = PACKS;
-    action.flat = fragment_slot(port.peer, slot, port.fragment_size);
-    action.length = word >> FRAGMENT_SHIFT;
-    if (rest > (uint64_t)SMIPC_FRAGMENT_SLOTS * port.fragment_size) {
-        word |= SLOT_IS_WANTED;
-    } else if (rest == action.length) {
-        word |= task.is_truncated ? LAST_FRAGMENT | CUT_SHORT : LAST_FRAGMENT;
-        task.phase = ENDING;
-    }
-    signal_peer(action, port, ITEM(0, smipc_port_t, filled, slot), word, NEWS_FOR_PEER);
-    port.is_busy[slot] = 1;
+    action.flat = port.peer + SMIPC_PORT_INBOX +
+                  (grant >> GRANT_PLACE_SHIFT) % (1U << GRANT_PLACE_BITS) * SMIPC_INBOX_UNIT;
+    action.length = grant >> GRANT_LENGTH_SHIFT;
+    signal_peer(action, port,
+                ITEM(0, smipc_port_t, reply, (grant >> GRANT_STEP_SHIFT) % (1U << PLACE_BITS)), 1,
+                NEWS_FOR_PEER);
     task.moved += action.length;
-    task.fragments++;
+    task.phase = (grant & LAST_FRAGMENT) != 0 ? ENDING : MOVING;
+}
+
+/* 0 if there is none. */
+static __device__ __forceinline__ uint64_t take_reply(const smipc_step_t &step)
+{
+    const uint64_t reply = smipc_poll(reply_for(step));
+
+    if (reply != 0) {
+        *smipc_global<uint64_t>(reply_for(step)) = 0;
+    }
+    return reply;
 }
 
 static __device__ void advance_send(exchange &work, smipc_task_t &task)
@@ -140,17 +118,14 @@ static __device__ void advance_send(exchange &work, smipc_task_t &task)
     if (task.phase == NEW) {
         return send_envelope(work, task);
     }
-    if (task.phase == OFFERED &&
-        smipc_peek(ITEM(task.step.other, smipc_port_t, is_fetched, task.step.index)) != 0) {
-        port_to_change(task.step.other).is_fetched[task.step.index] = 0;
+
+    const uint64_t reply = take_reply(task.step);
+
+    if (reply != 0 && task.phase == OFFERED) {
         add_action(work, task);
         task.phase = ENDING;
-    }
-    if (task.phase == POSTED) {
-        take_grant(work, task);
-    }
-    if (task.phase == MOVING) {
-        send_fragment(work, task);
+    } else if (reply != 0) {
+        send_fragment(task, add_action(work, task), reply);
     }
 }
 
@@ -195,73 +170,96 @@ static __device__ void fetch_message(exchange &work, smipc_task_t &task)
             action.work = FETCHES;
             action.flat = FIELD(address, smipc_offer_t, view);
         }
-        signal_peer(action, port, ITEM(0, smipc_port_t, is_fetched, place), 1, NEWS_FOR_PEER);
+        signal_peer(action, port, ITEM(0, smipc_port_t, reply, place), 1, NEWS_FOR_PEER);
     }
     action.scope = SMIPC_SCOPE_NONE; /* nothing was written for the peer */
     action.length = task.moved = least(length, step.length);
     end_receive(task, length > step.length);
 }
 
+static __device__ __forceinline__ uint64_t next_fragment(const smipc_task_t &task)
+{
+    return least(task.step.length - task.moved, port_at(task.step.other).inbox_size);
+}
+
+static __device__ void grant_fragment(const smipc_task_t &task, smipc_action_t &action)
+{
+    const uint64_t length = next_fragment(task);
+
+    signal_peer(action, port_at(task.step.other),
+                ITEM(0, smipc_port_t, reply, place_of(task.envelope)),
+                length << GRANT_LENGTH_SHIFT | task.number / SMIPC_INBOX_UNIT << GRANT_PLACE_SHIFT |
+                    (uint64_t)task.step.index << GRANT_STEP_SHIFT |
+                    (task.moved + length == task.step.length ? LAST_FRAGMENT : uint64_t{0}) | 1,
+                NEWS_FOR_PEER);
+}
+
+/* The inbox is dealt out from its start on, and is free again when its last user has left. Users
+ * come and go in different parts of a pass. */
+static __device__ void enter_inbox(exchange &work, smipc_task_t &task)
+{
+    smipc_step_t &step = task.step;
+    const uint64_t use = FIELD(step.other, smipc_port_t, inbox_use);
+    const uint64_t size = port_at(step.other).inbox_size;
+    const uint64_t length =
+        smipc_global<const smipc_offer_t>(offer_of(step.other, place_of(task.envelope)))->length;
+    const uint64_t room = (least(least(length, step.length), size) + SMIPC_INBOX_UNIT - 1) /
+                          SMIPC_INBOX_UNIT * SMIPC_INBOX_UNIT;
+
+    if (smipc_peek(use) % INBOX_USER + room > size) {
+        return;
+    }
+
+    const uint64_t place = smipc_add(use, INBOX_USER + room) % INBOX_USER;
+
+    if (place + room > size) {
+        smipc_add(use, 0 - INBOX_USER);
+        return;
+    }
+    task.number = room != 0 ? place : 0;
+    task.uses_inbox = true;
+    task.is_truncated = length > step.length;
+    task.phase = MOVING;
+    step.length = least(length, step.length);
+    grant_fragment(task, add_action(work, task));
+}
+
+static __device__ __forceinline__ void leave_inbox(const smipc_task_t &task)
+{
+    const uint64_t use = FIELD(task.step.other, smipc_port_t, inbox_use);
+
+    if (smipc_add(use, 0 - INBOX_USER) / INBOX_USER == 1) {
+        smipc_store(use, 0);
+    }
+}
+
 static __device__ void accept_message(exchange &work, smipc_task_t &task)
 {
-    const smipc_step_t &step = task.step;
+    const bool is_eager = (task.envelope & EAGER) != 0;
 
-    if (task.is_delivered) {
+    if (task.is_delivered || (!is_eager && length_or_way(task.envelope) == AS_WISHED)) {
         add_action(work, task);
         task.phase = ENDING;
-    } else if ((task.envelope & EAGER) != 0 || length_or_way(task.envelope) != IN_FRAGMENTS) {
+    } else if (is_eager || length_or_way(task.envelope) != IN_FRAGMENTS) {
         fetch_message(work, task);
-    } else if (atomicCAS(
-                   smipc_global<unsigned long long>(FIELD(step.other, smipc_port_t, is_granted)), 0,
-                   1) == 0) {
-        signal_peer(add_action(work, task), port_at(step.other), FIELD(0, smipc_port_t, grant),
-                    step.length << PLACE_BITS | (place_of(task.envelope) + 1), NEWS_FOR_PEER);
-        task.phase = MOVING;
+    } else {
+        enter_inbox(work, task);
     }
 }
 
 static __device__ void receive_fragment(exchange &work, smipc_task_t &task)
 {
-    const smipc_step_t &step = task.step;
-    const uint32_t slot = task.fragments % SMIPC_FRAGMENT_SLOTS;
-    const uint64_t word = smipc_poll(ITEM(step.other, smipc_port_t, filled, slot));
-
-    if (word == 0) {
-        return;
-    }
-
     smipc_action_t &action = add_action(work, task);
-    smipc_port_t &port = port_to_change(step.other);
 
     action.work = UNPACKS;
-    action.flat = fragment_slot(step.other, slot, port.fragment_size);
-    action.length = word >> FRAGMENT_SHIFT;
-    signal_peer(action, port, ITEM(0, smipc_port_t, is_busy, slot), 0,
-                (word & SLOT_IS_WANTED) != 0 ? NEWS_FOR_PEER : NO_NEWS);
-    port.filled[slot] = 0;
+    action.flat = task.step.other + SMIPC_PORT_INBOX + task.number;
+    action.length = next_fragment(task);
     task.moved += action.length;
-    task.fragments++;
-    if ((word & LAST_FRAGMENT) != 0) {
-        end_receive(task, (word & CUT_SHORT) != 0);
-    }
-}
-
-static __device__ void advance_receive(exchange &work, smipc_task_t &task)
-{
-    if (task.phase == POSTED) {
-        work.pass.has_receives = true;
-    } else if (task.phase == MATCHED) {
-        accept_message(work, task);
+    if (task.moved != task.step.length) {
+        grant_fragment(task, action);
     } else {
-        receive_fragment(work, task);
+        end_receive(task, task.is_truncated);
     }
-}
-
-/* Whether the task has held its port's fragment slots, for the end of its last pass. */
-static __device__ __forceinline__ bool has_grant(const smipc_task_t &task)
-{
-    return task.step.kind == SMIPC_STEP_RECEIVE && (task.envelope & EAGER) == 0 &&
-           length_or_way(task.envelope) == IN_FRAGMENTS;
 }
 
 /* A request's steps hand on what it has received. */
@@ -274,6 +272,33 @@ static __device__ __forceinline__ void take_over(const exchange &work, smipc_tas
         task.is_truncated = before.is_truncated;
         task.source = before.source;
         task.step.tag = before.step.tag;
+    }
+}
+
+static __device__ __noinline__ void take_from_rival(exchange &work, smipc_task_t &task)
+{
+    smipc_action_t &action = add_action(work, task);
+
+    take_over(work, task);
+    action.work = UNPACKS;
+    action.flat = task.step.receive.staging;
+    action.length = action.flat != task.step.view.origin ? task.moved : 0;
+    task.phase = ENDING;
+}
+
+/* In a pass, a rival ends after all tasks have advanced. */
+static __device__ void advance_receive(exchange &work, smipc_task_t &task)
+{
+    if (task.phase == MATCHED) {
+        accept_message(work, task);
+    } else if (task.phase == MOVING) {
+        if (take_reply(task.step) != 0) {
+            receive_fragment(work, task);
+        }
+    } else if (is_ready(work, task) && rival_of(work, task) != nullptr) {
+        take_from_rival(work, task);
+    } else {
+        work.pass.has_receives = true;
     }
 }
 
@@ -290,11 +315,6 @@ static __device__ void copy_locally(exchange &work, smipc_task_t &task)
     }
     action.length = task.moved;
     task.phase = ENDING;
-}
-
-static __device__ __forceinline__ uint64_t call_of(const exchange &work, const smipc_task_t &task)
-{
-    return FIELD(work.head.calls, smipc_calls_t, call) + task.step.index * sizeof(smipc_call_t);
 }
 
 static __device__ void advance_call(exchange &work, smipc_task_t &task)
@@ -342,7 +362,11 @@ static __device__ void start_call(exchange &work, uint32_t own, uint32_t number)
 
     take_over(work, task);
     *smipc_global<smipc_call_t>(call_of(work, task)) = {
-        task.step.other, SMIPC_OUTCOME(task.moved, task.is_truncated), task.source, task.step.tag,
+        task.step.other,
+        SMIPC_OUTCOME(task.moved, task.is_truncated),
+        task.source,
+        task.step.tag,
+        0,
         0};
     action.signal = ITEM(work.head.calls, smipc_calls_t, doorbell, number % SMIPC_STREAM_STEPS);
     action.value = task.step.index + 1U;

@@ -18,28 +18,27 @@ struct sum_room {
     bool is_incomplete;
 };
 
-static __device__ __forceinline__ uint32_t chunks_of(const smipc_step_t &step)
+static __device__ __forceinline__ uint32_t chunks_of(const smipc_team_part_t &part)
 {
-    return (uint32_t)(step.length + SMIPC_LINE_CHUNK - 1) / SMIPC_LINE_CHUNK;
+    return (uint32_t)(part.length + SMIPC_LINE_CHUNK - 1) / SMIPC_LINE_CHUNK;
 }
 
-static __device__ __forceinline__ uint32_t pitch_of(const smipc_step_t &step)
+static __device__ __forceinline__ uint32_t pitch_of(const smipc_team_part_t &part)
 {
-    return smipc_line_pitch(step.reduce.size);
+    return smipc_line_pitch(part.size);
 }
 
 /* Where the line of a rank's byte `at` lies in a team. */
-static __device__ __forceinline__ uint64_t line_in(uint64_t team, const smipc_step_t &step,
+static __device__ __forceinline__ uint64_t line_in(uint64_t team, const smipc_team_part_t &part,
                                                    uint64_t round, uint32_t rank, uint32_t at)
 {
-    return team + SMIPC_TEAM_LINES + round % 2 * SMIPC_TEAM_BANK + 2 * rank * pitch_of(step) + at;
+    return team + SMIPC_TEAM_LINES + round % 2 * SMIPC_TEAM_BANK + 2 * rank * pitch_of(part) + at;
 }
 
 /* The thread's words of a chunk: `i` counts them, and `at` their bytes in the operand. */
-#define FOR_OWN_WORDS(step, chunk)                                                                 \
+#define FOR_OWN_WORDS(length, chunk)                                                               \
     for (uint32_t i = threadIdx.x, at = 0;                                                         \
-         i < CHUNK_WORDS && (at = (chunk)*SMIPC_LINE_CHUNK + 8U * i) < (step).length;              \
-         i += blockDim.x)
+         i < CHUNK_WORDS && (at = (chunk)*SMIPC_LINE_CHUNK + 8U * i) < (length); i += blockDim.x)
 
 static __device__ __forceinline__ uint64_t load_word(uint64_t address, uint64_t room)
 {
@@ -68,29 +67,29 @@ static __device__ __forceinline__ void store_word(uint64_t address, uint64_t roo
     }
 }
 
-static __device__ __forceinline__ void load_chunk(const smipc_step_t &step, uint32_t chunk,
+static __device__ __forceinline__ void load_chunk(const smipc_team_part_t &part, uint32_t chunk,
                                                   sum_room &room)
 {
-    FOR_OWN_WORDS(step, chunk)
+    FOR_OWN_WORDS(part.length, chunk)
     {
-        room.word[step.reduce.rank][i] = load_word(step.view.origin + at, step.length - at);
+        room.word[part.rank][i] = load_word(part.input + at, part.length - at);
     }
 }
 
 /* After that. team_of(rank) is the address of a rank's team. */
 template <typename Teams>
-static __device__ __forceinline__ void send_chunk(const smipc_step_t &step, uint64_t round,
+static __device__ __forceinline__ void send_chunk(const smipc_team_part_t &part, uint64_t round,
                                                   uint32_t chunk, const sum_room &room,
                                                   Teams team_of)
 {
-    const uint32_t own = step.reduce.rank;
+    const uint32_t own = part.rank;
 
-    FOR_OWN_WORDS(step, chunk)
+    FOR_OWN_WORDS(part.length, chunk)
     {
 #pragma unroll 1
-        for (uint32_t rank = 0; rank < step.reduce.size; rank++) {
+        for (uint32_t rank = 0; rank < part.size; rank++) {
             if (rank != own) {
-                put_line(line_in(team_of(rank), step, round, own, at), pitch_of(step), round,
+                put_line(line_in(team_of(rank), part, round, own, at), pitch_of(part), round,
                          room.word[own][i]);
             }
         }
@@ -98,14 +97,14 @@ static __device__ __forceinline__ void send_chunk(const smipc_step_t &step, uint
 }
 
 /* One try at the thread's words. */
-static __device__ __forceinline__ bool receive_chunk(const smipc_step_t &step, uint64_t round,
+static __device__ __forceinline__ bool receive_chunk(const smipc_team_part_t &part, uint64_t round,
                                                      uint32_t chunk, sum_room &room)
 {
     const uint32_t depth = 4; /* lines in flight per thread */
-    const uint32_t size = step.reduce.size;
+    const uint32_t size = part.size;
     bool is_whole = true;
 
-    FOR_OWN_WORDS(step, chunk)
+    FOR_OWN_WORDS(part.length, chunk)
     {
 #pragma unroll 1
         for (uint32_t first = 0; first < size; first += depth) {
@@ -115,12 +114,12 @@ static __device__ __forceinline__ bool receive_chunk(const smipc_step_t &step, u
 #pragma unroll
             for (uint32_t j = 0; j < depth; j++) {
                 has_come[j] =
-                    get_line(line_in(step.other, step, round, least(first + j, size - 1), at),
-                             pitch_of(step), round, words[j]);
+                    get_line(line_in(part.team, part, round, least(first + j, size - 1), at),
+                             pitch_of(part), round, words[j]);
             }
 #pragma unroll
             for (uint32_t j = 0; j < depth; j++) {
-                if (first + j < size && first + j != step.reduce.rank) {
+                if (first + j < size && first + j != part.rank) {
                     room.word[first + j][i] = words[j];
                     is_whole &= has_come[j];
                 }
@@ -160,16 +159,15 @@ template <typename T> struct word_reducer {
     }
 };
 
-/* `result` is the step that has the view of the output. */
-static __device__ __noinline__ void sum_chunk(const smipc_step_t &step, const smipc_step_t &result,
-                                              uint32_t chunk, sum_room &room)
+static __device__ __noinline__ void sum_chunk(const smipc_team_part_t &part, uint32_t chunk,
+                                              sum_room &room)
 {
-    const smipc_arithmetic_t arithmetic = step.reduce.arithmetic;
-    const uint32_t ranks = step.reduce.size;
-    const uint64_t output = result.view.origin;
-    const uint64_t length = result.length;
+    const smipc_arithmetic_t arithmetic = part.arithmetic;
+    const uint32_t ranks = part.size;
+    const uint64_t output = part.output;
+    const uint64_t length = part.end;
 
-    FOR_OWN_WORDS(result, chunk)
+    FOR_OWN_WORDS(length, chunk)
     {
         dispatch<word_reducer>(arithmetic, arithmetic.op, ranks, &room.word[0][i]);
         store_word(output + at, length - at, room.word[0][i]);
@@ -182,13 +180,14 @@ static __device__ __noinline__ void advance_sum(exchange &work, sum_room &room)
     smipc_task_t &task = work.task[work.sum];
     const smipc_step_t &step = task.step;
     const smipc_step_t &result = work.task[step.reduce.join].step;
+    const smipc_team_part_t part = smipc_team_part_of(&step, &result);
     const bool begins = task.phase == NEW && is_ready(work, task);
     const uint64_t round = team_at(step.other).line_round + (begins ? 1 : 0);
-    uint64_t left = begins ? ((uint64_t)1 << chunks_of(step)) - 1 : task.envelope;
+    uint64_t left = begins ? ((uint64_t)1 << chunks_of(part)) - 1 : task.envelope;
 
-    for (uint32_t chunk = 0; begins && chunk < chunks_of(step); chunk++) {
-        load_chunk(step, chunk, room);
-        send_chunk(step, round, chunk, room,
+    for (uint32_t chunk = 0; begins && chunk < chunks_of(part); chunk++) {
+        load_chunk(part, chunk, room);
+        send_chunk(part, round, chunk, room,
                    [&](uint32_t rank) { return team_at(step.other).team[rank]; });
     }
     if (threadIdx.x == 0) {
@@ -198,15 +197,15 @@ static __device__ __noinline__ void advance_sum(exchange &work, sum_room &room)
     for (; left != 0; left &= left - 1) {
         const uint32_t chunk = (uint32_t)__ffs((int)left) - 1;
 
-        if (!receive_chunk(step, round, chunk, room)) {
+        if (!receive_chunk(part, round, chunk, room)) {
             room.is_incomplete = true;
         }
         __syncthreads();
         if (room.is_incomplete) {
             break;
         }
-        load_chunk(step, chunk, room);
-        sum_chunk(step, result, chunk, room);
+        load_chunk(part, chunk, room);
+        sum_chunk(part, chunk, room);
         __syncthreads();
     }
     if (threadIdx.x == 0 && (begins || task.phase == POSTED)) {

@@ -14,7 +14,7 @@
 /* A task's phase. */
 enum : uint8_t {
     NEW,
-    POSTED,  /* it waits for an envelope, a grant, a reply or the team */
+    POSTED,  /* it waits for an envelope, the progress thread or the team */
     OFFERED, /* a send waits to be fetched */
     MATCHED, /* a receive has its envelope */
     MOVING,  /* in fragments; or a reduction's workers are at it */
@@ -53,12 +53,13 @@ enum : uint64_t {
     LENGTH_SHIFT = 32
 };
 
-/* The way of a message that is not eager. All but the first have an offer. */
+/* The way of a message that is not eager. All but the last have an offer. */
 enum : uint16_t {
     IN_FRAGMENTS,
     FROM_OUTBOX,
     FROM_BUFFER,
-    FROM_SHAPED_BUFFER
+    FROM_SHAPED_BUFFER,
+    AS_WISHED /* it is in the receiver's buffer already */
 };
 
 /* What the tasks have found in a pass. */
@@ -84,10 +85,12 @@ struct exchange {
     uint64_t *seen;
     uint32_t count;
     uint32_t staged;
+    uint64_t parity; /* for the words of its reduction's operands */
     bool has_helpers;
     bool lacks_loans;
     bool matches;
     bool starts_calls;
+    bool lists_patterns;
     uint16_t sum; /* its step of that kind, or SMIPC_NO_STEP */
     findings pass;
 };
@@ -171,6 +174,36 @@ static __device__ __forceinline__ uint64_t offer_of(uint64_t port, uint32_t step
     return port + SMIPC_PORT_OFFERS + step * sizeof(smipc_offer_t);
 }
 
+static __device__ __forceinline__ uint64_t wish_of(uint64_t port, uint32_t step)
+{
+    return port + SMIPC_PORT_WISHES + step * sizeof(smipc_wish_t);
+}
+
+static __device__ __forceinline__ uint64_t reply_for(const smipc_step_t &step)
+{
+    return ITEM(step.other, smipc_port_t, reply, step.index);
+}
+
+static __device__ __forceinline__ uint64_t call_of(const exchange &work, const smipc_task_t &task)
+{
+    return FIELD(work.head.calls, smipc_calls_t, call) + task.step.index * sizeof(smipc_call_t);
+}
+
+static __device__ __forceinline__ uint64_t pattern_of(const smipc_step_t &step)
+{
+    return smipc_pattern(step.other, step.receive.ports != 0, step.tag);
+}
+
+/* Tells the host what the step at a place waits for. */
+static __device__ __forceinline__ void list_pattern(const smipc_exchange_head_t &head, uint32_t at,
+                                                    uint32_t count, uint64_t pattern)
+{
+    smipc_store(ITEM(head.calls, smipc_calls_t, pattern, at), pattern);
+    if (at == 0) {
+        smipc_store(FIELD(head.calls, smipc_calls_t, step_count), count);
+    }
+}
+
 static __device__ __forceinline__ uint64_t eager_slot(uint64_t port, uint32_t slot)
 {
     return port + SMIPC_PORT_SLOTS + (uint64_t)slot * SMIPC_EAGER_SLOT_SIZE;
@@ -196,7 +229,7 @@ static __device__ __forceinline__ smipc_action_t &add_action(exchange &work, smi
     return task.action;
 }
 
-/* Where the peer reaches the buffer now, or 0. Only the passes ask across the bus: reads of one
+/* Where the peer reaches the buffer now, or 0. Only slow paths ask across the bus: reads of one
  * word there take over a microsecond each, one after another. */
 static __device__ __forceinline__ uint64_t lent_address(const smipc_exchange_head_t &head,
                                                         const smipc_loan_ref_t &loan, bool asks)
@@ -219,7 +252,7 @@ static __device__ __forceinline__ uint64_t lent_address(const smipc_exchange_hea
     return base != 0 ? base + loan.address : 0;
 }
 
-/* For a send that is not eager, and has a loan or an outbox. Returns the way. */
+/* For a send that is not eager. Returns the way. */
 static __device__ __forceinline__ uint16_t make_offer(const smipc_step_t &step, uint64_t lent)
 {
     smipc_offer_t &offer = *smipc_global<smipc_offer_t>(offer_of(step.peer, step.index));
@@ -227,7 +260,7 @@ static __device__ __forceinline__ uint16_t make_offer(const smipc_step_t &step, 
     offer.length = step.length;
     if (lent == 0) {
         offer.view.origin = step.send.outbox;
-        return FROM_OUTBOX;
+        return step.send.outbox != 0 ? FROM_OUTBOX : IN_FRAGMENTS;
     }
     if ((step.view.shape.levels | step.view.shape.roots) == 0) {
         offer.view.origin = lent + step.view.position;

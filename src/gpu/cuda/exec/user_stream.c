@@ -19,18 +19,35 @@ typedef struct smipc_loaded_image {
 
 static module_t *modules;
 
+/* After cudaDeviceReset the handle is good, and all that was in the context is not. */
+static CUresult check_context(const smipc_user_stream_t *stream)
+{
+    unsigned long long id = 0;
+    const CUresult result = smipc_cuda.cuCtxGetId(stream->context->handle, &id);
+
+    return result == CUDA_SUCCESS && id != stream->context->id ? CUDA_ERROR_CONTEXT_IS_DESTROYED
+                                                               : result;
+}
+
 /* Unlike smipc_gpu_push_context, this keeps no state, and so needs no lock. */
 static bool enter(const smipc_user_stream_t *stream)
 {
-    unsigned long long id = 0;
-
-    /* After cudaDeviceReset the handle is good, and all that was in the context is not. */
-    return SMIPC_CUDA(cuCtxGetId, stream->context->handle, &id) &&
-           smipc_cuda_check(id == stream->context->id ? CUDA_SUCCESS
-                                                      : CUDA_ERROR_CONTEXT_IS_DESTROYED,
-                            "an enqueued call") &&
+    return smipc_cuda_check(check_context(stream), "an enqueued call") &&
            SMIPC_CUDA(cuCtxPushCurrent, stream->context->handle);
 }
+
+/* Makes a call that a capture in this thread or another would otherwise forbid. */
+#define RELAXED(call)                                                                              \
+    __extension__({                                                                                \
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;                                 \
+        const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);          \
+        const bool has_succeeded = (call);                                                         \
+                                                                                                   \
+        if (is_relaxed) {                                                                          \
+            SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);                              \
+        }                                                                                          \
+        has_succeeded;                                                                             \
+    })
 
 static bool leave(bool result)
 {
@@ -116,23 +133,14 @@ bool smipc_user_stream_adopt(const smipc_user_stream_t *stream, smipc_buffer_t *
 
 uint64_t smipc_user_stream_allocate(const smipc_user_stream_t *stream, size_t size, bool on_host)
 {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     CUdeviceptr memory = 0;
     void *host = NULL;
+    const bool is_done =
+        enter(stream) &&
+        leave(RELAXED(on_host ? SMIPC_CUDA(cuMemHostAlloc, &host, size, CU_MEMHOSTALLOC_DEVICEMAP)
+                              : SMIPC_CUDA(cuMemAlloc, &memory, size)));
 
-    if (!enter(stream)) {
-        return 0;
-    }
-
-    const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
-    const bool is_done = on_host
-                             ? SMIPC_CUDA(cuMemHostAlloc, &host, size, CU_MEMHOSTALLOC_DEVICEMAP)
-                             : SMIPC_CUDA(cuMemAlloc, &memory, size);
-
-    if (is_relaxed) {
-        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
-    }
-    return leave(is_done) ? memory | (uintptr_t)host : 0;
+    return is_done ? memory | (uintptr_t)host : 0;
 }
 
 void smipc_user_stream_free(const smipc_user_stream_t *stream, uint64_t memory, bool on_host)
@@ -251,40 +259,35 @@ bool smipc_user_stream_write(const smipc_user_stream_t *stream, uint64_t word, u
                                              CU_STREAM_WRITE_VALUE_DEFAULT));
 }
 
-static void clear_on_new_stream(uint64_t word)
+static bool clear_on_new_stream(uint64_t word)
 {
     CUstream aside = NULL;
+    CUresult result = CUDA_SUCCESS;
+    bool is_written = true;
 
     if (!SMIPC_CUDA_TRY(cuStreamCreate, &aside, CU_STREAM_NON_BLOCKING)) {
-        return;
+        return false;
     }
     for (uint64_t half = word; half < word + sizeof(word); half += sizeof(uint32_t)) {
-        SMIPC_CUDA_TRY(cuStreamWriteValue32, aside, half, 0, CU_STREAM_WRITE_VALUE_DEFAULT);
+        is_written &=
+            SMIPC_CUDA_TRY(cuStreamWriteValue32, aside, half, 0, CU_STREAM_WRITE_VALUE_DEFAULT);
     }
     /* The hook in cuStreamSynchronize would enter the engine. */
-    while (smipc_cuda.cuStreamQuery(aside) == CUDA_ERROR_NOT_READY) {
+    while ((result = smipc_cuda.cuStreamQuery(aside)) == CUDA_ERROR_NOT_READY) {
         sched_yield();
     }
     SMIPC_CUDA_TRY(cuStreamDestroy, aside);
+    return smipc_cuda_try(result, "cuStreamQuery") && is_written;
 }
 
-void smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word)
+bool smipc_user_stream_clear_now(const smipc_user_stream_t *stream, uint64_t word)
 {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    unsigned long long id = 0;
+    const CUresult state = check_context(stream);
 
-    if (!SMIPC_CUDA_TRY(cuCtxGetId, stream->context->handle, &id) || id != stream->context->id ||
-        !SMIPC_CUDA_TRY(cuCtxPushCurrent, stream->context->handle)) {
-        return;
-    }
-
-    const bool is_relaxed = SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
-
-    clear_on_new_stream(word);
-    if (is_relaxed) {
-        SMIPC_CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
-    }
-    leave(true);
+    return state == CUDA_ERROR_CONTEXT_IS_DESTROYED || state == CUDA_ERROR_INVALID_CONTEXT ||
+           state == CUDA_ERROR_DEINITIALIZED ||
+           (SMIPC_CUDA_TRY(cuCtxPushCurrent, stream->context->handle) &&
+            leave(RELAXED(clear_on_new_stream(word))));
 }
 
 /* A context that is gone, or has faulted, runs nothing either. */
