@@ -85,14 +85,13 @@ static __device__ uint64_t take_unexpected(smipc_port_t &port, uint32_t at)
 }
 
 /* A receive from any source has a rival if some sources have no port: the step before it, which is
- * a receive of the progress thread's. NULL if there is none, or if it has been cancelled. */
-static __device__ __forceinline__ const smipc_task_t *rival_of(const exchange &work,
-                                                               const smipc_task_t &task)
+ * a receive of the progress thread's. One that has been cancelled does not count. */
+static __device__ __forceinline__ bool has_rival(const exchange &work, const smipc_task_t &task)
 {
-    const smipc_task_t *rival =
-        task.step.after != SMIPC_NO_STEP ? &work.task[task.step.after] : nullptr;
+    const uint16_t rival = task.step.after;
 
-    return rival != nullptr && rival->phase == DONE && rival->source < 0 ? nullptr : rival;
+    return rival != SMIPC_NO_STEP &&
+           (work.task[rival].phase != DONE || work.task[rival].source >= 0);
 }
 
 /* Calls visit(task, port, i) for each source of the receives that share the key's port, or of all
@@ -134,21 +133,22 @@ static __device__ __noinline__ void match_in_turn(exchange &work, uint64_t key)
         return false;
     });
     visit_sources(work, key, [&](smipc_task_t &task, uint64_t port, uint32_t i) {
-        const smipc_task_t *rival = rival_of(work, task);
         const uint32_t at = find_unexpected(port_at(port), task.step.tag);
 
         if (is_undecided || at == port_at(port).unexpected_count) {
             is_any_left |= i + 1 >= task.step.receive.ports;
             return false;
         }
-        if (rival == nullptr) {
+        if (!has_rival(work, task)) {
             task.envelope = take_unexpected(port_to_change(port), at);
             task.step.other = port;
             accept(work, task);
-        } else if (rival->phase != DONE) {
+        } else if (!is_ready(work, task)) {
+            const smipc_task_t &rival = work.task[task.step.after];
+
             is_undecided = is_any_left = true;
-            if (rival->phase == POSTED) {
-                smipc_store(FIELD(call_of(work, *rival), smipc_call_t, is_withdrawn), 1);
+            if (rival.phase == POSTED) {
+                smipc_store(FIELD(call_of(work, rival), smipc_call_t, is_withdrawn), 1);
             }
         }
         return true;

@@ -295,7 +295,7 @@ static __device__ void advance_receive(exchange &work, smipc_task_t &task)
         if (take_reply(task.step) != 0) {
             receive_fragment(work, task);
         }
-    } else if (is_ready(work, task) && rival_of(work, task) != nullptr) {
+    } else if (has_rival(work, task) && is_ready(work, task)) {
         take_from_rival(work, task);
     } else {
         work.pass.has_receives = true;

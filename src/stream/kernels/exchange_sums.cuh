@@ -47,10 +47,9 @@ static __device__ __forceinline__ uint64_t load_word(uint64_t address, uint64_t 
     if (address % sizeof(word) == 0 && room >= sizeof(word)) {
         return *smipc_global<const uint64_t>(address);
     }
-#pragma unroll
-    for (uint32_t byte = 0; byte < sizeof(word); byte++) {
-        word |=
-            byte < room ? (uint64_t)*smipc_global<const uint8_t>(address + byte) << 8 * byte : 0;
+#pragma unroll 1
+    for (uint32_t byte = 0; byte < sizeof(word) && byte < room; byte++) {
+        word |= (uint64_t)*smipc_global<const uint8_t>(address + byte) << 8 * byte;
     }
     return word;
 }
