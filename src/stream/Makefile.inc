@@ -22,11 +22,15 @@ engine_sources += \
 kernel_sources += \
     src/stream/kernels/exchange_board.cuh \
     src/stream/kernels/exchange_copy.cuh \
+    src/stream/kernels/exchange_idle.cuh \
     src/stream/kernels/exchange_kernels.cu \
     src/stream/kernels/exchange_lines.cuh \
     src/stream/kernels/exchange_match.cuh \
     src/stream/kernels/exchange_passes.cuh \
     src/stream/kernels/exchange_quick.cuh \
+    src/stream/kernels/exchange_quick_parts.cuh \
+    src/stream/kernels/exchange_quick_receive.cuh \
+    src/stream/kernels/exchange_quick_send.cuh \
     src/stream/kernels/exchange_quick_team.cuh \
     src/stream/kernels/exchange_steps.cuh \
     src/stream/kernels/exchange_sums.cuh \

@@ -67,7 +67,7 @@ BUGS = [
     ),
     Bug(
         "stride-of-a-stream-message",
-        "**/exchange_quick.cuh",
+        "**/exchange_quick_send.cuh",
         "stride = blockDim.x * sizeof",
         "stride = (2 * blockDim.x - 1) * sizeof",
         "stream/mps/messages",

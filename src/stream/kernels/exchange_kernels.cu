@@ -1,5 +1,6 @@
 /* The module of the stream-ordered calls. */
 #include "gpu/cuda/kernels/combine.cuh"
+#include "stream/kernels/exchange_quick.cuh"
 #include "stream/kernels/exchange_quick_team.cuh"
 
 /* What a leader keeps in shared memory at most. */

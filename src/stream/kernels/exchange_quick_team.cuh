@@ -4,7 +4,7 @@
 #ifndef SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_TEAM_CUH
 #define SMIPC_STREAM_KERNELS_EXCHANGE_QUICK_TEAM_CUH
 
-#include "stream/kernels/exchange_quick.cuh"
+#include "stream/kernels/exchange_quick_parts.cuh"
 
 enum : uint64_t {
     VERDICT_SHIFT = 2
