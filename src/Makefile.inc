@@ -132,9 +132,11 @@ cuda_sources = \
     src/gpu/cuda/driver/driver.c src/gpu/cuda/driver/driver.h \
     src/gpu/cuda/driver/hooks.c src/gpu/cuda/driver/hooks.h \
     src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h \
+    src/gpu/cuda/driver/mps.c src/gpu/cuda/driver/mps.h \
     src/gpu/cuda/driver/nvtx.c \
     src/gpu/cuda/driver/patcher.c src/gpu/cuda/driver/patcher.h \
     src/gpu/cuda/driver/relay.c src/gpu/cuda/driver/relay.h \
+    src/gpu/cuda/driver/unmaps.c src/gpu/cuda/driver/unmaps.h \
     src/gpu/cuda/exec/copy_engine.h \
     src/gpu/cuda/exec/copy_engines/cpu.c \
     src/gpu/cuda/exec/copy_engines/dma.c src/gpu/cuda/exec/copy_engines/dma.h \
@@ -150,7 +152,10 @@ cuda_sources = \
     src/gpu/cuda/exec/waiter.c src/gpu/cuda/exec/waiter.h \
     src/gpu/cuda/idle.c src/gpu/cuda/idle.h \
     src/gpu/cuda/ipc/export.c src/gpu/cuda/ipc/export.h \
-    src/gpu/cuda/ipc/import.c src/gpu/cuda/ipc/import.h \
+    src/gpu/cuda/ipc/import.c \
+    src/gpu/cuda/ipc/import_asking.c src/gpu/cuda/ipc/import_asking.h \
+    src/gpu/cuda/ipc/import_closing.c src/gpu/cuda/ipc/import_closing.h \
+    src/gpu/cuda/ipc/mirror.c src/gpu/cuda/ipc/mirror.h \
     src/gpu/cuda/ipc/peer_gpu.c src/gpu/cuda/ipc/peer_gpu.h \
     src/gpu/cuda/ipc/shareable.c src/gpu/cuda/ipc/shareable.h \
     src/gpu/cuda/memory/bind.c \

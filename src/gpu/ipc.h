@@ -9,23 +9,34 @@
 #include "util/tuning.h"
 
 enum {
-    SMIPC_HANDLE_SIZE = 64
+    SMIPC_HANDLE_SIZE = 64,
+    SMIPC_FOLLOWER_BITS = 16
 };
 
-/* What it takes to map an allocation. This lies in the segment, since it is needed only once. */
+/* What it takes to map an allocation. This lies in the segment, since it is needed only once. Each
+ * mapping of VMM memory counts as an allocation. */
 typedef struct smipc_allocation {
     uint64_t id; /* never repeats within the exporter, although addresses do */
     uint64_t base;
     uint64_t size;
     smipc_sharing_t sharing;
     uint64_t proof; /* where in the segment its context describes a page for test copies */
-    uint8_t handle[SMIPC_HANDLE_SIZE]; /* only for cudaMalloc memory */
+    union {
+        uint8_t handle[SMIPC_HANDLE_SIZE]; /* of cudaMalloc memory */
+        struct {
+            uint64_t reserved_base; /* the range of addresses that it is mapped in */
+            uint64_t reserved_size;
+            uint64_t next_id; /* the mapping that follows it, once a buffer has spanned both */
+            uint64_t next_record;
+        } vmm;
+    };
 } smipc_allocation_t;
 
 /* Valid while the allocation exists. */
 typedef struct smipc_allocation_key {
     uint64_t id;
-    uint64_t record; /* the segment offset of its smipc_allocation_t */
+    uint64_t record : 64 - SMIPC_FOLLOWER_BITS; /* the segment offset of its smipc_allocation_t */
+    uint64_t followers : SMIPC_FOLLOWER_BITS;   /* further VMM mappings that the buffer spans */
 } smipc_allocation_key_t;
 
 /* A device buffer as another process sees it. Addresses are the exporter's. */
@@ -46,10 +57,10 @@ static inline size_t smipc_region_size(const smipc_region_t *region)
     return offsetof(smipc_region_t, shape.level) + region->shape.levels * sizeof(smipc_level_t);
 }
 
-/* How the exporter answers a request for an allocation's descriptors. */
+/* How the exporter answers a request for an allocation's descriptor. */
 typedef enum smipc_answer {
     SMIPC_ANSWER_SENT,
-    SMIPC_ANSWER_LATER, /* the socket is full */
+    SMIPC_ANSWER_LATER, /* descriptors are short, or a cuMemUnmap is in the way */
     SMIPC_ANSWER_NEVER
 } smipc_answer_t;
 
@@ -57,7 +68,7 @@ typedef enum smipc_answer {
 typedef struct smipc_gpu_callbacks {
     /* An allocation that was offered to the local rank has been freed: for smipc_gpu_revoke. */
     void (*revoke)(int local_rank, uint64_t allocation);
-    /* Its descriptors are wanted: for smipc_gpu_share, whose result is
+    /* Its descriptor is wanted: for smipc_gpu_share, whose result is
      * for smipc_gpu_take_answer. */
     void (*ask)(int local_rank, uint64_t allocation);
 } smipc_gpu_callbacks_t;
@@ -87,7 +98,8 @@ static inline bool smipc_is_fresh(size_t length, size_t uses)
     return length <= smipc_settings.eager_limit && uses < smipc_settings.ipc_min_uses;
 }
 
-/* Sends the local rank the descriptors of an allocation that it was offered. */
+/* Sends the local rank the descriptor of an allocation that it was offered. The program may be
+ * freeing that meanwhile. */
 smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation);
 
 /* Is there anything for the next to do? Needs no lock. */
@@ -103,6 +115,7 @@ typedef struct smipc_mapping {
     smipc_view_t view;
     smipc_gpu_context_t *context; /* NULL if it is for the CPU, or is not open */
     struct smipc_import *data;
+    struct smipc_import **followers; /* of `data`, up to a NULL; or NULL */
     struct smipc_import *table;
     bool on_other_gpu;
     bool is_pinned;  /* it is host memory, in the segment */
@@ -121,8 +134,9 @@ bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
 /* The exporter must keep the region allocated during the call. A lasting failure gets a warning. */
 smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
                                  const smipc_region_t *region, smipc_mapping_t *mapping);
-/* Maps a whole cudaMalloc allocation until its exporter revokes it, and sets `base`. The exporter
- * may be freeing it meanwhile, so a failure gets no warning. This waits for no kernel. */
+/* Maps a whole allocation and its followers until their exporter revokes them, and sets `base`. The
+ * exporter may be freeing them meanwhile, so a handle that fails gets no warning. This waits for no
+ * kernel. */
 smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
                                     smipc_allocation_key_t key, uint64_t *base);
 void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer);

@@ -20,7 +20,7 @@ typedef struct packet {
     uint64_t secret[2];
     struct iovec text[2];
     struct msghdr header;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(SMIPC_FD_LIMIT * sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 } packet_t;
 
 /* Not datagram sockets: those do not tell a sender who holds the other end. */
@@ -30,7 +30,7 @@ static int own_socket = -1;
 /* Holds a place for a connection, so that a process out of descriptors still gets the label. */
 static int spare = -1;
 
-static void close_if_open(int *descriptor)
+void smipc_fd_close(int *descriptor)
 {
     const int error = errno;
 
@@ -82,8 +82,8 @@ void smipc_fd_passing_open(smipc_fd_address_t *fd_address)
 
 void smipc_fd_passing_close(void)
 {
-    close_if_open(&spare);
-    close_if_open(&own_socket);
+    smipc_fd_close(&spare);
+    smipc_fd_close(&own_socket);
 }
 
 /* Closing alone would leave the receiver waiting if another thread has forked meanwhile. */
@@ -92,7 +92,7 @@ static void hang_up(int connection)
     const int error = errno;
 
     smipc_require(shutdown(connection, SHUT_WR) == 0 || errno == ENOTCONN, "shutdown");
-    close_if_open(&connection);
+    smipc_fd_close(&connection);
     errno = error;
 }
 
@@ -104,9 +104,9 @@ static int connect_to(const smipc_fd_address_t *fd_address)
     int connection = socket(AF_UNIX, socket_type, 0);
 
     if (connection < 0 || connect(connection, (const struct sockaddr *)&address, length) != 0) {
-        close_if_open(&connection);
+        smipc_fd_close(&connection);
     } else if (peer_of(connection).uid != geteuid()) {
-        close_if_open(&connection);
+        smipc_fd_close(&connection);
         errno = EACCES;
     }
     return connection;
@@ -131,21 +131,20 @@ bool smipc_fd_passing_can_reach(const smipc_fd_address_t *fd_address, pid_t *own
     return true;
 }
 
-static void prepare(packet_t *packet, const smipc_fd_bundle_t *bundle)
+static void prepare(packet_t *packet, const smipc_fd_parcel_t *parcel)
 {
     *packet = (packet_t){
         .text = {{packet->secret, sizeof(packet->secret)},
-                 {(void *)&bundle->label, sizeof(bundle->label)}},
+                 {(void *)&parcel->label, sizeof(parcel->label)}},
         .header = {.msg_iov = packet->text,
                    .msg_iovlen = 2,
                    .msg_control = packet->control,
-                   .msg_controllen = sizeof(packet->control)},
+                   .msg_controllen = CMSG_LEN(sizeof(int))},
     };
 }
 
-bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bundle_t *bundle)
+bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_parcel_t *parcel)
 {
-    const size_t size = bundle->count * sizeof(int);
     const int connection = connect_to(fd_address);
     packet_t packet;
     struct cmsghdr *control = (struct cmsghdr *)packet.control;
@@ -153,12 +152,11 @@ bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bund
     if (connection < 0) {
         return false;
     }
-    prepare(&packet, bundle);
+    prepare(&packet, parcel);
     memcpy(packet.secret, fd_address->secret, sizeof(packet.secret));
-    packet.header.msg_controllen = CMSG_SPACE(size);
     *control = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(control), bundle->descriptor, size);
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(control), &parcel->descriptor, sizeof(int));
 
     const bool is_sent = sendmsg(connection, &packet.header, MSG_NOSIGNAL) >= 0;
 
@@ -166,57 +164,68 @@ bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bund
     return is_sent;
 }
 
+/* Linux refuses an unprivileged process with ETOOMANYREFS while its user has more descriptors in
+ * flight than RLIMIT_NOFILE. */
+bool smipc_fd_error_passes(int error)
+{
+    return error == EAGAIN || error == ETOOMANYREFS || error == EMFILE || error == ENFILE ||
+           error == ENOBUFS || error == ENOMEM;
+}
+
 void smipc_fd_send(const smipc_fd_address_t *fd_address, int descriptor)
 {
-    const smipc_fd_bundle_t bundle = {.count = 1, .descriptor = {descriptor}};
+    const smipc_fd_parcel_t parcel = {.descriptor = descriptor};
     /* Descriptors in flight count against RLIMIT_NOFILE until earlier ranks have fetched them. */
     const uint64_t deadline = smipc_now() + smipc_tuning.fd_passing_timeout;
 
-    while (!smipc_fd_try_send(fd_address, &bundle)) {
+    while (!smipc_fd_try_send(fd_address, &parcel)) {
         smipc_require((errno == EAGAIN || errno == ETOOMANYREFS) && smipc_now() < deadline,
                       "sendmsg");
         sched_yield();
     }
 }
 
-void smipc_fd_bundle_close(smipc_fd_bundle_t *bundle)
+bool smipc_fd_is_scarce(void)
 {
-    while (bundle->count > 0) {
-        smipc_require(close(bundle->descriptor[--bundle->count]) == 0, "close");
-    }
+    int ends[2] = {-1, -1};
+    const bool has_room = pipe2(ends, O_CLOEXEC) == 0;
+
+    smipc_fd_close(&ends[0]);
+    smipc_fd_close(&ends[1]);
+    return !has_room;
 }
 
 /* False for a probe, which sends nothing, and for a packet without the secret. */
-static bool read_packet(int connection, const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle)
+static bool read_packet(int connection, const smipc_fd_address_t *own, smipc_fd_parcel_t *parcel)
 {
     packet_t packet;
     ssize_t size = 0;
 
-    prepare(&packet, bundle);
+    prepare(&packet, parcel);
     while ((size = recvmsg(connection, &packet.header, MSG_CMSG_CLOEXEC)) < 0) {
         smipc_require(errno == EINTR, "recvmsg");
     }
 
     const struct cmsghdr *control = CMSG_FIRSTHDR(&packet.header);
 
-    bundle->count = 0;
-    if (control != NULL && control->cmsg_type == SCM_RIGHTS) {
-        bundle->count = (control->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        memcpy(bundle->descriptor, CMSG_DATA(control), bundle->count * sizeof(int));
+    parcel->descriptor = -1;
+    if (control != NULL && control->cmsg_type == SCM_RIGHTS &&
+        control->cmsg_len == CMSG_LEN(sizeof(int))) {
+        memcpy(&parcel->descriptor, CMSG_DATA(control), sizeof(int));
     }
-    if ((size_t)size == sizeof(packet.secret) + sizeof(bundle->label) &&
+    if ((size_t)size == sizeof(packet.secret) + sizeof(parcel->label) &&
         memcmp(packet.secret, own->secret, sizeof(packet.secret)) == 0) {
         return true;
     }
-    smipc_fd_bundle_close(bundle);
+    smipc_fd_close(&parcel->descriptor);
     return false;
 }
 
-bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle)
+bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_parcel_t *parcel)
 {
     bool has_come = false;
 
-    close_if_open(&spare);
+    smipc_fd_close(&spare);
     while (!has_come) {
         int connection = accept4(own_socket, NULL, NULL, SOCK_CLOEXEC);
 
@@ -225,8 +234,8 @@ bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bund
         }
         smipc_require(connection >= 0 || errno == EINTR || errno == ECONNABORTED, "accept4");
         has_come = connection >= 0 && peer_of(connection).uid == geteuid() &&
-                   read_packet(connection, own, bundle);
-        close_if_open(&connection);
+                   read_packet(connection, own, parcel);
+        smipc_fd_close(&connection);
     }
     spare = fcntl(own_socket, F_DUPFD_CLOEXEC, 0); /* if that fails, the next call tries again */
     return has_come;
@@ -234,13 +243,13 @@ bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bund
 
 int smipc_fd_receive(const smipc_fd_address_t *own)
 {
-    smipc_fd_bundle_t bundle = {0};
+    smipc_fd_parcel_t parcel = {0};
     struct pollfd listener = {.fd = own_socket, .events = POLLIN};
 
-    while (!smipc_fd_try_receive(own, &bundle)) {
+    while (!smipc_fd_try_receive(own, &parcel)) {
         smipc_require(poll(&listener, 1, -1) >= 0 || errno == EINTR, "poll");
     }
     errno = EMFILE; /* why the kernel drops a descriptor */
-    smipc_require(bundle.count == 1, "recvmsg");
-    return bundle.descriptor[0];
+    smipc_require(parcel.descriptor >= 0, "recvmsg");
+    return parcel.descriptor;
 }

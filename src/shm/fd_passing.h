@@ -17,20 +17,18 @@ typedef struct smipc_fd_address {
 } smipc_fd_address_t;
 
 enum {
-    SMIPC_FD_LIMIT = 253 /* Linux takes no more in one packet */
+    SMIPC_FD_NOTE_SIZE = 64
 };
 
-/* Descriptors, with some words for each and for all. */
-typedef struct smipc_fd_bundle {
+/* A descriptor, and what it is for. */
+typedef struct smipc_fd_parcel {
     struct {
         uint64_t sender;
         uint64_t subject;
-        uint64_t count;
-        uint64_t words[SMIPC_FD_LIMIT];
+        uint8_t note[SMIPC_FD_NOTE_SIZE];
     } label;
-    size_t count; /* less than the label's if the receiver has run out of descriptors */
-    int descriptor[SMIPC_FD_LIMIT];
-} smipc_fd_bundle_t;
+    int descriptor; /* -1 if the receiver has run out of descriptors */
+} smipc_fd_parcel_t;
 
 /* Opens this process's socket. If that fails, nobody can reach it and it can reach nobody. */
 void smipc_fd_passing_open(smipc_fd_address_t *fd_address);
@@ -44,9 +42,15 @@ void smipc_fd_send(const smipc_fd_address_t *fd_address, int descriptor);
 int smipc_fd_receive(const smipc_fd_address_t *own);
 
 /* Never waits. False, with errno set, if the receiver cannot take it now or is another user. */
-bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_bundle_t *bundle);
+bool smipc_fd_try_send(const smipc_fd_address_t *fd_address, const smipc_fd_parcel_t *parcel);
+/* Given that errno: may a later try succeed? */
+bool smipc_fd_error_passes(int error);
 /* False if nothing has come. Waits only for a sender of this user that is amid the call above. */
-bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_bundle_t *bundle);
-void smipc_fd_bundle_close(smipc_fd_bundle_t *bundle);
+bool smipc_fd_try_receive(const smipc_fd_address_t *own, smipc_fd_parcel_t *parcel);
+/* Does nothing to -1, and leaves -1. */
+void smipc_fd_close(int *descriptor);
+
+/* Is this process at its limit of open files, or within one of it? */
+bool smipc_fd_is_scarce(void);
 
 #endif

@@ -108,6 +108,7 @@ smipc_info_SOURCES = \
     src/tools/info/report.c src/tools/info/report.h
 if HAVE_CUDA
 smipc_info_SOURCES += src/gpu/cuda/driver/hooks.c src/gpu/cuda/driver/patcher.c src/gpu/cuda/driver/relay.c src/util/base.c
+smipc_info_SOURCES += src/gpu/cuda/driver/mps.c src/gpu/cuda/driver/unmaps.c
 endif
 smipc_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_COMPONENT_DIR='"$(call relative,$(bindir),$(componentdir))"' \

@@ -88,6 +88,14 @@
     X(pool_min_uses, COUNT, 8, 1, GIB,                                                             \
       "uses of an allocation from a pool before it is mapped, which costs ten bounced messages")   \
     X(pool_min_bytes, BYTES, 128 * MIB, 0, 1024 * GIB, "or the bytes that it has carried by then") \
+    X(descriptor_window, COUNT, 8, 1, KIB,                                                         \
+      "descriptors asked of a peer at once; all of a user's in flight count against ulimit -n")    \
+    X(descriptor_retry, TIME, MS, 0, S, "pause before asking again for one that could not pass")   \
+    X(descriptor_tries, COUNT, 100, 1, MIB, "such tries in a row before transfers go another way") \
+    X(descriptor_wait, TIME, 100 * MS, MS, 60 * S,                                                 \
+      "how long the cache's limits spare a mapping while its transfer waits for further ones")     \
+    X(descriptors_kept, COUNT, 256, 0, MIB,                                                        \
+      "descriptors of VMM mappings that a rank keeps open if it hears no frees")                   \
     X(ipc_owner_timeout, TIME, 300 * US, 0, S,                                                     \
       "wait for the other end to make an IPC copy; the two may disagree on who owns the GPU")      \
     X(fence_timeout, TIME, 200 * MS, 0, 60 * S,                                                    \

@@ -43,4 +43,13 @@ CASES = internal(
         Case(name, [PROGRAM, name], ranks=2, needs=["fake"], status=NONZERO, expect=[message])
         for name, message in MISUSES.items()
     ),
+    Case(
+        "export_amid_unmap",
+        [PROGRAM, "export_amid_unmap"],
+        ranks=2,
+        needs=["fake"],
+        env={"FAKECUDA_OVERLAP_US": 10**8},
+        status=NONZERO,
+        expect=["fakecuda: .* while another thread unmaps it"],
+    ),
 )

@@ -1,14 +1,15 @@
 /*
- * Shareable descriptors. Each is the reading end of a pipe that holds its meaning. The exporter
- * keeps the other end, and with it the memory, until it notices that nobody can read any more.
+ * Shareable descriptors. Each is one end of a socket pair that holds its meaning, for any number of
+ * imports. The exporter keeps the other end, and with it the memory, until it notices that nobody
+ * can read any more.
  */
 #include "config.h"
 
 #include "fakecuda/driver.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 struct outstanding {
@@ -26,11 +27,11 @@ CUresult fake_descriptor_export(struct fake_shared shared, CUmemAllocationHandle
     if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) {
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {
         return CUDA_ERROR_OPERATING_SYSTEM;
     }
     if (write(ends[1], &shared, sizeof(shared)) != sizeof(shared)) {
-        fake_abort("cannot write to a new pipe");
+        fake_abort("cannot write to a new socket");
     }
     struct outstanding *const entry = fake_allocate(sizeof(*entry));
     *entry = (struct outstanding){
@@ -44,7 +45,8 @@ CUresult fake_descriptor_import(void *descriptor, CUmemAllocationHandleType type
                                 struct fake_shared *shared)
 {
     return type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
-                   read((int)(intptr_t)descriptor, shared, sizeof(*shared)) == sizeof(*shared)
+                   recv((int)(intptr_t)descriptor, shared, sizeof(*shared), MSG_PEEK) ==
+                       sizeof(*shared)
                ? CUDA_SUCCESS
                : CUDA_ERROR_INVALID_VALUE;
 }

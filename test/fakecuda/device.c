@@ -199,6 +199,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         *value = 1;
         break;
     default:
+        if ((int)attribute == MPS_ENABLED_ATTRIBUTE && fake_driver_version() < 12030) {
+            return CUDA_ERROR_INVALID_VALUE;
+        }
         *value = (int)attribute == MPS_ENABLED_ATTRIBUTE && fake_setting("FAKECUDA_MPS", 0) != 0;
         break;
     }

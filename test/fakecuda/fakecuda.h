@@ -9,11 +9,13 @@
  *   FAKECUDA_HIDDEN_IPC   0 if a hidden GPU's memory does not open, as between containers (1).
  *   FAKECUDA_MPS          1 to say that MPS is running (0).
  *   FAKECUDA_VERSION      of the driver (as cuda.h, 12050 at least). Before that, no
- *                         cuCtxRecordEvent.
+ *                         cuCtxRecordEvent; before 12030, no word of MPS.
  *   FAKECUDA_WIDE_WRITES  0 for GPUs without 64-bit stream memory operations (1).
  *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
  *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
  *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).
+ *   FAKECUDA_OVERLAP_US   how long cuMemUnmap and the export of VMM memory let other threads into
+ *                         the driver. It aborts if the two meet on one allocation (0).
  *   FAKECUDA_THREADS      the most threads that a block gets, a power of two (64 for a block
  *                         of over 256, else 8).
  *   FAKECUDA_SEED         of the order in which they run between barriers (1).

@@ -4,6 +4,7 @@
 #include "gpu/common.h"
 #include "gpu/kernel_args.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -302,6 +303,29 @@ static void close_in_use(void)
     CU(cuIpcCloseMemHandle, mapped);
 }
 
+static void *unmap_first_chunk(void *buffer)
+{
+    const test_buffer_t *mapped = buffer;
+
+    CU(cuMemUnmap, (uintptr_t)mapped->base, mapped->chunk_size);
+    return NULL;
+}
+
+/* Whichever call comes second finds the first still running. */
+static void export_amid_unmap(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_VMM_FD, SIZE, 0);
+    CUmemGenericAllocationHandle handle = 0;
+    pthread_t thread;
+    int descriptor = -1;
+
+    CU(cuMemRetainAllocationHandle, &handle, buffer.base);
+    CHECK_EQ(pthread_create(&thread, NULL, unmap_first_chunk, &buffer), 0);
+    CU(cuMemExportToShareableHandle, &descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+       0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -322,6 +346,7 @@ int main(int argc, char **argv)
         TEST(kernel_on_pageable_memory),
         TEST(dead_stream),
         TEST(close_in_use),
+        TEST(export_amid_unmap),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

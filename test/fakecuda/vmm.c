@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct chunk {
     int segment;
@@ -19,7 +20,41 @@ struct reservation {
     struct reservation *next;
 };
 
+/* A thread amid cuMemUnmap or cuMemExportToShareableHandle. */
+struct call {
+    int segment;
+    bool is_unmap;
+    struct call *next;
+};
+
 static struct reservation *reservations;
+static struct call *calls;
+
+/* Lets go of the lock for FAKECUDA_OVERLAP_US. Driver 580 crashes where this aborts. */
+static void linger(int segment, bool is_unmap)
+{
+    const uint64_t duration = fake_setting("FAKECUDA_OVERLAP_US", 0);
+    if (duration == 0) {
+        return;
+    }
+    for (const struct call *other = calls; other != NULL; other = other->next) {
+        if (other->segment == segment && other->is_unmap != is_unmap) {
+            fake_abort("memory is exported while another thread unmaps it");
+        }
+    }
+    struct call *const own = fake_allocate(sizeof(*own));
+    *own = (struct call){segment, is_unmap, calls};
+    calls = own;
+    pthread_mutex_unlock(&fake_lock);
+    usleep((useconds_t)duration);
+    pthread_mutex_lock(&fake_lock);
+    struct call **link = &calls;
+    while (*link != own) {
+        link = &(*link)->next;
+    }
+    *link = own->next;
+    free(own);
+}
 
 static bool is_granular(uint64_t value)
 {
@@ -146,6 +181,7 @@ CUresult cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHa
 {
     FAKE_ENTER(FAKE_NEED_INIT);
     const struct chunk *const chunk = fake_pointer(handle);
+    linger(chunk->segment, false);
     return chunk->is_exportable && flags == 0
                ? fake_descriptor_export(
                      (struct fake_shared){chunk->segment, chunk->device, chunk->size}, type,
@@ -206,6 +242,7 @@ CUresult cuMemUnmap_body(CUdeviceptr address, size_t size)
     for (uint64_t at = address; at < address + size;) {
         struct fake_region *const region = fake_region_find(at);
         at += region->range.size;
+        linger(region->origin.segment, true);
         fake_region_remove(region);
     }
     fake_segment_unmap(address + fake_shadow_offset, size);

@@ -37,6 +37,19 @@ check_PROGRAMS += test/gpu/sharing
 test_gpu_sharing_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_sharing_LDADD = $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/gpu/expandable
+test_gpu_expandable_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_expandable_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/shortage
+test_gpu_shortage_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_shortage_LDADD = $(GPU_TEST_LDADD)
+
+check_PROGRAMS += test/gpu/mps
+test_gpu_mps_SOURCES = test/gpu/mps.c src/gpu/cuda/driver/mps.c
+test_gpu_mps_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_mps_LDADD = $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/gpu/waiting
 test_gpu_waiting_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_waiting_LDADD = $(GPU_TEST_LDADD)
@@ -73,4 +86,4 @@ test_gpu_static_runtime_LDFLAGS = -L$(CUDA_INCLUDE)/../lib -L$(CUDA_INCLUDE)/../
 test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
 
-EXTRA_DIST += test/gpu/cases.py test/gpu/sweeps.py
+EXTRA_DIST += test/gpu/cases.py test/gpu/sites.py test/gpu/sweeps.py

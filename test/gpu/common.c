@@ -75,10 +75,12 @@ bool gpu_takes_turns(void)
     CU(cuCtxGetDevice, &device);
     CU(cuDeviceGetUuid, &gpus[test_rank], device);
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, gpus, sizeof(CUuuid), MPI_BYTE, MPI_COMM_WORLD);
-    return memcmp(&gpus[0], &gpus[1], sizeof(CUuuid)) == 0 &&
-           (CU_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
-                   device) != CUDA_SUCCESS ||
-            has_mps == 0);
+    /* Drivers before CUDA 12.3 do not say. The runner, too, takes this variable for MPS. */
+    if (CU_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE, device) !=
+        CUDA_SUCCESS) {
+        has_mps = getenv("CUDA_MPS_PIPE_DIRECTORY") != NULL;
+    }
+    return memcmp(&gpus[0], &gpus[1], sizeof(CUuuid)) == 0 && has_mps == 0;
 }
 
 unsigned gpu_rounds(unsigned fake, unsigned real)

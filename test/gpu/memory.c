@@ -4,6 +4,8 @@
 #include "gpu/common.h"
 #include "support/usage.h"
 
+#include <pthread.h>
+
 enum {
     CHUNKS = 4
 };
@@ -104,6 +106,49 @@ static void vmm_on_the_host(void)
     test_skip("VMM memory on the host needs CUDA 12.2");
 #endif
 }
+
+#if CUDA_VERSION >= 12020
+static void *pass_both_ways(void *buffer)
+{
+    const test_buffer_t *own = buffer;
+
+    gpu_pass(own, own->size, 0);
+    gpu_pass(own, SMALL, 1);
+    return NULL;
+}
+
+/* Each rank has a GPU, and every GPU has access. The second thread has no context. */
+static void host_vmm_goes_to_the_ranks_gpu(void)
+{
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA};
+    const CUmemAccessDesc other = {{CU_MEM_LOCATION_TYPE_DEVICE, 1 - test_rank},
+                                   CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    test_buffer_t buffer = {.kind = TEST_VMM, .size = LARGE, .context = test_cuda_context()};
+    CUdeviceptr address = 0;
+    pthread_t thread;
+    unsigned flags = 0;
+    int is_active = 0;
+
+    buffer.capacity = buffer.chunk_size = 2 * MIB;
+    CU(cuMemAddressReserve, &address, buffer.capacity, 0, 0, 0);
+    map_chunk(address, buffer.capacity, &properties);
+    CU(cuMemSetAccess, address, buffer.capacity, &other, 1);
+    buffer.base = gpu_pointer(address);
+    buffer.data = buffer.base + TEST_GUARD_SIZE;
+    pass_both_ways(&buffer);
+    CHECK_EQ(pthread_create(&thread, NULL, pass_both_ways, &buffer), 0);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CU(cuDevicePrimaryCtxGetState, other.location.id, &flags, &is_active);
+    CHECK_EQ(is_active, 0);
+    test_buffer_free(&buffer);
+}
+#else
+static void host_vmm_goes_to_the_ranks_gpu(void)
+{
+    vmm_on_the_host(); /* which skips */
+}
+#endif
 
 /* Rank 0 has managed memory, whose pages were last written by the CPU or by the GPU. */
 static void managed_against_every_kind(void)
@@ -264,6 +309,7 @@ int main(int argc, char **argv)
         TEST(staging_stays_within_its_limit),
         TEST(vmm_chunks),
         TEST(vmm_on_the_host),
+        TEST(host_vmm_goes_to_the_ranks_gpu),
         TEST(managed_against_every_kind),
         TEST(managed_memory_stays_with_the_cpu),
         TEST(the_program_can_pin_what_it_sent),

@@ -26,25 +26,24 @@ static void become(uid_t user)
 
 static bool send_to(const smipc_fd_address_t *to)
 {
-    const smipc_fd_bundle_t bundle = {
-        .label = {.subject = SUBJECT, .count = 1}, .count = 1, .descriptor = {STDOUT_FILENO}};
+    const smipc_fd_parcel_t parcel = {.label.subject = SUBJECT, .descriptor = STDOUT_FILENO};
 
-    return smipc_fd_try_send(to, &bundle);
+    return smipc_fd_try_send(to, &parcel);
 }
 
-/* How many descriptors have come, or -1 if no bundle has. */
+/* How many descriptors have come, or -1 if no parcel has. */
 static int receive(void)
 {
-    smipc_fd_bundle_t bundle;
+    smipc_fd_parcel_t parcel;
 
-    if (!smipc_fd_try_receive(&address, &bundle)) {
+    if (!smipc_fd_try_receive(&address, &parcel)) {
         return -1;
     }
 
-    const int count = (int)bundle.count;
+    const int count = parcel.descriptor >= 0 ? 1 : 0;
 
-    CHECK_EQ(bundle.label.subject, SUBJECT);
-    smipc_fd_bundle_close(&bundle);
+    CHECK_EQ(parcel.label.subject, SUBJECT);
+    smipc_fd_close(&parcel.descriptor);
     return count;
 }
 

@@ -300,8 +300,6 @@ def real_daemon(context: Context) -> None:
     check(not Path((context.tmp / "pipes").read_text()).parent.exists(), "the directory is left")
     check(not is_alive(int((context.tmp / "pid").read_text())), "the server still runs")
     mps = json.loads((context.tmp / "report").read_text())["checks"]["mps"]
-    if mps["status"] == "skipped" and "12.3" in mps["detail"]:
-        raise Skip(mps["detail"])
     check(mps["status"] == "ok", str(mps))
 
     words = [context.setup.smipc_run, "--mps", *transfer(context), "memory=device:device"]

@@ -41,8 +41,16 @@ def nobody_if_unused(context: Context) -> None:
     check(not found, f"without single copy the ranks admitted {found}")
 
 
+def ordinary_limits(context: Context) -> None:
+    """The runner keeps the promise on which the other cases for an ordinary user rest."""
+    report = "ulimit -Hn; grep CapEff /proc/self/status"
+    context.run(["sh", "-c", report], 1, expect=["^1024$", r"^CapEff:\s+0+$"])
+
+
 def cases() -> Iterator[Case]:
     for name in DESCRIPTORS:
         yield Case(f"users/{name}", ["test/install/descriptors", name], faces_mpi=False)
+    yield Case("users/ordinary-user/limits", function=ordinary_limits, ordinary_user=True)
+    yield Case("users/ordinary-user/messages", JOB, ranks=4, reject=["smipc"], ordinary_user=True)
     yield Case("users/ptracer/only_the_launcher", function=only_the_launcher)
     yield Case("users/ptracer/nobody_if_unused", function=nobody_if_unused)

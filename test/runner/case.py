@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Union
 
 from .process import Process
-from .setup import Setup
+from .setup import ORDINARY_UID, Setup, as_ordinary_user
 
 SKIP_STATUS = 77
 NONZERO = -1000  # as an expected status: any failure
@@ -54,6 +54,7 @@ class Case:
     full: bool = False  # belongs to the tier of --full
     faces_mpi: bool = True  # False: another version of Open MPI would add little to the result
     sanitizer: str | None = None  # address or thread: runs on that sanitized build
+    ordinary_user: bool = False  # its jobs run without privileges, and with ulimit -n 1024
 
     @property
     def fits_any_gpu(self) -> bool:
@@ -164,6 +165,11 @@ class Context:
             words = [*map(self.expand, [*self.launcher(ranks), *mpirun_args]), *words]
         merged = {**os.environ, **self.settings(mca, env)}
         environment = {name: value for name, value in merged.items() if value is not None}
+        if ranks and self.case.ordinary_user:
+            if os.geteuid() == 0:
+                os.chown(self.tmp, ORDINARY_UID, ORDINARY_UID)
+                environment["HOME"] = str(self.tmp)
+            words = [*as_ordinary_user(), *words]
         words = [*self.setup.wrapper, *words]
         self._processes.append(Process(words, environment, cwd or self.tmp))
         return self._processes[-1]

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from .case import Case, Context, Failure, Skip
@@ -42,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add("--pml", metavar="NAME", help="run under plain mpirun with this PML, for comparison")
     add("--gpu", choices=["fake", "real", "none"], help="default: real if there is one, else fake")
     add("--apart", type=int, choices=[1, 2], help="GPU cases only, as if so many ranks had a GPU")
+    add("--ordinary-user", action="store_true", help="run jobs unprivileged, with ulimit -n 1024")
     add("--ucx-libraries", type=Path, metavar="DIR", help="another UCX for the UCX lane's cases")
     # One more than the cores, since many cases spend a while asleep.
     jobs = min(len(os.sched_getaffinity(0)) + 1, MOST_DEFAULT_JOBS)
@@ -77,6 +79,7 @@ def perform(context: Context) -> tuple[str, str]:
 def judge(setup: Setup, case: Case, may_skip: bool) -> tuple[str, str, str]:
     """The verdict, its reason and the transcript. An unmet need is always a reason to skip."""
     needs = [*case.needs, *(["no-mps"] if case.fits_any_gpu and case.status != 0 else [])]
+    needs += ["ordinary-user"] if case.ordinary_user else []
     for reason in filter(None, map(setup.lacks, needs)):
         return "SKIP", reason, ""
     chosen = setup if case.sanitizer is None else setup.sanitized(case.sanitizer)
@@ -105,6 +108,7 @@ def shorten(transcript: str) -> str:
 
 def run_case(setup: Setup, name: str, case: Case, options: argparse.Namespace) -> str:
     started = time.monotonic()
+    case = replace(case, ordinary_user=True) if options.ordinary_user else case
     may_skip = not options.strict or matches(name, options.allow_skip)
     verdict, reason, transcript = judge(setup, case, may_skip)
     verbose = options.verbose

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
+ORDINARY_UID = 54320  # needs no account
 GPU_PROBE = """
 import ctypes
 driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
@@ -39,6 +40,18 @@ def fixed_addresses() -> list[str]:
     prefix = ["setarch", "--addr-no-randomize"]
     probe = subprocess.run(["env", *prefix, "true"], capture_output=True, check=False)
     return prefix if probe.returncode == 0 else []
+
+
+def as_ordinary_user() -> list[str]:
+    """Goes before a command. Root is exempt from the limit on descriptors in flight."""
+    other = ["setpriv", f"--reuid={ORDINARY_UID}", f"--regid={ORDINARY_UID}", "--clear-groups"]
+    return ["prlimit", "--nofile=1024", *(other if os.geteuid() == 0 else [])]
+
+
+@functools.cache
+def ordinary_user_can_run(program: Path) -> bool:
+    command = ["env", *as_ordinary_user(), "test", "-x", str(program)]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def open_mpi_major(launcher: list[str]) -> int:
@@ -103,6 +116,11 @@ class Setup:
             found = open_mpi_of_mpi4py(need.removeprefix("mpi4py:"))
             fits = found in (None, self.open_mpi)  # without one, the case itself skips
             return None if fits else f"needs an mpi4py for Open MPI {self.open_mpi}, not {found}"
+        if need == "ordinary-user":
+            if self.mps and os.geteuid() == 0:
+                return "needs a GPU without root's MPS, which serves one user at a time"
+            can_run = ordinary_user_can_run(self.smipc_run)
+            return None if can_run else "needs prlimit, setpriv, and a build that others can read"
         met, what = {
             "cuda": (self.cuda, "a build with the CUDA Toolkit"),
             "gpu": (self.gpu != "none", "a GPU or the fake driver"),

@@ -7,7 +7,7 @@
 #include "gpu/cuda/exec/kernel_module.h"
 #include "gpu/cuda/exec/queue.h"
 #include "gpu/cuda/idle.h"
-#include "gpu/cuda/ipc/import.h"
+#include "gpu/cuda/ipc/import_closing.h"
 #include "gpu/cuda/memory/bounce.h"
 #include "gpu/cuda/owner.h"
 #include "util/counters.h"

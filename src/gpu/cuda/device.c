@@ -9,7 +9,8 @@
 #include "gpu/cuda/exec/queue.h"
 #include "gpu/cuda/idle.h"
 #include "gpu/cuda/ipc/export.h"
-#include "gpu/cuda/ipc/import.h"
+#include "gpu/cuda/ipc/import_asking.h"
+#include "gpu/cuda/ipc/import_closing.h"
 #include "gpu/cuda/memory/bounce.h"
 #include "gpu/cuda/memory/classify.h"
 #include "gpu/cuda/memory/pinned.h"
@@ -41,6 +42,7 @@ void smipc_gpu_stop(void)
     smipc_pinned_stop();
     smipc_contexts_stop();
     smipc_exports_stop();
+    smipc_imports_stop();
 }
 
 const char *smipc_gpu_last_error(void)
@@ -129,6 +131,11 @@ bool smipc_gpu_tidy(smipc_program_event_t event)
         use_idle_time(smipc_now());
     } else if (event == SMIPC_PROGRAM_FOUND_MAPPING) {
         has_closed = smipc_imports_make_way();
+    } else if (event == SMIPC_PROGRAM_FREED) {
+        /* An allocator that gives memory back may be short of it, and its peers are doing so too.
+         */
+        smipc_imports_find_revoked();
+        smipc_imports_close_stale_vmm();
     }
     smipc_exports_take_frees();
     if (event == SMIPC_PROGRAM_WAITED && smipc_hooks_hear(SMIPC_HOOK_FREES)) {

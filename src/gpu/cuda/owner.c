@@ -3,14 +3,11 @@
 #include "gpu/cuda/owner.h"
 
 #include "gpu/cuda/context.h"
+#include "gpu/cuda/driver/mps.h"
 #include "gpu/cuda/idle.h"
 #include "gpu/cuda/state.h"
 #include "util/background.h"
 #include "util/tuning.h"
-
-enum {
-    MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
-};
 
 static uint64_t last_look;   /* at the clock, by any thread */
 static uint64_t last_in_mpi; /* of the program: the progress thread does not count */
@@ -23,11 +20,10 @@ static smipc_local_rank_t *local_rank_at(int local_rank)
 
 void smipc_owner_join(smipc_gpu_context_t *context)
 {
-    int has_mps = 0;
+    bool has_mps = false;
 
-    if (SMIPC_CUDA_TRY(cuDeviceGetAttribute, &has_mps, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE,
-                       context->device) &&
-        has_mps != 0) {
+    if (smipc_cuda_try(smipc_mps_query(context->device, &has_mps), "cuDeviceGetAttribute") &&
+        has_mps) {
         return;
     }
     for (int i = 0; i < SMIPC_NODE_GPUS && context->owner == NULL; i++) {

@@ -14,6 +14,7 @@ static void skip_the_rest(struct smipc_findings *findings)
 
 #include "gpu/cuda/driver/hooks.h"
 #include "gpu/cuda/driver/libcuda.h"
+#include "gpu/cuda/driver/mps.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +23,6 @@ static void skip_the_rest(struct smipc_findings *findings)
 #define TRY(name, ...) succeeded(findings, id, smipc_cuda.name(__VA_ARGS__), #name)
 
 enum {
-    MPS_ENABLED_ATTRIBUTE = 133, /* named by CUDA 12.3 and later */
     TRIAL_SIZE = 2 << 20,
     TRIAL_BYTE = 0x5a
 };
@@ -169,20 +169,15 @@ static void try_pinning(struct smipc_findings *findings)
     }
 }
 
-/* Asks the driver, since a daemon may run and yet not serve this process. */
 static void try_mps(struct smipc_findings *findings)
 {
     const enum smipc_check_id id = SMIPC_CHECK_MPS;
     CUdevice device = 0;
-    int enabled = 0;
+    bool enabled = false;
     if (!TRY(cuDeviceGet, &device, 0)) {
         return;
     }
-    const CUresult result = smipc_cuda.cuDeviceGetAttribute(
-        &enabled, (CUdevice_attribute)MPS_ENABLED_ATTRIBUTE, device);
-    if (result == CUDA_ERROR_INVALID_VALUE) {
-        smipc_conclude(findings, id, SMIPC_SKIPPED, "only a driver for CUDA 12.3 or later tells");
-    } else if (succeeded(findings, id, result, "cuDeviceGetAttribute")) {
+    if (succeeded(findings, id, smipc_mps_query(device, &enabled), "cuDeviceGetAttribute")) {
         smipc_conclude(findings, id, enabled ? SMIPC_PASSED : SMIPC_ABSENT, "%s",
                        enabled ? "MPS is running, and serves this process"
                                : "MPS is not running for this process");

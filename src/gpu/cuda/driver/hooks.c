@@ -4,6 +4,7 @@
 
 #include "gpu/cuda/driver/libcuda.h"
 #include "gpu/cuda/driver/patcher.h"
+#include "gpu/cuda/driver/unmaps.h"
 #include "util/base.h"
 
 #include <pthread.h>
@@ -263,6 +264,13 @@ static void note_free(uint64_t address, size_t size)
     unlock(&frees_lock);
 }
 
+/* UCX tells of a free before it happens, and not of its end. */
+static void note_early(uint64_t address, size_t size)
+{
+    smipc_unmaps_announce(address, size);
+    note_free(address, size);
+}
+
 size_t smipc_hooks_take_frees(smipc_freed_range_t ranges[SMIPC_FREED_RANGES])
 {
     lock(&frees_lock);
@@ -310,10 +318,12 @@ static CUresult unmap(CUdeviceptr address, size_t size)
     if (smipc_patch_takes_probe()) {
         return CUDA_SUCCESS;
     }
+    smipc_unmaps_begin();
 
-    const CUresult result = after_free(driver.unmap(address, size), address, size);
+    const CUresult result = driver.unmap(address, size);
 
-    if (result == CUDA_SUCCESS) {
+    smipc_unmaps_end();
+    if (after_free(result, address, size) == CUDA_SUCCESS) {
         tell(SMIPC_PROGRAM_FREED, NULL);
     }
     return result;
@@ -361,10 +371,10 @@ static const struct {
     HOOK(WAITS, "cuCtxSynchronize", "_v2", 13000, synchronize_given, synchronize_given, NULL),
     HOOK(WAITS, "cuStreamSynchronize", "", 2000, await_stream, await_stream[0], NULL),
     HOOK(WAITS, "cuStreamSynchronize", "_ptsz", 7000, await_stream_ptsz, await_stream[1], NULL),
-    HOOK(FREES, "cuMemFree", "_v2", 3020, free_memory, free_memory, note_free),
-    HOOK(FREES, "cuMemFreeAsync", "", 11020, free_async, free_async[0], note_free),
-    HOOK(FREES, "cuMemFreeAsync", "_ptsz", 11020, free_async_ptsz, free_async[1], note_free),
-    HOOK(FREES, "cuMemUnmap", "", 10020, unmap, unmap, note_free),
+    HOOK(FREES, "cuMemFree", "_v2", 3020, free_memory, free_memory, note_early),
+    HOOK(FREES, "cuMemFreeAsync", "", 11020, free_async, free_async[0], note_early),
+    HOOK(FREES, "cuMemFreeAsync", "_ptsz", 11020, free_async_ptsz, free_async[1], note_early),
+    HOOK(FREES, "cuMemUnmap", "", 10020, unmap, unmap, note_early),
     HOOK(OPENS, "cuIpcOpenMemHandle", "_v2", 11000, open_handle, open_handle, NULL),
 };
 
@@ -376,6 +386,7 @@ static void forget_in_child(void)
     install_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     capture_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     frees_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    smipc_unmaps_forget_in_child();
 }
 
 static bool patch(const smipc_patch_t *wanted)

@@ -32,6 +32,7 @@ typedef enum smipc_cuda_user {
     X(cuDeviceGetCount, BOTH)                                                                      \
     X(cuDeviceGetName, TOOLS)                                                                      \
     X(cuDeviceGetUuid, BOTH)                                                                       \
+    X(cuDevicePrimaryCtxGetState, ENGINE)                                                          \
     X(cuDevicePrimaryCtxRelease, ENGINE)                                                           \
     X(cuDevicePrimaryCtxRetain, BOTH)                                                              \
     X(cuDeviceTotalMem, TOOLS)                                                                     \

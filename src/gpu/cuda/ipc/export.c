@@ -5,6 +5,7 @@
 #include "gpu/copy.h"
 #include "gpu/cuda/context.h"
 #include "gpu/cuda/driver/hooks.h"
+#include "gpu/cuda/driver/unmaps.h"
 #include "gpu/cuda/ipc/peer_gpu.h"
 #include "gpu/cuda/ipc/shareable.h"
 #include "gpu/cuda/memory/classify.h"
@@ -16,21 +17,21 @@
 
 enum {
     RANKS_PER_WORD = 64,
-    SIZE_CLASSES = 64
+    SIZE_CLASSES = 64,
+    MOST_FOLLOWERS = (1 << SMIPC_FOLLOWER_BITS) - 1
 };
 
-/* An allocation, or a run of adjacent VMM mappings that some buffer spans. */
+/* An allocation, or one mapping of VMM memory. */
 typedef struct exported {
     ucs_list_link_t link;
     ucs_list_link_t class_link; /* while it is a suspect */
     uint64_t suspected_at;
-    uint64_t key;
+    uint64_t key;                 /* the driver's id */
     smipc_gpu_context_t *context; /* of its last use */
     smipc_chunk_t *record;
     smipc_allocation_t allocation; /* `sharing` falls to SMIPC_SHARED_NOT if the driver refuses */
-    smipc_part_t *parts;
-    size_t part_count;
-    size_t checks;
+    uint64_t unmaps_before;        /* smipc_unmaps_announced at the last use of VMM memory */
+    int descriptor;                /* of VMM memory, if no frees are heard; else -1 */
     uint64_t last_sweep;
     size_t uses;
     bool is_offered_to_all;
@@ -47,11 +48,12 @@ typedef struct size_class {
 
 static smipc_map_t by_key;
 static smipc_map_t by_id;
-static smipc_map_t by_base; /* but for VMM memory, whose runs overlap */
+static smipc_map_t by_base;
 static UCS_LIST_HEAD(sweep_order);
 static size_class_t classes[SIZE_CLASSES];
 static uint64_t classes_in_use;
 static uint64_t last_id;
+static size_t descriptors_kept;
 static _Atomic bool needs_review;
 static uint64_t revoked_bytes; /* since peers last had to confirm that they have let go */
 static smipc_gpu_context_t *revoked_in;
@@ -72,7 +74,8 @@ static void free_entry(void *exported)
     exported_t *entry = exported;
 
     smipc_pool_put(entry->record);
-    free(entry->parts);
+    descriptors_kept -= entry->descriptor >= 0 ? 1 : 0;
+    smipc_fd_close(&entry->descriptor);
     free(entry);
 }
 
@@ -142,18 +145,27 @@ static void revoke_entry(exported_t *entry)
 }
 
 /* A peer may be reading the record of one that exists, so a doubt counts for it. */
-static bool exists(const smipc_part_t *part)
+static bool exists(const exported_t *entry)
 {
     uint64_t id = 0;
 
-    return !smipc_memory_identify(part->base, &id) || id == part->id;
+    return !smipc_memory_identify(entry->allocation.base, &id) || id == entry->key;
 }
 
-/* At one driver call, for which the parts take turns. False if it has been revoked. */
+/* At one driver call. False if it has been revoked. */
+static bool verify(exported_t *entry)
+{
+    if (!exists(entry)) {
+        revoke_entry(entry);
+        return false;
+    }
+    return true;
+}
+
+/* The same as a part of a sweep. */
 static bool check(exported_t *entry)
 {
-    if (!exists(&entry->parts[entry->checks++ % entry->part_count])) {
-        revoke_entry(entry);
+    if (!verify(entry)) {
         return false;
     }
     smipc_list_move_to_tail(&sweep_order, &entry->link);
@@ -166,22 +178,10 @@ static bool check(exported_t *entry)
     return true;
 }
 
-/* The same for all parts. */
-static bool check_whole(exported_t *entry)
-{
-    for (size_t i = 0; i < entry->part_count; i++) {
-        if (!exists(&entry->parts[i])) {
-            revoke_entry(entry);
-            return false;
-        }
-    }
-    return true;
-}
-
 /* A free that was heard may have yet to happen, or the address may be in use again. */
 static void examine(exported_t *entry)
 {
-    if (entry != NULL && check_whole(entry)) {
+    if (entry != NULL && verify(entry)) {
         suspect(entry);
         needs_review = true;
     }
@@ -295,8 +295,7 @@ bool smipc_gpu_review_frees(uint64_t now)
     return is_urgent;
 }
 
-static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, uint64_t key,
-                         const smipc_part_t *parts, size_t count)
+static exported_t *enter(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory)
 {
     const size_t words = smipc_divide_up((size_t)smipc_segment.local_size, RANKS_PER_WORD);
     exported_t *entry = smipc_allocate_zeroed(sizeof(*entry) + words * sizeof(uint64_t));
@@ -309,18 +308,19 @@ static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, 
     }
     *allocation = (smipc_allocation_t){
         .id = ++last_id,
-        .base = parts[0].base,
-        .size = parts[count - 1].base + parts[count - 1].size - parts[0].base,
-        .sharing = sharing,
+        .base = memory->base,
+        .size = memory->size,
+        .sharing = memory->sharing,
         .proof = smipc_peer_gpu_offer_proof(context),
     };
-    if (sharing == SMIPC_SHARED_BY_HANDLE && !smipc_shareable_get_handle(context, allocation)) {
+    if ((memory->sharing == SMIPC_SHARED_BY_HANDLE &&
+         !smipc_shareable_get_handle(context, allocation)) ||
+        (memory->sharing == SMIPC_SHARED_BY_VMM && !smipc_shareable_get_reservation(allocation))) {
         allocation->sharing = SMIPC_SHARED_NOT;
     }
-    entry->key = key;
+    entry->key = memory->id;
     entry->context = context;
-    entry->parts = memcpy(smipc_allocate(count * sizeof(*parts)), parts, count * sizeof(*parts));
-    entry->part_count = count;
+    entry->descriptor = -1;
     entry->record = smipc_segment_get_chunk(sizeof(*allocation));
     memcpy(smipc_segment_at(entry->record->address), allocation, sizeof(*allocation));
     ucs_list_add_head(&sweep_order, &entry->link);
@@ -328,68 +328,68 @@ static exported_t *enter(smipc_gpu_context_t *context, smipc_sharing_t sharing, 
     if (!smipc_hooks_hear(SMIPC_HOOK_FREES)) {
         suspect(entry);
     }
-    if (sharing != SMIPC_SHARED_BY_VMM) {
-        examine(smipc_map_find(&by_base, allocation->base));
-        *smipc_map_insert(&by_base, allocation->base) = entry;
-    }
-    *smipc_map_insert(&by_key, key) = entry;
+    examine(smipc_map_find(&by_base, allocation->base));
+    *smipc_map_insert(&by_base, allocation->base) = entry;
+    *smipc_map_insert(&by_key, entry->key) = entry;
     *smipc_map_insert(&by_id, allocation->id) = entry;
     smipc_counters.export_misses++;
     return entry;
 }
 
-/* The allocation, or the VMM mappings that the buffer spans. 0 if they cannot all be shared. */
-static size_t list_parts(const smipc_gpu_memory_t *memory, smipc_part_t *parts)
-{
-    size_t count = 0;
-
-    parts[count++] = (smipc_part_t){memory->id, memory->base, memory->size};
-    for (uint64_t at = memory->base + memory->size; at < memory->end; at += parts[count++].size) {
-        smipc_gpu_memory_t next;
-
-        if (count == SMIPC_FD_LIMIT || !smipc_memory_describe(at, &next) ||
-            next.sharing != SMIPC_SHARED_BY_VMM || next.device != memory->device) {
-            return 0;
-        }
-        parts[count] = (smipc_part_t){next.id, next.base, next.size};
-    }
-    return count;
-}
-
 static exported_t *find_or_enter(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory)
 {
-    smipc_part_t parts[SMIPC_FD_LIMIT];
-    const size_t count = list_parts(memory, parts);
+    exported_t *entry = smipc_map_find(&by_key, memory->id);
 
-    if (count == 0) {
-        return NULL;
-    }
-
-    /* The driver numbers allocations from 1, which leaves the top byte free. */
-    const uint64_t key = (uint64_t)count << 56 ^ memory->id;
-    exported_t *entry = smipc_map_find(&by_key, key);
-
-    if (entry != NULL && count > 1 && memcmp(entry->parts, parts, count * sizeof(*parts)) != 0) {
-        revoke_entry(entry); /* a later mapping has been replaced */
-        entry = NULL;
-    }
     if (entry == NULL) {
-        return enter(context, memory->sharing, key, parts, count);
+        return enter(context, memory);
     }
     smipc_counters.export_hits++;
     return entry;
 }
 
+/* The context must be current. An allocation that the driver refuses is not offered again. */
+static smipc_answer_t make_parcel(exported_t *entry, smipc_fd_parcel_t *parcel)
+{
+    const smipc_answer_t answer = smipc_shareable_export(&entry->allocation, parcel);
+
+    if (answer == SMIPC_ANSWER_NEVER) {
+        entry->allocation.sharing = SMIPC_SHARED_NOT;
+    }
+    return answer;
+}
+
+/* The driver crashes if an export meets a cuMemUnmap. If those go unheard, the only safe time for
+ * it is now, while the program has given the memory to MPI. */
+static SMIPC_NOINLINE bool prepare_vmm(smipc_gpu_context_t *context, exported_t *entry)
+{
+    smipc_fd_parcel_t parcel = {.descriptor = -1};
+
+    entry->unmaps_before = smipc_unmaps_announced;
+    if (smipc_hooks_hear(SMIPC_HOOK_FREES) || entry->descriptor >= 0) {
+        return true;
+    }
+    if (descriptors_kept >= smipc_tuning.descriptors_kept || !smipc_gpu_push_context(context)) {
+        return false;
+    }
+    if (make_parcel(entry, &parcel) == SMIPC_ANSWER_SENT) {
+        entry->descriptor = parcel.descriptor;
+        descriptors_kept++;
+    }
+    smipc_gpu_pop_context();
+    return entry->descriptor >= 0;
+}
+
 static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory, int local_rank,
                     smipc_allocation_key_t *key)
 {
-    /* Without the cache, a peer would ask for the descriptors and then drop them, for ever. */
+    /* Without the cache, a peer would ask for the descriptor and then drop it, for ever. */
     exported_t *entry = memory->sharing == SMIPC_SHARED_BY_HANDLE ||
                                 (memory->sharing != SMIPC_SHARED_NOT && smipc_settings.ipc_cache)
                             ? find_or_enter(context, memory)
                             : NULL;
 
-    if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT) {
+    if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT ||
+        (memory->sharing == SMIPC_SHARED_BY_VMM && !prepare_vmm(context, entry))) {
         return 0;
     }
     entry->context = context;
@@ -399,17 +399,67 @@ static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memo
         entry->offered_to[local_rank / RANKS_PER_WORD] |= (uint64_t)1
                                                           << local_rank % RANKS_PER_WORD;
     }
-    *key = (smipc_allocation_key_t){entry->allocation.id, entry->record->address};
+    *key = (smipc_allocation_key_t){entry->allocation.id, entry->record->address, 0};
     return ++entry->uses;
+}
+
+/* A peer may be following the records, so they are written only when a mapping is new. False if the
+ * two do not lie side by side in one reserved range. */
+static bool link_follower(uint64_t id, smipc_allocation_key_t follower)
+{
+    const exported_t *entry = smipc_map_find(&by_id, id);
+    const smipc_allocation_t *next = smipc_segment_at(follower.record);
+
+    if (entry == NULL || entry->allocation.base + entry->allocation.size != next->base ||
+        entry->allocation.vmm.reserved_base != next->vmm.reserved_base ||
+        entry->allocation.vmm.reserved_size != next->vmm.reserved_size) {
+        return false;
+    }
+
+    smipc_allocation_t *record = smipc_segment_at(entry->record->address);
+
+    if (record->vmm.next_id != follower.id) {
+        __atomic_store_n(&record->vmm.next_record, follower.record, __ATOMIC_RELEASE);
+        __atomic_store_n(&record->vmm.next_id, follower.id, __ATOMIC_RELEASE);
+    }
+    return true;
+}
+
+/* Offers the further mappings that a VMM buffer spans, and counts them in `key`. Returns the fewest
+ * uses among them, or 0 if they cannot all be shared. */
+static SMIPC_NOINLINE size_t offer_followers(const smipc_gpu_memory_t *first, int local_rank,
+                                             smipc_allocation_key_t *key)
+{
+    smipc_allocation_key_t last = *key;
+    smipc_gpu_memory_t next;
+    size_t uses = SIZE_MAX;
+
+    for (uint64_t at = first->base + first->size; at < first->end; at += next.size) {
+        const uint64_t previous = last.id;
+
+        if (key->followers == MOST_FOLLOWERS || !smipc_memory_describe(at, &next) ||
+            next.sharing != SMIPC_SHARED_BY_VMM || next.device != first->device) {
+            return 0;
+        }
+        uses = smipc_min(uses, offer(first->context, &next, local_rank, &last));
+        if (uses == 0 || !link_follower(previous, last)) {
+            return 0;
+        }
+        key->followers++;
+    }
+    return uses;
 }
 
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 {
     smipc_gpu_context_t *context = buffer->memory.context;
-    const size_t uses = offer(context, &buffer->memory, local_rank, &region->data);
+    size_t uses = offer(context, &buffer->memory, local_rank, &region->data);
     smipc_gpu_memory_t table;
     smipc_view_t view;
 
+    if (uses != 0 && buffer->memory.sharing == SMIPC_SHARED_BY_VMM) {
+        uses = smipc_min(uses, offer_followers(&buffer->memory, local_rank, &region->data));
+    }
     if (uses == 0) {
         smipc_counters.fallback_no_handle++;
         return 0;
@@ -427,22 +477,45 @@ size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_regi
                : 0;
 }
 
+/* The same as make_parcel, at a time when the program may be unmapping the memory. */
+static smipc_answer_t make_parcel_late(exported_t *entry, smipc_fd_parcel_t *parcel)
+{
+    if (entry->allocation.sharing != SMIPC_SHARED_BY_VMM) {
+        return make_parcel(entry, parcel);
+    }
+    if (!smipc_unmaps_hold(entry->allocation.base, entry->allocation.size, entry->unmaps_before)) {
+        return SMIPC_ANSWER_LATER;
+    }
+
+    const smipc_answer_t answer = exists(entry) ? make_parcel(entry, parcel) : SMIPC_ANSWER_NEVER;
+
+    smipc_unmaps_release();
+    return answer;
+}
+
 smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation)
 {
     exported_t *entry = smipc_map_find(&by_id, allocation);
+    smipc_fd_parcel_t parcel = {{(uint64_t)smipc_segment.self, allocation, {0}}, -1};
 
     /* The other end may have made the copy meanwhile, and the program freed its buffer. */
-    if (entry == NULL || !check_whole(entry) || entry->allocation.sharing == SMIPC_SHARED_NOT ||
-        !smipc_context_is_alive(entry->context) || !smipc_gpu_push_context(entry->context)) {
+    if (entry == NULL || !verify(entry) || entry->allocation.sharing == SMIPC_SHARED_NOT) {
+        return SMIPC_ANSWER_NEVER;
+    }
+    if (entry->descriptor >= 0) {
+        parcel.descriptor = entry->descriptor;
+        return smipc_shareable_send(&parcel, local_rank);
+    }
+    if (!smipc_context_is_alive(entry->context) || !smipc_gpu_push_context(entry->context)) {
         return SMIPC_ANSWER_NEVER;
     }
 
-    const smipc_answer_t answer =
-        smipc_shareable_send(&entry->allocation, entry->parts, entry->part_count, local_rank);
+    smipc_answer_t answer = make_parcel_late(entry, &parcel);
 
     smipc_gpu_pop_context();
-    if (answer == SMIPC_ANSWER_NEVER) {
-        entry->allocation.sharing = SMIPC_SHARED_NOT;
+    if (answer == SMIPC_ANSWER_SENT) {
+        answer = smipc_shareable_send(&parcel, local_rank);
     }
+    smipc_fd_close(&parcel.descriptor);
     return answer;
 }

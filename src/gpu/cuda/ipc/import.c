@@ -1,207 +1,17 @@
+/* Opens other processes' allocations. */
 #include "config.h"
 
-#include "gpu/cuda/ipc/import.h"
+#include "gpu/ipc.h"
 
 #include "gpu/copy.h"
 #include "gpu/cuda/context.h"
-#include "gpu/cuda/idle.h"
+#include "gpu/cuda/ipc/import_asking.h"
+#include "gpu/cuda/ipc/import_closing.h"
 #include "gpu/cuda/ipc/peer_gpu.h"
 #include "gpu/cuda/ipc/shareable.h"
 #include "gpu/cuda/state.h"
 #include "util/counters.h"
 #include "util/settings.h"
-#include "util/tuning.h"
-
-bool smipc_imports_need_closing;
-
-static void (*ask)(int local_rank, uint64_t allocation);
-
-void smipc_imports_start(const smipc_gpu_callbacks_t *callbacks)
-{
-    ask = callbacks->ask;
-}
-
-static bool is_by_handle(const smipc_import_t *import)
-{
-    return import->allocation.sharing == SMIPC_SHARED_BY_HANDLE;
-}
-
-static smipc_import_t *add_import(smipc_gpu_context_t *context, const smipc_import_t *import)
-{
-    smipc_counters.import_entries++;
-    smipc_counters.import_bytes += import->allocation.size;
-    return smipc_import_cache_add(&context->imports, import);
-}
-
-/* Mappings by descriptor belong to the process, and would outlive the context. */
-static void remove_import(smipc_gpu_context_t *context, smipc_import_t *import, bool close)
-{
-    if (import->mapped_at != 0 && (close || !is_by_handle(import))) {
-        smipc_shareable_unmap(import);
-    }
-    smipc_counters.import_entries--;
-    smipc_counters.import_bytes -= import->allocation.size;
-    smipc_import_cache_remove(&context->imports, import);
-}
-
-/* False if a mapping is left that should go. With the cache off, closing may block. */
-static bool trim(smipc_gpu_context_t *context, size_t incoming)
-{
-    smipc_import_t *victim = smipc_import_cache_victim(&context->imports, incoming);
-
-    if (victim == NULL || !smipc_context_is_alive(context)) {
-        return true;
-    }
-    if (!smipc_gpu_push_context(context)) {
-        return false;
-    }
-    while (victim != NULL &&
-           (!is_by_handle(victim) || (!smipc_settings.ipc_cache && !smipc_is_in_background) ||
-            smipc_context_may_block(context, smipc_tuning.unmap_timeout))) {
-        ++*(victim->is_stale ? &smipc_counters.import_revocations
-                             : &smipc_counters.import_evictions);
-        remove_import(context, victim, true);
-        victim = smipc_import_cache_victim(&context->imports, incoming);
-    }
-    smipc_gpu_pop_context();
-    return victim == NULL;
-}
-
-bool smipc_gpu_close_unused(void)
-{
-    smipc_imports_need_closing = false;
-    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
-        smipc_imports_need_closing |= !trim(each, 0);
-    }
-    return !smipc_imports_need_closing;
-}
-
-static void give_up_unused_handles(smipc_gpu_context_t *context)
-{
-    size_t cursor = 0;
-
-    for (smipc_import_t *import;
-         (import = smipc_map_next(&context->imports.by_identity, &cursor)) != NULL;) {
-        if (is_by_handle(import) && import->users == 0) {
-            smipc_import_cache_mark_stale(&context->imports, import);
-        }
-    }
-}
-
-/* The handle does not say whose memory it is, and its exporter may not have been in MPI since its
- * free. */
-bool smipc_imports_make_way(void)
-{
-    const unsigned long long before = smipc_counters.import_entries;
-
-    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
-        if (!smipc_context_is_alive(each) || !smipc_gpu_push_context(each)) {
-            continue;
-        }
-        if (smipc_context_is_idle(each, smipc_tuning.stale_mapping_timeout)) {
-            if (smipc_import_cache_victim(&each->imports, 0) == NULL) {
-                give_up_unused_handles(each);
-            }
-            smipc_imports_need_closing |= !trim(each, 0);
-        }
-        smipc_gpu_pop_context();
-    }
-    return smipc_counters.import_entries != before;
-}
-
-void smipc_imports_drop(smipc_gpu_context_t *context, bool close)
-{
-    smipc_import_t *import = NULL;
-    size_t cursor = 0;
-
-    smipc_gpu_relax_captures();
-    while ((import = smipc_map_next(&context->imports.by_identity, &cursor)) != NULL) {
-        remove_import(context, import, close);
-    }
-    smipc_gpu_restore_captures();
-    smipc_map_clear(&context->imports.by_identity, NULL);
-}
-
-void smipc_gpu_revoke(int local_rank, uint64_t allocation)
-{
-    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
-        smipc_import_t *import = smipc_import_cache_find(&each->imports, local_rank, allocation);
-
-        if (import != NULL) {
-            smipc_import_cache_mark_stale(&each->imports, import);
-            smipc_imports_need_closing = true;
-        }
-    }
-}
-
-/* The exporter clears the id in a record before it puts that memory to another use. */
-static bool is_revoked(const smipc_import_t *import)
-{
-    const smipc_allocation_t *record = smipc_segment_at(import->record);
-
-    return __atomic_load_n(&record->id, __ATOMIC_RELAXED) != import->allocation.id;
-}
-
-void smipc_imports_find_revoked(void)
-{
-    _Atomic bool *has_revocations =
-        &smipc_segment.header->ranks[smipc_segment.self].has_revocations;
-
-    if (!*has_revocations || !atomic_exchange(has_revocations, false)) {
-        return;
-    }
-    for (smipc_gpu_context_t *each = smipc_gpu_contexts; each != NULL; each = each->next) {
-        size_t cursor = 0;
-
-        for (smipc_import_t *import;
-             (import = smipc_map_next(&each->imports.by_identity, &cursor)) != NULL;) {
-            if (!import->is_stale && is_revoked(import)) {
-                smipc_import_cache_mark_stale(&each->imports, import);
-                smipc_imports_need_closing = true;
-            }
-        }
-    }
-}
-
-/* Closes the mappings of the import's kind that overlap a range of its exporter's addresses. If a
- * new allocation covers the range they have been freed, so any copy that still counts as their user
- * is over. False if the program's kernels are in the way. */
-static bool close_overlapping(smipc_gpu_context_t *context, const smipc_import_t *newcomer,
-                              uint64_t base, uint64_t size, bool are_freed)
-{
-    smipc_import_t *import = NULL;
-    size_t cursor = 0;
-
-    while ((import = smipc_import_cache_next_overlap(&context->imports, newcomer->local_rank, base,
-                                                     size, &cursor)) != NULL) {
-        if (import->is_borrowed && is_revoked(import)) {
-            smipc_import_cache_mark_stale(&context->imports, import);
-            smipc_imports_need_closing = true;
-        }
-        if (import->mapped_at == 0 || import->allocation.sharing != newcomer->allocation.sharing ||
-            (import->users != 0 && !are_freed)) {
-            continue;
-        }
-        /* Of two that overlap, the one that was exported first has been freed. */
-        if (newcomer->may_be_freed && are_freed &&
-            import->allocation.id > newcomer->allocation.id) {
-            return false;
-        }
-        smipc_import_cache_mark_stale(&context->imports, import);
-        smipc_imports_need_closing = true;
-        if (is_by_handle(import) &&
-            !smipc_context_may_block(
-                context, newcomer->may_be_freed ? 0 : smipc_tuning.stale_mapping_timeout)) {
-            return false;
-        }
-        smipc_shareable_unmap(import);
-        if (import->users == 0) {
-            smipc_counters.import_revocations++;
-            remove_import(context, import, false);
-        }
-    }
-    return true;
-}
 
 /* The driver refuses a handle that overlaps a stale mapping, and it maps whole pages. The context
  * must be current. */
@@ -215,16 +25,18 @@ static CUresult open_handle(smipc_gpu_context_t *context, smipc_import_t *import
     CUipcMemHandle handle;
 
     memcpy(&handle, allocation->handle, sizeof(handle));
-    if (!close_overlapping(context, import, allocation->base, allocation->size, true)) {
+    if (!smipc_imports_close_overlapping(context, import, allocation->base, allocation->size,
+                                         true)) {
         return CUDA_ERROR_NOT_READY;
     }
-    smipc_imports_need_closing |= !trim(context, allocation->size);
+    smipc_imports_need_closing |= !smipc_imports_trim(context, allocation->size);
 
     CUresult result =
         smipc_cuda.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 
     if (result == CUDA_ERROR_ALREADY_MAPPED) {
-        result = close_overlapping(context, import, first_page, end_of_pages - first_page, false)
+        result = smipc_imports_close_overlapping(context, import, first_page,
+                                                 end_of_pages - first_page, false)
                      ? smipc_cuda.cuIpcOpenMemHandle(&address, handle,
                                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
                      : CUDA_ERROR_NOT_READY;
@@ -255,7 +67,7 @@ static void try_other_gpu(smipc_gpu_context_t *context, const smipc_import_t *im
     if (result == CUDA_SUCCESS) {
         smipc_peer_gpu_prove(context, gpu, page.mapped_at);
         page.is_stale = true;
-        smipc_import_cache_release(&context->imports, add_import(context, &page));
+        smipc_import_cache_release(&context->imports, smipc_imports_add(context, &page));
         smipc_imports_need_closing = true;
     } else if (!is_passing(result) && result != CUDA_ERROR_OUT_OF_MEMORY) {
         smipc_peer_gpu_give_up(context, gpu, result);
@@ -278,10 +90,8 @@ static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import
             return reach == SMIPC_REACH_NONE ? SMIPC_MAP_REFUSED : SMIPC_MAP_BLOCKED;
         }
     }
-    if (!is_by_handle(import)) {
-        import->is_awaited = true;
-        ask(import->local_rank, import->allocation.id);
-        return SMIPC_MAP_PENDING;
+    if (!smipc_import_is_by_handle(import)) {
+        return smipc_imports_ask(context, import);
     }
 
     const CUresult result = open_handle(context, import);
@@ -312,8 +122,9 @@ static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *contex
         .on_other_gpu = gpu != context->gpu,
     };
 
+    /* Even a buffer in use may lose a VMM mapping that lies in one of its gaps. */
     atomic_thread_fence(memory_order_acquire);
-    if (may_be_freed && (import.allocation.id != key.id || is_revoked(&import))) {
+    if (import.allocation.id != key.id || smipc_import_is_revoked(&import)) {
         return SMIPC_MAP_REFUSED;
     }
     if (!smipc_context_is_usable(context) || !smipc_gpu_push_context(context)) {
@@ -324,9 +135,7 @@ static SMIPC_NOINLINE smipc_map_result_t import_anew(smipc_gpu_context_t *contex
 
     smipc_gpu_pop_context();
     if (result == SMIPC_MAPPED) {
-        *acquired = add_import(context, &import);
-    } else if (result == SMIPC_MAP_PENDING) {
-        add_import(context, &import);
+        *acquired = smipc_imports_add(context, &import);
     }
     return result;
 }
@@ -341,7 +150,7 @@ static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, 
         return import_anew(context, local_rank, gpu, key, may_be_freed, acquired);
     }
     if (cached->is_awaited) {
-        return SMIPC_MAP_PENDING;
+        return smipc_imports_await(local_rank);
     }
     if (cached->mapped_at == 0) {
         smipc_counters.fallback_ipc_open += may_be_freed ? 0 : 1;
@@ -353,76 +162,103 @@ static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, 
     return SMIPC_MAPPED;
 }
 
-static smipc_import_t *find_awaited(int local_rank, uint64_t allocation,
-                                    smipc_gpu_context_t **context)
+/* Turns the key of a VMM mapping into that of the next. False if the exporter has revoked it, since
+ * its record may then hold anything. */
+static bool step_to_follower(smipc_allocation_key_t *key)
 {
-    for (*context = smipc_gpu_contexts; *context != NULL; *context = (*context)->next) {
-        smipc_import_t *import =
-            smipc_import_cache_find(&(*context)->imports, local_rank, allocation);
+    const smipc_allocation_t *record = smipc_segment_at(key->record);
+    const uint64_t id = __atomic_load_n(&record->vmm.next_id, __ATOMIC_ACQUIRE);
+    const uint64_t offset = __atomic_load_n(&record->vmm.next_record, __ATOMIC_ACQUIRE);
 
-        if (import != NULL && import->is_awaited && smipc_context_is_alive(*context)) {
-            return import;
+    if (__atomic_load_n(&record->id, __ATOMIC_RELAXED) != key->id) {
+        return false;
+    }
+    *key = (smipc_allocation_key_t){id, offset, key->followers - 1};
+    return true;
+}
+
+static smipc_import_t *find_mapped(const smipc_gpu_context_t *context, int local_rank, uint64_t id)
+{
+    smipc_import_t *import = smipc_import_cache_find(&context->imports, local_rank, id);
+
+    return import != NULL && import->mapped_at != 0 ? import : NULL;
+}
+
+/* Lists the imports of a VMM buffer's mappings, and asks for as many of the missing as it may. */
+static smipc_map_result_t gather(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
+                                 smipc_allocation_key_t key, bool may_be_freed,
+                                 smipc_import_t **imports)
+{
+    const uint64_t wanted_until = smipc_imports_wanted_until();
+    smipc_map_result_t result = SMIPC_MAPPED;
+
+    for (smipc_import_t **import = imports;; import++) {
+        *import = find_mapped(context, local_rank, key.id);
+        if (*import != NULL) {
+            (*import)->wanted_until = wanted_until;
+        } else {
+            result = acquire(context, local_rank, gpu, key, may_be_freed, import);
+            if (result != SMIPC_MAP_PENDING || !smipc_imports_may_ask(local_rank)) {
+                return result;
+            }
+        }
+        if (key.followers == 0) {
+            return result;
+        }
+        if (!step_to_follower(&key)) {
+            return SMIPC_MAP_REFUSED;
         }
     }
-    return NULL;
 }
 
-/* One that was not mapped stays, so that the exporter is not asked for every message. */
-static void stop_awaiting(smipc_gpu_context_t *context, smipc_import_t *import)
+/* The mappings lie in one reserved range, so they lie side by side in its mirror too. */
+static SMIPC_NOINLINE smipc_map_result_t acquire_several(smipc_mapping_t *mapping, int local_rank,
+                                                         uint64_t gpu, smipc_allocation_key_t key,
+                                                         bool may_be_freed)
 {
-    import->is_awaited = false;
-    smipc_import_cache_release(&context->imports, import);
-    smipc_imports_need_closing |= import->is_stale;
+    const size_t count = (size_t)key.followers + 1;
+    smipc_import_t **imports = smipc_allocate(count * sizeof(smipc_import_t *));
+    const smipc_map_result_t result =
+        gather(mapping->context, local_rank, gpu, key, may_be_freed, imports);
+
+    if (result != SMIPC_MAPPED) {
+        free(imports);
+        return result;
+    }
+    mapping->data = imports[0];
+    mapping->followers = imports;
+    for (size_t i = 0; i < count; i++) {
+        SMIPC_ASSERT(imports[i]->mirror == mapping->data->mirror);
+        smipc_import_cache_acquire(imports[i]);
+        imports[i] = i + 1 < count ? imports[i + 1] : NULL;
+    }
+    smipc_counters.import_hits++;
+    return SMIPC_MAPPED;
 }
 
-static void map_bundle(const smipc_fd_bundle_t *bundle)
+/* Sets `data` and `followers`. */
+static smipc_map_result_t acquire_data(smipc_mapping_t *mapping, int local_rank, uint64_t gpu,
+                                       smipc_allocation_key_t key, bool may_be_freed)
 {
-    smipc_gpu_context_t *context = NULL;
-    smipc_import_t *import =
-        find_awaited((int)bundle->label.sender, bundle->label.subject, &context);
-
-    if (import == NULL) {
-        return;
-    }
-    if (smipc_gpu_push_context(context)) {
-        /* Runs of VMM mappings overlap while they live, but a pool's allocations do not. */
-        if (import->allocation.sharing == SMIPC_SHARED_BY_POOL) {
-            close_overlapping(context, import, import->allocation.base, import->allocation.size,
-                              true);
-        }
-        smipc_counters.import_misses += smipc_shareable_map(context, import, bundle) ? 1 : 0;
-        smipc_gpu_pop_context();
-    }
-    stop_awaiting(context, import);
-}
-
-void smipc_gpu_take_answer(int local_rank, uint64_t allocation, smipc_answer_t answer)
-{
-    smipc_gpu_context_t *context = NULL;
-    smipc_fd_bundle_t bundle;
-
-    while (smipc_fd_try_receive(&smipc_segment.header->ranks[smipc_segment.self].fd_address,
-                                &bundle)) {
-        map_bundle(&bundle);
-        smipc_fd_bundle_close(&bundle);
-    }
-
-    smipc_import_t *import = find_awaited(local_rank, allocation, &context);
-
-    if (import != NULL && answer == SMIPC_ANSWER_NEVER) {
-        stop_awaiting(context, import);
-    } else if (import != NULL && answer == SMIPC_ANSWER_LATER) {
-        ask(local_rank, allocation);
-    }
+    return key.followers != 0
+               ? acquire_several(mapping, local_rank, gpu, key, may_be_freed)
+               : acquire(mapping->context, local_rank, gpu, key, may_be_freed, &mapping->data);
 }
 
 bool smipc_gpu_is_mapped(const smipc_gpu_context_t *context, int local_rank,
                          const smipc_region_t *region)
 {
-    const smipc_import_t *import =
-        smipc_import_cache_find(&context->imports, local_rank, region->data.id);
+    smipc_allocation_key_t key = region->data;
 
-    return import != NULL && import->mapped_at != 0;
+    while (find_mapped(context, local_rank, key.id) != NULL) {
+        if (key.followers == 0) {
+            return true;
+        }
+        if (!step_to_follower(&key)) {
+            break;
+        }
+    }
+    return false;
 }
 
 smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
@@ -430,8 +266,7 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
 {
     *mapping = (smipc_mapping_t){.view.shape = region->shape, .context = context};
 
-    smipc_map_result_t result =
-        acquire(context, local_rank, region->gpu, region->data, false, &mapping->data);
+    smipc_map_result_t result = acquire_data(mapping, local_rank, region->gpu, region->data, false);
 
     if (result != SMIPC_MAPPED) {
         mapping->context = NULL;
@@ -452,21 +287,34 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
     return SMIPC_MAPPED;
 }
 
-smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
-                                    smipc_allocation_key_t key, uint64_t *base)
+/* Turns the caller's use into the one that lasts until a revocation. False if that has come. */
+static bool keep(smipc_gpu_context_t *context, smipc_import_t *import)
 {
-    smipc_import_t *import = NULL;
-    const smipc_map_result_t result = acquire(context, local_rank, gpu, key, true, &import);
-
-    if (result != SMIPC_MAPPED) {
-        return result;
-    }
-    *base = import->mapped_at;
     if (import->is_borrowed || import->is_stale) {
         smipc_import_cache_release(&context->imports, import);
     }
     import->is_borrowed = !import->is_stale;
-    return import->is_borrowed ? SMIPC_MAPPED : SMIPC_MAP_REFUSED;
+    return import->is_borrowed;
+}
+
+smipc_map_result_t smipc_gpu_borrow(smipc_gpu_context_t *context, int local_rank, uint64_t gpu,
+                                    smipc_allocation_key_t key, uint64_t *base)
+{
+    smipc_mapping_t mapping = {.context = context};
+    const smipc_map_result_t result = acquire_data(&mapping, local_rank, gpu, key, true);
+
+    if (result != SMIPC_MAPPED) {
+        return result;
+    }
+    *base = mapping.data->mapped_at;
+
+    bool is_kept = keep(context, mapping.data);
+
+    for (smipc_import_t **each = mapping.followers; each != NULL && *each != NULL; each++) {
+        is_kept = keep(context, *each) && is_kept;
+    }
+    free(mapping.followers);
+    return is_kept ? SMIPC_MAPPED : SMIPC_MAP_REFUSED;
 }
 
 bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffer,
@@ -478,12 +326,27 @@ bool smipc_gpu_map_own(smipc_gpu_context_t *context, const smipc_buffer_t *buffe
     return !mapping->has_failed;
 }
 
+static SMIPC_NOINLINE void release_followers(smipc_gpu_context_t *context, smipc_mapping_t *mapping)
+{
+    for (smipc_import_t **each = mapping->followers; *each != NULL && !context->is_gone; each++) {
+        smipc_import_cache_release(&context->imports, *each);
+    }
+    free(mapping->followers);
+    mapping->followers = NULL;
+}
+
 void smipc_gpu_unmap(smipc_mapping_t *mapping)
 {
     smipc_gpu_context_t *context = mapping->context;
 
     mapping->context = NULL;
-    if (context == NULL || mapping->data == NULL || context->is_gone) {
+    if (context == NULL || mapping->data == NULL) {
+        return;
+    }
+    if (mapping->followers != NULL) {
+        release_followers(context, mapping);
+    }
+    if (context->is_gone) {
         return;
     }
     smipc_import_cache_release(&context->imports, mapping->data);
@@ -492,6 +355,6 @@ void smipc_gpu_unmap(smipc_mapping_t *mapping)
     }
     mapping->data = mapping->table = NULL;
     if (!smipc_imports_need_closing || !smipc_settings.ipc_cache) {
-        smipc_imports_need_closing |= !trim(context, 0);
+        smipc_imports_need_closing |= !smipc_imports_trim(context, 0);
     }
 }

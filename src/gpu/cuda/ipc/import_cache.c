@@ -39,6 +39,7 @@ smipc_import_t *smipc_import_cache_add(smipc_import_cache_t *cache, const smipc_
 void smipc_import_cache_acquire(smipc_import_t *import)
 {
     import->users++;
+    import->wanted_until = 0;
     smipc_list_remove(&import->link);
 }
 

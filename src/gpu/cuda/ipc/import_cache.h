@@ -13,11 +13,13 @@ typedef struct smipc_import {
     uint64_t record;               /* the segment offset of the exporter's description of it */
     uint64_t mapped_at; /* 0 if it is awaited, was refused, or was closed ahead of its last user */
     void *pool;
+    struct smipc_mirror *mirror; /* that VMM memory is mapped in */
     size_t users;
-    bool is_awaited;   /* its descriptors have been asked for, which counts as a user */
-    bool is_stale;     /* the exporter has freed it */
-    bool is_borrowed;  /* it stays until it is stale, which counts as a user */
-    bool may_be_freed; /* while it is being opened */
+    uint64_t wanted_until; /* a transfer is waiting to use it, so no limit evicts it before then */
+    bool is_awaited;       /* its descriptor has been asked for, which counts as a user */
+    bool is_stale;         /* the exporter has freed it */
+    bool is_borrowed;      /* it stays until it is stale, which counts as a user */
+    bool may_be_freed;     /* while it is being opened */
     bool on_other_gpu;
 } smipc_import_t;
 

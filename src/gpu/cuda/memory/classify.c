@@ -24,21 +24,34 @@ enum {
 /* Host layouts that span more than this may reach into device memory, as absolute addresses can. */
 static const uintptr_t plausible_host_span = (uintptr_t)1 << 30;
 
-/* Memory that VMM placed on the host is out of the CPU's reach unless it was granted access. */
+/* Memory that VMM placed on the host is out of the CPU's reach unless it was granted access. Of the
+ * GPUs that reach it, it goes to this thread's, or else to one that the program uses. */
 static bool is_reached_by_device(CUdeviceptr address, int *device)
 {
     CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUdevice current = CU_DEVICE_INVALID;
     int count = 0;
+    int best = -1;
 
+    (void)smipc_cuda.cuCtxGetDevice(&current); /* which fails in a thread without a context */
     for (SMIPC_CUDA_TRY(cuDeviceGetCount, &count); location.id < count; location.id++) {
         unsigned long long access = 0;
+        unsigned flags = 0;
+        int merit = 2; /* for another GPU, 1 if its primary context is active and else 0 */
 
-        if (smipc_cuda.cuMemGetAccess(&access, &location, address) == CUDA_SUCCESS && access != 0) {
+        if (smipc_cuda.cuMemGetAccess(&access, &location, address) != CUDA_SUCCESS || access == 0) {
+            continue;
+        }
+        if (location.id != current &&
+            !SMIPC_CUDA_TRY(cuDevicePrimaryCtxGetState, location.id, &flags, &merit)) {
+            merit = 0;
+        }
+        if (merit > best) {
+            best = merit;
             *device = location.id;
-            return true;
         }
     }
-    return false;
+    return best >= 0;
 }
 
 /* Where glibc's heap ends. sbrk(0) will not do: UCX replaces it by a call that sets the end to the
