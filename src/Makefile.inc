@@ -152,6 +152,7 @@ cuda_sources = \
     src/gpu/cuda/exec/waiter.c src/gpu/cuda/exec/waiter.h \
     src/gpu/cuda/idle.c src/gpu/cuda/idle.h \
     src/gpu/cuda/ipc/export.c src/gpu/cuda/ipc/export.h \
+    src/gpu/cuda/ipc/export_descriptor.c src/gpu/cuda/ipc/export_descriptor.h \
     src/gpu/cuda/ipc/import.c \
     src/gpu/cuda/ipc/import_asking.c src/gpu/cuda/ipc/import_asking.h \
     src/gpu/cuda/ipc/import_closing.c src/gpu/cuda/ipc/import_closing.h \

@@ -86,4 +86,4 @@ test_gpu_static_runtime_LDFLAGS = -L$(CUDA_INCLUDE)/../lib -L$(CUDA_INCLUDE)/../
 test_gpu_static_runtime_LDADD = $(GPU_TEST_LDADD) -lcudart_static -lrt
 endif
 
-EXTRA_DIST += test/gpu/cases.py test/gpu/sites.py test/gpu/sweeps.py
+EXTRA_DIST += test/gpu/cases.py test/gpu/expandable.py test/gpu/sites.py test/gpu/sweeps.py

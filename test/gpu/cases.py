@@ -10,7 +10,7 @@ from typing import Any
 
 from runner import NONZERO, Case, Context, check, internal, on_true_gpus
 
-from . import sites, sweeps
+from . import expandable, sites, sweeps
 from .sweeps import CRASH
 
 MIB = 1 << 20
@@ -156,54 +156,6 @@ SHARING = [
         for step, call in [
             ("export", "cuMemExportToShareableHandle"),
             ("import", "cuMemImportFromShareableHandle"),
-        ]
-    ),
-]
-
-CHANGING = "each_chunk_is_mapped_once"
-UCX_HOOKS = {"LD_PRELOAD": "@BUILD@/test/gpu/.libs/ucx_hooks.so"}
-EXPANDABLE = [
-    case("expandable", "expandable", f"{CHANGING} a_free_closes_what_peers_have_freed threads=1"),
-    case(
-        "expandable-gpu-each",
-        "expandable",
-        CHANGING,
-        "fake",
-        ranks=3,
-        env={"FAKECUDA_DEVICES": 3, "TEST_GPU_PER_RANK": 1},
-    ),
-    case("expandable-after-ucx", "expandable", f"{CHANGING} chunk=2", "fake", env=UCX_HOOKS),
-    case(
-        "expandable-no-hooks",
-        "expandable",
-        "mappings_beyond_the_kept_descriptors_are_bounced chunk=2",
-        mca={**NO_HOOKS, "pml_smipc_tuning": "descriptors_kept=2"},
-    ),
-    case(
-        "expandable-one-entry",
-        "expandable",
-        "a_buffer_spans_many_mappings chunk=2 chunks=20",
-        mca={"pml_smipc_ipc_cache_entries": 1},
-    ),
-    case(
-        "expandable-ordinary-user",
-        "expandable",
-        "a_buffer_spans_many_mappings chunk=2 chunks=300",
-        ordinary_user=True,
-    ),
-    *(
-        case(
-            f"export-amid-unmap{suffix}",
-            "expandable",
-            "another_thread_unmaps_a_gap chunk=2 overlap_us=40000 threads=1",
-            "fake",
-            env={"FAKECUDA_OVERLAP_US": 40000, **env},
-            mca={"pml_smipc_tuning": "descriptor_tries=100000", **mca},
-        )
-        for suffix, env, mca in [
-            ("", {}, {}),
-            ("-after-ucx", UCX_HOOKS, {}),
-            ("-no-hooks", {}, NO_HOOKS),
         ]
     ),
 ]
@@ -412,7 +364,7 @@ HOOKS = [
         "hooks",
         f"every_kind_is_heard {RETURNS}",
         "fake",
-        env={**SMALL_GPU, **UCX_HOOKS},
+        env={**SMALL_GPU, **expandable.UCX_HOOKS},
         mca=LONG_FENCE,
         reject=["smipc", "UCX"],
     ),
@@ -560,8 +512,8 @@ PATHS = [
 ]
 
 CASES = [
-    *internal(*CACHES, *MEMORY, *SHARING, *EXPANDABLE, *WAITING, *ORDERING, *CONTEXTS),
+    *internal(*CACHES, *MEMORY, *SHARING, *WAITING, *ORDERING, *CONTEXTS),
     *internal(*CAPTURES, *HOOKS, *RESOURCES),
     *LIFETIME,
-    *internal(*PATHS, *sites.CASES, *sweeps.CASES),
+    *internal(*PATHS, *expandable.CASES, *sites.CASES, *sweeps.CASES),
 ]

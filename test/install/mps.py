@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from runner import NONZERO, Context, Skip, check
+from runner import NONZERO, Context, check
 from runner.case import Settings, Word
 from runner.process import Process
 

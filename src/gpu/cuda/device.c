@@ -132,8 +132,7 @@ bool smipc_gpu_tidy(smipc_program_event_t event)
     } else if (event == SMIPC_PROGRAM_FOUND_MAPPING) {
         has_closed = smipc_imports_make_way();
     } else if (event == SMIPC_PROGRAM_FREED) {
-        /* An allocator that gives memory back may be short of it, and its peers are doing so too.
-         */
+        /* Allocators free when memory is short, and the peers may just have done so too. */
         smipc_imports_find_revoked();
         smipc_imports_close_stale_vmm();
     }

@@ -5,7 +5,7 @@
 #include "gpu/copy.h"
 #include "gpu/cuda/context.h"
 #include "gpu/cuda/driver/hooks.h"
-#include "gpu/cuda/driver/unmaps.h"
+#include "gpu/cuda/ipc/export_descriptor.h"
 #include "gpu/cuda/ipc/peer_gpu.h"
 #include "gpu/cuda/ipc/shareable.h"
 #include "gpu/cuda/memory/classify.h"
@@ -30,8 +30,7 @@ typedef struct exported {
     smipc_gpu_context_t *context; /* of its last use */
     smipc_chunk_t *record;
     smipc_allocation_t allocation; /* `sharing` falls to SMIPC_SHARED_NOT if the driver refuses */
-    uint64_t unmaps_before;        /* smipc_unmaps_announced at the last use of VMM memory */
-    int descriptor;                /* of VMM memory, if no frees are heard; else -1 */
+    smipc_descriptor_t descriptor;
     uint64_t last_sweep;
     size_t uses;
     bool is_offered_to_all;
@@ -53,7 +52,6 @@ static UCS_LIST_HEAD(sweep_order);
 static size_class_t classes[SIZE_CLASSES];
 static uint64_t classes_in_use;
 static uint64_t last_id;
-static size_t descriptors_kept;
 static _Atomic bool needs_review;
 static uint64_t revoked_bytes; /* since peers last had to confirm that they have let go */
 static smipc_gpu_context_t *revoked_in;
@@ -74,8 +72,7 @@ static void free_entry(void *exported)
     exported_t *entry = exported;
 
     smipc_pool_put(entry->record);
-    descriptors_kept -= entry->descriptor >= 0 ? 1 : 0;
-    smipc_fd_close(&entry->descriptor);
+    smipc_descriptor_forget(&entry->descriptor);
     free(entry);
 }
 
@@ -144,18 +141,13 @@ static void revoke_entry(exported_t *entry)
     free_entry(smipc_map_take(&by_id, entry->allocation.id));
 }
 
-/* A peer may be reading the record of one that exists, so a doubt counts for it. */
-static bool exists(const exported_t *entry)
+/* At one driver call. False if it has been revoked. A peer may be reading the record of one that
+ * exists, so a doubt counts for it. */
+static bool verify(exported_t *entry)
 {
     uint64_t id = 0;
 
-    return !smipc_memory_identify(entry->allocation.base, &id) || id == entry->key;
-}
-
-/* At one driver call. False if it has been revoked. */
-static bool verify(exported_t *entry)
-{
-    if (!exists(entry)) {
+    if (smipc_memory_identify(entry->allocation.base, &id) && id != entry->key) {
         revoke_entry(entry);
         return false;
     }
@@ -320,7 +312,7 @@ static exported_t *enter(smipc_gpu_context_t *context, const smipc_gpu_memory_t 
     }
     entry->key = memory->id;
     entry->context = context;
-    entry->descriptor = -1;
+    entry->descriptor = (smipc_descriptor_t){.buffer_id = memory->id, .kept = -1};
     entry->record = smipc_segment_get_chunk(sizeof(*allocation));
     memcpy(smipc_segment_at(entry->record->address), allocation, sizeof(*allocation));
     ucs_list_add_head(&sweep_order, &entry->link);
@@ -347,38 +339,6 @@ static exported_t *find_or_enter(smipc_gpu_context_t *context, const smipc_gpu_m
     return entry;
 }
 
-/* The context must be current. An allocation that the driver refuses is not offered again. */
-static smipc_answer_t make_parcel(exported_t *entry, smipc_fd_parcel_t *parcel)
-{
-    const smipc_answer_t answer = smipc_shareable_export(&entry->allocation, parcel);
-
-    if (answer == SMIPC_ANSWER_NEVER) {
-        entry->allocation.sharing = SMIPC_SHARED_NOT;
-    }
-    return answer;
-}
-
-/* The driver crashes if an export meets a cuMemUnmap. If those go unheard, the only safe time for
- * it is now, while the program has given the memory to MPI. */
-static SMIPC_NOINLINE bool prepare_vmm(smipc_gpu_context_t *context, exported_t *entry)
-{
-    smipc_fd_parcel_t parcel = {.descriptor = -1};
-
-    entry->unmaps_before = smipc_unmaps_announced;
-    if (smipc_hooks_hear(SMIPC_HOOK_FREES) || entry->descriptor >= 0) {
-        return true;
-    }
-    if (descriptors_kept >= smipc_tuning.descriptors_kept || !smipc_gpu_push_context(context)) {
-        return false;
-    }
-    if (make_parcel(entry, &parcel) == SMIPC_ANSWER_SENT) {
-        entry->descriptor = parcel.descriptor;
-        descriptors_kept++;
-    }
-    smipc_gpu_pop_context();
-    return entry->descriptor >= 0;
-}
-
 static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memory, int local_rank,
                     smipc_allocation_key_t *key)
 {
@@ -389,7 +349,8 @@ static size_t offer(smipc_gpu_context_t *context, const smipc_gpu_memory_t *memo
                             : NULL;
 
     if (entry == NULL || entry->allocation.sharing == SMIPC_SHARED_NOT ||
-        (memory->sharing == SMIPC_SHARED_BY_VMM && !prepare_vmm(context, entry))) {
+        (memory->sharing == SMIPC_SHARED_BY_VMM &&
+         !smipc_descriptor_prepare(&entry->descriptor, context, &entry->allocation))) {
         return 0;
     }
     entry->context = context;
@@ -477,45 +438,14 @@ size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_regi
                : 0;
 }
 
-/* The same as make_parcel, at a time when the program may be unmapping the memory. */
-static smipc_answer_t make_parcel_late(exported_t *entry, smipc_fd_parcel_t *parcel)
-{
-    if (entry->allocation.sharing != SMIPC_SHARED_BY_VMM) {
-        return make_parcel(entry, parcel);
-    }
-    if (!smipc_unmaps_hold(entry->allocation.base, entry->allocation.size, entry->unmaps_before)) {
-        return SMIPC_ANSWER_LATER;
-    }
-
-    const smipc_answer_t answer = exists(entry) ? make_parcel(entry, parcel) : SMIPC_ANSWER_NEVER;
-
-    smipc_unmaps_release();
-    return answer;
-}
-
 smipc_answer_t smipc_gpu_share(int local_rank, uint64_t allocation)
 {
     exported_t *entry = smipc_map_find(&by_id, allocation);
-    smipc_fd_parcel_t parcel = {{(uint64_t)smipc_segment.self, allocation, {0}}, -1};
 
     /* The other end may have made the copy meanwhile, and the program freed its buffer. */
     if (entry == NULL || !verify(entry) || entry->allocation.sharing == SMIPC_SHARED_NOT) {
         return SMIPC_ANSWER_NEVER;
     }
-    if (entry->descriptor >= 0) {
-        parcel.descriptor = entry->descriptor;
-        return smipc_shareable_send(&parcel, local_rank);
-    }
-    if (!smipc_context_is_alive(entry->context) || !smipc_gpu_push_context(entry->context)) {
-        return SMIPC_ANSWER_NEVER;
-    }
-
-    smipc_answer_t answer = make_parcel_late(entry, &parcel);
-
-    smipc_gpu_pop_context();
-    if (answer == SMIPC_ANSWER_SENT) {
-        answer = smipc_shareable_send(&parcel, local_rank);
-    }
-    smipc_fd_close(&parcel.descriptor);
-    return answer;
+    return smipc_descriptor_send(&entry->descriptor, entry->context, &entry->allocation,
+                                 local_rank);
 }

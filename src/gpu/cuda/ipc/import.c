@@ -91,7 +91,9 @@ static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import
         }
     }
     if (!smipc_import_is_by_handle(import)) {
-        return smipc_imports_ask(context, import);
+        smipc_imports_ask(context, import);
+        return smipc_imports_should_wait(import->local_rank) ? SMIPC_MAP_PENDING
+                                                             : SMIPC_MAP_BLOCKED;
     }
 
     const CUresult result = open_handle(context, import);
@@ -150,7 +152,7 @@ static smipc_map_result_t acquire(smipc_gpu_context_t *context, int local_rank, 
         return import_anew(context, local_rank, gpu, key, may_be_freed, acquired);
     }
     if (cached->is_awaited) {
-        return smipc_imports_await(local_rank);
+        return smipc_imports_should_wait(local_rank) ? SMIPC_MAP_PENDING : SMIPC_MAP_BLOCKED;
     }
     if (cached->mapped_at == 0) {
         smipc_counters.fallback_ipc_open += may_be_freed ? 0 : 1;

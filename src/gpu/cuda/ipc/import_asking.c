@@ -50,30 +50,29 @@ bool smipc_imports_may_ask(int local_rank)
                                    : exporter->unanswered == 0 && smipc_now() >= exporter->retry_at;
 }
 
-smipc_map_result_t smipc_imports_await(int local_rank)
+bool smipc_imports_should_wait(int local_rank)
 {
     static bool has_warned;
 
     if (exporter_at(local_rank)->failures < smipc_tuning.descriptor_tries) {
-        return SMIPC_MAP_PENDING;
+        return true;
     }
     if (!has_warned) {
         has_warned = true;
         smipc_warn("ulimit-n-is-too-low"); /* all that shows if the help file cannot be opened */
     }
     smipc_counters.fallback_ipc_open++;
-    return SMIPC_MAP_BLOCKED;
+    return false;
 }
 
 /* Even a transfer that will not wait asks, so that a later one finds the shortage over. */
-smipc_map_result_t smipc_imports_ask(smipc_gpu_context_t *context, const smipc_import_t *import)
+void smipc_imports_ask(smipc_gpu_context_t *context, const smipc_import_t *import)
 {
     if (smipc_imports_may_ask(import->local_rank)) {
         smipc_imports_add(context, import)->is_awaited = true;
         exporter_at(import->local_rank)->unanswered++;
         ask(import->local_rank, import->allocation.id);
     }
-    return smipc_imports_await(import->local_rank);
 }
 
 static smipc_import_t *find_awaited(int local_rank, uint64_t allocation,

@@ -11,10 +11,10 @@ void smipc_imports_stop(void);
 
 /* Would the next function send its question now? */
 bool smipc_imports_may_ask(int local_rank);
-/* If it may ask, it enters a copy of `import` as awaited. Has the result of the next function. */
-smipc_map_result_t smipc_imports_ask(smipc_gpu_context_t *context, const smipc_import_t *import);
-/* SMIPC_MAP_PENDING, or SMIPC_MAP_BLOCKED while no descriptor of that rank's has come for long. */
-smipc_map_result_t smipc_imports_await(int local_rank);
+/* If it may ask, it enters a copy of `import` as awaited. */
+void smipc_imports_ask(smipc_gpu_context_t *context, const smipc_import_t *import);
+/* For a transfer that lacks a descriptor. False, with a warning, while that rank's keep failing. */
+bool smipc_imports_should_wait(int local_rank);
 
 /* For an import that a transfer needs together with others that are still to come. */
 uint64_t smipc_imports_wanted_until(void);
