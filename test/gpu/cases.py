@@ -10,7 +10,7 @@ from typing import Any
 
 from runner import NONZERO, Case, Context, check, internal, on_true_gpus
 
-from . import sweeps
+from . import expandable, sites, sweeps
 from .sweeps import CRASH
 
 MIB = 1 << 20
@@ -109,6 +109,13 @@ MEMORY = [
         mca={"pml_smipc_managed_on_cpu": 0},
     ),
     case("vmm-on-the-host", "memory", "vmm_on_the_host"),
+    case(
+        "vmm-on-the-host-two-gpus",
+        "memory",
+        "host_vmm_goes_to_the_ranks_gpu threads=1",
+        "fake",
+        env={**TWO_GPUS, "TEST_GPU_PER_RANK": 1},
+    ),
     case(
         "pointer-queries",
         "memory",
@@ -357,7 +364,7 @@ HOOKS = [
         "hooks",
         f"every_kind_is_heard {RETURNS}",
         "fake",
-        env={**SMALL_GPU, "LD_PRELOAD": "@BUILD@/test/gpu/.libs/ucx_hooks.so"},
+        env={**SMALL_GPU, **expandable.UCX_HOOKS},
         mca=LONG_FENCE,
         reject=["smipc", "UCX"],
     ),
@@ -476,7 +483,7 @@ PATHS = [
         {**TWO_GPUS, "FAKECUDA_HIDDEN_IPC": 0},
         "staged",
         fallback="hidden_gpu",
-        cause="CUDA_VISIBLE_DEVICES",
+        cause="CUDA_VISIBLE_DEVICES.*--gres-flags=allow-task-sharing",
     ),
     path_case(
         "no-peer-access",
@@ -508,5 +515,5 @@ CASES = [
     *internal(*CACHES, *MEMORY, *SHARING, *WAITING, *ORDERING, *CONTEXTS),
     *internal(*CAPTURES, *HOOKS, *RESOURCES),
     *LIFETIME,
-    *internal(*PATHS, *sweeps.CASES),
+    *internal(*PATHS, *expandable.CASES, *sites.CASES, *sweeps.CASES),
 ]
