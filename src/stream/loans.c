@@ -12,7 +12,7 @@
 
 enum {
     SERIALS = 1 << (64 - SMIPC_SERIAL_SHIFT),
-    LOCAL_RANK_BITS = 16 /* in a key, below the allocation's id */
+    LOCAL_RANK_BITS = 16 /* in a key, below the followers and the allocation's id */
 };
 
 typedef struct loan {
@@ -39,6 +39,7 @@ typedef struct request {
     request_header_t header;
     int local_rank;
     uint64_t due;
+    bool needs_owner; /* to send descriptors */
 } request_t;
 
 UCS_LIST_HEAD(smipc_loan_requests);
@@ -146,27 +147,29 @@ uint64_t smipc_loan_words(void)
     if (words == NULL) {
         words = smipc_segment_get_chunk(SMIPC_LOANS * sizeof(uint64_t));
         loans = smipc_allocate_zeroed(SMIPC_LOANS * sizeof(*loans));
-        answers = smipc_segment_at(words->address);
+        answers = memset(smipc_segment_at(words->address), 0, SMIPC_LOANS * sizeof(uint64_t));
         smipc_gpu_listen_to_frees(on_free);
     }
     return words->address;
 }
 
-/* Any other kind is shared by descriptors, which the owner exports when the peer asks. By then the
- * program may be unmapping it, and the driver crashes if the two meet. A table of blocks would have
- * to be mapped too, and is read quicker by its owner. */
+/* A buffer may span several VMM mappings, and only the hook tells that a later one has been
+ * replaced. A pool's allocations are mostly gone before a peer has mapped them. A table of blocks
+ * would have to be mapped too, and is read quicker by its owner. */
 bool smipc_is_lendable(const smipc_buffer_t *buffer)
 {
     const smipc_gpu_memory_t *memory = &buffer->memory;
 
     return buffer->on_device && smipc_settings.ipc_cache &&
-           memory->sharing == SMIPC_SHARED_BY_HANDLE &&
+           (memory->sharing == SMIPC_SHARED_BY_HANDLE ||
+            (memory->sharing == SMIPC_SHARED_BY_VMM && !memory->may_be_on_host &&
+             smipc_gpu_hears_frees())) &&
            (buffer->layout == NULL || buffer->shape.roots == 0);
 }
 
 static bool has_ended(const loan_t *loan)
 {
-    return loan->serial == 0 ||
+    return answers[loan - loans] == 0 ||
            ((const smipc_allocation_t *)smipc_segment_at(loan->allocation.record))->id !=
                loan->allocation.id;
 }
@@ -185,7 +188,13 @@ static loan_t *take_slot(void)
     return NULL;
 }
 
-static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
+/* The rank's watchdog, or its next enqueued call, then sees to it. */
+static void ask_for_progress(int local_rank)
+{
+    smipc_segment.header->ranks[local_rank].has_loan_work = true;
+}
+
+static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region, uint64_t end,
                       const smipc_borrower_t *borrower)
 {
     const smipc_allocation_t *record = smipc_segment_at(region->data.record);
@@ -199,15 +208,19 @@ static void open_loan(loan_t *loan, uint64_t key, const smipc_region_t *region,
                                       words->address + slot * sizeof(*answers)};
 
     lock();
-    *loan =
-        (loan_t){region->data, key, borrower->context, record->base, record->size, serial, false};
+    *loan = (loan_t){region->data,
+                     key,
+                     borrower->context,
+                     record->base,
+                     smipc_max(record->size, end - record->base),
+                     serial,
+                     false};
     answers[slot] = (uint64_t)serial << SMIPC_SERIAL_SHIFT;
     slots_used = smipc_max(slots_used, slot + 1);
     unlock();
     *smipc_map_insert(&by_key, key) = loan;
     smipc_peer_send(borrower->peer, &request.header, NULL);
-    /* Its watchdog, or its next enqueued call, then sees to it that the peer makes progress. */
-    smipc_segment.header->ranks[borrower->peer->endpoint.local_rank].has_loan_work = true;
+    ask_for_progress(borrower->peer->endpoint.local_rank);
 }
 
 smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
@@ -221,11 +234,13 @@ smipc_loan_ref_t smipc_lend(const smipc_buffer_t *buffer, uint64_t address,
         return (smipc_loan_ref_t){0};
     }
 
-    const uint64_t key = region.data.id << LOCAL_RANK_BITS | (uint64_t)local_rank;
+    const uint64_t key = (region.data.id << SMIPC_FOLLOWER_BITS | region.data.followers)
+                             << LOCAL_RANK_BITS |
+                         (uint64_t)local_rank;
     loan_t *loan = smipc_map_find(&by_key, key);
 
-    if (loan == NULL && (loan = take_slot()) != NULL) {
-        open_loan(loan, key, &region, borrower);
+    if (loan != NULL ? has_ended(loan) : (loan = take_slot()) != NULL) {
+        open_loan(loan, key, &region, buffer->memory.end, borrower);
     }
     if (loan == NULL || loan->context != borrower->context) {
         return (smipc_loan_ref_t){0};
@@ -262,7 +277,8 @@ static bool serve(request_t *request, uint64_t now)
     } else if (result == SMIPC_MAP_BLOCKED) {
         request->due = now + smipc_tuning.stream_loan_retry;
     }
-    return result != SMIPC_MAP_BLOCKED;
+    request->needs_owner |= result == SMIPC_MAP_PENDING;
+    return result != SMIPC_MAP_BLOCKED && result != SMIPC_MAP_PENDING;
 }
 
 int smipc_loans_serve(uint64_t now)
@@ -277,6 +293,9 @@ int smipc_loans_serve(uint64_t now)
             ucs_list_del(&each->link);
             free(each);
             events++;
+        } else if (each->needs_owner) {
+            ask_for_progress(each->local_rank);
+            ask_for_progress(smipc_segment.self);
         }
     }
     return events;

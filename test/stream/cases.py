@@ -107,7 +107,9 @@ SUITE = [
     case("host-collectives", "collectives", HOST_KINDS, ranks=3),
     case("two-streams", "messages", "two_streams"),
 ]
-STRAY = failing("ordinary_send", *RELEASED, r"rank 1 has sent with an ordinary call \(tag 5", mca=STRICT)
+STRAY = failing(
+    "ordinary_send", *RELEASED, r"rank 1 has sent with an ordinary call \(tag 5", mca=STRICT
+)
 FAILURES = [
     STRAY,
     failing("failure_is_fatal", "the job ends because", status=NONZERO, reject=["was released"]),
@@ -166,6 +168,9 @@ LOANS = case(
     "messages reductions freed_buffers memory=device,vmm-fd",
     ranks=3,
 )
+VMM_LOANS = case(
+    "vmm-loans", "loans", "graph_without_mpi messages reductions replaced_mapping vmm=1"
+)
 LATE_LOAN = case("late-loan", "loans", "graph_without_mpi")
 OUTLIVED = case("outlived-loan", "loans", "graph_outlives_memory")
 MATCHING = case(
@@ -186,6 +191,7 @@ ONE_WAIT = [
 CASES = [
     *PATTERNS,
     LOANS,
+    VMM_LOANS,
     LATE_LOAN,
     OUTLIVED,
     REPEATED,
@@ -227,7 +233,7 @@ CASES = [
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
         *(on_fake(each, "mps", MPS) for each in [SHARES, PERSISTENT, *ONE_WAIT]),
-        *(on_fake(each, "mps", MPS) for each in [LOANS, LATE_LOAN, OUTLIVED, MATCHING]),
+        *(on_fake(each, "mps", MPS) for each in [LOANS, VMM_LOANS, LATE_LOAN, OUTLIVED, MATCHING]),
         *(on_fake(each, "gpu-each", GPU_EACH) for each in [LOANS, SHARES]),
         on_fake(LOANS, "uneven", UNEVEN),
         replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),

@@ -13,6 +13,11 @@ enum {
 typedef void step_t(const lane_t *lane, const test_buffer_t *out, const test_buffer_t *in,
                     size_t round);
 
+static test_memory_t lent_kind(void)
+{
+    return test_number_option("vmm", 0) != 0 ? TEST_VMM_FD : TEST_DEVICE;
+}
+
 static unsigned long long staged(const lane_t *lane)
 {
     lane_sync(lane);
@@ -42,8 +47,8 @@ static void repeat_on_new_buffers(step_t *step)
     lane_t lane = lane_open();
 
     for (size_t turn = 0; turn < 2; turn++) {
-        test_buffer_t out = test_buffer_alloc(TEST_DEVICE, SIZE, turn * 8);
-        test_buffer_t in = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+        test_buffer_t out = test_buffer_alloc(lent_kind(), SIZE, turn * 8);
+        test_buffer_t in = test_buffer_alloc(lent_kind(), SIZE, 0);
 
         test_describe("turn %zu", turn);
         repeat_until_lent(&lane, &out, &in, step);
@@ -122,7 +127,7 @@ static void reductions(void)
 static void graph_without_mpi(void)
 {
     lane_t lane = lane_open();
-    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+    test_buffer_t buffer = test_buffer_alloc(lent_kind(), SIZE, 0);
     uint8_t is_last = 0;
 
     if (test_rank == 1) {
@@ -194,6 +199,51 @@ static void graph_outlives_memory(void)
     lane_close(&lane);
 }
 
+static void map_chunk(CUdeviceptr address, size_t size)
+{
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle chunk = 0;
+
+    CU(cuCtxGetDevice, &access.location.id);
+    CU(cuMemCreate, &chunk, size,
+       &(CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                              .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                              .location = access.location},
+       0);
+    CU(cuMemMap, address, size, 0, chunk, 0);
+    CU(cuMemRelease, chunk);
+    CU(cuMemSetAccess, address, size, &access, 1);
+}
+
+/* The buffer spans two VMM mappings, and keeps the first. */
+static void replaced_mapping(void)
+{
+    const size_t chunk = 2 * MIB;
+    lane_t lane = lane_open();
+    test_buffer_t in = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+    CUdeviceptr heap = 0;
+
+    CU(cuMemAddressReserve, &heap, 2 * chunk, 0, 0, 0);
+    map_chunk(heap, chunk);
+
+    const test_buffer_t out = {.kind = TEST_VMM_FD,
+                               .data = gpu_pointer(heap + chunk - SIZE / 2),
+                               .size = SIZE,
+                               .base = gpu_pointer(heap + chunk - SIZE / 2 - TEST_GUARD_SIZE),
+                               .capacity = SIZE + 2 * (size_t)TEST_GUARD_SIZE,
+                               .context = test_cuda_context()};
+
+    for (int turn = 0; turn < 3; turn++) {
+        map_chunk(heap + chunk, chunk);
+        repeat_until_lent(&lane, &out, &in, shift_layout);
+        CU(cuMemUnmap, heap + chunk, chunk);
+    }
+    CU(cuMemUnmap, heap, chunk);
+    CU(cuMemAddressFree, heap, 2 * chunk);
+    test_buffer_free(&in);
+    lane_close(&lane);
+}
+
 /* Many of the buffers are gone before their peer has come to map them. They are of each kind. */
 static void freed_buffers(void)
 {
@@ -223,8 +273,9 @@ static void freed_buffers(void)
 
 int main(int argc, char **argv)
 {
-    static const test_entry_t tests[] = {TEST(messages), TEST(reductions), TEST(graph_without_mpi),
-                                         TEST(graph_outlives_memory), TEST(freed_buffers)};
+    static const test_entry_t tests[] = {TEST(messages),          TEST(reductions),
+                                         TEST(graph_without_mpi), TEST(graph_outlives_memory),
+                                         TEST(freed_buffers),     TEST(replaced_mapping)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

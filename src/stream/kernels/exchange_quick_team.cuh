@@ -97,10 +97,8 @@ static __device__ __forceinline__ uint64_t &word_on(workbench &bench, uint32_t w
 static __device__ __forceinline__ void count_round(const smipc_team_plan_t &plan,
                                                    const team_state &state)
 {
-    smipc_stream_team_t &team = *smipc_global<smipc_stream_team_t>(plan.part.team);
-
-    team.reductions = state.reduction;
-    team.round = state.round;
+    smipc_store(FIELD(plan.part.team, smipc_stream_team_t, reductions), state.reduction);
+    smipc_store(FIELD(plan.part.team, smipc_stream_team_t, round), state.round);
 }
 
 /* For the whole leader. The bench has this rank's operand as each rank reaches it. */
