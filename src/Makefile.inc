@@ -31,6 +31,7 @@ engine_sources = \
     src/gpu/gpu.h \
     src/gpu/ipc.h \
     src/gpu/kernel_args.h \
+    src/gpu/links.h \
     src/gpu/memory.h \
     src/gpu/graph.c src/gpu/graph.h \
     src/gpu/move.c src/gpu/move.h \
@@ -82,8 +83,13 @@ engine_sources = \
     src/p2p/vote.c src/p2p/vote.h \
     src/p2p/wire.h \
     src/coll/algorithm.h \
+    src/coll/algorithms/bypass.c \
+    src/coll/algorithms/forward.c \
     src/coll/algorithms/one_shot.c \
     src/coll/algorithms/pull.c \
+    src/coll/algorithms/push.c \
+    src/coll/algorithms/push_reduction.c \
+    src/coll/algorithms/recursive_doubling.c \
     src/coll/algorithms/ring_allgather.c \
     src/coll/algorithms/ring_reduction.c \
     src/coll/algorithms/table.h \
@@ -92,12 +98,14 @@ engine_sources = \
     src/coll/choice.c src/coll/choice.h \
     src/coll/cluster/cluster.c src/coll/cluster/cluster.h \
     src/coll/cluster/hierarchy.c src/coll/cluster/hierarchy.h \
+    src/coll/cluster/reduction.c src/coll/cluster/reduction.h \
     src/coll/cluster/round.h \
     src/coll/collective.h \
     src/coll/local.c src/coll/local.h \
     src/coll/messages.c src/coll/messages.h \
     src/coll/node/channel.c src/coll/node/channel.h \
     src/coll/node/direct.c src/coll/node/direct.h \
+    src/coll/node/pairs.c src/coll/node/pairs.h \
     src/coll/node/plan.c src/coll/node/plan.h \
     src/coll/node/stages.c src/coll/node/stages.h \
     src/coll/node/work.c src/coll/node/work.h \
@@ -132,6 +140,7 @@ cuda_sources = \
     src/gpu/cuda/driver/driver.c src/gpu/cuda/driver/driver.h \
     src/gpu/cuda/driver/hooks.c src/gpu/cuda/driver/hooks.h \
     src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h \
+    src/gpu/cuda/driver/nvml.c src/gpu/cuda/driver/nvml.h \
     src/gpu/cuda/driver/nvtx.c \
     src/gpu/cuda/driver/patcher.c src/gpu/cuda/driver/patcher.h \
     src/gpu/cuda/driver/relay.c src/gpu/cuda/driver/relay.h \
@@ -153,6 +162,7 @@ cuda_sources = \
     src/gpu/cuda/ipc/import.c src/gpu/cuda/ipc/import.h \
     src/gpu/cuda/ipc/peer_gpu.c src/gpu/cuda/ipc/peer_gpu.h \
     src/gpu/cuda/ipc/shareable.c src/gpu/cuda/ipc/shareable.h \
+    src/gpu/cuda/links.c src/gpu/cuda/links.h \
     src/gpu/cuda/memory/bind.c \
     src/gpu/cuda/memory/bounce.c src/gpu/cuda/memory/bounce.h \
     src/gpu/cuda/memory/classify.c src/gpu/cuda/memory/classify.h \

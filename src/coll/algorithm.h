@@ -18,7 +18,7 @@ typedef struct smipc_algorithm {
     unsigned patterns; /* SMIPC_PATTERN of each that it serves */
     /* Can it give the right result? NULL if it always can. */
     bool (*applies)(const smipc_problem_t *problem);
-    /* If so, is it faster at this size than the rows below it? NULL if it always is. */
+    /* Would it be faster at this size than the rows below it? NULL if it always would. */
     bool (*is_faster)(const smipc_problem_t *problem);
     /* Its steps, of which it has one kind: see coll/node/plan.h and coll/cluster/round.h. */
     const struct smipc_node_steps *within_node;
@@ -26,5 +26,7 @@ typedef struct smipc_algorithm {
 } smipc_algorithm_t;
 
 #define SMIPC_PATTERN(pattern) (1U << (pattern))
+#define SMIPC_COPYING_PATTERNS                                                                     \
+    (SMIPC_PATTERN(SMIPC_BROADCAST) | SMIPC_PATTERN(SMIPC_GATHER) | SMIPC_PATTERN(SMIPC_SCATTER))
 
 #endif

@@ -64,10 +64,12 @@ bool smipc_overrides_set(const char *text)
     return is_valid;
 }
 
-static bool applies(const smipc_algorithm_t *algorithm, const smipc_problem_t *problem)
+/* `is_faster` is asked first, since it soon turns small calls away. */
+static bool suits(const smipc_algorithm_t *algorithm, const smipc_problem_t *problem, bool is_named)
 {
     return (algorithm->patterns & SMIPC_PATTERN(problem->pattern)) != 0 &&
            (algorithm->within_node != NULL) == (problem->plan != NULL) &&
+           (is_named || algorithm->is_faster == NULL || algorithm->is_faster(problem)) &&
            (algorithm->applies == NULL || algorithm->applies(problem));
 }
 
@@ -76,7 +78,7 @@ static size_t find_row(const smipc_problem_t *problem)
     for (size_t i = 0; i < smipc_overrides.count; i++) {
         if (problem->size >= smipc_overrides.entry[i].least &&
             problem->size <= smipc_overrides.entry[i].most &&
-            applies(smipc_algorithms[smipc_overrides.entry[i].row], problem)) {
+            suits(smipc_algorithms[smipc_overrides.entry[i].row], problem, true)) {
             return smipc_overrides.entry[i].row;
         }
     }
@@ -84,8 +86,7 @@ static size_t find_row(const smipc_problem_t *problem)
         const smipc_algorithm_t *algorithm = smipc_algorithms[row];
 
         SMIPC_ASSERT(algorithm != NULL);
-        if (applies(algorithm, problem) &&
-            (algorithm->is_faster == NULL || algorithm->is_faster(problem))) {
+        if (suits(algorithm, problem, false)) {
             return row;
         }
     }

@@ -20,13 +20,14 @@ static void launch(smipc_local_t *local, const smipc_buffer_t *output)
 }
 
 void smipc_local_reduce(smipc_local_t *local, const smipc_arithmetic_t *arithmetic,
-                        const smipc_buffer_t *in, const smipc_buffer_t *inout)
+                        const smipc_buffer_t *first, const smipc_buffer_t *second,
+                        const smipc_buffer_t *result)
 {
     local->reduction.head =
-        (smipc_reduction_head_t){.arithmetic = *arithmetic, .ranks = 2, .end = inout->length};
-    local->reduction.rank[0] = (smipc_operand_t){.input = in->origin};
-    local->reduction.rank[1] = (smipc_operand_t){inout->origin, inout->origin, 0, inout->length};
-    launch(local, inout);
+        (smipc_reduction_head_t){.arithmetic = *arithmetic, .ranks = 2, .end = result->length};
+    local->reduction.rank[0] = (smipc_operand_t){.input = first->origin};
+    local->reduction.rank[1] = (smipc_operand_t){second->origin, result->origin, 0, result->length};
+    launch(local, result);
 }
 
 void smipc_local_convert(smipc_local_t *local, const smipc_arithmetic_t *arithmetic,

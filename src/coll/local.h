@@ -13,9 +13,10 @@ typedef struct smipc_local {
 
 /* The buffers must be bound, and operands as smipc_is_operand has it. */
 
-/* inout = in op inout */
+/* result = first op second. It may be either of them. */
 void smipc_local_reduce(smipc_local_t *local, const smipc_arithmetic_t *arithmetic,
-                        const smipc_buffer_t *in, const smipc_buffer_t *inout);
+                        const smipc_buffer_t *first, const smipc_buffer_t *second,
+                        const smipc_buffer_t *result);
 void smipc_local_convert(smipc_local_t *local, const smipc_arithmetic_t *arithmetic,
                          smipc_reduce_mode_t mode, const smipc_buffer_t *from,
                          const smipc_buffer_t *to);

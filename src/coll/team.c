@@ -31,15 +31,16 @@ smipc_locality_t smipc_team_locality(smipc_comm_t *comm)
 }
 
 smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_locality_t locality,
-                                uint32_t series)
+                                uint32_t series, smipc_team_t *roll)
 {
     smipc_team_t *team = smipc_allocate(sizeof(*team));
 
     *team = (smipc_team_t){.overlaps = series != SMIPC_SERIES_BLOCKING};
     ucs_list_head_init(&team->link);
     if (locality == SMIPC_WITHIN_NODE) {
-        team->direct = smipc_direct_create(smipc_series_name(comm, series, NULL, comm->size), rank,
-                                           comm->size, team->overlaps);
+        team->direct =
+            smipc_direct_create(smipc_series_name(comm, series, NULL, comm->size), rank, comm->size,
+                                team->overlaps, roll != NULL ? roll->direct : NULL);
     } else {
         team->cluster = smipc_cluster_create(comm, rank, series, team->overlaps);
     }

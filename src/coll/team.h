@@ -19,20 +19,22 @@ typedef enum smipc_locality {
 enum {
     SMIPC_SERIES_BLOCKING,
     SMIPC_SERIES_NONBLOCKING,
+    SMIPC_SERIES_ROLL, /* within a node, it has a place for each persistent collective set up */
     SMIPC_SERIES_PERSISTENT
 };
 
 smipc_locality_t smipc_team_locality(smipc_comm_t *comm);
-/* Waits for nobody. */
+/* Waits for nobody. A persistent series within a node needs the team of SMIPC_SERIES_ROLL. A rank
+ * that would abstain from all of it abstains once there instead. Otherwise `roll` is NULL. */
 smipc_team_t *smipc_team_create(smipc_comm_t *comm, int rank, smipc_locality_t locality,
-                                uint32_t series);
+                                uint32_t series, smipc_team_t *roll);
 /* Within a node, a rank may do this early: it then abstains from every later collective. */
 void smipc_team_destroy(smipc_team_t *team);
 
 /* Binds the buffers. The collective must stay until it has ended, which may be at once. */
 void smipc_team_start(smipc_team_t *team, smipc_collective_t *collective);
 
-/* Within a node, these need no lock in a blocking series. */
+/* Within a node, these need no lock in the blocking series, or on the roll. */
 void smipc_team_abstain(smipc_team_t *team);
 bool smipc_team_have_all_come(const smipc_team_t *team);
 

@@ -71,7 +71,7 @@ bool smipc_reduce_local(const smipc_arithmetic_t *arithmetic, smipc_buffer_t *in
 
     if (is_possible) {
         smipc_counters.direct_collectives++;
-        smipc_local_reduce(&local, arithmetic, in, inout);
+        smipc_local_reduce(&local, arithmetic, in, inout, inout);
     }
     smipc_unlock();
     while (is_possible && atomic_load_explicit(&local.is_busy, memory_order_acquire)) {

@@ -5,6 +5,7 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/ipc.h"
+#include "gpu/links.h"
 #include "gpu/stream.h"
 
 #include <stdlib.h>
@@ -96,6 +97,9 @@ bool smipc_gpu_upload(smipc_gpu_context_t *context, uint64_t to, const void *fro
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       smipc_reduction_t *reduction, bool stays_on_gpu) { abort(); }
 uint64_t smipc_gpu_of(const smipc_gpu_context_t *context) { abort(); }
+const smipc_link_summary_t *smipc_gpu_links(const smipc_gpu_context_t *context) { abort(); }
+bool smipc_link_prefers_push(smipc_gpu_context_t *context, uint64_t gpu, const smipc_shape_t *from,
+                             const smipc_shape_t *to, size_t length) { abort(); }
 bool smipc_owner_takes_turns(const smipc_gpu_context_t *context) { abort(); }
 bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view) { abort(); }
 bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,

@@ -17,6 +17,7 @@ typedef struct smipc_gpu_copy {
     ucs_list_link_t link;
     smipc_view_t from;
     smipc_view_t to;
+    uint64_t peer_gpu;            /* the other GPU, if just one end lies on such; else 0 */
     smipc_reduction_t *reduction; /* instead of the views, unless NULL */
 } smipc_gpu_copy_t;
 

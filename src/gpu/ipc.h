@@ -104,6 +104,7 @@ typedef struct smipc_mapping {
     smipc_gpu_context_t *context; /* NULL if it is for the CPU, or is not open */
     struct smipc_import *data;
     struct smipc_import *table;
+    uint64_t gpu; /* only if it is another one */
     bool on_other_gpu;
     bool is_pinned;  /* it is host memory, in the segment */
     bool has_failed; /* to open, which has been reported; any copy with it fails too */

@@ -115,3 +115,14 @@ smipc_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLA
 smipc_info_LDADD = $(MPI_LIBS) $(UCX_LIBS) -ldl
 
 dist_man1_MANS += src/tools/bench/smipc-bench.1 src/tools/info/smipc-info.1
+
+if HAVE_CUDA
+bin_PROGRAMS += smipc-links
+smipc_links_SOURCES = \
+    src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h \
+    src/tools/links/links.c \
+    src/util/text.c src/util/text.h
+smipc_links_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS)
+smipc_links_LDADD = $(MPI_LIBS) -ldl
+dist_man1_MANS += src/tools/links/smipc-links.1
+endif

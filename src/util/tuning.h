@@ -98,6 +98,10 @@
       "what a rank passes through scratch memory in one round; its copy outlasts the launches") \
     X(coll_replicate_max, BYTES, 2 * MIB, 0, GIB, \
       "all ranks' operands in scratch, up to which each reduces for itself and spares a copy") \
+    X(coll_round_cost, BYTES, 4 * MIB, KIB, GIB,                                                   \
+      "what NVLink carries in the time that a further round takes to launch and to end")           \
+    X(coll_doubling_max, BYTES, MIB, 0, 1024 * GIB,                                                \
+      "a reduction across nodes up to which fewer steps are worth more than fewer bytes")          \
     X(coll_staged_warning, BYTES, MIB, 0, 1024 * GIB, \
       "a collective from which staging costs enough to be worth a warning") \
     X(rma_in_flight, COUNT, 480, 1, MIB,                                                           \
@@ -174,6 +178,17 @@
     X(module_retry_max, TIME, S, 0, HOUR, "the longest such wait, for a cause that can pass")      \
     X(health_check_interval, TIME, MS, 0, S,                                                       \
       "how often a batch in flight is checked for a fault, which never raises its flag")           \
+    /* Links between GPUs */                                                                       \
+    X(assume_pcie, COUNT, 0, 0, 1,                                                                 \
+      "takes every link for PCIe, whatever the driver says")                                       \
+    X(nvlink_speedup, COUNT, 8, 1, KIB,                                                            \
+      "how many times as much data NVLink carries as PCIe, in the time of a driver call")          \
+    X(pcie_push_min, BYTES, 64 * KIB, 0, 1024 * GIB,                                               \
+      "data that is written over PCIe from this size on; a read needs no word from the receiver")  \
+    X(pcie_strided_push_min, BYTES, 4 * KIB, 0, 1024 * GIB,                                        \
+      "the same for a strided source, each of whose blocks would be a read of its own")            \
+    X(open_retry, TIME, 100 * MS, 0, HOUR,                                                         \
+      "wait before a handle that did not open is tried again; a try can take milliseconds")        \
     /* The waiting kernel */                                                                       \
     X(waiter_batch_max, BYTES, 128 * KIB, 0, 16 * MIB,                                             \
       "largest batch for its one block; a launch of many blocks is faster from there on")          \

@@ -43,6 +43,10 @@ check_PROGRAMS += test/coll/errors
 test_coll_errors_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_errors_LDADD = test/coll/libcoll.la $(GPU_TEST_LDADD)
 
+check_PROGRAMS += test/coll/schedules
+test_coll_schedules_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_schedules_LDADD = $(GPU_TEST_LDADD)
+
 check_PROGRAMS += test/coll/resources
 test_coll_resources_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_resources_LDADD = test/coll/libcoll.la $(GPU_TEST_LDADD)
@@ -56,4 +60,5 @@ check_PROGRAMS += test/coll/large_counts
 test_coll_large_counts_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_large_counts_LDADD = $(TEST_LDADD)
 
-EXTRA_DIST += test/coll/algorithms.py test/coll/cases.py test/coll/paths.py test/coll/selection.py
+EXTRA_DIST += test/coll/algorithms.py test/coll/cases.py test/coll/links.py test/coll/paths.py \
+    test/coll/selection.py

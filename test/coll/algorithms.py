@@ -54,7 +54,7 @@ def refusals() -> Iterator[Case]:
         ("unit", "one_shot:0-4 pages"),
         ("too-many", "pull," * 17),
     ):
-        words = f'{PARAMETER} is "{value}".* The names are one_shot, two_shot, pull, ring_reduction'
+        words = f'{PARAMETER} is "{value}".* The names are one_shot, push_reduction, two_shot'
         yield Case(
             f"algorithms/refused/{name}",
             [MESSAGE],

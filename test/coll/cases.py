@@ -10,7 +10,7 @@ from runner import NONZERO, Case, Context
 from transfer.cases import require_huge_memory
 from transfer.lanes import across_hosts
 
-from . import algorithms, paths, selection
+from . import algorithms, links, paths, selection
 
 GPU = ["gpu"]
 COMMUNICATORS = ["subcommunicators", "intercommunicator", "outstanding", "pending_transfer"]
@@ -103,6 +103,7 @@ CASES = [
     *collective_cases(),
     *paths.cases(),
     *algorithms.cases(),
+    *links.cases(),
     *selection.cases(),
     *large_count_cases(),
 ]

@@ -172,4 +172,6 @@ def cases() -> Iterator[Case]:
     spread = case("", "across every_call bytes", 4, ROUNDS)
     yield full_tier(two_hosts(replace(spread, name="even"), "hosta:2,hostb:2"))
     yield two_hosts(replace(spread, name="three-nodes"), "hosta:1,hostb:2,hostc:1")
+    ring = case("three-nodes-ring", "across every_call", 3, f"{ROUNDS},coll_doubling_max=0")
+    yield two_hosts(ring, "hosta,hostb,hostc")
     yield full_tier(two_hosts(replace(spread, name="four-nodes"), "hosta,hostb,hostc,hostd"))

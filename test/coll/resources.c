@@ -6,6 +6,8 @@
 #include "gpu/common.h"
 #include "support/usage.h"
 
+#include <string.h>
+
 enum {
     BLOCK_INTS = 12 * 1024,
     PROOF_BYTES = 1024, /* a rank that works for the first time tests its links */
@@ -170,6 +172,68 @@ static void test_links(void)
     }
 }
 
+/* The GPUs are two islands, 0 with 1 and 2 with 3. Only the other island's blocks need the host. */
+static void test_islands(void)
+{
+    const unsigned long long block = BLOCK_INTS * sizeof(int);
+    const trial_t trial =
+        plain_trial(&shared_random, MPI_COMM_WORLD, ALLGATHER, BLOCKING, BLOCK_INTS);
+    const traffic_t traffic = traffic_of(&trial);
+    for (int gpu = 0; gpu < test_ranks; gpu++) {
+        CHECK_EQ(traffic.bytes[gpu ^ 1][gpu] / block, 1);
+        CHECK_EQ(traffic.bytes[FAKECUDA_HOST][gpu] / block, 2);
+    }
+}
+
+/* A rank's own block goes in the same batch as the others'. */
+static void test_small_calls(void)
+{
+    enum {
+        CALLS = 20,
+        SIZE = 64
+    };
+    test_buffer_t block = test_buffer_alloc(TEST_DEVICE, SIZE, 0);
+    test_buffer_t all = test_buffer_alloc(TEST_DEVICE, SIZE * (size_t)test_ranks, 0);
+    uint8_t bytes[SIZE];
+    for (int turn = 0; turn < 2; turn++) {
+        const unsigned long long launches = test_counter("kernel_launches");
+        test_buffer_write(&block, 0, memset(bytes, 2 * test_rank + turn, SIZE), SIZE);
+        for (int i = 0; i < CALLS; i++) {
+            MPI_Allgather(block.data, SIZE, MPI_BYTE, all.data, SIZE, MPI_BYTE, MPI_COMM_WORLD);
+        }
+        CHECK(test_counter("kernel_launches") - launches <= CALLS);
+        for (int rank = 0; rank < test_ranks; rank++) {
+            test_buffer_read(&all, (size_t)rank * SIZE, bytes, SIZE);
+            CHECK(bytes[0] == 2 * rank + turn && bytes[SIZE - 1] == bytes[0]);
+        }
+    }
+    CHECK(test_counter_sum("waiter_copies") > 0);
+    test_buffer_free(&block);
+    test_buffer_free(&all);
+}
+
+/* Over PCIe the end whose buffer is strided makes the copy. Here that is always rank 0. */
+static void test_strided_end_copies(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, 256 * KIB, 0);
+    MPI_Datatype strided = gpu_layout_type(GPU_STRIDED, buffer.size);
+    MPI_Datatype type = 0 == test_rank ? strided : MPI_BYTE;
+    int size = 0;
+    MPI_Type_size(strided, &size);
+    const int count = 0 == test_rank ? 1 : size;
+    for (int turn = 0; turn < 4; turn++) {
+        const unsigned long long copies = test_counter("ipc_pushes") + test_counter("ipc_pulls");
+        if (turn % 2 == test_rank) {
+            MPI_Send(buffer.data, count, type, 1 - test_rank, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(buffer.data, count, type, 1 - test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        CHECK_EQ(test_counter("ipc_pushes") + test_counter("ipc_pulls") - copies, 0 == test_rank);
+    }
+    MPI_Type_free(&strided);
+    test_buffer_free(&buffer);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -178,6 +242,9 @@ int main(int argc, char **argv)
         {"bounded_scratch", test_bounded_scratch},
         {"full_gpu", test_full_gpu},
         {"links", test_links},
+        {"islands", test_islands},
+        {"small_calls", test_small_calls},
+        {"strided_end_copies", test_strided_end_copies},
     };
     return trials_main(argc, argv, tests, TEST_COUNT(tests));
 }

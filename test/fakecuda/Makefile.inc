@@ -15,7 +15,11 @@ test_fakecuda_libcuda_la_SOURCES = \
     test/fakecuda/entries.c test/fakecuda/host_function.c test/fakecuda/links.c \
     test/fakecuda/module.c test/fakecuda/product_kernels.cc test/fakecuda/queue.c \
     test/fakecuda/region.c test/fakecuda/stream.c test/fakecuda/test_kernels.c test/fakecuda/vmm.c \
-    test/fakecuda/ordering.c test/fakecuda/threads.c
+    test/fakecuda/link_time.c test/fakecuda/ordering.c test/fakecuda/threads.c
+
+check_LTLIBRARIES += test/fakecuda/libnvidia-ml.la
+test_fakecuda_libnvidia_ml_la_LDFLAGS = -rpath $(abs_builddir) -version-number 1
+test_fakecuda_libnvidia_ml_la_SOURCES = test/fakecuda/nvml.c
 
 check_PROGRAMS += test/fakecuda/selftest
 test_fakecuda_selftest_CPPFLAGS = $(TEST_CPPFLAGS)

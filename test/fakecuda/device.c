@@ -42,7 +42,8 @@ CUresult fake_peer_access(int device, int owner)
     if (fake_ordinal_of(owner) < 0 && !hidden_ipc) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    return peer_access ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    return peer_access && !fake_link_is_missing(device, owner) ? CUDA_SUCCESS
+                                                               : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
 }
 
 /* As in the real driver, the first entry that names no new device ends the list. */
@@ -208,6 +209,22 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice ordinal, CUdevice peer)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    *can_access = ordinal != peer && peer_access;
+    *can_access = ordinal != peer && peer_access &&
+                  !fake_link_is_missing(fake_device_of(ordinal), fake_device_of(peer));
     return fake_device_of(peer) >= 0 ? check_ordinal(ordinal) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice ordinal,
+                                 CUdevice peer)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    if (attribute != CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED) {
+        fake_abort("cuDeviceGetP2PAttribute knows only of atomic operations");
+    }
+    if (ordinal == peer || fake_device_of(ordinal) < 0 || fake_device_of(peer) < 0) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    *value = fake_links() != FAKE_LINKS_PCIE &&
+             fake_peer_access(fake_device_of(ordinal), fake_device_of(peer)) == CUDA_SUCCESS;
+    return CUDA_SUCCESS;
 }

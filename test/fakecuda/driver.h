@@ -151,7 +151,8 @@ void fake_queue_start(void);
 uint64_t fake_queue_add(CUstream stream, struct fake_work *work);
 bool fake_queue_reached(CUstream stream, uint64_t sequence);
 void fake_queue_run_due(void);
-/* These four let go of the lock while they wait. */
+/* These five let go of the lock while they wait. */
+void fake_queue_run_until(uint64_t sequence);
 void fake_queue_wait(CUstream stream, uint64_t sequence);
 void fake_queue_wait_context(CUcontext context);
 void fake_queue_wait_spinning(CUcontext context);
@@ -317,7 +318,17 @@ void *fake_cpu_view(uint64_t address);
 
 /* links.c */
 
+enum fake_links {
+    FAKE_LINKS_SWITCH,
+    FAKE_LINKS_MESH,
+    FAKE_LINKS_PCIE
+};
+
+enum fake_links fake_links(void);
+bool fake_link_is_missing(int one, int other);
 uint64_t *fake_link(int from, int to);
+/* After each piece of work. */
+void fake_links_note_work(CUstream stream);
 
 /* memory.c, ipc.c */
 

@@ -5,6 +5,9 @@
  * Environment:
  *   FAKECUDA_DEVICES      GPUs in the machine, 0 to 8 (1). CUDA_VISIBLE_DEVICES takes indices.
  *   FAKECUDA_PEER_ACCESS  0 if the GPUs cannot reach each other (1).
+ *   FAKECUDA_LINKS        what joins them: "switch", with one NVLink for each GPU; "mesh", with one
+ *                         for each pair; or "pcie", where a read takes twice as long (switch).
+ *   FAKECUDA_MISSING_LINKS  pairs that cannot reach each other, as in "0-1,2-5" (none).
  *   FAKECUDA_PEER_LOSS    1 if copies between GPUs succeed and move nothing; 2 if kernels do (0).
  *   FAKECUDA_HIDDEN_IPC   0 if a hidden GPU's memory does not open, as between containers (1).
  *   FAKECUDA_MPS          1 to say that MPS is running (0).
@@ -58,5 +61,23 @@ size_t fakecuda_open_handles(void);
  * to another's. A kernel's loads go to its own GPU, and its stores come from there. */
 #define FAKECUDA_HOST 8
 uint64_t fakecuda_bytes_moved(int from, int to);
+
+/* A copy or a kernel that has used links. */
+struct fakecuda_transfer {
+    uint64_t stream; /* the same for no other of any process */
+    int gpu;         /* that made it */
+    uint64_t bytes[FAKECUDA_HOST + 1][FAKECUDA_HOST + 1];
+};
+
+/* While work is held, it runs only if a thread waits for it. */
+void fakecuda_hold_work(bool hold);
+/* A mark that covers the work so far, and rises with any more. */
+uint64_t fakecuda_last_work(void);
+/* Runs the work up to a mark. Lists its transfers in order, and returns their number. */
+size_t fakecuda_run_work(uint64_t mark, struct fakecuda_transfer *transfers, size_t room);
+
+/* The time of transfers that all start together. A byte takes 1 on an NVLink, and this on PCIe. */
+#define FAKECUDA_PCIE_TIME 8
+double fakecuda_link_time(const struct fakecuda_transfer *transfers, size_t count);
 
 #endif

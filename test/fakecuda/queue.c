@@ -12,12 +12,14 @@
 
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define RETRY_NS UINT64_C(500000)
+#define HELD_NS (3600 * NS_PER_SECOND)
 #define NEVER UINT64_MAX
 
 static pthread_cond_t work_added = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t work_done = PTHREAD_COND_INITIALIZER;
 static CUstream busy_streams;
 static bool running;
+static bool is_held;
 static uint64_t last_sequence;
 static uint64_t delay_ns;
 static uint64_t late_ns;
@@ -99,6 +101,7 @@ static bool run_first(CUstream stream)
     const CUresult result = work->run(work);
     pthread_mutex_lock(&fake_lock);
     running = false;
+    fake_links_note_work(stream);
     if (result == CUDA_ERROR_NOT_READY) {
         work->due_ns = fake_now_ns() + RETRY_NS;
     } else if (result == CUDA_SUCCESS) {
@@ -182,7 +185,7 @@ uint64_t fake_queue_add(CUstream stream, struct fake_work *work)
         return 0;
     }
     work->sequence = ++last_sequence;
-    work->due_ns = fake_now_ns() + (work->plain ? late_ns : delay_ns);
+    work->due_ns = fake_now_ns() + (is_held ? HELD_NS : work->plain ? late_ns : delay_ns);
     if (stream->head == NULL) {
         stream->head = work;
         stream->next_busy = busy_streams;
@@ -224,6 +227,40 @@ void fake_queue_wait(CUstream stream, uint64_t sequence)
         }
     }
     check_alarm();
+}
+
+void fake_queue_run_until(uint64_t sequence)
+{
+    for (CUstream stream = busy_streams; stream != NULL; stream = stream->next_busy) {
+        for (struct fake_work *work = stream->head; work != NULL; work = work->next) {
+            work->due_ns = work->sequence <= sequence ? 0 : work->due_ns;
+        }
+    }
+    fake_queue_run_due();
+    for (CUstream stream = busy_streams; stream != NULL;) {
+        if (stream->head->sequence <= sequence) {
+            fake_queue_wait(stream, sequence);
+            stream = busy_streams;
+        } else {
+            stream = stream->next_busy;
+        }
+    }
+}
+
+void fakecuda_hold_work(bool hold)
+{
+    pthread_mutex_lock(&fake_lock);
+    is_held = hold;
+    fake_queue_run_until(last_sequence);
+    pthread_mutex_unlock(&fake_lock);
+}
+
+uint64_t fakecuda_last_work(void)
+{
+    pthread_mutex_lock(&fake_lock);
+    const uint64_t mark = last_sequence;
+    pthread_mutex_unlock(&fake_lock);
+    return mark;
 }
 
 void fake_queue_wait_context(CUcontext context)

@@ -109,7 +109,7 @@ def sweep_case(name: str, *ways: Way, full: bool) -> Case:
     # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
     mca = {
         "pml_smipc_managed_on_cpu": 0,
-        "pml_smipc_tuning": "pool_min_uses=1,module_retry_max=1ms",
+        "pml_smipc_tuning": "pool_min_uses=1,module_retry_max=1ms,open_retry=0ns",
     }
     return replace(case, env={"FAKECUDA_MPS": 1}, mca=mca)
 

@@ -80,7 +80,7 @@ TOUR = Tour(["test/rma/failures"], "an operation failed", judge_failure)
 
 
 def sweep_case(name: str, *ways: Way) -> Case:
-    mca = {"pml_smipc_tuning": "module_retry_max=1ms"}
+    mca = {"pml_smipc_tuning": "module_retry_max=1ms,open_retry=0ns"}
     return Case(
         f"fail/{name}", function=partial(sweep, TOUR, ways), needs=["fake"], timeout=60, mca=mca
     )

@@ -7,5 +7,6 @@ test_tools_deny_la_SOURCES = test/tools/deny.c
 test_tools_deny_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 
 EXTRA_DIST += test/tools/cases.py test/tools/bench_cases.py test/tools/compare_cases.py \
-    test/tools/compare-schema1.json test/tools/compare-schema1.md test/tools/info_cases.py
+    test/tools/compare-schema1.json test/tools/compare-schema1.md test/tools/info_cases.py \
+    test/tools/links_cases.py
 EXTRA_DIST += examples/cg.cu examples/train.py test/examples/cases.py

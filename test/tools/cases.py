@@ -1,9 +1,9 @@
-"""smipc-bench, smipc-info and contrib/compare."""
+"""smipc-bench, smipc-info, smipc-links and contrib/compare."""
 
 from runner import internal
-from tools import bench_cases, compare_cases, info_cases
+from tools import bench_cases, compare_cases, info_cases, links_cases
 
-ALL = [*bench_cases.CASES, *info_cases.CASES, *compare_cases.CASES]
+ALL = [*bench_cases.CASES, *info_cases.CASES, *links_cases.CASES, *compare_cases.CASES]
 FACING_MPI = ("bench-host", "bench-gpu", "bench-queued", "info-without-gpu", "compare-real-launches")
 
 CASES = [

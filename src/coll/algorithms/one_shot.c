@@ -22,22 +22,13 @@ static bool applies(const smipc_problem_t *problem)
 static bool is_faster(const smipc_problem_t *problem)
 {
     const smipc_plan_t *plan = problem->plan;
-    bool gain_all = problem->size * (uint64_t)plan->size <= smipc_tuning.coll_replicate_max;
+    bool gain_all =
+        !plan->has_gaps && problem->size * (uint64_t)plan->size <= smipc_tuning.coll_replicate_max;
 
     for (int rank = 0; rank < plan->size && gain_all; rank++) {
         gain_all = plan->args[rank]->is_private[SMIPC_SEND] && !plan->args[rank]->takes_turns;
     }
     return gain_all;
-}
-
-static uint64_t workers(const smipc_plan_t *plan)
-{
-    uint64_t receivers = 0;
-
-    for (int rank = 0; rank < plan->size; rank++) {
-        receivers |= (uint64_t)plan->args[rank]->receives << rank;
-    }
-    return receivers;
 }
 
 static bool serves(const smipc_plan_t *plan, int worker, int rank)
@@ -56,5 +47,6 @@ const smipc_algorithm_t smipc_algorithm_one_shot = {
     .patterns = SMIPC_PATTERN(SMIPC_REDUCTION),
     .applies = applies,
     .is_faster = is_faster,
-    .within_node = &(const smipc_node_steps_t){.workers = workers, .serves = serves, .move = move},
+    .within_node = &(
+        const smipc_node_steps_t){.workers = smipc_plan_receivers, .serves = serves, .move = move},
 };

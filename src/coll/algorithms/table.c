@@ -6,8 +6,13 @@
 /* clang-format off */
 #define ALGORITHMS(X) \
     X(one_shot) \
+    X(push_reduction) \
     X(two_shot) \
+    X(forward) \
+    X(bypass) \
+    X(push) \
     X(pull) \
+    X(recursive_doubling) \
     X(ring_reduction) \
     X(tree_broadcast) \
     X(ring_allgather)

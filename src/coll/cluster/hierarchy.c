@@ -88,7 +88,7 @@ void smipc_hierarchy_set_topology(smipc_hierarchy_t *hierarchy, const smipc_name
 
         hierarchy->node =
             smipc_direct_create(smipc_series_name(step->comm, hierarchy->series, ranks, size),
-                                topology->index, size, overlaps);
+                                topology->index, size, overlaps, NULL);
     }
 }
 

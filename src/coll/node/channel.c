@@ -32,6 +32,10 @@ struct smipc_channel {
     control_t *control;
     smipc_chunk_t *control_chunk; /* NULL unless this rank came first */
     smipc_chunk_t *ring_chunk;
+    uint64_t address;           /* the segment offset of the control */
+    struct smipc_channel *roll; /* NULL once every rank has joined, or is known not to */
+    uint64_t roll_number;
+    size_t readers; /* the channels whose roll this one is */
     size_t stride;
     uint64_t last_published;
     uint64_t all_retired; /* as far as is known */
@@ -58,6 +62,57 @@ static bool have_all_retired(smipc_channel_t *channel, uint64_t number)
     return channel->all_retired >= number;
 }
 
+static void lock_open_channels(void)
+{
+    while (atomic_exchange_explicit(&smipc_segment.header->channels_lock, true,
+                                    memory_order_acquire)) {
+        sched_yield();
+    }
+}
+
+static void unlock_open_channels(void)
+{
+    atomic_store_explicit(&smipc_segment.header->channels_lock, false, memory_order_release);
+}
+
+/* Under that lock. The last rank takes the channel off the list. */
+static void count_as_joined(const smipc_channel_t *channel, int rank)
+{
+    control_t *control = channel->control;
+    uint64_t *link = &smipc_segment.header->open_channels;
+
+    control->joined |= (uint64_t)1 << rank;
+    if (__builtin_popcountll(control->joined) == channel->size) {
+        while (*link != channel->address) {
+            link = &((control_t *)smipc_segment_at(*link))->next_open;
+        }
+        *link = control->next_open;
+    }
+}
+
+/* Once all ranks have got this far on the roll, joins and leaves for those that have not joined. */
+static void consult_roll(smipc_channel_t *channel)
+{
+    control_t *control = channel->control;
+
+    if (channel->roll == NULL ||
+        !smipc_channel_have_all_started(channel->roll, channel->roll_number)) {
+        return;
+    }
+    lock_open_channels();
+    for (int rank = 0; rank < channel->size; rank++) {
+        if ((control->joined >> rank & 1) == 0) {
+            atomic_store(&control->members[rank].started, UINT64_MAX);
+            atomic_store(&control->members[rank].retired, UINT64_MAX);
+            atomic_fetch_sub(&control->users, 1);
+            count_as_joined(channel, rank);
+        }
+    }
+    unlock_open_channels();
+    channel->roll->readers--;
+    channel->roll = NULL;
+}
+
 static void destroy(smipc_channel_t *channel)
 {
     ucs_list_del(&channel->link);
@@ -69,7 +124,9 @@ static void destroy(smipc_channel_t *channel)
 
 static void destroy_if_unread(smipc_channel_t *channel)
 {
-    if (channel->is_user && have_all_retired(channel, channel->last_published)) {
+    consult_roll(channel);
+    if (channel->is_user && channel->roll == NULL && channel->readers == 0 &&
+        have_all_retired(channel, channel->last_published)) {
         channel->is_user = false;
         atomic_fetch_sub(&channel->control->users, 1);
     }
@@ -116,31 +173,34 @@ static void find_control(smipc_channel_t *channel, uint64_t name)
         control->name = name;
         atomic_store(&control->users, channel->size);
     }
-    control->joined |= own;
-    if (__builtin_popcountll(control->joined) == channel->size) {
-        *link = control->next_open;
-    }
     channel->control = control;
+    channel->address = *link;
+    count_as_joined(channel, channel->rank);
 }
 
-smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size)
+smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size, smipc_channel_t *roll,
+                                    uint64_t roll_number)
 {
-    _Atomic bool *lock = &smipc_segment.header->channels_lock;
     smipc_channel_t *channel = smipc_allocate(sizeof(*channel));
 
     *channel = (smipc_channel_t){
         .stride = smipc_round_up(sizeof(smipc_args_t) + (size_t)size * sizeof(smipc_exchange_t),
                                  SMIPC_CACHE_LINE),
+        .roll = roll,
+        .roll_number = roll_number,
         .rank = rank,
         .size = size,
         .is_user = true,
     };
     reap();
-    while (atomic_exchange_explicit(lock, true, memory_order_acquire)) {
-        sched_yield();
+    /* A freed communicator's channel may still be open, and its successor has the same name. */
+    if (roll != NULL) {
+        name ^= roll->address;
+        roll->readers++;
     }
+    lock_open_channels();
     find_control(channel, name);
-    atomic_store_explicit(lock, false, memory_order_release);
+    unlock_open_channels();
     return channel;
 }
 
@@ -215,11 +275,12 @@ bool smipc_channel_have_all_started(const smipc_channel_t *channel, uint64_t num
     return have_all;
 }
 
-smipc_turnout_t smipc_channel_poll(const smipc_channel_t *channel, uint64_t number,
+smipc_turnout_t smipc_channel_poll(smipc_channel_t *channel, uint64_t number,
                                    const smipc_args_t **args)
 {
     smipc_turnout_t turnout = SMIPC_ALL_PUBLISHED;
 
+    consult_roll(channel);
     for (int rank = 0; rank < channel->size; rank++) {
         const member_t *member = &channel->control->members[rank];
 

@@ -7,6 +7,7 @@
 
 #include "coll/collective.h"
 #include "gpu/ipc.h"
+#include "gpu/links.h"
 
 /* How a collective's data gets from rank to rank. The second serves if the first cannot. */
 typedef enum smipc_medium {
@@ -36,6 +37,9 @@ typedef struct smipc_args {
     bool takes_turns;      /* with other processes on its GPU */
     bool is_with_cpu;
     bool has_bad_buffer;
+    bool has_inbox; /* its scratch is for the others to write their operands to */
+    bool has_pcie;  /* as far as it knows, like the next */
+    uint8_t missing_count;
 
     /* How far it has got. The counts are of rounds. */
     _Alignas(SMIPC_CACHE_LINE) _Atomic smipc_verdict_t verdict;
@@ -48,6 +52,7 @@ typedef struct smipc_args {
 
     smipc_region_t region[SMIPC_SIDES];
     smipc_region_t scratch;
+    uint64_t missing[SMIPC_MISSING_LINKS]; /* the GPUs that its own cannot reach */
     smipc_exchange_t with[];
 } smipc_args_t;
 
@@ -60,8 +65,12 @@ typedef enum smipc_turnout {
 typedef struct smipc_channel smipc_channel_t;
 
 /* Takes no message and no wait. The ranks must join the channels of one `name` in the
- * same order. */
-smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size);
+ * same order.
+ *
+ * With a `roll`, a rank that would only ever abstain need not join. Each rank starts `roll_number`
+ * on that channel afterwards, whether it has joined or not. */
+smipc_channel_t *smipc_channel_join(uint64_t name, int rank, int size, smipc_channel_t *roll,
+                                    uint64_t roll_number);
 /* Abstains from all that may follow. */
 void smipc_channel_leave(smipc_channel_t *channel);
 void smipc_channels_stop(void);
@@ -76,7 +85,7 @@ void smipc_channel_publish(smipc_channel_t *channel, uint64_t number);
 void smipc_channel_advance(smipc_channel_t *channel, uint64_t started, uint64_t retired);
 bool smipc_channel_have_all_started(const smipc_channel_t *channel, uint64_t number);
 /* Fills in `args`, which must start as NULLs, as the ranks publish. This one needs the lock. */
-smipc_turnout_t smipc_channel_poll(const smipc_channel_t *channel, uint64_t number,
+smipc_turnout_t smipc_channel_poll(smipc_channel_t *channel, uint64_t number,
                                    const smipc_args_t **args);
 
 #endif

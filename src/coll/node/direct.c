@@ -31,6 +31,7 @@ typedef struct operation {
     uint64_t number;
     state_t state;
     size_t scratch_size;
+    bool suits_waiter;
     smipc_work_t work;
 } operation_t;
 
@@ -46,17 +47,23 @@ struct smipc_direct {
     ucs_list_link_t spare;
 };
 
-smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps)
+smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps,
+                                    smipc_direct_t *roll)
 {
     smipc_direct_t *direct = smipc_allocate(sizeof(*direct));
 
-    *direct = (smipc_direct_t){.channel = smipc_channel_join(name, rank, size),
+    *direct = (smipc_direct_t){.channel = smipc_channel_join(name, rank, size,
+                                                             roll != NULL ? roll->channel : NULL,
+                                                             roll != NULL ? roll->number + 1 : 0),
                                .rank = rank,
                                .size = size,
                                .overlaps = overlaps};
     ucs_list_head_init(&direct->queued);
     ucs_list_head_init(&direct->published);
     ucs_list_head_init(&direct->spare);
+    if (roll != NULL) {
+        smipc_direct_abstain(roll);
+    }
     return direct;
 }
 
@@ -143,6 +150,15 @@ static bool publish_next(smipc_direct_t *direct)
     return true;
 }
 
+/* A rank that waits for a few bytes to be copied launches its kernel ahead, as for a message. */
+static bool suits_waiter(const smipc_direct_t *direct, const smipc_collective_t *collective)
+{
+    const size_t length = collective->buffer[SMIPC_RECEIVE].length;
+
+    return !direct->overlaps && collective->pattern != SMIPC_REDUCTION && length != 0 &&
+           length <= smipc_tuning.waiter_batch_max;
+}
+
 void smipc_direct_start(smipc_direct_t *direct, smipc_collective_t *collective)
 {
     operation_t *operation = NULL;
@@ -155,6 +171,10 @@ void smipc_direct_start(smipc_direct_t *direct, smipc_collective_t *collective)
     }
     operation->collective = collective;
     operation->number = ++direct->number;
+    operation->suits_waiter = suits_waiter(direct, collective);
+    if (operation->suits_waiter) {
+        smipc_waiter_expect();
+    }
     smipc_collective_reach(collective, SMIPC_UNDECIDED);
     ucs_list_add_tail(&direct->queued, &operation->link);
 }
@@ -162,6 +182,9 @@ void smipc_direct_start(smipc_direct_t *direct, smipc_collective_t *collective)
 static void end(smipc_direct_t *direct, operation_t *operation, smipc_outcome_t outcome)
 {
     smipc_work_end(&operation->work);
+    if (operation->suits_waiter) {
+        smipc_waiter_forget();
+    }
     direct->scratch_size -= operation->scratch_size;
     ucs_list_del(&operation->link);
     ucs_list_add_head(&direct->spare, &operation->link);

@@ -11,9 +11,10 @@
 
 typedef struct smipc_direct smipc_direct_t;
 
-/* `name` as for smipc_channel_join. With `overlaps`, the ranks may leave MPI during
- * a collective. */
-smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps);
+/* `name` as for smipc_channel_join. With `overlaps`, the ranks may leave MPI during a collective.
+ * Unless `roll` is NULL, a rank that would only ever abstain may abstain once there instead. */
+smipc_direct_t *smipc_direct_create(uint64_t name, int rank, int size, bool overlaps,
+                                    smipc_direct_t *roll);
 /* Its collectives must have ended. */
 void smipc_direct_destroy(smipc_direct_t *direct);
 

@@ -109,6 +109,17 @@ static uint64_t origin_of(smipc_work_t *work, int rank, int side, uint64_t round
 
 void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice)
 {
+    uint64_t inputs[SMIPC_TEAM_LIMIT];
+
+    for (int rank = 0; rank < work->plan.size; rank++) {
+        inputs[rank] = origin_of(work, rank, SMIPC_SEND, round, 0);
+    }
+    smipc_stages_reduce_from(work, round, slice, inputs);
+}
+
+void smipc_stages_reduce_from(smipc_work_t *work, uint64_t round, smipc_piece_t slice,
+                              const uint64_t *inputs)
+{
     const smipc_plan_t *plan = &work->plan;
     smipc_reduction_t *reduction = &work->reduction;
     bool stays_on_gpu = true;
@@ -127,7 +138,7 @@ void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice
         const smipc_piece_t result = plan->args[rank]->result;
         smipc_operand_t *operand = &reduction->rank[rank];
 
-        *operand = (smipc_operand_t){.input = origin_of(work, rank, SMIPC_SEND, round, 0)};
+        *operand = (smipc_operand_t){.input = inputs[rank]};
         if (smipc_work_serves(work, rank)) {
             const smipc_mapping_t *output = smipc_work_mapping_of(work, rank, SMIPC_RECEIVE);
 
@@ -141,11 +152,30 @@ void smipc_stages_reduce(smipc_work_t *work, uint64_t round, smipc_piece_t slice
     smipc_gpu_reduce(next_copy(&work->move, slice.length), work->context, reduction, stays_on_gpu);
 }
 
-void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to)
+void smipc_stages_copy_between(smipc_work_t *work, smipc_place_t from, smipc_place_t to,
+                               size_t length)
+{
+    if (length != 0) {
+        smipc_gpu_copy_between(next_copy(&work->move, length), from.mapping, from.position,
+                               to.mapping, to.position);
+    }
+}
+
+/* Even where others need pinned memory, a buffer that this worker has mapped is the shorter way. */
+static const smipc_mapping_t *source_of(smipc_work_t *work, int rank)
+{
+    const smipc_mapping_t *buffer = &work->ranks[rank].buffer[SMIPC_SEND];
+
+    return buffer->context != NULL && !work->plan.args[rank]->is_private[SMIPC_SEND]
+               ? buffer
+               : smipc_work_mapping_of(work, rank, SMIPC_SEND);
+}
+
+void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to, uint64_t sharers)
 {
     const smipc_plan_t *plan = &work->plan;
     const smipc_piece_t space = plan->args[to]->with[from].side[SMIPC_RECEIVE];
-    const smipc_mapping_t *source = smipc_work_mapping_of(work, from, SMIPC_SEND);
+    const smipc_mapping_t *source = source_of(work, from);
     smipc_piece_t piece = plan->args[from]->with[to].side[SMIPC_SEND];
 
     if (piece.length > space.length) {
@@ -154,15 +184,16 @@ void smipc_stages_copy(smipc_work_t *work, uint64_t round, int from, int to)
     }
 
     const smipc_piece_t part = smipc_piece_part(piece, plan->step, round);
+    const smipc_piece_t share = smipc_share_of(part, sharers, work->rank);
+    const uint64_t position =
+        source == &work->ranks[from].scratch
+            ? smipc_plan_bank(plan, plan->args[from], round, to) + share.position - part.position
+            : share.position;
 
-    if (part.length != 0) {
-        smipc_gpu_copy_between(next_copy(&work->move, part.length), source,
-                               source == &work->ranks[from].scratch
-                                   ? smipc_plan_bank(plan, plan->args[from], round, to)
-                                   : part.position,
-                               &work->ranks[to].buffer[SMIPC_RECEIVE],
-                               space.position + part.position - piece.position);
-    }
+    smipc_stages_copy_between(work, (smipc_place_t){source, position},
+                              (smipc_place_t){&work->ranks[to].buffer[SMIPC_RECEIVE],
+                                              space.position + share.position - piece.position},
+                              share.length);
 }
 
 /* The others can then see the end without this rank's CPU. */
@@ -187,7 +218,7 @@ static void move(smipc_work_t *work)
     const smipc_plan_t *plan = &work->plan;
     const size_t size = (size_t)plan->size;
     const uint64_t round =
-        begin_round(&work->move, smipc_plan_reduces(&work->plan) ? 1 : size * size);
+        begin_round(&work->move, smipc_plan_reduces(&work->plan) ? size + 1 : size * size);
 
     for (int rank = 0; rank < plan->size && plan->medium == SMIPC_BY_PINNED_MEMORY; rank++) {
         if (smipc_plan_has_scratch(&work->plan, plan->args[rank])) {
@@ -285,7 +316,8 @@ bool smipc_stages_step(smipc_work_t *work)
         has_acted = true;
     }
     if (smipc_plan_is_worker(&work->plan, work->rank) && is_free_for_next(work, &work->move) &&
-        have_all_filled(work, work->move.begun + 1)) {
+        have_all_filled(work, work->move.begun + 1) &&
+        (work->plan.steps->cut == NULL || have_all_worked(work, work->move.begun))) {
         move(work);
         has_acted = true;
     }

@@ -67,14 +67,38 @@ static bool can_reduce_alone(const smipc_work_t *work)
                     .length == 0);
 }
 
-static bool take_scratch(smipc_work_t *work, unsigned kind)
+static bool take_scratch(smipc_work_t *work, size_t size, unsigned kind)
 {
-    if (!smipc_scratch_take(&work->scratch, work->context,
-                            smipc_plan_scratch_size(&work->plan, work->own->longest), kind)) {
+    if (!smipc_scratch_take(&work->scratch, work->context, size, kind)) {
         return false;
     }
     work->ranks[work->rank].scratch = work->scratch.mapping;
     return !work->scratch.mapping.has_failed;
+}
+
+static void describe_links(smipc_work_t *work)
+{
+    const smipc_link_summary_t *links = smipc_gpu_links(work->context);
+
+    work->own->has_pcie = links->has_pcie;
+    work->own->missing_count = (uint8_t)links->missing_count;
+    memcpy(work->own->missing, links->missing, links->missing_count * sizeof(links->missing[0]));
+}
+
+/* Over PCIe, a long reduction is worth the round in which the operands are written to inboxes. */
+static bool wants_inbox(const smipc_work_t *work)
+{
+    const smipc_args_t *own = work->own;
+
+    return own->has_pcie && smipc_plan_reduces(&work->plan) && !own->takes_turns &&
+           !own->is_with_cpu && own->longest >= smipc_round_cost(true);
+}
+
+static bool offer_scratch(smipc_work_t *work, size_t size)
+{
+    return take_scratch(work, size, SMIPC_SCRATCH_DEVICE) &&
+           smipc_gpu_export(&work->scratch.buffer, SMIPC_EVERY_LOCAL_RANK, &work->own->scratch) !=
+               0;
 }
 
 void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, smipc_args_t *own)
@@ -107,11 +131,16 @@ void smipc_work_begin(smipc_work_t *work, const smipc_collective_t *collective, 
     describe_side(work, SMIPC_SEND);
     describe_side(work, SMIPC_RECEIVE);
     own->can_reduce_alone = can_reduce_alone(work);
-    /* If all ranks' pages are with the CPU they stay there, and the GPU is not needed. */
-    own->lacks_scratch =
-        smipc_plan_has_scratch(&work->plan, own) &&
-        (own->is_with_cpu || !take_scratch(work, SMIPC_SCRATCH_DEVICE) ||
-         smipc_gpu_export(&work->scratch.buffer, SMIPC_EVERY_LOCAL_RANK, &own->scratch) == 0);
+    describe_links(work);
+    if (smipc_plan_has_scratch(&work->plan, own)) {
+        /* If all ranks' pages are with the CPU they stay there, and the GPU is not needed. */
+        own->lacks_scratch =
+            own->is_with_cpu ||
+            !offer_scratch(work, smipc_plan_scratch_size(&work->plan, own->longest));
+    } else if (wants_inbox(work)) {
+        own->has_inbox = offer_scratch(work, SMIPC_BANKS * (size_t)work->plan.size *
+                                                 smipc_inbox_slot(work->plan.size, own->longest));
+    }
 }
 
 smipc_mapping_t *smipc_work_mapping_of(smipc_work_t *work, int rank, int side)
@@ -129,54 +158,60 @@ bool smipc_work_serves(const smipc_work_t *work, int rank)
            (plan->steps->serves == NULL || plan->steps->serves(plan, work->rank, rank));
 }
 
-static smipc_map_result_t map(smipc_work_t *work, int rank, int side)
+/* Makes the verdict no better than the result. */
+static void map(smipc_work_t *work, int rank, const smipc_region_t *region,
+                smipc_mapping_t *mapping, smipc_verdict_t *verdict)
 {
-    const smipc_args_t *args = work->plan.args[rank];
-    smipc_mapping_t *mapping = smipc_work_mapping_of(work, rank, side);
+    const smipc_map_result_t result =
+        mapping->context != NULL
+            ? SMIPC_MAPPED
+            : smipc_gpu_map(work->context, work->plan.args[rank]->local_rank, region, mapping);
 
-    return mapping->context != NULL
-               ? SMIPC_MAPPED
-               : smipc_gpu_map(work->context, args->local_rank,
-                               mapping == &work->ranks[rank].scratch ? &args->scratch
-                                                                     : &args->region[side],
-                               mapping);
+    if (result != SMIPC_MAPPED && *verdict != SMIPC_CANNOT_MAP) {
+        *verdict = result == SMIPC_MAP_PENDING ? SMIPC_NO_VERDICT : SMIPC_CANNOT_MAP;
+    }
 }
 
-/* A bit for each rank whose data this one reads. `served` gets those whose buffers it writes. */
-static uint64_t find_partners(const smipc_work_t *work, uint64_t *served)
+static smipc_partners_t find_partners(const smipc_work_t *work)
 {
     const smipc_plan_t *plan = &work->plan;
-    uint64_t sources = smipc_plan_reduces(&work->plan) ? UINT64_MAX : 0;
+    smipc_partners_t partners = {.side[SMIPC_SEND] = smipc_plan_reduces(plan) ? UINT64_MAX : 0};
 
-    *served = 0;
     for (int to = 0; to < plan->size; to++) {
         if (!smipc_work_serves(work, to)) {
             continue;
         }
-        *served |= (uint64_t)1 << to;
-        for (int from = 0; from < plan->size && !smipc_plan_reduces(&work->plan); from++) {
-            sources |= (uint64_t)(plan->args[from]->with[to].side[SMIPC_SEND].length != 0) << from;
+        partners.side[SMIPC_RECEIVE] |= smipc_rank_bit(to);
+        for (int from = 0; from < plan->size && !smipc_plan_reduces(plan); from++) {
+            partners.side[SMIPC_SEND] |=
+                (uint64_t)(plan->args[from]->with[to].side[SMIPC_SEND].length != 0) << from;
         }
     }
-    return sources;
+    return partners;
 }
 
+/* It goes on after a failure, so that one call finds all of this rank's missing links. */
 smipc_verdict_t smipc_work_map(smipc_work_t *work)
 {
-    uint64_t needed[SMIPC_SIDES];
+    const smipc_node_steps_t *steps = work->plan.steps;
+    const smipc_partners_t partners =
+        steps->partners != NULL ? steps->partners(work) : find_partners(work);
     smipc_verdict_t verdict = SMIPC_HAS_MAPPED;
 
-    needed[SMIPC_SEND] = find_partners(work, &needed[SMIPC_RECEIVE]);
     for (int rank = 0; rank < work->plan.size; rank++) {
-        for (int side = 0; side < SMIPC_SIDES; side++) {
-            const smipc_map_result_t result =
-                (needed[side] >> rank & 1) != 0 ? map(work, rank, side) : SMIPC_MAPPED;
+        const smipc_args_t *args = work->plan.args[rank];
+        smipc_mapping_t *scratch = &work->ranks[rank].scratch;
 
-            if (result == SMIPC_MAP_PENDING) {
-                verdict = SMIPC_NO_VERDICT;
-            } else if (result != SMIPC_MAPPED) {
-                return SMIPC_CANNOT_MAP;
+        for (int side = 0; side < SMIPC_SIDES; side++) {
+            if (smipc_ranks_include(partners.side[side], rank)) {
+                smipc_mapping_t *mapping = smipc_work_mapping_of(work, rank, side);
+
+                map(work, rank, mapping == scratch ? &args->scratch : &args->region[side], mapping,
+                    &verdict);
             }
+        }
+        if (smipc_ranks_include(partners.inboxes, rank)) {
+            map(work, rank, &args->scratch, scratch, &verdict);
         }
     }
     return verdict;
@@ -209,8 +244,10 @@ void smipc_work_use_pinned_memory(smipc_work_t *work)
     smipc_plan_set_medium(&work->plan, SMIPC_BY_PINNED_MEMORY);
     smipc_plan_make(&work->plan);
     if (smipc_plan_has_scratch(&work->plan, work->own)) {
-        smipc_work_fail(work,
-                        take_scratch(work, SMIPC_SCRATCH_PINNED) ? SMIPC_OK : SMIPC_GPU_FAILED);
+        const size_t size = smipc_plan_scratch_size(&work->plan, work->own->longest);
+
+        smipc_work_fail(work, take_scratch(work, size, SMIPC_SCRATCH_PINNED) ? SMIPC_OK
+                                                                             : SMIPC_GPU_FAILED);
         work->own->pinned = work->scratch.chunk->address;
     }
 }

@@ -220,6 +220,7 @@ static void destroy(smipc_gpu_context_t *context)
     smipc_pool_put(context->proof_record);
     smipc_pool_put(context->follower_word);
     smipc_map_clear(&context->peer_gpus, NULL);
+    free(context->links);
     free(context->garbage);
     free(context);
 }

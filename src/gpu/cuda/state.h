@@ -5,6 +5,7 @@
 #include "gpu/copy.h"
 #include "gpu/cuda/driver/driver.h"
 #include "gpu/cuda/ipc/import_cache.h"
+#include "gpu/links.h"
 #include "gpu/memory.h"
 #include "shm/segment.h"
 
@@ -55,11 +56,36 @@ typedef struct smipc_kernel_stream {
     size_t withdrawals; /* since it was last seen empty */
 } smipc_kernel_stream_t;
 
+enum {
+    SMIPC_LINK_STREAMS = 7,
+    SMIPC_FAILED_OPENS = 16
+};
+
+/* The way to another GPU. */
+typedef struct smipc_link {
+    uint64_t gpu;
+    uint32_t stream; /* which of the queue's its DMA copies take */
+    bool is_pcie;
+} smipc_link_t;
+
+/* DMA copies on one stream run one after another, so those on different links get one each. */
+typedef struct smipc_link_stream {
+    CUstream handle; /* NULL at first, and always for the first link, which has the queue's own */
+    CUevent event;
+} smipc_link_stream_t;
+
+typedef struct smipc_failed_open {
+    uint64_t allocation;
+    uint64_t retry_at;
+    int local_rank;
+} smipc_failed_open_t;
+
 /* The copies of one route. */
 typedef struct smipc_queue {
     smipc_route_t route;
     CUstream stream; /* for everything but kernels */
     smipc_kernel_stream_t kernels;
+    smipc_link_stream_t link_streams[SMIPC_LINK_STREAMS];
     bool has_wide_writes; /* the GPU's streams can write 64 bits at once */
     uint64_t last_sequence;
     uint64_t next_health_check;
@@ -129,6 +155,11 @@ struct smipc_gpu_context {
     CUdeviceptr proof_page; /* where it and the peers do that */
     smipc_chunk_t *proof_record;
     bool has_sought_proof;
+    smipc_failed_open_t failed_opens[SMIPC_FAILED_OPENS]; /* the latest */
+    size_t failed_open_count;
+    smipc_link_t *links;
+    size_t link_count;
+    smipc_link_summary_t link_summary;
     smipc_bounce_t bounce;
     smipc_garbage_t *garbage; /* waits to be freed until that would not block */
     size_t garbage_count;

@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += src/libstaging.la
 src_libstaging_la_SOURCES = \
     src/mca/coll/arithmetic.c \
     src/mca/coll/arithmetic.h \
+    src/mca/coll/plain.h \
     src/mca/coll/polled.c \
     src/mca/coll/polled.h \
     src/mca/coll/request.c \

@@ -72,6 +72,7 @@ struct smipc_coll_module {
     /* An intracommunicator of one job's ranks on one node. The same on all of its ranks. */
     bool within_node;
     struct smipc_coll_teams *teams; /* NULL before the first call that may be direct */
+    struct smipc_team *plain_team;  /* that of the blocking calls, once plain.h may serve them */
     /* Non-blocking calls that have been put off get beneath in the order of their tickets. */
     _Atomic uint64_t next_ticket;
     _Atomic uint64_t serving;

@@ -15,6 +15,7 @@ typedef struct smipc_coll_module smipc_coll_module_t;
 static void construct_module(smipc_coll_module_t *module)
 {
     module->teams = NULL;
+    module->plain_team = NULL;
     module->next_ticket = module->serving = 0;
     module->han = NULL;
     module->comm = NULL;

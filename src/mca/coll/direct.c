@@ -38,10 +38,10 @@ struct smipc_coll_teams *smipc_coll_teams_of(struct smipc_coll_module *module)
     return teams;
 }
 
-static smipc_team_t *join(struct smipc_coll_module *module, uint32_t series)
+static smipc_team_t *join(struct smipc_coll_module *module, uint32_t series, smipc_team_t *roll)
 {
     return SMIPC_LOCKED(smipc_team_create(engine_comm(module), ompi_comm_rank(module->comm),
-                                          module->teams->locality, series));
+                                          module->teams->locality, series, roll));
 }
 
 smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32_t series)
@@ -49,7 +49,7 @@ smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32
     smipc_team_t **team = &smipc_coll_teams_of(module)->team[series];
 
     if (NULL == *team) {
-        *team = join(module, series);
+        *team = join(module, series, NULL);
     }
     return *team;
 }
@@ -98,26 +98,45 @@ static size_t size_across_nodes(const struct smipc_coll_call *call)
     }
 }
 
-smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call)
+bool smipc_coll_is_for_team(const struct smipc_coll_call *call)
 {
     if (SMIPC_COLL_ALLTOALLW == call->kind || call->kind >= SMIPC_COLL_REDUCE_LOCAL) {
-        return NULL;
+        return false;
     }
 
-    struct smipc_coll_teams *teams = smipc_coll_teams_of(call->module);
+    const smipc_locality_t locality = smipc_coll_teams_of(call->module)->locality;
 
-    if (SMIPC_NO_TEAM == teams->locality ||
-        (SMIPC_ACROSS_NODES == teams->locality &&
-         (size_across_nodes(call) < smipc_max(smipc_coll_across_size, 1) ||
-          !has_arithmetic(call)))) {
-        return NULL;
+    return SMIPC_WITHIN_NODE == locality ||
+           (SMIPC_ACROSS_NODES == locality &&
+            size_across_nodes(call) >= smipc_max(smipc_coll_across_size, 1) &&
+            has_arithmetic(call));
+}
+
+static smipc_team_t *team_of_form(const struct smipc_coll_call *call)
+{
+    static const uint32_t series[] = {[SMIPC_COLL_BLOCKING] = SMIPC_SERIES_BLOCKING,
+                                      [SMIPC_COLL_NONBLOCKING] = SMIPC_SERIES_NONBLOCKING,
+                                      [SMIPC_COLL_PERSISTENT] = SMIPC_SERIES_ROLL};
+
+    return smipc_coll_team_of_series(call->module, series[call->form]);
+}
+
+smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call)
+{
+    if (SMIPC_COLL_PERSISTENT != call->form) {
+        return team_of_form(call);
     }
-    if (SMIPC_COLL_PERSISTENT == call->form) {
-        return join(call->module, SMIPC_SERIES_PERSISTENT + (uint32_t)(call->id.number - 1));
-    }
-    return smipc_coll_team_of_series(call->module, SMIPC_COLL_BLOCKING == call->form
-                                                       ? SMIPC_SERIES_BLOCKING
-                                                       : SMIPC_SERIES_NONBLOCKING);
+    return join(call->module, SMIPC_SERIES_PERSISTENT + (uint32_t)(call->id.number - 1),
+                SMIPC_WITHIN_NODE == call->module->teams->locality ? team_of_form(call) : NULL);
+}
+
+/* Only the non-blocking series can have calls under way, which the progress thread may advance. */
+void smipc_coll_abstain(const struct smipc_coll_call *call)
+{
+    smipc_team_t *team = team_of_form(call);
+
+    SMIPC_COLL_NONBLOCKING == call->form ? SMIPC_LOCKED(smipc_team_abstain(team))
+                                         : smipc_team_abstain(team);
 }
 
 static bool is_on_device(const struct smipc_coll_call *call)

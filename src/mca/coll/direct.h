@@ -21,9 +21,12 @@ struct smipc_coll_teams {
 
 /* direct.c */
 struct smipc_coll_teams *smipc_coll_teams_of(struct smipc_coll_module *module);
-/* The team that the call must be put to, or NULL, which every rank finds alike. That of a
- * persistent call is new, and the caller's to leave. */
+/* Must the call be put to a team? Every rank finds the same. */
+bool smipc_coll_is_for_team(const struct smipc_coll_call *call);
+/* If so, a rank gets that team. That of a persistent call is new, and the caller's to leave. */
 smipc_team_t *smipc_coll_team_for(const struct smipc_coll_call *call);
+/* Or within a node, it abstains by this, which for a persistent call holds for every start. */
+void smipc_coll_abstain(const struct smipc_coll_call *call);
 smipc_team_t *smipc_coll_team_of_series(struct smipc_coll_module *module, uint32_t series);
 void smipc_coll_leave_teams(struct smipc_coll_module *module);
 /* Rewrites the call as smipc_coll_rewrite() does. `is_staged` says whether that sends GPU data

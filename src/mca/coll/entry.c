@@ -1,7 +1,7 @@
 /* The module's slots. Each collective is described once, for its three forms. */
 #include "config.h"
 
-#include "mca/coll/coll.h"
+#include "mca/coll/plain.h"
 
 static int peers(const struct smipc_coll_call *call)
 {
@@ -192,6 +192,57 @@ SMIPC_COLLECTIVES(DEFINE_BLOCKING)
 SMIPC_COLLECTIVES(DEFINE_REQUESTS)
 SMIPC_PASSING_COLLECTIVES(DEFINE_REQUESTS)
 
+/* The slots that try the short cut first. */
+
+#define MODULE ((struct smipc_coll_module *)module)
+#define CALL_PLAINLY_IF(condition, name, ...)                                                      \
+    if (!smipc_coll_may_be_plain(MODULE) || !(condition)) {                                        \
+        return name(__VA_ARGS__, module);                                                          \
+    }                                                                                              \
+    smipc_coll_begin_plain(MODULE);                                                                \
+    return smipc_coll_end_plain(                                                                   \
+        MODULE, MODULE->beneath.coll_##name(__VA_ARGS__, MODULE->beneath.coll_##name##_module))
+
+static int plain_bcast(BROADCAST_PARAMETERS, mca_coll_base_module_t *module)
+{
+    CALL_PLAINLY_IF(smipc_coll_is_plain(send, send_count, send_type), bcast, send, send_count,
+                    send_type, root, comm);
+}
+
+static int plain_reduce(ROOTED_REDUCTION_PARAMETERS, mca_coll_base_module_t *module)
+{
+    CALL_PLAINLY_IF(smipc_coll_is_plain_op(op, type) && smipc_coll_is_plain(send, count, type) &&
+                        (root != ompi_comm_rank(comm) || smipc_coll_is_plain(receive, count, type)),
+                    reduce, send, receive, count, type, op, root, comm);
+}
+
+static int plain_allreduce(REDUCTION_PARAMETERS, mca_coll_base_module_t *module)
+{
+    CALL_PLAINLY_IF(smipc_coll_is_plain_op(op, type) && smipc_coll_is_plain(send, count, type) &&
+                        smipc_coll_is_plain(receive, count, type),
+                    allreduce, send, receive, count, type, op, comm);
+}
+
+/* The first of these has to compare the ranks' coll_smipc_large_size. */
+static bool are_plain(const struct smipc_coll_module *module, const PLAIN_PARAMETERS(send),
+                      PLAIN_PARAMETERS(receive))
+{
+    return module->teams->has_compared_sizes && smipc_coll_is_plain(send, send_count, send_type) &&
+           smipc_coll_is_plain(receive, receive_count, receive_type);
+}
+
+#define REGULAR_BUFFERS send, send_count, send_type, receive, receive_count, receive_type
+
+static int plain_allgather(REGULAR_PARAMETERS, mca_coll_base_module_t *module)
+{
+    CALL_PLAINLY_IF(are_plain(MODULE, REGULAR_BUFFERS), allgather, REGULAR_BUFFERS, comm);
+}
+
+static int plain_alltoall(REGULAR_PARAMETERS, mca_coll_base_module_t *module)
+{
+    CALL_PLAINLY_IF(are_plain(MODULE, REGULAR_BUFFERS), alltoall, REGULAR_BUFFERS, comm);
+}
+
 static int reduce_local(OPERANDS_PARAMETERS(smipc_coll_count_t count),
                         mca_coll_base_module_t *module)
 {
@@ -227,6 +278,14 @@ void smipc_coll_install(struct smipc_coll_module *module)
 {
 #define SLOT(slot) module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
     EACH_SLOT
+#undef SLOT
+#define SLOT(slot)                                                                                 \
+    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? plain_##slot : NULL
+    SLOT(bcast);
+    SLOT(reduce);
+    SLOT(allreduce);
+    SLOT(allgather);
+    SLOT(alltoall);
 #undef SLOT
     if (!SMIPC_COLL_BASE_OWNS_TABLE) {
         enter_in_table(module, module->comm->c_coll);

@@ -221,15 +221,14 @@ int smipc_coll_run_request(struct smipc_coll_call *call, ompi_request_t **result
                                  .number = persistent ? ++module->persistent_calls
                                                       : ++module->nonblocking_calls};
 
-    smipc_team_t *team = smipc_coll_team_for(call);
-    const bool abstains = NULL == team || smipc_coll_abstains(call);
+    const bool is_for_team = smipc_coll_is_for_team(call);
+    const bool abstains = !is_for_team || smipc_coll_abstains(call);
     const bool is_declined =
-        abstains && NULL != team && SMIPC_WITHIN_NODE == module->teams->locality;
+        abstains && is_for_team && SMIPC_WITHIN_NODE == module->teams->locality;
+    smipc_team_t *team = is_for_team && !is_declined ? smipc_coll_team_for(call) : NULL;
 
     if (is_declined) {
-        persistent ? SMIPC_LOCKED(smipc_team_destroy(team))
-                   : SMIPC_LOCKED(smipc_team_abstain(team));
-        team = NULL;
+        smipc_coll_abstain(call);
     }
     if (NULL == team && (persistent || module->serving == module->next_ticket) &&
         !smipc_coll_has_gpu_memory(call) && !smipc_coll_needs_rewrite(call) &&

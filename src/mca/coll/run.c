@@ -43,9 +43,7 @@ int smipc_coll_barrier(struct smipc_coll_module *module)
 
 static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status_t *status)
 {
-    smipc_team_t *team = smipc_coll_team_for(call);
-
-    if (NULL == team) {
+    if (!smipc_coll_is_for_team(call)) {
         return SMIPC_UNSUITABLE;
     }
 
@@ -54,7 +52,8 @@ static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status
 
     plan.collective.abstains = smipc_coll_abstains(call);
     if (plan.collective.abstains && SMIPC_WITHIN_NODE == teams->locality) {
-        smipc_team_abstain(team);
+        smipc_coll_abstain(call);
+        call->module->plain_team = NULL == call->module->han ? smipc_coll_team_for(call) : NULL;
         return SMIPC_DECLINED;
     }
     if (!plan.collective.abstains) {
@@ -66,7 +65,7 @@ static smipc_outcome_t try_team(const struct smipc_coll_call *call, smipc_status
         smipc_coll_describe(call, &plan);
         smipc_coll_look_at_memory(call, &plan);
     }
-    smipc_team_run(team, &plan.collective);
+    smipc_team_run(smipc_coll_team_for(call), &plan.collective);
     *status = plan.collective.status;
     return smipc_collective_outcome(&plan.collective);
 }

@@ -1,10 +1,12 @@
-/* From device buffer to device buffer, by CUDA IPC. The end that owns the GPU, or has a kernel
- * waiting, makes the copy. The other steps in when that one is outside MPI. */
+/* From device buffer to device buffer, by CUDA IPC. The end that the link favours, that owns the
+ * GPU, or that has a kernel waiting, makes the copy. The other steps in when that one is outside
+ * MPI. */
 #include "config.h"
 
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/ipc.h"
+#include "gpu/links.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
 #include "util/tuning.h"
@@ -63,12 +65,28 @@ static bool has_waiter(const smipc_transfer_t *transfer, int local_rank)
                                  transfer->length);
 }
 
+static bool link_prefers_push(const smipc_transfer_t *transfer)
+{
+    static const smipc_shape_t contiguous;
+    const smipc_buffer_t *buffer = &transfer->request->buffer;
+    const smipc_shape_t *own = buffer->layout != NULL ? &buffer->shape : &contiguous;
+    const smipc_region_t *theirs = &transfer->theirs.region;
+    const bool is_sender = transfer->end == SMIPC_SENDER;
+
+    return smipc_link_prefers_push(buffer->memory.context, theirs->gpu,
+                                   is_sender ? own : &theirs->shape,
+                                   is_sender ? &theirs->shape : own, transfer->length);
+}
+
 static bool is_preferred(const smipc_transfer_t *transfer)
 {
     const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
     const uint64_t gpu = transfer->theirs.region.gpu;
     const int other = transfer->peer->endpoint.local_rank;
 
+    if (link_prefers_push(transfer)) {
+        return transfer->end == SMIPC_SENDER;
+    }
     if (has_waiter(transfer, smipc_segment.self)) {
         return true;
     }

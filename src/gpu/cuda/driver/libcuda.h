@@ -31,6 +31,7 @@ typedef enum smipc_cuda_user {
     X(cuDeviceGetAttribute, BOTH)                                                                  \
     X(cuDeviceGetCount, BOTH)                                                                      \
     X(cuDeviceGetName, TOOLS)                                                                      \
+    X(cuDeviceGetP2PAttribute, ENGINE)                                                             \
     X(cuDeviceGetUuid, BOTH)                                                                       \
     X(cuDevicePrimaryCtxRelease, ENGINE)                                                           \
     X(cuDevicePrimaryCtxRetain, BOTH)                                                              \

@@ -141,6 +141,11 @@ static void await_streams(smipc_queue_t *queue)
     if (queue->stream != NULL) {
         SMIPC_CUDA_TRY(cuStreamSynchronize, queue->stream);
     }
+    for (int i = 0; i < SMIPC_LINK_STREAMS; i++) {
+        if (queue->link_streams[i].handle != NULL) {
+            SMIPC_CUDA_TRY(cuStreamSynchronize, queue->link_streams[i].handle);
+        }
+    }
 }
 
 void smipc_queue_close(smipc_queue_t *queue)
@@ -154,6 +159,14 @@ void smipc_queue_close(smipc_queue_t *queue)
     }
     if (queue->stream != NULL && queue->stream != CU_STREAM_LEGACY) {
         SMIPC_CUDA_TRY(cuStreamDestroy, queue->stream);
+    }
+    for (int i = 0; i < SMIPC_LINK_STREAMS; i++) {
+        if (queue->link_streams[i].handle != NULL) {
+            SMIPC_CUDA_TRY(cuStreamDestroy, queue->link_streams[i].handle);
+        }
+        if (queue->link_streams[i].event != NULL) {
+            SMIPC_CUDA_TRY(cuEventDestroy, queue->link_streams[i].event);
+        }
     }
 }
 
@@ -189,7 +202,12 @@ static uint64_t patience_for(const smipc_gpu_context_t *context, const smipc_bat
     const double least = (double)smipc_tuning.kernel_start_timeout;
     const double excess = detour > least ? detour - least : 0;
 
-    return (uint64_t)(least + (double)smipc_tuning.kernel_patience * excess) +
+    /* DMA's cost leaves out the time on a link, which a kernel needs as well. */
+    const uint64_t on_link = batch->queue->route == SMIPC_ROUTE_OTHER_GPU
+                                 ? batch->bytes * SMIPC_US / smipc_tuning.dma_rate
+                                 : 0;
+
+    return (uint64_t)(least + (double)smipc_tuning.kernel_patience * excess) + on_link +
            (smipc_owner_takes_turns(context) ? 4 * smipc_tuning.switch_cost : 0);
 }
 

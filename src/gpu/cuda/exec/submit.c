@@ -4,6 +4,7 @@
 
 #include "gpu/cuda/context.h"
 #include "gpu/cuda/exec/queue.h"
+#include "util/tuning.h"
 
 static void submit(smipc_gpu_context_t *context, smipc_route_t route, smipc_gpu_copy_t *copy,
                    bool is_described)
@@ -16,8 +17,20 @@ void smipc_gpu_copy_mapped(smipc_gpu_copy_t *copy, const smipc_buffer_t *buffer,
                            const smipc_mapping_t *mapping, bool push)
 {
     *(push ? &copy->to : &copy->from) = mapping->view;
+    copy->peer_gpu = mapping->gpu;
     submit(mapping->context, mapping->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU : SMIPC_ROUTE_SAME_GPU,
            copy, smipc_view_of(buffer, position, push ? &copy->from : &copy->to));
+}
+
+/* A short copy within the GPU joins the next launch for other GPUs, and spares one of its own. */
+static smipc_route_t route_within_gpu(const smipc_gpu_context_t *context, size_t length)
+{
+    const smipc_batch_t *batch = context->queues[SMIPC_ROUTE_OTHER_GPU].next_batch;
+
+    return batch != NULL && length < smipc_tuning.dma_size_min &&
+                   batch->bytes < batch->count * smipc_tuning.dma_size_min
+               ? SMIPC_ROUTE_OTHER_GPU
+               : SMIPC_ROUTE_SAME_GPU;
 }
 
 void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
@@ -27,11 +40,12 @@ void smipc_gpu_copy_between(smipc_gpu_copy_t *copy, const smipc_mapping_t *from,
     copy->from.position += from_position;
     copy->to = to->view;
     copy->to.position += to_position;
+    copy->peer_gpu = from->on_other_gpu == to->on_other_gpu ? 0 : from->gpu | to->gpu;
     submit(to->context,
            to->is_pinned                            ? SMIPC_ROUTE_TO_HOST
            : from->is_pinned                        ? SMIPC_ROUTE_FROM_HOST
            : from->on_other_gpu || to->on_other_gpu ? SMIPC_ROUTE_OTHER_GPU
-                                                    : SMIPC_ROUTE_SAME_GPU,
+                                                    : route_within_gpu(to->context, copy->length),
            copy, !from->has_failed && !to->has_failed);
 }
 
@@ -71,6 +85,7 @@ void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
     reduction->head.end_of_words = end_of_words(reduction);
     copy->length = reduction->head.end - reduction->head.first;
     copy->reduction = reduction;
+    copy->peer_gpu = 0;
     copy->to.may_be_on_host = stays_on_gpu ? 0 : 1;
     smipc_queue_submit_alone(context, SMIPC_ROUTE_SAME_GPU, copy);
 }

@@ -284,6 +284,11 @@ static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import
         return SMIPC_MAP_PENDING;
     }
 
+    if (smipc_has_failed_to_open(context, import->local_rank, import->allocation.id)) {
+        smipc_counters.fallback_ipc_open += import->may_be_freed ? 0 : 1;
+        return SMIPC_MAP_REFUSED;
+    }
+
     const CUresult result = open_handle(context, import);
 
     if (result == CUDA_SUCCESS) {
@@ -296,6 +301,7 @@ static smipc_map_result_t open_import(smipc_gpu_context_t *context, smipc_import
     }
     if (!import->may_be_freed) {
         smipc_shareable_check((int)result, "cuIpcOpenMemHandle");
+        smipc_note_failed_open(context, import->local_rank, import->allocation.id);
     }
     return SMIPC_MAP_REFUSED;
 }
@@ -440,6 +446,7 @@ smipc_map_result_t smipc_gpu_map(smipc_gpu_context_t *context, int local_rank,
     mapping->view.origin =
         region->origin - mapping->data->allocation.base + mapping->data->mapped_at;
     mapping->on_other_gpu = mapping->data->on_other_gpu;
+    mapping->gpu = mapping->on_other_gpu ? region->gpu : 0;
     if (region->shape.roots != 0) {
         result = acquire(context, local_rank, region->gpu, region->table, false, &mapping->table);
         if (result != SMIPC_MAPPED) {

@@ -8,6 +8,7 @@
 #include "gpu/cuda/exec/queue.h"
 #include "gpu/cuda/idle.h"
 #include "gpu/cuda/ipc/shareable.h"
+#include "gpu/cuda/links.h"
 #include "util/tuning.h"
 
 enum {
@@ -61,33 +62,39 @@ static bool conclude(smipc_gpu_context_t *context, uint64_t gpu, smipc_reach_t r
     const bool is_first = reach == SMIPC_REACH_NONE && !has_given_up;
 
     *smipc_map_insert(&context->peer_gpus, gpu) = (void *)(uintptr_t)reach;
+    smipc_link_note(context, gpu, reach == SMIPC_REACH_PROVEN);
     has_given_up |= is_first;
     return is_first;
 }
 
-static bool is_visible(uint64_t gpu)
+void smipc_peer_gpu_give_up(smipc_gpu_context_t *context, uint64_t gpu, CUresult open_error)
 {
-    int count = 0;
+    CUdevice device = 0;
 
-    SMIPC_CUDA_TRY(cuDeviceGetCount, &count);
-    for (int ordinal = 0; ordinal < count; ordinal++) {
-        CUdevice device = 0;
-        CUuuid uuid;
+    if (conclude(context, gpu, SMIPC_REACH_NONE)) {
+        smipc_warn(smipc_find_device(gpu, &device) ? "no-peer-access" : "hidden-gpu",
+                   smipc_cuda_error_name(open_error));
+    }
+}
 
-        if (SMIPC_CUDA_TRY(cuDeviceGet, &device, ordinal) &&
-            SMIPC_CUDA_TRY(cuDeviceGetUuid, &uuid, device) && smipc_gpu_digest(&uuid) == gpu) {
+void smipc_note_failed_open(smipc_gpu_context_t *context, int local_rank, uint64_t allocation)
+{
+    context->failed_opens[context->failed_open_count++ % SMIPC_FAILED_OPENS] =
+        (smipc_failed_open_t){allocation, smipc_now() + smipc_tuning.open_retry, local_rank};
+}
+
+bool smipc_has_failed_to_open(const smipc_gpu_context_t *context, int local_rank,
+                              uint64_t allocation)
+{
+    for (size_t i = 0; i < smipc_min(context->failed_open_count, SMIPC_FAILED_OPENS); i++) {
+        const smipc_failed_open_t *failure = &context->failed_opens[i];
+
+        if (failure->allocation == allocation && failure->local_rank == local_rank &&
+            smipc_now() < failure->retry_at) {
             return true;
         }
     }
     return false;
-}
-
-void smipc_peer_gpu_give_up(smipc_gpu_context_t *context, uint64_t gpu, CUresult open_error)
-{
-    if (conclude(context, gpu, SMIPC_REACH_NONE)) {
-        smipc_warn(is_visible(gpu) ? "no-peer-access" : "hidden-gpu",
-                   smipc_cuda_error_name(open_error));
-    }
 }
 
 static bool copy_by_dma(smipc_gpu_context_t *context, CUdeviceptr to, CUdeviceptr from)

@@ -18,6 +18,11 @@ uint64_t smipc_peer_gpu_offer_proof(smipc_gpu_context_t *context);
 
 smipc_reach_t smipc_peer_gpu_reach(const smipc_gpu_context_t *context, uint64_t gpu);
 
+/* A handle that has not opened is left alone for a while, since its cause is likely to last. */
+void smipc_note_failed_open(smipc_gpu_context_t *context, int local_rank, uint64_t allocation);
+bool smipc_has_failed_to_open(const smipc_gpu_context_t *context, int local_rank,
+                              uint64_t allocation);
+
 /* The rest need the context to be current. The first lasting failure gets a warning. */
 
 /* Kernels can lose what DMA delivers, so a proof needs smipc's kernels if they will ever run. */

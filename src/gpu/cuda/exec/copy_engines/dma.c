@@ -8,6 +8,7 @@
 
 #include "gpu/cuda/context.h"
 #include "gpu/cuda/exec/copy_engine.h"
+#include "gpu/cuda/links.h"
 #include "gpu/cuda/owner.h"
 #include "util/counters.h"
 #include "util/tuning.h"
@@ -32,7 +33,7 @@ static bool needs_detour(const smipc_queue_t *queue, const smipc_gpu_copy_t *cop
 {
     return queue->route == SMIPC_ROUTE_SAME_GPU ||
            (queue->route == SMIPC_ROUTE_OTHER_GPU &&
-            (!smipc_gpu_copy_is_contiguous(copy) ||
+            (copy->peer_gpu == 0 || !smipc_gpu_copy_is_contiguous(copy) ||
              (copy->from.spans_allocations | copy->to.spans_allocations) != 0));
 }
 
@@ -186,7 +187,51 @@ static bool copy_by_detour(smipc_gpu_context_t *context, smipc_queue_t *queue,
     return true;
 }
 
-static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue,
+/* The index of the stream for a copy, which is 0 for the queue's own. A further stream pays only
+ * for a long copy. It might also share a channel of the GPU with kernels that are stuck. */
+static unsigned choose_stream(smipc_gpu_context_t *context, smipc_queue_t *queue,
+                              const smipc_gpu_copy_t *copy)
+{
+    if (queue->route != SMIPC_ROUTE_OTHER_GPU || needs_detour(queue, copy) ||
+        copy->length < smipc_tuning.dma_size_min || smipc_kernels_stuck(queue) != 0) {
+        return 0;
+    }
+
+    const unsigned index = smipc_link_to(context, copy->peer_gpu).stream;
+    smipc_link_stream_t *stream = &queue->link_streams[index];
+    CUevent event = NULL;
+
+    if (index != 0 && stream->event == NULL &&
+        SMIPC_CUDA_TRY(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING)) {
+        stream->event = event;
+    }
+    return stream->event != NULL && (stream->handle != NULL || smipc_stream_create(&stream->handle))
+               ? index
+               : 0;
+}
+
+static CUstream stream_at(const smipc_queue_t *queue, unsigned index)
+{
+    return index != 0 ? queue->link_streams[index].handle : queue->stream;
+}
+
+/* The first of the streams, which have a bit each, raises the flag behind all of them. */
+static bool raise_flag(const smipc_batch_t *batch, unsigned streams)
+{
+    CUstream first = stream_at(batch->queue, (unsigned)__builtin_ctz(streams));
+
+    while ((streams &= streams - 1) != 0) {
+        const smipc_link_stream_t *other = &batch->queue->link_streams[__builtin_ctz(streams)];
+
+        if (!SMIPC_CUDA(cuEventRecord, other->event, other->handle) ||
+            !SMIPC_CUDA(cuStreamWaitEvent, first, other->event, 0)) {
+            return false;
+        }
+    }
+    return smipc_raise_flag_on_stream(batch, first);
+}
+
+static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue, CUstream stream,
                      const smipc_gpu_copy_t *copy, bool avoid_compute_units)
 {
     const CUdeviceptr from = copy->from.origin + copy->from.position;
@@ -196,12 +241,12 @@ static bool copy_one(smipc_gpu_context_t *context, smipc_queue_t *queue,
         return copy_by_detour(context, queue, copy, avoid_compute_units);
     }
     if (queue->route == SMIPC_ROUTE_OTHER_GPU) {
-        return SMIPC_CUDA(cuMemcpyAsync, to, from, copy->length, queue->stream);
+        return SMIPC_CUDA(cuMemcpyAsync, to, from, copy->length, stream);
     }
 
     const bool upload = queue->route == SMIPC_ROUTE_FROM_HOST;
 
-    return copy_leg((leg_t){queue->stream, upload, avoid_compute_units, upload ? from : to},
+    return copy_leg((leg_t){stream, upload, avoid_compute_units, upload ? from : to},
                     upload ? &copy->to : &copy->from, 0, copy->length);
 }
 
@@ -209,15 +254,20 @@ static bool submit(smipc_gpu_context_t *context, smipc_batch_t *batch)
 {
     const bool avoid_compute_units = !smipc_owner_is_self(context);
     const smipc_gpu_copy_t *copy = NULL;
+    unsigned streams = 0;
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
+        const unsigned index = choose_stream(context, batch->queue, copy);
+
         smipc_counters.engine_copies++;
-        if (!copy_one(context, batch->queue, copy, avoid_compute_units)) {
+        streams |= 1U << index;
+        if (!copy_one(context, batch->queue, stream_at(batch->queue, index), copy,
+                      avoid_compute_units)) {
             return false;
         }
     }
-    return smipc_raise_flag_on_stream(batch, batch->queue->stream);
+    return raise_flag(batch, streams);
 }
 
 const smipc_copy_engine_t smipc_copy_engine_dma = {.name = "dma", .cost = cost, .submit = submit};

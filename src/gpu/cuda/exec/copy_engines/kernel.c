@@ -9,6 +9,7 @@
 #include "gpu/cuda/exec/kernel_stream.h"
 #include "gpu/cuda/exec/waiter.h"
 #include "gpu/cuda/idle.h"
+#include "gpu/cuda/links.h"
 #include "gpu/cuda/owner.h"
 #include "util/counters.h"
 #include "util/tuning.h"
@@ -19,17 +20,24 @@ enum {
     STUCK_LAUNCH_LIMIT = 64 /* a launch blocks when its stream holds about a thousand */
 };
 
-static bool has_dma_sized_copies(const smipc_batch_t *batch)
+/* Does each copy outlast the driver call that DMA needs for it? DMA cannot make one whose ends are
+ * both on other GPUs. */
+static bool has_dma_sized_copies(smipc_gpu_context_t *context, const smipc_batch_t *batch)
 {
+    const bool is_between_gpus = batch->queue->route == SMIPC_ROUTE_OTHER_GPU;
     const smipc_gpu_copy_t *copy = NULL;
+    uint64_t least = 0;
 
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        if (!smipc_gpu_copy_is_contiguous(copy)) {
+        if (!smipc_gpu_copy_is_contiguous(copy) || (is_between_gpus && copy->peer_gpu == 0)) {
             return false;
         }
+        least += is_between_gpus && !smipc_link_to(context, copy->peer_gpu).is_pcie
+                     ? smipc_tuning.dma_size_min * smipc_tuning.nvlink_speedup
+                     : smipc_tuning.dma_size_min;
     }
-    return batch->bytes >= batch->count * smipc_tuning.dma_size_min;
+    return batch->bytes >= least;
 }
 
 /* Avoiding a switch pays until the detours have cost as much as switching there and back. */
@@ -93,7 +101,7 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
     }
     if (to_beat <= launch ||
         (batch->queue->route != SMIPC_ROUTE_SAME_GPU &&
-         (to_beat <= launch + idle_check || has_dma_sized_copies(batch))) ||
+         (to_beat <= launch + idle_check || has_dma_sized_copies(context, batch))) ||
         (!smipc_owner_is_self(context) && !is_worth_a_switch(context, to_beat - launch)) ||
         would_be_stuck(batch->queue, to_beat)) {
         return INFINITY;
@@ -147,23 +155,29 @@ static bool flush_shapes(smipc_gpu_context_t *context, smipc_batch_t *batch, lis
                  signal);
 }
 
-/* Launches only a list that is full. */
-static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
-                const smipc_gpu_copy_t *copy, smipc_signal_t silence)
+/* These two launch only a list that is full. */
+
+static bool add_range(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                      const smipc_gpu_copy_t *copy, size_t start, size_t length,
+                      smipc_signal_t silence)
 {
     smipc_list_head_t *ranges = &lists->ranges.head;
+
+    if (ranges->count == SMIPC_MANY_RANGES && !flush_ranges(context, batch, lists, silence)) {
+        return false;
+    }
+    lists->ranges.entry[ranges->count++] =
+        (smipc_range_copy_t){ranges->tiles, length, copy->from.origin + copy->from.position + start,
+                             copy->to.origin + copy->to.position + start};
+    ranges->tiles += smipc_divide_up(length, SMIPC_RANGE_TILE);
+    return true;
+}
+
+static bool add_shape(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                      const smipc_gpu_copy_t *copy, smipc_signal_t silence)
+{
     smipc_list_head_t *shapes = &lists->shapes.head;
 
-    if (smipc_gpu_copy_is_contiguous(copy)) {
-        if (ranges->count == SMIPC_MANY_RANGES && !flush_ranges(context, batch, lists, silence)) {
-            return false;
-        }
-        lists->ranges.entry[ranges->count++] = (smipc_range_copy_t){
-            ranges->tiles, copy->length, copy->from.origin + copy->from.position,
-            copy->to.origin + copy->to.position};
-        ranges->tiles += smipc_divide_up(copy->length, SMIPC_RANGE_TILE);
-        return true;
-    }
     if (shapes->count == SMIPC_MANY_SHAPES && !flush_shapes(context, batch, lists, silence)) {
         return false;
     }
@@ -188,18 +202,47 @@ static bool launch_reduction(smipc_gpu_context_t *context, smipc_batch_t *batch,
         smipc_divide_up(batch->bytes, SMIPC_SHAPE_TILE), SMIPC_BLOCK_THREADS, reduction);
 }
 
+/* The blocks go through a list in order, a tile each at a time. Each such wave gets a part of
+ * every range, so that all links are busy throughout. */
+static size_t count_waves(const smipc_gpu_context_t *context, const smipc_batch_t *batch)
+{
+    return batch->queue->route == SMIPC_ROUTE_OTHER_GPU && batch->count > 1
+               ? smipc_divide_up(batch->bytes + 1, (size_t)context->full_grid * SMIPC_RANGE_TILE)
+               : 1;
+}
+
+static bool add(smipc_gpu_context_t *context, smipc_batch_t *batch, lists_t *lists,
+                const smipc_gpu_copy_t *copy, size_t wave, size_t waves, smipc_signal_t silence)
+{
+    if (!smipc_gpu_copy_is_contiguous(copy)) {
+        return wave != 0 || add_shape(context, batch, lists, copy, silence);
+    }
+    if (waves == 1) {
+        return add_range(context, batch, lists, copy, 0, copy->length, silence);
+    }
+
+    const size_t step = smipc_round_up(smipc_divide_up(copy->length, waves), SMIPC_RANGE_TILE);
+    const size_t start = wave * step;
+
+    return start >= copy->length || add_range(context, batch, lists, copy, start,
+                                              smipc_min(step, copy->length - start), silence);
+}
+
 /* The last launch gets the signal. */
 static bool launch_copies(smipc_gpu_context_t *context, smipc_batch_t *batch, smipc_signal_t signal)
 {
     static lists_t lists;
     const smipc_signal_t silence = {.scope = signal.scope};
+    const size_t waves = count_waves(context, batch);
     const smipc_gpu_copy_t *copy = NULL;
 
     lists.ranges.head = lists.shapes.head = (smipc_list_head_t){0};
-    ucs_list_for_each(copy, &batch->copies, link)
-    {
-        if (!add(context, batch, &lists, copy, silence)) {
-            return false;
+    for (size_t wave = 0; wave < waves; wave++) {
+        ucs_list_for_each(copy, &batch->copies, link)
+        {
+            if (!add(context, batch, &lists, copy, wave, waves, silence)) {
+                return false;
+            }
         }
     }
     return flush_ranges(context, batch, &lists, lists.shapes.head.count != 0 ? silence : signal) &&
