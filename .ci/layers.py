@@ -17,7 +17,7 @@ from pathlib import Path
 # From the bottom up. Folders of one layer may use each other, in one direction.
 LAYERS = [
     {"util"},
-    {"shm", "layout", "reduce"},
+    {"shm", "layout", "reduce", "ucx"},
     {"gpu"},
     {"lane"},
     {"p2p", "coll", "stream", "rma"},
@@ -29,7 +29,7 @@ LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in fo
 OUTSIDE = {
     r"mpi\.h|(ompi|opal|orte)[/_]": ("mca/", "preload/", "api/", "tools/"),
     r"cuda\.h|nvtx3/|cuda/": ("gpu/cuda/", "tools/"),
-    r"uc[pt]/": ("lane/", "tools/"),
+    r"uc[pt]/": ("ucx/", "lane/", "tools/"),
     r"ucm/": ("lane/", "gpu/cuda/driver/", "tools/"),
 }
 # What lies behind the GPU layer's interface, and where alone it may be included.

@@ -14,6 +14,7 @@ engine_sources = \
     src/util/portable.h \
     src/util/runtime.c src/util/runtime.h \
     src/util/settings.c src/util/settings.h \
+    src/util/streak.h \
     src/util/text.c src/util/text.h \
     src/util/tuning.c src/util/tuning.h \
     src/layout/landmarks.c src/layout/landmarks.h \
@@ -25,15 +26,19 @@ engine_sources = \
     src/shm/ring.h \
     src/shm/segment.c src/shm/segment.h \
     src/shm/single_copy.c src/shm/single_copy.h \
+    src/ucx/module.c src/ucx/module.h \
+    src/ucx/transport.h \
     src/gpu/buffer.c src/gpu/buffer.h \
     src/gpu/copy.h \
     src/gpu/cuda/ipc/import_cache.c src/gpu/cuda/ipc/import_cache.h \
+    src/gpu/gdrcopy.h \
     src/gpu/gpu.h \
     src/gpu/ipc.h \
     src/gpu/kernel_args.h \
     src/gpu/memory.h \
     src/gpu/graph.c src/gpu/graph.h \
     src/gpu/move.c src/gpu/move.h \
+    src/gpu/rdma.h \
     src/gpu/scratch.c src/gpu/scratch.h \
     src/gpu/stream.h \
     src/reduce/arithmetic.c src/reduce/arithmetic.h \
@@ -47,8 +52,12 @@ engine_sources = \
     src/lane/ucp_module.h \
     src/lane/ucx.c src/lane/ucx.h \
     src/lane/ucx_address.c src/lane/ucx_address.h \
+    src/lane/ucx_compose.h \
     src/lane/ucx_connection.c src/lane/ucx_connection.h \
+    src/lane/ucx_direct.c src/lane/ucx_direct.h \
     src/lane/ucx_gpu.c src/lane/ucx_gpu.h \
+    src/lane/ucx_handshake.c src/lane/ucx_handshake.h \
+    src/lane/ucx_immediate.c src/lane/ucx_immediate.h \
     src/lane/ucx_receive.c src/lane/ucx_receive.h \
     src/lane/ucx_send.c src/lane/ucx_send.h \
     src/lane/ucx_wire.h \
@@ -60,6 +69,7 @@ engine_sources = \
     src/p2p/match.c src/p2p/match.h \
     src/p2p/p2p.c src/p2p/p2p.h \
     src/p2p/peer.c src/p2p/peer.h \
+    src/p2p/pieces.c src/p2p/pieces.h \
     src/p2p/pipeline.c src/p2p/pipeline.h \
     src/p2p/protocol.h \
     src/p2p/protocols/bounce.c \
@@ -138,6 +148,7 @@ cuda_sources = \
     src/gpu/cuda/exec/copy_engine.h \
     src/gpu/cuda/exec/copy_engines/cpu.c \
     src/gpu/cuda/exec/copy_engines/dma.c src/gpu/cuda/exec/copy_engines/dma.h \
+    src/gpu/cuda/exec/copy_engines/gdrcopy.c \
     src/gpu/cuda/exec/copy_engines/kernel.c \
     src/gpu/cuda/exec/copy_engines/table.h \
     src/gpu/cuda/exec/copy_engines/waiter.c \
@@ -156,7 +167,9 @@ cuda_sources = \
     src/gpu/cuda/memory/bind.c \
     src/gpu/cuda/memory/bounce.c src/gpu/cuda/memory/bounce.h \
     src/gpu/cuda/memory/classify.c src/gpu/cuda/memory/classify.h \
+    src/gpu/cuda/memory/cpu_pages.c src/gpu/cuda/memory/cpu_pages.h \
     src/gpu/cuda/memory/pinned.c src/gpu/cuda/memory/pinned.h \
+    src/gpu/cuda/memory/rdma.c \
     src/gpu/cuda/memory/view.c \
     src/gpu/cuda/owner.c src/gpu/cuda/owner.h \
     src/gpu/cuda/state.h
@@ -228,7 +241,8 @@ src/source_digest.h: $(engine_sources) $(cuda_sources) $(kernel_sources) $(table
 
 pkglib_LTLIBRARIES += src/smipc_ucx.la
 src_smipc_ucx_la_SOURCES = \
-    src/lane/ucp_cuinit.c src/lane/ucp_cuinit.h src/lane/ucp_module.c src/lane/ucp_module.h
+    src/lane/ucp_cuinit.c src/lane/ucp_cuinit.h src/lane/ucp_module.c src/lane/ucp_module.h \
+    src/ucx/transport.c src/ucx/transport.h
 src_smipc_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 src_smipc_ucx_la_LDFLAGS = -module $(pkglib_link_flags)
 src_smipc_ucx_la_LIBADD = $(UCX_LIBS)

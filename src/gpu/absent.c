@@ -3,8 +3,10 @@
 
 #include "gpu/buffer.h"
 #include "gpu/copy.h"
+#include "gpu/gdrcopy.h"
 #include "gpu/gpu.h"
 #include "gpu/ipc.h"
+#include "gpu/rdma.h"
 #include "gpu/stream.h"
 
 #include <stdlib.h>
@@ -46,6 +48,10 @@ bool smipc_gpu_push_context(smipc_gpu_context_t *context) { abort(); }
 void smipc_gpu_pop_context(void) { abort(); }
 void smipc_gpu_begin_foreign_calls(void) { abort(); }
 void smipc_gpu_end_foreign_calls(void) { abort(); }
+bool smipc_gdrcopy_is_quickest(const smipc_buffer_t *buffer) { abort(); }
+bool smipc_rdma_is_one_mapping(const smipc_buffer_t *buffer) { abort(); }
+bool smipc_rdma_can_flush(smipc_gpu_context_t *context) { abort(); }
+bool smipc_rdma_flush(smipc_gpu_context_t *context) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 { abort(); }
 void smipc_gpu_reclaim(void) { abort(); }

@@ -25,6 +25,7 @@ typedef struct smipc_endpoint {
     size_t device_eager_limit; /* 0 if the lane takes no eager data from the device */
     size_t fragment_limit;     /* for the data of any other message; at least 512 */
 
+    size_t eager_piece; /* SIZE_MAX, until the lane finds that longer eager data goes best cut up */
     size_t immediate_limit;  /* the eager limit, until the lane finds try_send futile beyond less */
     bool expects_burst;      /* a hint from above: the next message is worth a moment's wait */
     ucs_list_link_t pending; /* messages that wait for room; pending.c keeps it and its link */

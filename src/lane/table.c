@@ -38,7 +38,7 @@ void smipc_lanes_connect(smipc_endpoint_t *endpoint, smipc_name_t name, int loca
 {
     size_t i = 0;
 
-    *endpoint = (smipc_endpoint_t){.name = name, .local_rank = local_rank};
+    *endpoint = (smipc_endpoint_t){.name = name, .local_rank = local_rank, .eager_piece = SIZE_MAX};
     ucs_list_head_init(&endpoint->pending);
     ucs_list_head_init(&endpoint->pending_link);
     while (!lanes[i]->connect(endpoint) && i + 1 < LANE_COUNT) {

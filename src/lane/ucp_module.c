@@ -4,6 +4,8 @@
 
 #include "lane/ucp_cuinit.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
@@ -73,6 +75,16 @@ static void take_over_unmapping(void)
     }
 }
 
+static bool is_at_least(unsigned wanted_minor)
+{
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+
+    ucp_get_version(&major, &minor, &release);
+    return major > 1 || minor >= wanted_minor;
+}
+
 static ucs_status_t create_context(worker_t *worker)
 {
     const ucp_params_t params = {
@@ -89,6 +101,7 @@ static ucs_status_t create_context(worker_t *worker)
         status = ucp_context_query(worker->context, &attributes);
     }
     worker->info.supports_cuda = (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+    worker->info.supports_vmm = is_at_least(19);
     return status;
 }
 
@@ -223,6 +236,48 @@ static const char *connect_to(const void *remote, void *user_data, void **endpoi
     return error_text(status);
 }
 
+_Static_assert(UCT_TL_NAME_MAX >= 10 && UCT_DEVICE_NAME_MAX >= 32, "the widths in the format");
+
+/* For a line such as "# lane[0]: 2:rc_mlx5/mlx5_0:1.0 md[2] -> md[2]/ib/sysdev[3] am wireup". */
+static bool read_lane(const char *line, smipc_uct_name_t *name)
+{
+    char device[2 * UCT_DEVICE_NAME_MAX];
+    const size_t length = strlen(line);
+
+    if ((strstr(line, " am ") == NULL && (length < 3 || strcmp(line + length - 3, " am") != 0)) ||
+        sscanf(line, "# lane[%*d]: %*d:%9[^/]/%63s", name->transport, device) != 2) {
+        return false;
+    }
+
+    const char *path = strrchr(device, '.');
+
+    return path != NULL && snprintf(name->device, sizeof(name->device), "%.*s",
+                                    (int)(path - device), device) < (int)sizeof(name->device);
+}
+
+/* ucp_ep_query lists the transports only from UCX 1.14 on, and not what each is for. */
+static bool name_transport(void *endpoint, smipc_uct_name_t *name)
+{
+    char *text = NULL;
+    char *rest = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    bool is_found = false;
+
+    if (stream == NULL) {
+        return false;
+    }
+    ucp_ep_print_info(endpoint, stream);
+    if (fclose(stream) == 0) {
+        for (const char *line = strtok_r(text, "\n", &rest); line != NULL && !is_found;
+             line = strtok_r(NULL, "\n", &rest)) {
+            is_found = read_lane(line, name);
+        }
+    }
+    free(text);
+    return is_found;
+}
+
 static void *connect_for_gpu(const void *remote)
 {
     const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
@@ -299,6 +354,10 @@ static bool send_message(void *endpoint, const void *header, size_t header_size,
     ucp_request_param_t params = parameters(operation, flags[protocol]);
 
     declare_memory(&params, on_device);
+    /* UCX's attempt to send at once can take any buffer for host memory. */
+    if (on_device && protocol == SMIPC_UCP_EAGER) {
+        params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    }
     return report_if_finished(
         ucp_am_send_nbx(endpoint, MESSAGE_ID, header, header_size, data, length, &params),
         operation);
@@ -354,6 +413,8 @@ const smipc_ucp_module_t smipc_ucp_module = {
     .stop = stop,
     .progress = progress,
     .connect = connect_to,
+    .name_transport = name_transport,
+    .error_text = error_text,
     .connect_for_gpu = connect_for_gpu,
     .close = close_endpoint,
     .is_pending = is_pending,

@@ -1,7 +1,8 @@
-/* UCP active messages, in a module of their own. Loading UCX installs signal handlers and memory
- * hooks and takes time, which neither a job on one node nor one under another PML should pay. */
+/* UCP active messages. These functions lie in the module that ucx/module.h loads. */
 #ifndef SMIPC_LANE_UCP_MODULE_H
 #define SMIPC_LANE_UCP_MODULE_H
+
+#include "ucx/transport.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,7 +40,8 @@ typedef struct smipc_ucp_worker_info {
     smipc_ucp_address_t whole;
     smipc_ucp_address_t network; /* without the transports that stay within a node */
     bool supports_cuda;
-    bool awaits_cuda; /* a second worker may support it, once the program has started CUDA */
+    bool supports_vmm; /* it tells VMM memory from managed, and finds the bounds of a mapping */
+    bool awaits_cuda;  /* a second worker may support it, once the program has started CUDA */
 } smipc_ucp_worker_info_t;
 
 typedef struct smipc_ucp_module {
@@ -52,6 +54,10 @@ typedef struct smipc_ucp_module {
     unsigned (*progress)(void);
     /* With user_data, the peer's death is reported; fewer of UCX's transports can do that. */
     const char *(*connect)(const void *address, void *user_data, void **endpoint);
+    /* Sets the transport and the device that carry the endpoint's messages. False if UCX does not
+     * say. */
+    bool (*name_transport)(void *endpoint, smipc_uct_name_t *name);
+    const char *(*error_text)(ucs_status_t status);
     /* From the worker that supports CUDA. NULL if that has failed. */
     void *(*connect_for_gpu)(const void *address);
     /* Delivers what was sent, unless `force`. Returns NULL, or a request that must be released

@@ -32,6 +32,8 @@ connection_t *smipc_ucx_connection_create(smipc_endpoint_t *endpoint)
     connection->is_in_own_job = smipc_is_in_own_job(endpoint->name);
     connection->is_watched = !serves_whole_job || !connection->is_in_own_job;
     ucs_list_head_init(&connection->waiting);
+    ucs_list_head_init(&connection->retry_link);
+    ucs_list_head_init(&connection->direct.link);
     ucs_list_head_init(&connection->deferring_link);
     ucs_list_head_init(&connection->gpu_link);
     *smipc_map_insert(&connections, endpoint->name) = endpoint->state = connection;
@@ -83,9 +85,16 @@ void smipc_ucx_connection_note_error(void *connection, const char *error)
 
     if (broken->error == NULL) {
         broken->error = error;
+        broken->direct.follow_limit = 0;
         broken->error_time = smipc_now();
         smipc_ucx_has_errors = true;
     }
+}
+
+void smipc_ucx_connection_break(connection_t *connection, const char *error)
+{
+    connection->is_needed = true;
+    smipc_ucx_connection_note_error(connection, error);
 }
 
 void smipc_ucx_connections_judge(void (*lost)(smipc_endpoint_t *endpoint, const char *error))
@@ -165,6 +174,7 @@ void smipc_ucx_connections_abandon(void)
 static void destroy(void *connection)
 {
     free(((connection_t *)connection)->gpu_address);
+    free(((connection_t *)connection)->direct.handshake);
     free(connection);
 }
 

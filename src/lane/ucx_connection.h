@@ -6,6 +6,21 @@
 #include "lane/ucp_module.h"
 #include "lane/ucx_wire.h"
 
+/* See ucx_direct.h. The limits are lengths of data that are just too long, so 0 lets none by. */
+typedef struct smipc_ucx_direct {
+    uct_ep_h ep;
+    size_t limit;        /* 0 unless it is in use */
+    size_t short_limit;  /* for UCT's short messages */
+    size_t follow_limit; /* the same while the last message in the sequence has gone this way */
+    uint32_t next_to_arrive;
+
+    uint32_t burst_start; /* the progress call after which the latest began */
+    size_t burst_length;
+    size_t sent_in_bursts;
+    struct smipc_ucx_handshake *handshake; /* NULL until either end wants the connection */
+    ucs_list_link_t link;
+} smipc_ucx_direct_t;
+
 typedef struct smipc_ucx_connection {
     smipc_endpoint_t *endpoint;
     void *ep; /* UCP's */
@@ -21,6 +36,12 @@ typedef struct smipc_ucx_connection {
     smipc_ucx_short_t last_sent; /* all zero if the next short header must go whole */
     size_t refused_length;       /* of the latest message that UCX would not send at once */
     ucs_list_link_t waiting;     /* operations that have their numbers, oldest first */
+    ucs_list_link_t retry_link;
+    size_t operations_in_ucp;
+    bool is_held; /* later messages wait while UCX reads one from the device */
+    bool has_considered_pieces;
+
+    smipc_ucx_direct_t direct;
 
     /* ucx_receive.c's */
     uint32_t next_to_dispatch;
@@ -32,6 +53,7 @@ typedef struct smipc_ucx_connection {
     void *gpu_ep;      /* carries the rendezvous, unless it is NULL */
     void *gpu_address; /* that the peer has offered, until gpu_ep is made */
     bool has_offered_gpu;
+    size_t lone_device_sends;
     ucs_list_link_t gpu_link;
 
     ucs_list_link_t sought_link;
@@ -64,6 +86,8 @@ smipc_ucx_connection_t *smipc_ucx_connection_take_sought(void);
 void smipc_ucx_connection_establish(smipc_ucx_connection_t *connection, void *address);
 
 void smipc_ucx_connection_note_error(void *connection, const char *error);
+/* The same, where messages are lost for it. */
+void smipc_ucx_connection_break(smipc_ucx_connection_t *connection, const char *error);
 /* Reports the peers whose connections have broken without their having left. */
 void smipc_ucx_connections_judge(void (*lost)(smipc_endpoint_t *endpoint, const char *error));
 

@@ -2,15 +2,23 @@
 
 #include "lane/ucx_gpu.h"
 
+#include "gpu/gdrcopy.h"
 #include "gpu/gpu.h"
+#include "gpu/rdma.h"
 #include "lane/ucx_address.h"
 #include "lane/ucx_send.h"
+#include "util/background.h"
 #include "util/settings.h"
+#include "util/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef smipc_ucx_connection_t connection_t;
+
+enum {
+    LONE_SENDS_FOR_A_WORKER = 64
+};
 
 UCS_LIST_HEAD(smipc_ucx_gpu_pending);
 
@@ -52,18 +60,65 @@ bool smipc_ucx_gpu_is_possible(void)
     return worker.supports_cuda || worker.awaits_cuda;
 }
 
-bool smipc_ucx_gpu_can_move(connection_t *connection, const void *rndv_data)
+/* A watched peer may leave at any time, which only its first endpoint is prepared for. */
+static void ask_for_worker(connection_t *connection)
 {
-    if (is_first_enough || !smipc_ucx_gpu_is_possible()) {
-        return is_first_enough;
-    }
-    /* A watched peer may leave at any time, which only its first endpoint is prepared for. */
     if ((!connection->has_offered_gpu || connection->gpu_address != NULL) &&
         !connection->is_watched) {
         smipc_list_add_once(&smipc_ucx_gpu_pending, &connection->gpu_link);
     }
+}
+
+static bool is_connected(connection_t *connection, const void *rndv_data)
+{
+    if (is_first_enough) {
+        return true;
+    }
+    ask_for_worker(connection);
     return rndv_data != NULL ? smipc_ucp->is_at_second_worker(rndv_data)
                              : connection->gpu_ep != NULL;
+}
+
+/* UCX registers only the first of several VMM mappings, and takes a pool for managed memory. */
+static bool suits_ucx(const smipc_buffer_t *buffer)
+{
+    return buffer->memory.sharing == SMIPC_SHARED_BY_HANDLE ||
+           (worker.supports_vmm && smipc_rdma_is_one_mapping(buffer));
+}
+
+bool smipc_ucx_gpu_can_move(connection_t *connection, const void *rndv_data,
+                            const smipc_buffer_t *buffer)
+{
+    return smipc_ucx_gpu_is_possible() && suits_ucx(buffer) &&
+           (rndv_data == NULL || smipc_rdma_can_flush(buffer->memory.context)) &&
+           is_connected(connection, rndv_data);
+}
+
+/* Without the hooks, UCX's look at a buffer would wait for the program's kernels. */
+bool smipc_ucx_gpu_takes_lone(connection_t *connection, const smipc_payload_t *payload)
+{
+    const smipc_buffer_t *buffer = payload->buffer;
+
+    if (!smipc_ucx_gpu_is_possible() || !smipc_settings.hooks || smipc_is_in_background ||
+        payload->length == 0 || payload->length > smipc_tuning.ucx_device_eager_max ||
+        buffer->layout != NULL || smipc_gdrcopy_is_quickest(buffer) || !suits_ucx(buffer)) {
+        return false;
+    }
+    if (is_first_enough) {
+        return true;
+    }
+    /* By another endpoint it could overtake a send that has yet to leave. */
+    if (connection->gpu_ep != NULL) {
+        return connection->operations_in_ucp == 0 && !smipc_list_has_items(&connection->waiting);
+    }
+
+    /* Each request for a second worker looks for an idle context, which outlasts such a message. */
+    const size_t sends = ++connection->lone_device_sends;
+
+    if (sends >= LONE_SENDS_FOR_A_WORKER && (sends & (sends - 1)) == 0) {
+        ask_for_worker(connection);
+    }
+    return false;
 }
 
 static void offer(connection_t *connection)

@@ -2,8 +2,6 @@
 
 #include "lane/ucx_receive.h"
 
-#include "lane/ucx_connection.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -137,6 +135,15 @@ static void prefetch(const char *data, size_t length)
     }
 }
 
+static inline void dispatch_abridged(connection_t *connection, uint32_t last_word, void *data,
+                                     size_t length)
+{
+    connection->next_to_dispatch++;
+    connection->last_dispatched.last_word = last_word;
+    upper.arrived(&(smipc_arrival_t){connection->endpoint, &connection->last_dispatched.header,
+                                     data, length, NULL});
+}
+
 void smipc_ucx_receive(const void *wire, size_t wire_size, void *data, size_t length, bool is_rndv)
 {
     smipc_ucx_abridged_t abridged;
@@ -161,10 +168,52 @@ void smipc_ucx_receive(const void *wire, size_t wire_size, void *data, size_t le
         defer_abridged(&abridged, data, length, is_rndv);
         return;
     }
-    connection->next_to_dispatch++;
-    connection->last_dispatched.last_word = abridged.last_word;
-    upper.arrived(&(smipc_arrival_t){connection->endpoint, &connection->last_dispatched.header,
-                                     data, length, NULL});
+    dispatch_abridged(connection, abridged.last_word, data, length);
+}
+
+static smipc_ucx_direct_header_t header_of(const void *message)
+{
+    smipc_ucx_direct_header_t header;
+
+    memcpy(&header, message, sizeof(header));
+    return header;
+}
+
+/* It is ready, since the sender's offer of the connection has come by UCP. */
+connection_t *smipc_ucx_direct_sender(const void *message)
+{
+    return ready[header_of(message).sender_rank];
+}
+
+ucs_status_t smipc_ucx_receive_following(void *unused, void *message, size_t size, unsigned flags)
+{
+    const smipc_ucx_direct_header_t header = header_of(message);
+    connection_t *connection = ready[header.sender_rank];
+    const uint32_t sequence = connection->direct.next_to_arrive++;
+    char *data = (char *)message + sizeof(header);
+
+    (void)unused;
+    (void)flags;
+    if (sequence == connection->next_to_dispatch) {
+        dispatch_abridged(connection, header.word, data, size - sizeof(header));
+    } else {
+        defer_abridged(&(smipc_ucx_abridged_t){header.sender_rank, sequence, header.word}, data,
+                       size - sizeof(header), false);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t smipc_ucx_receive_numbered(void *unused, void *message, size_t size, unsigned flags)
+{
+    const smipc_ucx_direct_header_t header = header_of(message);
+    char *wire = (char *)message + sizeof(header);
+
+    (void)unused;
+    (void)flags;
+    ready[header.sender_rank]->direct.next_to_arrive = smipc_ucx_sequence_of(wire, header.word) + 1;
+    smipc_ucx_receive(wire, header.word, wire + header.word, size - sizeof(header) - header.word,
+                      false);
+    return UCS_OK;
 }
 
 static void destroy_deferred(void *value)

@@ -5,10 +5,11 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/move.h"
+#include "gpu/rdma.h"
+#include "lane/ucx_compose.h"
+#include "lane/ucx_direct.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
-
-#include <string.h>
 
 typedef smipc_ucx_connection_t connection_t;
 
@@ -21,10 +22,11 @@ typedef struct operation {
     ucs_list_link_t device_link; /* among the unpacked or the entrusted; else a ring of one */
     connection_t *connection;
     smipc_payload_t payload;
-    smipc_gpu_context_t *context; /* while it is entrusted */
+    smipc_gpu_context_t *context; /* NULL unless it is entrusted */
     smipc_chunk_t *packed;        /* eager data that UCX cannot read where it is */
     smipc_status_t pack_status;
     bool is_packing;
+    bool is_fetch;
     size_t wire_size;
     smipc_ucx_wire_t wire;
     smipc_gpu_copy_t copy;
@@ -32,6 +34,7 @@ typedef struct operation {
 
 static UCS_LIST_HEAD(unpacked);  /* their copies wait for a progress call, to share a launch */
 static UCS_LIST_HEAD(entrusted); /* UCX is moving their device memory */
+static UCS_LIST_HEAD(to_retry);  /* connections whose waiting operations may be able to go */
 static size_t packing_count;
 static smipc_map_t known_allocations; /* a set of buffer ids */
 static smipc_free_list_t operations = {.object_size = sizeof(operation_t)};
@@ -43,9 +46,10 @@ static operation_t *begin(connection_t *connection, const smipc_payload_t *paylo
     ucs_list_head_init(&operation->device_link);
     operation->connection = connection;
     operation->payload = *payload;
+    operation->context = NULL;
     operation->packed = NULL;
     operation->pack_status = SMIPC_OK;
-    operation->is_packing = false;
+    operation->is_packing = operation->is_fetch = false;
     return operation;
 }
 
@@ -60,15 +64,35 @@ static void conclude(operation_t *operation, smipc_status_t status)
     smipc_free_list_put(&operations, operation);
 }
 
-void smipc_ucx_operation_done(void *operation, const char *error)
+/* Does it leave device memory to UCX? */
+static bool is_on_device(const operation_t *operation)
 {
-    connection_t *connection = ((operation_t *)operation)->connection;
+    const smipc_buffer_t *buffer = operation->payload.buffer;
 
+    return operation->packed == NULL && buffer != NULL && buffer->on_device;
+}
+
+/* Whatever reads a fetched buffer learns from here that it may, so this is where to flush. */
+void smipc_ucx_operation_done(void *argument, const char *error)
+{
+    operation_t *operation = argument;
+    connection_t *connection = operation->connection;
+    smipc_status_t status = SMIPC_OK;
+
+    connection->operations_in_ucp -= operation->is_fetch ? 0 : 1;
     if (error != NULL) {
-        connection->is_needed = true;
-        smipc_ucx_connection_note_error(connection, error);
+        smipc_ucx_connection_break(connection, error);
+        status = SMIPC_PEER_FAILED;
     }
-    conclude(operation, error == NULL ? SMIPC_OK : SMIPC_PEER_FAILED);
+    if (operation->context != NULL && operation->is_fetch) {
+        if (status == SMIPC_OK && !smipc_rdma_flush(operation->context)) {
+            status = SMIPC_GPU_FAILED;
+        }
+    } else if (operation->context != NULL && operation->payload.mode == SMIPC_SEND_EAGER) {
+        connection->is_held = false;
+        smipc_list_add_once(&to_retry, &connection->retry_link);
+    }
+    conclude(operation, status);
 }
 
 /* UCX caches registrations by address, and learns of a free only through hooks that a static CUDA
@@ -98,162 +122,93 @@ static void leave_context(bool has_context)
     smipc_gpu_end_foreign_calls();
 }
 
-static bool is_plain(const smipc_buffer_t *buffer)
-{
-    return buffer == NULL || (!buffer->on_device && buffer->layout == NULL);
-}
-
-static void *address_of(const smipc_buffer_t *buffer, size_t position)
-{
-    return buffer != NULL ? (void *)(buffer->origin + position) : NULL;
-}
-
-/* Returns the size on the wire. */
-static size_t compose_whole(smipc_ucx_wire_t *wire, const connection_t *connection,
-                            const smipc_header_t *header)
-{
-    wire->prefix = (smipc_ucx_prefix_t){smipc_runtime.self, connection->next_to_send};
-    smipc_header_copy(wire->header, header, header->size);
-    return sizeof(wire->prefix) + header->size;
-}
-
-static inline bool has_last_prefix(const connection_t *connection, const smipc_header_t *header)
-{
-    return header->size == SMIPC_SHORT_HEADER &&
-           memcmp(header, connection->last_sent.prefix, sizeof(connection->last_sent.prefix)) == 0;
-}
-
-static inline smipc_ucx_abridged_t abridge(const connection_t *connection,
-                                           const smipc_header_t *header)
-{
-    smipc_ucx_abridged_t abridged = {(uint32_t)smipc_runtime.self, connection->next_to_send, 0};
-
-    memcpy(&abridged.last_word, (const char *)header + offsetof(smipc_ucx_short_t, last_word),
-           sizeof(abridged.last_word));
-    return abridged;
-}
-
-static inline size_t compose(smipc_ucx_wire_t *wire, const connection_t *connection,
-                             const smipc_header_t *header)
-{
-    if (!has_last_prefix(connection, header)) {
-        return compose_whole(wire, connection, header);
-    }
-    wire->abridged = abridge(connection, header);
-    return sizeof(wire->abridged);
-}
-
-/* The message that was composed last has its place in the sequence. */
-static void commit(connection_t *connection, const smipc_header_t *header)
-{
-    connection->next_to_send++;
-    if (header->size == SMIPC_SHORT_HEADER && connection->is_in_own_job) {
-        memcpy(&connection->last_sent, header, SMIPC_SHORT_HEADER);
-    }
-}
-
-/* Without a call. */
-static void copy_tiny(char *to, const char *from, size_t length)
-{
-    if (length >= 8) {
-        memcpy(to, from, 8);
-        memcpy(to + length - 8, from + length - 8, 8);
-    } else if (length >= 4) {
-        memcpy(to, from, 4);
-        memcpy(to + length - 4, from + length - 4, 4);
-    } else if (length != 0) {
-        to[0] = from[0];
-        to[length / 2] = from[length / 2];
-        to[length - 1] = from[length - 1];
-    }
-}
-
-static bool try_send_joined(connection_t *connection, const smipc_header_t *header,
-                            const void *data, size_t length)
-{
-    char joined[sizeof(smipc_ucx_abridged_t) + SMIPC_UCX_JOINED_MAX];
-    const smipc_ucx_abridged_t abridged = abridge(connection, header);
-
-    memcpy(joined, &abridged, sizeof(abridged));
-    copy_tiny(joined + sizeof(abridged), data, length);
-    if (!smipc_ucp->try_send(connection->ep, NULL, 0, joined, sizeof(abridged) + length)) {
-        return false;
-    }
-    connection->next_to_send++;
-    return true;
-}
-
-static SMIPC_NOINLINE bool try_send_apart(connection_t *connection, const smipc_header_t *header,
-                                          const void *data, size_t length)
-{
-    smipc_ucx_wire_t wire;
-
-    if (!smipc_ucp->try_send(connection->ep, &wire, compose(&wire, connection, header), data,
-                             length)) {
-        connection->refused_length = length;
-        return false;
-    }
-    commit(connection, header);
-    return true;
-}
-
-bool smipc_ucx_try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
-                        const smipc_buffer_t *buffer, size_t position, size_t length)
-{
-    connection_t *connection = endpoint->state;
-
-    if (connection == NULL || connection->ep == NULL || connection->error != NULL ||
-        smipc_list_has_items(&connection->waiting) || !is_plain(buffer)) {
-        return false;
-    }
-    return length <= SMIPC_UCX_JOINED_MAX && has_last_prefix(connection, header)
-               ? try_send_joined(connection, header, address_of(buffer, position), length)
-               : try_send_apart(connection, header, address_of(buffer, position), length);
-}
-
 /* UCX does not say how much it can send at once. But if it has refused a message and then sent it
  * the long way without delay, it was not for lack of room. */
 static void learn_limit(connection_t *connection, size_t length, bool was_sent_at_once)
 {
-    if (was_sent_at_once && length == connection->refused_length && length > SURELY_SHORT) {
+    if (was_sent_at_once && length == connection->refused_length && length > SURELY_SHORT &&
+        length >= connection->direct.limit) {
         connection->endpoint->immediate_limit =
             smipc_min(connection->endpoint->immediate_limit, length - 1);
     }
     connection->refused_length = 0;
 }
 
-/* Returns whether it is over. */
-static bool post(operation_t *operation)
+/* On a slow network each piece would cost more than the copy that it saves. */
+static SMIPC_NOINLINE void consider_pieces(connection_t *connection)
+{
+    smipc_uct_name_t name;
+
+    connection->has_considered_pieces = true;
+    if (smipc_ucx_is_fast(connection, &name)) {
+        connection->endpoint->eager_piece = smipc_tuning.ucx_eager_piece;
+    }
+}
+
+static void give_to_ucp(operation_t *operation, const void *data)
 {
     static const smipc_ucp_protocol_t protocols[] = {
         [SMIPC_SEND_EAGER] = SMIPC_UCP_EAGER,
         [SMIPC_SEND_ANY] = SMIPC_UCP_EITHER,
         [SMIPC_SEND_RNDV] = SMIPC_UCP_RENDEZVOUS,
     };
-    const connection_t *connection = operation->connection;
+    connection_t *connection = operation->connection;
+    const smipc_send_mode_t mode = operation->payload.mode;
+    const size_t length = operation->payload.length;
+    const bool on_device = is_on_device(operation);
+    const bool has_context = on_device && entrust(operation, &operation->payload.buffer->memory);
+    void *ep = (mode == SMIPC_SEND_RNDV || on_device) && connection->gpu_ep != NULL
+                   ? connection->gpu_ep
+                   : connection->ep;
+
+    if (mode == SMIPC_SEND_EAGER && length <= smipc_tuning.ucx_direct_max) {
+        smipc_ucx_direct_note_send(connection);
+    } else if (mode == SMIPC_SEND_EAGER && length > smipc_tuning.ucx_eager_piece &&
+               !connection->has_considered_pieces) {
+        consider_pieces(connection);
+    }
+    connection->is_held = on_device && mode == SMIPC_SEND_EAGER;
+    connection->operations_in_ucp++;
+    learn_limit(connection, length,
+                smipc_ucp->send(ep, &operation->wire, operation->wire_size, data, length, on_device,
+                                protocols[mode], operation));
+    if (on_device) {
+        leave_context(has_context);
+    }
+}
+
+/* For the oldest that has yet to go. False if it has found no room, and waits again. */
+static bool post(operation_t *operation)
+{
+    connection_t *connection = operation->connection;
     const smipc_payload_t *payload = &operation->payload;
-    const smipc_buffer_t *buffer = payload->buffer;
+    const void *data = operation->packed != NULL
+                           ? smipc_segment_at(operation->packed->address)
+                           : smipc_ucx_address_of(payload->buffer, payload->position);
 
     if (connection->ep == NULL || connection->error != NULL) {
         conclude(operation, SMIPC_PEER_FAILED);
         return true;
     }
-
-    const bool is_packed = operation->packed != NULL;
-    const bool on_device = !is_packed && buffer != NULL && buffer->on_device;
-    const bool has_context = on_device && entrust(operation, &buffer->memory);
-    void *ep = payload->mode == SMIPC_SEND_RNDV && connection->gpu_ep != NULL ? connection->gpu_ep
-                                                                              : connection->ep;
-    const bool is_over =
-        smipc_ucp->send(ep, &operation->wire, operation->wire_size,
-                        is_packed ? smipc_segment_at(operation->packed->address)
-                                  : address_of(buffer, payload->position),
-                        payload->length, on_device, protocols[payload->mode], operation);
-
-    if (on_device) {
-        leave_context(has_context);
+    if (!smipc_ucx_direct_takes(connection, payload->length) || payload->mode == SMIPC_SEND_RNDV ||
+        is_on_device(operation)) {
+        give_to_ucp(operation, data);
+        return true;
     }
-    return is_over;
+
+    const ucs_status_t status = smipc_ucx_direct_send(connection, &operation->wire,
+                                                      operation->wire_size, data, payload->length);
+
+    if (status == UCS_ERR_NO_RESOURCE) {
+        ucs_list_add_head(&connection->waiting, &operation->link);
+        smipc_list_add_once(&to_retry, &connection->retry_link);
+        return false;
+    }
+    if (status != UCS_OK) {
+        smipc_ucx_connection_break(connection, smipc_ucp->error_text(status));
+    }
+    conclude(operation, status == UCS_OK ? SMIPC_OK : SMIPC_PEER_FAILED);
+    return true;
 }
 
 /* None overtakes another. Its request could complete, and its owner leave MPI, while the receiver
@@ -261,8 +216,9 @@ static bool post(operation_t *operation)
 void smipc_ucx_send_waiting(connection_t *connection)
 {
     while (smipc_list_has_items(&connection->waiting) && smipc_ucx_connection_open(connection) &&
-           !ucs_list_head(&connection->waiting, operation_t, link)->is_packing) {
-        post(ucs_list_extract_head(&connection->waiting, operation_t, link));
+           !connection->is_held &&
+           !ucs_list_head(&connection->waiting, operation_t, link)->is_packing &&
+           post(ucs_list_extract_head(&connection->waiting, operation_t, link))) {
     }
 }
 
@@ -310,31 +266,42 @@ static SMIPC_NOINLINE void submit_copies(void)
     }
 }
 
-void smipc_ucx_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
-                    const smipc_payload_t *payload)
+static void number_and_send(operation_t *operation, const smipc_header_t *header)
 {
-    connection_t *connection = smipc_ucx_connection_to(endpoint);
-    operation_t *operation = begin(connection, payload);
+    connection_t *connection = operation->connection;
 
-    if (payload->mode == SMIPC_SEND_EAGER && !is_plain(payload->buffer)) {
-        pack(operation);
-    }
     if (operation->is_packing) {
         /* Its flags are not final, so it can neither borrow a prefix nor lend one. */
-        operation->wire_size = compose_whole(&operation->wire, connection, header);
-        connection->next_to_send++;
+        operation->wire_size = smipc_ucx_compose_whole(&operation->wire, connection, header);
+        smipc_ucx_take_number(connection);
         connection->last_sent = (smipc_ucx_short_t){0};
     } else {
-        operation->wire_size = compose(&operation->wire, connection, header);
-        commit(connection, header);
+        operation->wire_size = smipc_ucx_compose(&operation->wire, connection, header);
+        smipc_ucx_commit(connection, header);
     }
-    if (connection->ep != NULL && !operation->is_packing &&
-        !smipc_list_has_items(&connection->waiting)) {
-        learn_limit(connection, payload->length, post(operation));
+    if (connection->ep != NULL && !operation->is_packing && smipc_ucx_is_clear(connection)) {
+        post(operation);
     } else {
         ucs_list_add_tail(&connection->waiting, &operation->link);
         smipc_ucx_send_waiting(connection);
     }
+}
+
+void smipc_ucx_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                    const smipc_payload_t *payload)
+{
+    operation_t *operation = begin(smipc_ucx_connection_to(endpoint), payload);
+
+    if (payload->mode == SMIPC_SEND_EAGER && !smipc_ucx_is_plain(payload->buffer)) {
+        pack(operation);
+    }
+    number_and_send(operation, header);
+}
+
+void smipc_ucx_send_from_device(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                                const smipc_payload_t *payload)
+{
+    number_and_send(begin(endpoint->state, payload), header);
 }
 
 void smipc_ucx_fetch(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_payload_t *payload)
@@ -344,8 +311,9 @@ void smipc_ucx_fetch(smipc_endpoint_t *endpoint, void *rndv_data, const smipc_pa
     const bool on_device = buffer->on_device;
     const bool has_context = on_device && entrust(operation, &buffer->memory);
 
-    smipc_ucp->fetch(rndv_data, address_of(buffer, payload->position), payload->length, on_device,
-                     operation);
+    operation->is_fetch = true;
+    smipc_ucp->fetch(rndv_data, smipc_ucx_address_of(buffer, payload->position), payload->length,
+                     on_device, operation);
     if (on_device) {
         leave_context(has_context);
     }
@@ -365,25 +333,55 @@ static SMIPC_NOINLINE int progress_in_context(void)
     return events;
 }
 
+static SMIPC_NOINLINE void retry(void)
+{
+    ucs_list_link_t due;
+
+    smipc_list_take_all(&due, &to_retry);
+    while (smipc_list_has_items(&due)) {
+        connection_t *connection = ucs_list_head(&due, connection_t, retry_link);
+
+        smipc_list_remove(&connection->retry_link);
+        smipc_ucx_send_waiting(connection);
+    }
+}
+
 int smipc_ucx_operations_progress(void)
 {
     if (smipc_list_has_items(&unpacked)) {
         submit_copies();
     }
-    return smipc_list_has_items(&entrusted) ? progress_in_context() : (int)smipc_ucp->progress();
+
+    const int events =
+        smipc_list_has_items(&entrusted) ? progress_in_context() : (int)smipc_ucp->progress();
+
+    if (smipc_list_has_items(&to_retry)) {
+        retry();
+    }
+    return events;
 }
 
-void smipc_ucx_await_packing(void)
+void smipc_ucx_send_all(void)
 {
+    size_t cursor = 0;
+
     submit_copies();
     while (packing_count != 0) {
         smipc_gpu_progress(smipc_now());
+    }
+    for (connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
+        smipc_ucx_direct_shut(each);
+        do {
+            each->is_held = false;
+            smipc_ucx_send_waiting(each);
+        } while (each->is_held);
     }
 }
 
 void smipc_ucx_operations_stop(void)
 {
     ucs_list_head_init(&entrusted);
+    ucs_list_head_init(&to_retry);
     smipc_map_clear(&known_allocations, NULL);
     smipc_free_list_clear(&operations);
 }

@@ -45,6 +45,37 @@ typedef union smipc_ucx_wire {
     smipc_ucx_abridged_t abridged;
 } smipc_ucx_wire_t;
 
+static inline uint32_t smipc_ucx_sequence_of(const void *wire, size_t size)
+{
+    uint32_t sequence = 0;
+
+    __builtin_memcpy(&sequence,
+                     (const char *)wire + (size == sizeof(smipc_ucx_abridged_t)
+                                               ? offsetof(smipc_ucx_abridged_t, sequence)
+                                               : offsetof(smipc_ucx_prefix_t, sequence)),
+                     sizeof(sequence));
+    return sequence;
+}
+
+/* The ids of UCT's active messages on a direct connection, which keeps their order. */
+enum {
+    /* The next in the sequence after the last on this connection, with an abridged header. `word`
+     * is that header's last, and the data follows. */
+    SMIPC_UCX_FOLLOWING,
+    /* `word` is the size of a header in either form above. That follows, and then the data. */
+    SMIPC_UCX_NUMBERED,
+    SMIPC_UCX_TEST
+};
+
+/* How each of those starts. */
+typedef union smipc_ucx_direct_header {
+    struct {
+        uint32_t sender_rank;
+        uint32_t word;
+    };
+    uint64_t bits;
+} smipc_ucx_direct_header_t;
+
 _Static_assert(sizeof(smipc_ucx_short_t) == SMIPC_SHORT_HEADER, "it is copied whole");
 _Static_assert(sizeof(smipc_ucx_abridged_t) <= sizeof(smipc_ucx_prefix_t),
                "a whole header is longer");

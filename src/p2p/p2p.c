@@ -4,6 +4,7 @@
 
 #include "p2p/credit.h"
 #include "p2p/fragment.h"
+#include "p2p/pieces.h"
 #include "p2p/pipeline.h"
 #include "p2p/protocols/staged.h"
 #include "p2p/protocols/table.h"
@@ -35,6 +36,7 @@ const smipc_lane_callbacks_t smipc_p2p_lane_callbacks = {endpoint_of, smipc_am_d
 void smipc_p2p_start(void)
 {
     smipc_receive_start();
+    smipc_pieces_start();
     smipc_rendezvous_start();
     smipc_reassembly_start();
     smipc_fragments_start();

@@ -44,6 +44,7 @@ smipc_peer_t *smipc_peer_named(smipc_name_t name)
 static void destroy(void *peer)
 {
     smipc_pool_put(((smipc_peer_t *)peer)->next_slot);
+    free(((smipc_peer_t *)peer)->partial_message);
     free(peer);
 }
 

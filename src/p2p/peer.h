@@ -23,6 +23,8 @@ typedef struct smipc_peer {
     uint64_t stalled_for;      /* our time in MPI since we last took one of its messages */
     size_t extra_credit;       /* that we have given it */
 
+    struct smipc_partial_message *partial_message; /* of which some pieces have come, or NULL */
+
     smipc_chunk_t *next_slot; /* announced one RTS ahead, for it to prefetch */
 
     ucs_list_link_t pipeline; /* the sends that go to it in fragments */

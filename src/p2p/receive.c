@@ -67,7 +67,9 @@ static void accept(smipc_request_t *request, const smipc_arrival_t *arrival, boo
     if (!is_eager(arrival)) {
         smipc_rendezvous_accept(request, arrival, is_in_progress);
     } else if (request != NULL) {
-        smipc_deliver_bytes(request, 0, request->received, arrival->data);
+        if (arrival->data != NULL) {
+            smipc_deliver_bytes(request, 0, request->received, arrival->data);
+        }
         if ((envelope->header.flags & SMIPC_BUFFERABLE) == 0) { /* else its fetch has counted */
             smipc_peer_count(smipc_peer_of(arrival), false, SMIPC_PATH_EAGER, request->received);
         }
@@ -216,6 +218,12 @@ void smipc_drop_fetches(void)
     }
     ucs_list_head_init(&fetches);
     ucs_list_head_init(&probed);
+}
+
+void smipc_accept_matched(smipc_request_t *request, const smipc_arrival_t *arrival)
+{
+    accept(request, arrival, true);
+    smipc_request_release(request, SMIPC_OK);
 }
 
 static void match(const smipc_arrival_t *arrival)

@@ -24,6 +24,9 @@ void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm);
 void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,
                                 int32_t tag);
 void smipc_p2p_receive_probed(smipc_request_t *request, smipc_message_t *message);
+/* For an eager message whose receive has been taken from the matcher. Without `data`, that is in
+ * the buffer already. */
+void smipc_accept_matched(smipc_request_t *request, const smipc_arrival_t *arrival);
 /* Has no effect on a send, or on a receive that has been matched. */
 void smipc_p2p_cancel(smipc_request_t *request);
 /* Replaces the pattern by what was found. With `take`, the message is the caller's to receive. */

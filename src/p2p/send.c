@@ -3,6 +3,7 @@
 #include "p2p/send.h"
 
 #include "p2p/credit.h"
+#include "p2p/pieces.h"
 #include "p2p/receive.h"
 #include "p2p/rendezvous.h"
 #include "p2p/stall.h"
@@ -56,6 +57,10 @@ void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destina
         const smipc_envelope_t eager = envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
 
         smipc_peer_count(peer, true, SMIPC_PATH_EAGER, buffer->length);
+        if (buffer->length > peer->endpoint.eager_piece && !buffer->on_device) {
+            smipc_pieces_send(peer, &eager, request);
+            return;
+        }
         smipc_request_hold(request);
         smipc_endpoint_send(&peer->endpoint, &eager.header,
                             &(smipc_payload_t){buffer, 0, buffer->length, SMIPC_SEND_EAGER,

@@ -20,6 +20,7 @@
     X(ipc_pulls, false, "CUDA IPC copies made as the receiver")                                    \
     X(ipc_pushes, false, "CUDA IPC copies made as the sender")                                     \
     X(ipc_takeovers, false, "CUDA IPC copies made because the preferred end was outside MPI")      \
+    X(uct_sends, false, "messages of the UCX lane that were sent on UCT directly")                 \
     X(direct_collectives, false, "collectives done on the GPUs of one node")                       \
     X(scratch_collectives, false, "those in which this rank's data went through scratch memory")   \
     X(hierarchical_collectives, false, "collectives done on the GPUs of several nodes")            \
@@ -41,6 +42,8 @@
     X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \
     X(stream_overruns, false, "waits of freed communicators that ran out of sleeps, and polled")   \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \
+    X(gdrcopy_copies, false, "GPU copies made by the CPU, through GDRCopy")                        \
+    X(gpudirect_flushes, false, "flushes of what a network card has written to the GPU")           \
     X(export_hits, false, "uses of an allocation that was in the export cache")                    \
     X(export_misses, false, "allocations entered into the export cache")                           \
     X(import_hits, false, "uses of a peer's allocation that was already mapped")                   \

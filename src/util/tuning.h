@@ -52,6 +52,18 @@
     /* The UCX lane */                                                                             \
     X(ucx_known_allocations, COUNT, 4096, 1, MIB,                                                  \
       "device allocations remembered as given to UCX; a forgotten one is registered anew")         \
+    X(ucx_direct, COUNT, 1, 0, 2,                                                                  \
+      "0 leaves every message whole and to UCP; 2 takes TCP for a fast network, for tests")        \
+    X(ucx_direct_after, COUNT, 1024, 1, GIB,                                                       \
+      "messages in bursts before a peer gets a connection on UCT, which takes memory and polling") \
+    X(ucx_direct_peers, COUNT, 64, 0, MIB,                                                         \
+      "peers that get one; each may cost the network card a queue pair")                           \
+    X(ucx_direct_max, BYTES, 2 * KIB, 0, 64 * KIB,                                                 \
+      "largest message on it; UCP can send a larger one without copying it")                       \
+    X(ucx_eager_piece, BYTES, 8 * KIB, KIB, MIB,                                                   \
+      "piece of a long eager message; UCP would put a larger one together in memory of its own")   \
+    X(ucx_device_eager_max, BYTES, 8 * KIB, 0, MIB,                                                \
+      "largest lone device message that UCX reads itself; it may wait for a copy for each 8 KiB")  \
     X(ucx_lookup_timeout, TIME, 120 * S, S, HOUR,                                                  \
       "wait for a process of another job to publish its address")                                  \
     X(ucx_disconnect_grace, TIME, S, S, HOUR,                                                      \
@@ -174,6 +186,17 @@
     X(module_retry_max, TIME, S, 0, HOUR, "the longest such wait, for a cause that can pass")      \
     X(health_check_interval, TIME, MS, 0, S,                                                       \
       "how often a batch in flight is checked for a fault, which never raises its flag")           \
+    /* GDRCopy. Its costs are estimates, which no machine with it has yet confirmed. */            \
+    X(gdrcopy, COUNT, 1, 0, 2,                                                                     \
+      "0 never uses it; 2 runs its code on UCX's cuda_copy, which is slow and serves for tests")   \
+    X(gdrcopy_write_cost, TIME, 200, 0, S, "each write of the CPU's to the GPU")                   \
+    X(gdrcopy_write_rate, RATE, 6000, 1, GIB, "its bytes")                                         \
+    X(gdrcopy_read_cost, TIME, 900, 0, S, "each read, and the one that ends a batch of writes")    \
+    X(gdrcopy_read_rate, RATE, 500, 1, GIB, "its bytes")                                           \
+    X(gdrcopy_min_uses, COUNT, 16, 1, GIB,                                                         \
+      "copies in a page before it is mapped for the CPU, which costs as much as they would save")  \
+    X(gdrcopy_pages, COUNT, 256, 1, MIB,                                                           \
+      "pages of 64 KiB that a rank keeps so mapped; some GPUs can map only 256 MiB in all")        \
     /* The waiting kernel */                                                                       \
     X(waiter_batch_max, BYTES, 128 * KIB, 0, 16 * MIB,                                             \
       "largest batch for its one block; a launch of many blocks is faster from there on")          \

@@ -169,6 +169,20 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice ordinal)
     return check_ordinal(ordinal);
 }
 
+static bool can_flush_rdma_writes(void)
+{
+    return fake_setting("FAKECUDA_RDMA", 0) == 1;
+}
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    (void)target;
+    (void)scope;
+    return can_flush_rdma_writes() ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice ordinal)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
@@ -184,6 +198,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         break;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
         *value = fake_has_wide_stream_operations();
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+        *value = fake_setting("FAKECUDA_RDMA", 0) != 0;
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
+        *value = can_flush_rdma_writes() ? CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST : 0;
         break;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
         *value = INT32_MAX;

@@ -11,6 +11,7 @@
  *   FAKECUDA_VERSION      of the driver (as cuda.h, 12050 at least). Before that, no
  *                         cuCtxRecordEvent.
  *   FAKECUDA_WIDE_WRITES  0 for GPUs without 64-bit stream memory operations (1).
+ *   FAKECUDA_RDMA         1 for GPUs with GPUDirect RDMA; 2 if they cannot flush its writes (0).
  *   FAKECUDA_MEMORY_MIB   memory of each GPU, shared by the ranks of one job (32768).
  *   FAKECUDA_DELAY_US     how long asynchronous work stays undone if nobody waits for it (10).
  *   FAKECUDA_LATE_US      the same for a plain copy or fill that may return early (5000).

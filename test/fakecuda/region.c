@@ -179,6 +179,9 @@ static CUresult read_attribute(const struct fake_region *region, CUpointer_attri
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         *(unsigned *)value = region->kind == FAKE_DEVICE;
         break;
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+        *(unsigned *)value = known && fake_setting("FAKECUDA_RDMA", 0) != 0;
+        break;
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
         *(unsigned *)value = region->sync_memops;
         break;

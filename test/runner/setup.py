@@ -110,6 +110,7 @@ class Setup:
             "real": (self.gpu == "real", "a real GPU"),
             "no-mps": (not self.mps, "a GPU without MPS, whose other clients its fault would end"),
             "true-gpus": (not self.apart, "GPUs that are what smipc takes them for"),
+            "other-ucx": (self.ucx_libraries is not None, "the option --ucx-libraries"),
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
             "ompi6": (self.open_mpi >= 6, "Open MPI 6"),

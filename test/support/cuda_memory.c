@@ -32,11 +32,16 @@ static uint8_t *alloc_vmm(test_buffer_t *buffer)
     const size_t wanted = buffer->capacity;
     size_t granularity = 0;
     CUdeviceptr address = 0;
+    int has_rdma = 0;
 
     if (buffer->kind == TEST_VMM_FD) {
         properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     }
     CU(cuCtxGetDevice, &properties.location.id);
+    CU(cuDeviceGetAttribute, &has_rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
+       properties.location.id);
+    /* As PyTorch's expandable segments are. */
+    properties.allocFlags.gpuDirectRDMACapable = buffer->kind == TEST_VMM_FD && has_rdma != 0;
     CU(cuMemGetAllocationGranularity, &granularity, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     buffer->chunk_size = round_up((wanted / VMM_CHUNKS) + 1, granularity);
     buffer->capacity = round_up(wanted, 2 * buffer->chunk_size);

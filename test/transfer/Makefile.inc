@@ -89,6 +89,21 @@ test_transfer_ucx_memory_CPPFLAGS = $(TEST_CPPFLAGS) $(UCX_CPPFLAGS)
 test_transfer_ucx_memory_LDADD = $(TRANSFER_LDADD)
 test_transfer_ucx_memory_LDFLAGS = -export-dynamic
 
+check_PROGRAMS += test/transfer/ucx_bursts
+test_transfer_ucx_bursts_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_ucx_bursts_LDADD = $(TRANSFER_LDADD)
+
+if HAVE_CUDA
+check_PROGRAMS += test/transfer/gdrcopy
+test_transfer_gdrcopy_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_gdrcopy_LDADD = $(TRANSFER_LDADD)
+
+check_LTLIBRARIES += test/transfer/mock_gdrcopy.la
+test_transfer_mock_gdrcopy_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS) $(CUDA_CPPFLAGS)
+test_transfer_mock_gdrcopy_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_transfer_mock_gdrcopy_la_LIBADD = -ldl
+endif
+
 check_PROGRAMS += test/transfer/waits
 test_transfer_waits_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_waits_LDADD = $(TRANSFER_LDADD)
@@ -101,4 +116,4 @@ test/transfer/fortran: test/transfer/fortran.f90
 endif
 
 EXTRA_DIST += test/transfer/cases.py test/transfer/faults.py test/transfer/fortran.f90 \
-    test/transfer/lanes.py test/transfer/two-hosts test/transfer/ucx.py
+    test/transfer/gdrcopy.py test/transfer/lanes.py test/transfer/two-hosts test/transfer/ucx.py

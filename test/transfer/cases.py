@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runner import NONZERO, Case, Context, Failure, Skip, full_tier, internal
 
-from . import faults, ucx
+from . import faults, gdrcopy, ucx
 from .lanes import (
     DEVICE,
     SANDBOX,
@@ -340,6 +340,7 @@ CASES = [
     Case("barrier", program("waits", "nobody_leaves_a_barrier_early"), 5),
     *internal(huge_case("contiguous/ucx", "contiguous", lanes="ucx")),
     *ucx.cases(),
+    *gdrcopy.cases(),
     *sandbox_cases(),
     *internal(huge_case("strided/ucx", "strided", "host:device", lanes="ucx")),
     *ending_cases(),

@@ -46,6 +46,26 @@ def memory_cases() -> Iterator[Case]:
     tests = program("ucx_memory", "device_rendezvous", "capture_survives")
     cuda_aware = Case("cuda-aware", tests, 2, needs=["gpu"])
     yield from internal(over_ucx(cuda_aware))
+    for name, words, rdma in (
+        ("flush", "flush", 1),
+        ("no-flush", "cannot_flush", 2),
+        ("vmm", "vmm minor=19", 1),
+        ("old-vmm", "vmm minor=18", 1),
+        ("lone-sends", "lone_sends", 1),
+        ("late-lone-sends", "lone_sends cuinit=1", 1),
+    ):
+        case = Case(
+            f"cuda-aware/{name}",
+            program("ucx_memory", *words.split()),
+            2,
+            mca={"osc": "^ucx"},
+            env={"FAKECUDA_RDMA": rdma},
+            needs=["fake"],
+        )
+        yield from internal(over_ucx(case))
+    pairs = "memory=vmm-fd:vmm-fd,vmm-fd:device,host:vmm-fd"
+    real = Case("cuda-aware/real-vmm", program("sizes", pairs), 2, needs=["real", "other-ucx"])
+    yield from internal(over_ucx(real))
     options = {"both": "early=0", "one": "early=1", "threads": "threads=1", "busy": "busy=1"}
     for name, option in options.items():
         late = Case(
@@ -81,5 +101,32 @@ def order_cases() -> Iterator[Case]:
         yield over_ucx(on_memory(case, memory))
 
 
+def burst_cases() -> Iterator[Case]:
+    def bursts(name: str, tests: str, tuning: str = "", ranks: int = 2) -> Case:
+        mca = {"pml_smipc_tuning": tuning} if tuning else {}
+        return Case(f"bursts/{name}", program("ucx_bursts", *tests.split()), ranks, mca=mca)
+
+    tcp = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+    for case in (
+        bursts("default", "lone_messages every_size in_order pieces"),
+        bursts("threads", "in_order threads=1", ranks=3),
+        bursts("small-pieces", "pieces_are_sent pieces in_order", "ucx_eager_piece=1k"),
+        bursts("let-go", "let_go"),
+        bursts("off", "stays_on_ucp", "ucx_direct=0"),
+        bursts("no-peers", "stays_on_ucp", "ucx_direct_peers=0"),
+        replace(bursts("unordered", "in_order pieces"), env={"LD_PRELOAD": UNORDERED}),
+        replace(bursts("tcp", "stays_on_ucp"), env=tcp),
+        # TCP connects endpoint to endpoint, as InfiniBand's rc does.
+        replace(bursts("tcp-as-fast", "in_order pieces", "ucx_direct=2"), env=tcp),
+        on_memory(bursts("device", "in_order pieces"), "host:device,device:host"),
+    ):
+        yield over_ucx(case)
+    at_once = {"pml_smipc_tuning": "ucx_direct_after=1,burst_length=1"}
+    for name in ("matching", "communicators", "pressure"):
+        part = SUITE[name]
+        used = ["uct_sends [1-9]"]
+        yield over_ucx(Case(f"bursts/{name}", part.command, part.ranks, mca=at_once, expect=used))
+
+
 def cases() -> list[Case]:
-    return [*address_cases(), *memory_cases(), *internal(*order_cases())]
+    return [*address_cases(), *memory_cases(), *internal(*order_cases(), *burst_cases())]

@@ -1,7 +1,7 @@
 /* What UCX is told of the job and of memory, as InfiniBand and GPUDirect RDMA would need it. The
  * program stands between the lane and UCP, and for device memory plays a CUDA-aware UCX. With the
  * option cuinit=1 that UCX calls cuInit when it loads, and supports CUDA only if that is running.
- * With early=1, rank 0 starts CUDA before MPI. */
+ * With early=1, rank 0 starts CUDA before MPI. With minor=N it claims to be UCX 1.N. */
 #include "config.h"
 
 #include "support/job.h"
@@ -143,6 +143,14 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, u
 
     cuda_aware_ep = worker == cuda_aware_worker ? *ep_p : cuda_aware_ep;
     return status;
+}
+
+static unsigned claimed_minor; /* of UCX's version, unless 0 */
+
+void ucp_get_version(unsigned *major_version, unsigned *minor_version, unsigned *release_number)
+{
+    UCX(ucp_get_version)(major_version, minor_version, release_number);
+    *minor_version = claimed_minor != 0 ? claimed_minor : *minor_version;
 }
 
 static CUcontext current_context(void)
@@ -294,6 +302,124 @@ static void test_capture_survives(void)
     test_buffer_free(&buffer);
 }
 
+static uint64_t flushes(void)
+{
+    uint64_t (*const calls)(const char *) = test_cuda_symbol("fakecuda_library_calls");
+
+    return calls("cuFlushGPUDirectRDMAWrites");
+}
+
+/* The receive completes only after the flush, and fails with it. */
+static void test_flush(void)
+{
+    void (*const fail)(const char *) = test_cuda_symbol("fakecuda_fail");
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
+
+    context = test_cuda_context();
+    for (uint64_t round = 1; round <= 2; round++) {
+        transfer_without_context(&buffer, round);
+        CHECK_EQ(flushes(), test_rank == 0 ? 0 : round);
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    fail("cuFlushGPUDirectRDMAWrites");
+    if (test_rank == 0) {
+        CHECK_MPI(MPI_Send(buffer.data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+    } else {
+        CHECK_MPI_ERROR(
+            MPI_Recv(buffer.data, MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+            MPI_ERR_OTHER);
+    }
+    test_buffer_free(&buffer);
+}
+
+static void test_cannot_flush(void)
+{
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, MIB, 0);
+
+    context = test_cuda_context();
+    transfer_without_context(&buffer, 1);
+    CHECK_EQ(device_operations, test_rank == 0 ? 1 : 0);
+    test_buffer_free(&buffer);
+}
+
+/* Sends a part of the buffer, and returns how often UCX was given device memory for that. */
+static unsigned operations_for(const test_buffer_t *buffer, size_t offset, size_t length)
+{
+    const test_buffer_t part = {.data = buffer->data + offset, .size = length};
+
+    test_buffer_fill(buffer, offset, buffer->size);
+
+    uint8_t *expected = test_buffer_snapshot(buffer);
+
+    if (test_rank == 1) {
+        test_buffer_clear(buffer);
+    }
+    device_operations = 0;
+    transfer(&part);
+
+    uint8_t *found = test_buffer_snapshot(buffer);
+
+    CHECK(memcmp(found + offset, expected + offset, length) == 0);
+    free(found);
+    free(expected);
+    return device_operations;
+}
+
+/* The middle of a VMM buffer lies between two mappings. */
+static void test_vmm(void)
+{
+    static const test_memory_t kinds[] = {TEST_VMM, TEST_VMM_FD, TEST_POOL};
+
+    context = test_cuda_context();
+    for (size_t i = 0; i < TEST_COUNT(kinds); i++) {
+        test_buffer_t buffer = test_buffer_alloc(kinds[i], MIB, 0);
+        const unsigned in_one_mapping = kinds[i] != TEST_POOL && claimed_minor >= 19 ? 1 : 0;
+
+        CHECK_EQ(operations_for(&buffer, 0, MIB / 4), in_one_mapping);
+        CHECK_EQ(operations_for(&buffer, 3 * MIB / 4, MIB / 4), in_one_mapping);
+        CHECK_EQ(operations_for(&buffer, MIB / 4, MIB / 2), 0);
+        test_buffer_free(&buffer);
+    }
+}
+
+/* UCX reads a lone small message itself, and nothing overtakes that. A burst is one batch. */
+static void test_lone_sends(void)
+{
+    enum {
+        SMALL = 24,
+        BURST = 8
+    };
+    test_buffer_t buffer = test_buffer_alloc(TEST_DEVICE, SMALL, 0);
+    MPI_Request requests[BURST];
+
+    context = test_cuda_context();
+    for (unsigned round = 0, most = 0; round < 5000 && most == 0; round++) {
+        transfer_without_context(&buffer, round);
+        MPI_Allreduce(&device_operations, &most, 1, MPI_UNSIGNED, MPI_MAX, MPI_COMM_WORLD);
+    }
+    CHECK_EQ(device_operations, test_rank == 0 ? 1 : 0);
+    for (int round = 0; round < 3; round++) {
+        device_operations = 0;
+        for (int i = 0; i < BURST && test_rank == 0; i++) {
+            MPI_Isend(buffer.data, SMALL - i, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        for (int i = 0; i < BURST; i++) {
+            MPI_Status status;
+            int count = SMALL - i;
+
+            if (test_rank == 0) {
+                MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+            } else {
+                MPI_Recv(buffer.data, SMALL, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &status);
+                MPI_Get_count(&status, MPI_BYTE, &count);
+            }
+            CHECK_EQ(count, SMALL - i);
+        }
+        CHECK(device_operations <= (round == 0 ? 1 : 0));
+    }
+    test_buffer_free(&buffer);
+}
+
 /* The receiver takes less than is sent, and so drops what UCX has offered it. */
 static void truncate_one(const test_buffer_t *buffer)
 {
@@ -365,6 +491,10 @@ int main(int argc, char **argv)
 #if SMIPC_HAVE_CUDA
         {"device_rendezvous", test_device_rendezvous},
         {"capture_survives", test_capture_survives},
+        {"flush", test_flush},
+        {"cannot_flush", test_cannot_flush},
+        {"vmm", test_vmm},
+        {"lone_sends", test_lone_sends},
         {"late_visible_devices", test_late_visible_devices},
 #endif
     };
@@ -373,6 +503,7 @@ int main(int argc, char **argv)
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
 
     test_set_arguments(argc, argv);
+    claimed_minor = (unsigned)test_number_option("minor", 0);
     if (test_number_option("early", 0) != 0 && rank != NULL && strcmp(rank, "0") == 0) {
         test_cuda_context();
     }

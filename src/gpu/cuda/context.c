@@ -136,6 +136,19 @@ uint64_t smipc_context_reach(smipc_gpu_context_t *context, uint64_t offset)
     return slab->device + offset % SMIPC_SLAB_SIZE;
 }
 
+void *smipc_context_host_address(const smipc_gpu_context_t *context, uint64_t address)
+{
+    size_t cursor = 0;
+
+    for (const registered_slab_t *slab;
+         (slab = smipc_map_next(&context->slabs, &cursor)) != NULL;) {
+        if (address - slab->device < SMIPC_SLAB_SIZE) {
+            return (char *)slab->host + (address - slab->device);
+        }
+    }
+    return NULL;
+}
+
 void smipc_context_unregister_slabs(smipc_gpu_context_t *context)
 {
     size_t cursor = 0;

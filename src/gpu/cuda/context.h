@@ -12,6 +12,8 @@ void smipc_gpu_restore_captures(void);
 /* Is it alive? Reports an error if not. */
 bool smipc_context_is_usable(smipc_gpu_context_t *context);
 void smipc_context_free_later(smipc_gpu_context_t *context, uint64_t memory, bool is_on_host);
+/* The CPU's address for a device address in the segment. NULL for any other. */
+void *smipc_context_host_address(const smipc_gpu_context_t *context, uint64_t address);
 /* Drops its mappings of the segment. Those that may still be registered have to stay mapped. */
 void smipc_context_drop_slabs(smipc_gpu_context_t *context, bool may_be_registered);
 

@@ -12,6 +12,7 @@
 #include "gpu/cuda/ipc/import.h"
 #include "gpu/cuda/memory/bounce.h"
 #include "gpu/cuda/memory/classify.h"
+#include "gpu/cuda/memory/cpu_pages.h"
 #include "gpu/cuda/memory/pinned.h"
 #include "gpu/cuda/owner.h"
 #include "util/background.h"
@@ -39,6 +40,7 @@ void smipc_gpu_listen(smipc_hook_listener_t *listener)
 void smipc_gpu_stop(void)
 {
     smipc_pinned_stop();
+    smipc_cpu_pages_stop();
     smipc_contexts_stop();
     smipc_exports_stop();
 }
@@ -130,6 +132,9 @@ bool smipc_gpu_tidy(smipc_program_event_t event)
     } else if (event == SMIPC_PROGRAM_FOUND_MAPPING) {
         has_closed = smipc_imports_make_way();
     }
+    if (smipc_hooks_have_frees) {
+        smipc_cpu_pages_sweep();
+    }
     smipc_exports_take_frees();
     if (event == SMIPC_PROGRAM_WAITED && smipc_hooks_hear(SMIPC_HOOK_FREES)) {
         smipc_exports_sweep_largest(smipc_now()); /* the asynchronous frees have happened by now */
@@ -159,6 +164,7 @@ int smipc_gpu_progress(uint64_t now)
         next_reclaim = now + smipc_tuning.reclaim_interval;
         free_in_all_contexts(now);
         smipc_exports_sweep_some();
+        smipc_cpu_pages_sweep();
         events++;
     }
     return events + (close_if_due(now) ? 1 : 0);

@@ -80,6 +80,21 @@ typedef struct smipc_bounce {
     uint64_t last_use;
 } smipc_bounce_t;
 
+/* What the test copy through GDRCopy has shown. */
+typedef enum smipc_cpu_access {
+    SMIPC_CPU_ACCESS_UNTRIED,
+    SMIPC_CPU_ACCESS_PROVEN,
+    SMIPC_CPU_ACCESS_NONE
+} smipc_cpu_access_t;
+
+/* How a running kernel comes to see what a network card has written. */
+typedef enum smipc_rdma_writes {
+    SMIPC_RDMA_UNKNOWN,
+    SMIPC_RDMA_ORDERED,
+    SMIPC_RDMA_FLUSHED,
+    SMIPC_RDMA_UNSAFE
+} smipc_rdma_writes_t;
+
 typedef struct smipc_garbage {
     CUdeviceptr memory;
     bool is_on_host;
@@ -130,6 +145,8 @@ struct smipc_gpu_context {
     smipc_chunk_t *proof_record;
     bool has_sought_proof;
     smipc_bounce_t bounce;
+    smipc_cpu_access_t cpu_access;
+    smipc_rdma_writes_t rdma_writes;
     smipc_garbage_t *garbage; /* waits to be freed until that would not block */
     size_t garbage_count;
 };

@@ -5,11 +5,13 @@
 #include "config.h"
 
 #include "gpu/copy.h"
+#include "gpu/gdrcopy.h"
 #include "gpu/move.h"
 #include "p2p/credit.h"
 #include "p2p/stall.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
+#include "util/streak.h"
 #include "util/tuning.h"
 
 typedef struct state {
@@ -30,6 +32,7 @@ static UCS_LIST_HEAD(waiting); /* for a receive, oldest first */
  * first. */
 static bool computes_after_sending;
 static uint64_t last_send_at; /* 0 once a progress call has followed it */
+static smipc_streak_t sends;
 
 static ssize_t step(smipc_transfer_t *transfer);
 
@@ -79,9 +82,13 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
         return;
     }
     smipc_transfer_adopt(transfer, &smipc_protocol_device_eager);
-    if (is_wanted && !smipc_peer_is_self(transfer->peer) && take_credit(transfer)) {
+
+    const bool is_by_cpu =
+        smipc_streak_add(&sends) && smipc_gdrcopy_is_quickest(&transfer->request->buffer);
+
+    if ((is_wanted || is_by_cpu) && !smipc_peer_is_self(transfer->peer) && take_credit(transfer)) {
         descriptor->flags |= SMIPC_EAGER_FOLLOWS;
-        if (is_fresh || computes_after_sending) {
+        if (is_fresh || is_by_cpu || computes_after_sending) {
             step(transfer);
         } else {
             ucs_list_add_tail(&due, &state_of(transfer)->link);
@@ -147,6 +154,7 @@ static int gpu_progress(uint64_t now)
 {
     int events = 0;
 
+    smipc_streak_end(&sends);
     if (last_send_at != 0) {
         computes_after_sending = now > last_send_at + smipc_tuning.away_time;
         last_send_at = 0;

@@ -40,6 +40,7 @@ typedef enum smipc_cuda_user {
     X(cuEventDestroy, ENGINE)                                                                      \
     X(cuEventQuery, ENGINE)                                                                        \
     X(cuEventRecord, ENGINE)                                                                       \
+    X(cuFlushGPUDirectRDMAWrites, ENGINE)                                                          \
     X(cuGetErrorName, BOTH)                                                                        \
     X(cuGraphAddKernelNode, ENGINE)                                                                \
     X(cuGraphCreate, ENGINE)                                                                       \

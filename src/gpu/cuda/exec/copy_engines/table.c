@@ -8,6 +8,7 @@
 #define COPY_ENGINES(X) \
     X(dma) \
     X(cpu) \
+    X(gdrcopy) \
     X(waiter) \
     X(kernel) \
     X(piecewise)
