@@ -54,6 +54,7 @@ engine_sources = \
     src/lane/ucx_wire.h \
     src/p2p/alias.c src/p2p/alias.h \
     src/p2p/comm.c src/p2p/comm.h \
+    src/p2p/copier.c src/p2p/copier.h \
     src/p2p/credit.c src/p2p/credit.h \
     src/p2p/delivery.c src/p2p/delivery.h \
     src/p2p/fragment.c src/p2p/fragment.h \
@@ -64,6 +65,7 @@ engine_sources = \
     src/p2p/protocol.h \
     src/p2p/protocols/bounce.c \
     src/p2p/protocols/cuda_ipc.c \
+    src/p2p/protocols/cuda_ipc_pull.c src/p2p/protocols/cuda_ipc_pull.h \
     src/p2p/protocols/device_eager.c \
     src/p2p/protocols/inline.c \
     src/p2p/protocols/single_copy.c \

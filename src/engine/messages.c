@@ -34,13 +34,20 @@ void smipc_comm_close(smipc_comm_t *comm)
     smipc_unlock();
 }
 
-static void lock_and_bind(smipc_buffer_t *buffer)
+static inline void bind_any(smipc_buffer_t *buffer)
 {
-    smipc_lock();
     if (buffer->on_device) {
         smipc_gpu_bind(buffer);
-        smipc_gpu_leave_to_cpu(buffer);
+        if (buffer->memory.is_managed) {
+            smipc_gpu_leave_to_cpu(buffer);
+        }
     }
+}
+
+static inline void lock_and_bind(smipc_buffer_t *buffer)
+{
+    smipc_lock();
+    bind_any(buffer);
 }
 
 static void begin_request(smipc_request_t *request)
@@ -65,8 +72,7 @@ void smipc_send(smipc_request_t *request, const smipc_destination_t *destination
                 bool is_synchronous)
 {
     begin_request(request);
-    smipc_p2p_send(request, destination, is_synchronous);
-    if (request->buffer.on_device) {
+    if (smipc_p2p_send(request, destination, is_synchronous) && request->buffer.on_device) {
         smipc_gpu_launch(smipc_gpu_clock());
     }
     end_request(request);
@@ -87,6 +93,17 @@ bool smipc_caller_is_alone(void)
     return !smipc_runtime.is_threaded || smipc_lock_is_biased_to_caller();
 }
 
+/* One turn of a wait. `spins` starts at 0. */
+static inline void spin(uint64_t *spins)
+{
+    if ((*spins)++ < smipc_tuning.own_progress_spins) {
+        smipc_progress();
+    } else {
+        *spins = 0;
+        smipc_mpi_callbacks.progress();
+    }
+}
+
 void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
 {
     SMIPC_ASSERT(!request->buffer.on_device);
@@ -99,12 +116,7 @@ void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
     smipc_unlock();
     smipc_wait_begin();
     for (uint64_t spins = 0; must_wait; must_wait = SMIPC_LOCKED(request->holds > 1)) {
-        if (spins++ < smipc_tuning.own_progress_spins) {
-            smipc_progress();
-        } else {
-            spins = 0;
-            smipc_mpi_callbacks.progress();
-        }
+        spin(&spins);
     }
     smipc_wait_end(0);
 }
@@ -128,6 +140,43 @@ smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed)
 
     smipc_unlock();
     return status;
+}
+
+static smipc_status_t map_bound(const smipc_buffer_t *buffer, smipc_mapping_t *mapping)
+{
+    return buffer->status != SMIPC_OK          ? buffer->status
+           : smipc_map_buffer(buffer, mapping) ? SMIPC_OK
+                                               : SMIPC_GPU_FAILED;
+}
+
+/* It counts as a request and its wait, so that a series of them keeps one waiting kernel. */
+smipc_status_t smipc_copy(smipc_buffer_t *to, smipc_buffer_t *from)
+{
+    smipc_mapping_t target;
+    smipc_mapping_t source;
+    smipc_move_t move;
+
+    smipc_lock();
+    bind_any(to);
+    bind_any(from);
+
+    smipc_status_t status = map_bound(from, &source);
+
+    if (status != SMIPC_OK || (status = map_bound(to, &target)) != SMIPC_OK) {
+        smipc_unlock();
+        return status;
+    }
+    smipc_waiter_expect();
+    smipc_move_start(&move, (smipc_place_t){&source, 0}, (smipc_place_t){&target, 0}, from->length);
+    move.is_urgent = true; /* other moves may be waiting for a peer */
+    smipc_unlock();
+    smipc_wait_begin();
+    for (uint64_t spins = 0; !SMIPC_LOCKED(smipc_move_advance(&move));) {
+        spin(&spins);
+    }
+    SMIPC_LOCKED(smipc_waiter_forget());
+    smipc_wait_end(0);
+    return move.copy.status;
 }
 
 void smipc_free_layout(smipc_layout_t *layout)

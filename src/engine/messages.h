@@ -28,6 +28,9 @@ void smipc_receive_probed(smipc_request_t *request, smipc_message_t *message);
 
 /* Packs a buffer of any kind into host memory, and waits for that. */
 smipc_status_t smipc_pack(smipc_buffer_t *buffer, void *packed);
+/* Copies between buffers of any kinds and of one length, and waits for that. What must pass through
+ * pinned memory goes in pieces that do not overlap in time, so it suits small copies. */
+smipc_status_t smipc_copy(smipc_buffer_t *to, smipc_buffer_t *from);
 void smipc_free_layout(smipc_layout_t *layout);
 
 #endif

@@ -2,19 +2,6 @@
 
 #include "gpu/buffer.h"
 
-void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length)
-{
-    buffer->origin = address;
-    buffer->length = length;
-    buffer->layout = NULL;
-    buffer->status = SMIPC_OK;
-    buffer->on_device = buffer->is_managed = false;
-    if (length != 0) {
-        buffer->status = smipc_memory_classify(address, address + length, false, &buffer->on_device,
-                                               &buffer->memory);
-    }
-}
-
 _Static_assert((int)SMIPC_LANDMARK_SPACING <= (int)SMIPC_GPU_PAGE, "no page may be passed over");
 
 /* Start `cursor` at 0. Returns the next block that may lie in other memory than the one before it,

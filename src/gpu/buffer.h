@@ -18,7 +18,17 @@ typedef struct smipc_buffer {
 } smipc_buffer_t;
 
 /* Neither needs the engine's lock. For a known allocation, each asks the driver once. */
-void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length);
+static inline void smipc_buffer_init(smipc_buffer_t *buffer, uintptr_t address, size_t length)
+{
+    buffer->origin = address;
+    buffer->length = length;
+    buffer->layout = NULL;
+    buffer->on_device = buffer->is_managed = false;
+    buffer->status = length != 0 ? smipc_memory_classify(address, address + length, false,
+                                                         &buffer->on_device, &buffer->memory)
+                                 : SMIPC_OK;
+}
+
 void smipc_buffer_init_shaped(smipc_buffer_t *buffer, uintptr_t address, smipc_layout_t *layout,
                               size_t count);
 
@@ -35,6 +45,18 @@ bool smipc_layout_reaches_device(const smipc_layout_t *layout, uintptr_t address
 static inline smipc_buffer_t smipc_host_buffer(void *address, size_t length)
 {
     return (smipc_buffer_t){.origin = (uintptr_t)address, .length = length};
+}
+
+/* As an assignment, less the parts that are not in use. */
+static inline void smipc_buffer_assign(smipc_buffer_t *to, const smipc_buffer_t *from)
+{
+    __builtin_memcpy(to, from, offsetof(smipc_buffer_t, shape));
+    if (from->layout != NULL) {
+        to->shape = from->shape;
+    }
+    if (from->on_device || from->is_managed) {
+        to->memory = from->memory;
+    }
 }
 
 /* Undoes smipc_gpu_leave_to_cpu. */

@@ -59,10 +59,25 @@ static bool connect_self(smipc_endpoint_t *endpoint)
     return endpoint->name == smipc_runtime.self && connect_local(endpoint);
 }
 
-static bool try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
-                     const smipc_buffer_t *buffer, size_t position, size_t length)
+/* For a header that fills the head of its record, and has no data behind it. */
+static SMIPC_NOINLINE bool try_send_long_header(smipc_ring_end_t *out, const smipc_header_t *header)
 {
-    smipc_ring_end_t *out = &((channel_t *)endpoint->state)->out;
+    const uint32_t size = header->size;
+    char *record = smipc_ring_reserve(out, size);
+
+    if (record == NULL) {
+        return false;
+    }
+    memcpy(record + sizeof(smipc_ring_head_t), (const char *)header + sizeof(smipc_ring_head_t),
+           size - sizeof(smipc_ring_head_t));
+    smipc_ring_commit(out, size, header);
+    return true;
+}
+
+static SMIPC_NOINLINE bool try_send_any(smipc_ring_end_t *out, const smipc_header_t *header,
+                                        const smipc_buffer_t *buffer, size_t position,
+                                        size_t length)
+{
     const uint32_t size = (uint32_t)(header->size + length);
     char *record = smipc_ring_reserve(out, size);
 
@@ -92,6 +107,16 @@ static bool try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
     }
     smipc_ring_commit(out, size, &head);
     return true;
+}
+
+static bool try_send(smipc_endpoint_t *endpoint, const smipc_header_t *header,
+                     const smipc_buffer_t *buffer, size_t position, size_t length)
+{
+    smipc_ring_end_t *out = &((channel_t *)endpoint->state)->out;
+
+    return length == 0 && header->size >= sizeof(smipc_ring_head_t)
+               ? try_send_long_header(out, header)
+               : try_send_any(out, header, buffer, position, length);
 }
 
 static const smipc_header_t *await_next(channel_t *channel, uint32_t *size)

@@ -59,12 +59,6 @@ void smipc_matcher_destroy(smipc_matcher_t *matcher)
     smipc_map_clear(&matcher->unexpected, NULL);
 }
 
-void smipc_match_post(smipc_matcher_t *matcher, smipc_posted_t *receive)
-{
-    receive->order = 0;
-    ucs_list_add_tail(&matcher->unindexed, &receive->link);
-}
-
 void smipc_match_withdraw(smipc_matcher_t *matcher, smipc_posted_t *receive)
 {
     if (receive->order == 0) {
@@ -101,14 +95,11 @@ static void index_posted(smipc_matcher_t *matcher)
     }
 }
 
-smipc_posted_t *smipc_match_take_posted(smipc_matcher_t *matcher, int32_t source, int32_t tag)
+static SMIPC_NOINLINE smipc_posted_t *take_indexed(smipc_matcher_t *matcher, int32_t source,
+                                                   int32_t tag)
 {
-    smipc_posted_t *earliest = oldest_if_it_fits(matcher, source, tag);
+    smipc_posted_t *earliest = NULL;
 
-    if (earliest != NULL) {
-        ucs_list_del(&earliest->link);
-        return earliest;
-    }
     index_posted(matcher);
     for (unsigned kind = 0; kind < SMIPC_PATTERN_KINDS; kind++) {
         if (matcher->posted_count[kind] != 0 && can_fit(kind, tag)) {
@@ -123,6 +114,17 @@ smipc_posted_t *smipc_match_take_posted(smipc_matcher_t *matcher, int32_t source
         smipc_match_withdraw(matcher, earliest);
     }
     return earliest;
+}
+
+smipc_posted_t *smipc_match_take_posted(smipc_matcher_t *matcher, int32_t source, int32_t tag)
+{
+    smipc_posted_t *oldest = oldest_if_it_fits(matcher, source, tag);
+
+    if (oldest == NULL) {
+        return take_indexed(matcher, source, tag);
+    }
+    ucs_list_del(&oldest->link);
+    return oldest;
 }
 
 static void add_to_index(smipc_matcher_t *matcher, unsigned kind, smipc_unexpected_t *message)

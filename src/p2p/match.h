@@ -44,7 +44,12 @@ typedef struct smipc_matcher {
 void smipc_matcher_init(smipc_matcher_t *matcher);
 void smipc_matcher_destroy(smipc_matcher_t *matcher);
 
-void smipc_match_post(smipc_matcher_t *matcher, smipc_posted_t *receive);
+static inline void smipc_match_post(smipc_matcher_t *matcher, smipc_posted_t *receive)
+{
+    receive->order = 0;
+    ucs_list_add_tail(&matcher->unindexed, &receive->link);
+}
+
 void smipc_match_withdraw(smipc_matcher_t *matcher, smipc_posted_t *receive);
 /* Removes and returns the earliest receive that a message fits, or NULL. */
 smipc_posted_t *smipc_match_take_posted(smipc_matcher_t *matcher, int32_t source, int32_t tag);

@@ -3,7 +3,8 @@
 #ifndef SMIPC_P2P_PROTOCOL_H
 #define SMIPC_P2P_PROTOCOL_H
 
-#include "p2p/wire.h"
+#include "p2p/peer.h"
+#include "p2p/slot.h"
 #include "util/counters.h"
 
 #include <sys/types.h>
@@ -30,6 +31,14 @@ enum {
     SMIPC_STEP_TAKEN = 1
 };
 
+typedef void smipc_describe_t(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor);
+
+/* Spares the receiver its transfer. It is tried within a progress call, for a device receive that
+ * an RTS with a slot has matched. True if it has taken the slot and submitted the whole copy. It
+ * then holds the request until that has ended. */
+typedef bool smipc_take_at_once_t(smipc_request_t *request, smipc_peer_t *peer, smipc_slot_t *slot,
+                                  const smipc_rndv_descriptor_t *theirs);
+
 /* All run under the engine's lock, and none waits for another process. None is given an empty
  * message. */
 typedef struct smipc_protocol {
@@ -49,13 +58,15 @@ typedef struct smipc_protocol {
 
     /* Adds to this end's descriptor, for every transfer. At the sender it may adopt the transfer,
      * so as to act before the CTS; what it submits to the GPU is launched within the send. */
-    void (*describe)(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor);
+    smipc_describe_t *describe;
     /* Sends the RTS of a transfer that it has adopted so. */
     void (*send_rts)(smipc_transfer_t *transfer, const smipc_header_t *rts);
     /* A direct protocol's first step at the receiver, ahead of the CTS. There is no CTS if it
      * finishes a transfer that has no slot. Unless `is_in_progress`, the caller may leave MPI
      * without launching what has been submitted to the GPU. */
     ssize_t (*take_rts)(smipc_transfer_t *transfer, bool is_in_progress);
+    /* Comes before any protocol's `applies`. Only the first in the table is ever called. */
+    smipc_take_at_once_t *take_at_once;
 
     /* The place to register message types. */
     void (*start)(void);

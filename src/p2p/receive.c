@@ -48,7 +48,8 @@ static size_t message_length(const smipc_arrival_t *arrival)
 }
 
 /* With no request, the message is discarded. */
-static void accept(smipc_request_t *request, const smipc_arrival_t *arrival, bool is_in_progress)
+static SMIPC_ALWAYS_INLINE void accept(smipc_request_t *request, const smipc_arrival_t *arrival,
+                                       bool is_in_progress)
 {
     const smipc_envelope_t *envelope = (const smipc_envelope_t *)arrival->header;
     const size_t length = message_length(arrival);
@@ -84,7 +85,7 @@ static void count_unexpected(size_t length)
         smipc_max(smipc_counters.unexpected_bytes_peak, unexpected_bytes);
 }
 
-static void keep_unexpected(smipc_comm_t *comm, const smipc_arrival_t *arrival)
+static SMIPC_NOINLINE void keep_unexpected(smipc_comm_t *comm, const smipc_arrival_t *arrival)
 {
     const smipc_envelope_t *envelope = (const smipc_envelope_t *)arrival->header;
     smipc_message_t *message = smipc_allocate(sizeof(*message) + smipc_arrival_size(arrival));
@@ -99,7 +100,7 @@ static void keep_unexpected(smipc_comm_t *comm, const smipc_arrival_t *arrival)
     }
 }
 
-static void accept_unexpected(smipc_request_t *request, smipc_message_t *message)
+static SMIPC_NOINLINE void accept_unexpected(smipc_request_t *request, smipc_message_t *message)
 {
     if (is_eager(&message->arrival)) {
         unexpected_bytes -= smipc_credit_cost(message->arrival.length);
@@ -244,7 +245,7 @@ void smipc_receive_start(void)
     smipc_aliases_start();
 }
 
-void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm)
+bool smipc_p2p_take_unexpected(smipc_request_t *request, smipc_comm_t *comm)
 {
     smipc_unexpected_t *unexpected =
         smipc_match_peek(&comm->matcher, request->match.source, request->match.tag);
@@ -252,11 +253,8 @@ void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm)
     if (unexpected != NULL) {
         smipc_match_remove(&comm->matcher, unexpected);
         accept_unexpected(request, (smipc_message_t *)unexpected);
-    } else {
-        request->posted_on = comm;
-        smipc_request_hold(request);
-        smipc_match_post(&comm->matcher, &request->match);
     }
+    return unexpected != NULL;
 }
 
 void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,

@@ -19,7 +19,19 @@ extern uint8_t smipc_rts_type;
 
 void smipc_receive_start(void);
 
-void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm);
+/* For the inline function below. False if no message fits. */
+bool smipc_p2p_take_unexpected(smipc_request_t *request, smipc_comm_t *comm);
+
+static inline void smipc_p2p_receive(smipc_request_t *request, smipc_comm_t *comm)
+{
+    if (!smipc_list_has_items(&comm->matcher.arrivals) ||
+        !smipc_p2p_take_unexpected(request, comm)) {
+        request->posted_on = comm;
+        smipc_request_hold(request);
+        smipc_match_post(&comm->matcher, &request->match);
+    }
+}
+
 /* The counterpart of smipc_p2p_send_internal. No wildcard matches a tag below SMIPC_ANY. */
 void smipc_p2p_receive_internal(smipc_request_t *request, smipc_comm_t *comm, int32_t source,
                                 int32_t tag);

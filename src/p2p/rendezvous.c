@@ -15,36 +15,39 @@ enum {
     CALLS_PER_CHECK = 16 /* a look takes the slot's cache line from a receiver about to claim it */
 };
 
-/* The CTS of a receive that this rank copies itself. It goes out while the GPU works. */
-typedef struct owed_cts {
+/* A receive that this rank copies itself needs no CTS. A FIN names it, while the GPU works. */
+typedef struct owed_fin {
     smipc_peer_t *peer;
     uint64_t sender_transfer;
-    uint64_t length;
-} owed_cts_t;
+} owed_fin_t;
 
-static owed_cts_t owed[OWED_LIMIT];
+static owed_fin_t owed[OWED_LIMIT];
 static size_t owed_count;
 static uint8_t cts_type;
+static uint8_t fin_type;
 /* Only transfers that have a slot are listed. */
 static UCS_LIST_HEAD(awaiting_cts);
 static UCS_LIST_HEAD(watched);
 
 /* Returns the descriptor's size. */
-static size_t describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
+static SMIPC_ALWAYS_INLINE size_t describe(smipc_transfer_t *transfer,
+                                           smipc_rndv_descriptor_t *descriptor)
 {
     memset(descriptor, 0, offsetof(smipc_rndv_descriptor_t, region));
     descriptor->transfer = (uintptr_t)transfer;
     descriptor->length = transfer->length;
     if (transfer->length != 0) {
         descriptor->flags = transfer->request->buffer.on_device ? SMIPC_ON_DEVICE : 0;
-        smipc_protocols_describe(transfer, descriptor);
+        for (smipc_describe_t *const *each = smipc_describers; *each != NULL; each++) {
+            (*each)(transfer, descriptor);
+        }
     }
     transfer->flags = descriptor->flags;
     return smipc_rndv_descriptor_size(descriptor);
 }
 
-void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,
-                           const smipc_envelope_t *envelope, bool is_synchronous)
+bool smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer, smipc_envelope_t envelope,
+                           bool is_synchronous)
 {
     smipc_transfer_t *transfer =
         smipc_transfer_create(request, peer, SMIPC_SENDER, request->buffer.length);
@@ -52,7 +55,7 @@ void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,
 
     transfer->is_synchronous = is_synchronous;
     smipc_transfer_reference(transfer); /* the CTS will name it */
-    rts.envelope = *envelope;
+    rts.envelope = envelope;
     rts.slot = rts.next_slot = 0;
     if (transfer->slot != NULL) {
         rts.slot = transfer->slot_chunk->address;
@@ -65,11 +68,16 @@ void smipc_rendezvous_send(smipc_request_t *request, smipc_peer_t *peer,
         transfer->protocol->kind == SMIPC_PROTOCOL_BUFFERED) {
         rts.envelope.header.flags |= SMIPC_BUFFERABLE;
     }
+
+    const bool may_be_copying = transfer->stage == SMIPC_TRANSFER_COPYING || transfer->slot == NULL;
+
     if (transfer->protocol != NULL && transfer->protocol->send_rts != NULL) {
         transfer->protocol->send_rts(transfer, &rts.envelope.header);
-    } else {
+    } else if (transfer->slot == NULL ||
+               !smipc_endpoint_try_send(&peer->endpoint, &rts.envelope.header, NULL, 0, 0)) {
         smipc_peer_send(peer, &rts.envelope.header, request);
     }
+    return may_be_copying;
 }
 
 /* Gives the transfer to the first direct protocol after `declined` that applies. False if none. */
@@ -113,21 +121,34 @@ static void send_cts(smipc_transfer_t *transfer, bool is_able)
 
 void smipc_rendezvous_send_owed(void)
 {
-    smipc_cts_t cts;
+    for (size_t i = 0; i < owed_count;) {
+        smipc_peer_t *peer = owed[i].peer;
+        uint32_t count = 0;
+        smipc_fin_t fin;
 
-    cts.header = (smipc_header_t){cts_type, 0, offsetof(smipc_cts_t, descriptor.region)};
-    memset(&cts.descriptor, 0, offsetof(smipc_rndv_descriptor_t, region));
-    cts.descriptor.flags = SMIPC_ON_DEVICE;
-    for (size_t i = 0; i < owed_count; i++) {
-        cts.sender_transfer = owed[i].sender_transfer;
-        cts.descriptor.length = owed[i].length;
-        smipc_peer_send(owed[i].peer, &cts.header, NULL);
+        while (i < owed_count && owed[i].peer == peer && count < SMIPC_FIN_TRANSFERS) {
+            fin.sender_transfers[count++] = owed[i++].sender_transfer;
+        }
+        fin.count = count;
+        fin.header = (smipc_header_t){
+            fin_type, 0,
+            (uint16_t)(offsetof(smipc_fin_t, sender_transfers) + count * sizeof(uint64_t))};
+        smipc_peer_send(peer, &fin.header, NULL);
+        smipc_counters.ipc_fins += smipc_peer_is_self(peer) ? 0 : 1;
     }
     owed_count = 0;
 }
 
-void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *arrival,
-                             bool is_in_progress)
+static void owe_fin(smipc_peer_t *peer, uint64_t sender_transfer)
+{
+    owed[owed_count++] = (owed_fin_t){peer, sender_transfer};
+    if (owed_count == OWED_LIMIT) {
+        smipc_rendezvous_send_owed();
+    }
+}
+
+static SMIPC_NOINLINE void accept_with_transfer(smipc_request_t *request,
+                                                const smipc_arrival_t *arrival, bool is_in_progress)
 {
     const smipc_rts_t *rts = (const smipc_rts_t *)arrival->header;
     smipc_transfer_t *transfer = smipc_transfer_create(
@@ -140,7 +161,6 @@ void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *ar
     }
     if (rts->slot != 0) {
         transfer->slot = smipc_segment_at(rts->slot);
-        smipc_prefetch_for_write(smipc_segment_at(rts->next_slot));
         transfer->slot->accepted = transfer->length;
         ucs_list_add_tail(&watched, &transfer->link);
     }
@@ -149,9 +169,8 @@ void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *ar
     const bool is_able = is_able_after_rts(transfer, is_in_progress);
 
     if (is_in_progress && transfer->stage == SMIPC_TRANSFER_COPYING &&
-        transfer->request->buffer.on_device && owed_count < OWED_LIMIT) {
-        owed[owed_count++] =
-            (owed_cts_t){transfer->peer, transfer->theirs.transfer, transfer->length};
+        transfer->request->buffer.on_device) {
+        owe_fin(transfer->peer, transfer->theirs.transfer);
     } else if (arrival->rndv_data == NULL ||
                (transfer->length != 0 && transfer->stage != SMIPC_TRANSFER_FINISHED)) {
         /* Data that came with the RTS is fetched, or dropped at the transfer's end. Either tells
@@ -162,6 +181,24 @@ void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *ar
         smipc_transfer_finish(transfer, SMIPC_OK);
     }
     smipc_transfer_unreference(transfer);
+}
+
+void smipc_rendezvous_accept(smipc_request_t *request, const smipc_arrival_t *arrival,
+                             bool is_in_progress)
+{
+    const smipc_rts_t *rts = (const smipc_rts_t *)arrival->header;
+    smipc_peer_t *peer = smipc_peer_of(arrival);
+
+    if (rts->slot != 0) {
+        smipc_prefetch_for_write(smipc_segment_at(rts->next_slot));
+        if (is_in_progress && request->received != 0 && request->buffer.on_device &&
+            smipc_take_at_once != NULL &&
+            smipc_take_at_once(request, peer, smipc_segment_at(rts->slot), &rts->descriptor)) {
+            owe_fin(peer, rts->descriptor.transfer);
+            return;
+        }
+    }
+    accept_with_transfer(request, arrival, is_in_progress);
 }
 
 static void watch_after_cts(smipc_transfer_t *transfer)
@@ -202,6 +239,25 @@ static void on_cts(const smipc_arrival_t *arrival)
     smipc_transfer_unreference(transfer);
 }
 
+static void on_fin(const smipc_arrival_t *arrival)
+{
+    const smipc_fin_t *fin = (const smipc_fin_t *)arrival->header;
+
+    smipc_peer_of(arrival)->wants_eager_data = false;
+    for (uint32_t i = 0; i < fin->count; i++) {
+        smipc_transfer_t *transfer = (smipc_transfer_t *)(uintptr_t)fin->sender_transfers[i];
+
+        SMIPC_ASSERT(transfer->end == SMIPC_SENDER && !transfer->has_cts);
+        transfer->has_cts = true;
+        if (transfer->stage != SMIPC_TRANSFER_FINISHED) {
+            smipc_transfer_adopt(transfer, NULL);
+            smipc_prefetch_for_write(transfer->slot); /* the receiver is done with it */
+            smipc_list_move_to_tail(&watched, &transfer->link);
+        }
+        smipc_transfer_unreference(transfer);
+    }
+}
+
 static size_t step_directly(smipc_transfer_t *transfer)
 {
     const smipc_protocol_t *protocol = transfer->protocol;
@@ -239,7 +295,7 @@ static size_t fall_back(smipc_transfer_t *transfer)
 }
 
 /* Takes this end's next step on an open slot. */
-static size_t advance_open(smipc_transfer_t *transfer)
+static SMIPC_NOINLINE size_t advance_open(smipc_transfer_t *transfer)
 {
     const uint32_t unable = atomic_load(&transfer->slot->unable);
 
@@ -252,7 +308,7 @@ static size_t advance_open(smipc_transfer_t *transfer)
     return transfer->end == SMIPC_SENDER && unable == SMIPC_BOTH_ENDS ? fall_back(transfer) : 0;
 }
 
-static void take_eager_data(smipc_transfer_t *transfer)
+static SMIPC_NOINLINE void take_eager_data(smipc_transfer_t *transfer)
 {
     smipc_slot_t *slot = transfer->slot;
 
@@ -264,7 +320,7 @@ static void take_eager_data(smipc_transfer_t *transfer)
     smipc_credit_return(transfer->peer, transfer->theirs.length);
 }
 
-static bool has_landed(const smipc_slot_t *slot)
+static inline bool has_landed(const smipc_slot_t *slot)
 {
     return slot->flag == 0 ||
            atomic_load_explicit((const _Atomic uint64_t *)smipc_segment_at(slot->flag),
@@ -272,7 +328,7 @@ static bool has_landed(const smipc_slot_t *slot)
 }
 
 /* Acts on a slot that has left the open state. False while there is nothing to do. */
-static bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
+static SMIPC_ALWAYS_INLINE bool conclude(smipc_transfer_t *transfer, smipc_slot_state_t state)
 {
     const smipc_slot_t *slot = transfer->slot;
 
@@ -352,6 +408,7 @@ int smipc_rendezvous_progress(void)
 void smipc_rendezvous_start(void)
 {
     cts_type = smipc_am_register(on_cts);
+    fin_type = smipc_am_register(on_fin);
 }
 
 void smipc_rendezvous_stop(void)

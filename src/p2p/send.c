@@ -3,28 +3,12 @@
 #include "p2p/send.h"
 
 #include "p2p/credit.h"
-#include "p2p/receive.h"
-#include "p2p/rendezvous.h"
 #include "p2p/stall.h"
-
-static smipc_envelope_t envelope_for(const smipc_destination_t *destination, uint8_t type,
-                                     uint8_t flags)
-{
-    return (smipc_envelope_t){{type, flags, sizeof(smipc_envelope_t)},
-                              destination->comm->context,
-                              destination->source,
-                              destination->tag};
-}
-
-static bool is_within_eager_limit(const smipc_peer_t *peer, const smipc_buffer_t *buffer)
-{
-    return buffer->length <=
-           (buffer->on_device ? peer->endpoint.device_eager_limit : peer->endpoint.eager_limit);
-}
 
 bool smipc_p2p_try_send(const smipc_destination_t *destination, const smipc_buffer_t *buffer)
 {
-    const smipc_envelope_t envelope = envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
+    const smipc_envelope_t envelope =
+        smipc_envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
     smipc_peer_t *peer = smipc_comm_addressee(destination->comm, destination->rank);
 
     if (buffer->status != SMIPC_OK || buffer->on_device ||
@@ -40,20 +24,20 @@ bool smipc_p2p_try_send(const smipc_destination_t *destination, const smipc_buff
     return true;
 }
 
-void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destination,
-                    bool is_synchronous)
+void smipc_p2p_send_eagerly(smipc_request_t *request, smipc_peer_t *peer,
+                            const smipc_destination_t *destination)
 {
-    smipc_peer_t *peer = smipc_comm_addressee(destination->comm, destination->rank);
     const smipc_buffer_t *buffer = &request->buffer;
 
     if (request->status != SMIPC_OK) {
         /* The matching receive gets an error too, instead of waiting for ever. */
-        const smipc_envelope_t failure = envelope_for(destination, smipc_eager_type, SMIPC_FAILED);
+        const smipc_envelope_t failure =
+            smipc_envelope_for(destination, smipc_eager_type, SMIPC_FAILED);
 
         smipc_peer_send(peer, &failure.header, request);
-    } else if (!is_synchronous && is_within_eager_limit(peer, buffer) &&
-               smipc_credit_take(peer, buffer->length)) {
-        const smipc_envelope_t eager = envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
+    } else if (smipc_credit_take(peer, buffer->length)) {
+        const smipc_envelope_t eager =
+            smipc_envelope_for(destination, smipc_eager_type, SMIPC_CHARGED);
 
         smipc_peer_count(peer, true, SMIPC_PATH_EAGER, buffer->length);
         smipc_request_hold(request);
@@ -61,14 +45,10 @@ void smipc_p2p_send(smipc_request_t *request, const smipc_destination_t *destina
                             &(smipc_payload_t){buffer, 0, buffer->length, SMIPC_SEND_EAGER,
                                                smipc_request_payload_done, request});
     } else {
-        const bool lacks_credit = !is_synchronous && is_within_eager_limit(peer, buffer);
-        const smipc_envelope_t rts =
-            envelope_for(destination, smipc_rts_type, lacks_credit ? SMIPC_BUFFERABLE : 0);
-
-        smipc_rendezvous_send(request, peer, &rts, is_synchronous);
-        if (lacks_credit) {
-            smipc_stall_announce(peer);
-        }
+        smipc_rendezvous_send(request, peer,
+                              smipc_envelope_for(destination, smipc_rts_type, SMIPC_BUFFERABLE),
+                              false);
+        smipc_stall_announce(peer);
     }
 }
 

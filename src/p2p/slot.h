@@ -95,4 +95,16 @@ static inline void smipc_slot_advance(smipc_slot_t *slot, smipc_slot_state_t sta
     atomic_store_explicit(&slot->word, smipc_slot_word(state, path), memory_order_release);
 }
 
+/* By the receiver. From the moment at which the sender can finish, it must leave the slot alone. */
+static inline void smipc_slot_release(smipc_slot_t *slot)
+{
+    SMIPC_ASSERT(atomic_load(&slot->released) == 0);
+    atomic_store_explicit(&slot->released, 1, memory_order_release);
+}
+
+static inline bool smipc_slot_is_released(const smipc_slot_t *slot)
+{
+    return atomic_load_explicit(&slot->released, memory_order_acquire) != 0;
+}
+
 #endif

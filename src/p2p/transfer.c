@@ -8,25 +8,44 @@
 
 #include <stdio.h>
 
+enum {
+    SPARE_SLOTS = 256
+};
+
+static smipc_chunk_t *spare_slots[SPARE_SLOTS]; /* all open */
+static size_t spare_slot_count;
 static smipc_free_list_t spares = {.object_size = sizeof(smipc_transfer_t)};
 static UCS_LIST_HEAD(lingering); /* finished sends that a CTS may still name */
 static UCS_LIST_HEAD(retired);   /* finished sends whose slot the receiver may still look at */
 
-static void destroy(smipc_transfer_t *transfer)
+static SMIPC_NOINLINE void destroy(smipc_transfer_t *transfer)
 {
     smipc_pool_put(transfer->slot_chunk);
     smipc_pool_put(transfer->eager_chunk);
     smipc_free_list_put(&spares, transfer);
 }
 
+/* For a send whose slot has been released. Opening it now spares the next send a cache miss. */
+static inline void recycle(smipc_transfer_t *transfer)
+{
+    if (transfer->eager_chunk != NULL || spare_slot_count == SPARE_SLOTS) {
+        destroy(transfer);
+        return;
+    }
+    memset(transfer->slot, 0, sizeof(smipc_slot_t));
+    spare_slots[spare_slot_count++] = transfer->slot_chunk;
+    smipc_free_list_put(&spares, transfer);
+}
+
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): what is freed is off the list */
 /* Two for every new send, so the list cannot outgrow the sends that were ever in flight at once. */
-static void reap_retired(void)
+static SMIPC_NOINLINE void reap_retired(void)
 {
     for (int i = 0; i < 2 && smipc_list_has_items(&retired); i++) {
         smipc_transfer_t *transfer = ucs_list_extract_head(&retired, smipc_transfer_t, link);
 
-        if (atomic_load_explicit(&transfer->slot->released, memory_order_acquire) != 0) {
-            destroy(transfer); /* NOLINT(clang-analyzer-unix.Malloc): it is off the list */
+        if (smipc_slot_is_released(transfer->slot)) {
+            recycle(transfer);
         } else {
             ucs_list_add_tail(&retired, &transfer->link);
         }
@@ -38,8 +57,9 @@ static void reap_retired(void)
         smipc_prefetch_for_write(ucs_container_of(link, smipc_transfer_t, link)->slot);
     }
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-static smipc_chunk_t *open_slot(void)
+static SMIPC_NOINLINE smipc_chunk_t *open_new_slot(void)
 {
     smipc_chunk_t *chunk = smipc_segment_get_chunk(sizeof(smipc_slot_t));
 
@@ -47,70 +67,61 @@ static smipc_chunk_t *open_slot(void)
     return chunk;
 }
 
+static inline smipc_chunk_t *open_slot(void)
+{
+    return spare_slot_count != 0 ? spare_slots[--spare_slot_count] : open_new_slot();
+}
+
+static SMIPC_NOINLINE void start_range(smipc_transfer_t *transfer)
+{
+    char text[64];
+
+    snprintf(text, sizeof(text), "smipc: %zu bytes %s rank %u", transfer->length,
+             transfer->end == SMIPC_SENDER ? "to" : "from",
+             (unsigned)transfer->peer->endpoint.name);
+    transfer->nvtx_range = smipc_gpu_start_range(text);
+}
+
 smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *peer, unsigned end,
                                         size_t length)
 {
+    static const smipc_transfer_t blank = {.references = 1};
     smipc_transfer_t *transfer = smipc_free_list_get(&spares);
 
-    memset(transfer, 0, offsetof(smipc_transfer_t, theirs.region));
+    memcpy(transfer, &blank, offsetof(smipc_transfer_t, theirs.region));
     ucs_list_head_init(&transfer->link);
     transfer->peer = peer;
     transfer->request = request;
     transfer->end = end;
-    transfer->references = 1;
     transfer->length = length;
     if (request != NULL) {
         smipc_request_hold(request);
     }
     if (end == SMIPC_SENDER && smipc_peer_is_intra_node(peer)) {
-        reap_retired();
+        if (smipc_list_has_items(&retired)) {
+            reap_retired();
+        }
         transfer->slot_chunk = peer->next_slot != NULL ? peer->next_slot : open_slot();
         transfer->slot = smipc_segment_at(transfer->slot_chunk->address);
         peer->next_slot = open_slot();
     }
     if (smipc_settings.nvtx) {
-        char text[64];
-
-        snprintf(text, sizeof(text), "smipc: %zu bytes %s rank %u", length,
-                 end == SMIPC_SENDER ? "to" : "from", (unsigned)peer->endpoint.name);
-        transfer->nvtx_range = smipc_gpu_start_range(text);
+        start_range(transfer);
     }
     return transfer;
 }
 
-static void abort_protocol(smipc_transfer_t *transfer)
+void smipc_transfer_trace(const smipc_transfer_t *transfer)
 {
-    if (transfer->protocol != NULL && transfer->protocol->abort != NULL) {
-        transfer->protocol->abort(transfer);
-    }
-}
-
-void smipc_transfer_adopt(smipc_transfer_t *transfer, const smipc_protocol_t *protocol)
-{
-    if (transfer->protocol == protocol) {
-        return;
-    }
-    SMIPC_ASSERT(transfer->stage < SMIPC_TRANSFER_COPYING);
-    abort_protocol(transfer);
-    transfer->protocol = protocol;
-    if (protocol == NULL) {
-        return;
-    }
-    memset(transfer->state.zeroed, 0, sizeof(transfer->state.zeroed));
-    if (transfer->offset == 0) {
-        transfer->path = protocol->path;
-    }
-    if (smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES) {
-        fprintf(stderr, "smipc: rank %u: protocol %s\n", (unsigned)smipc_runtime.self,
-                protocol->name);
-    }
+    fprintf(stderr, "smipc: rank %u: protocol %s\n", (unsigned)smipc_runtime.self,
+            transfer->protocol->name);
 }
 
 void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
 {
     SMIPC_ASSERT(transfer->stage != SMIPC_TRANSFER_FINISHED);
     smipc_list_remove(&transfer->link);
-    abort_protocol(transfer);
+    smipc_transfer_abort_protocol(transfer);
     transfer->stage = SMIPC_TRANSFER_FINISHED;
     if (transfer->rndv_data != NULL) {
         transfer->peer->endpoint.lane->drop(transfer->rndv_data);
@@ -132,29 +143,26 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
 
 void smipc_transfer_release_slot(smipc_transfer_t *transfer)
 {
-    SMIPC_ASSERT(atomic_load(&transfer->slot->released) == 0);
     transfer->has_released_slot = true;
-    atomic_store_explicit(&transfer->slot->released, 1, memory_order_release);
+    smipc_slot_release(transfer->slot);
 }
 
-void smipc_transfer_unreference(smipc_transfer_t *transfer)
+void smipc_transfer_retire(smipc_transfer_t *transfer)
 {
-    SMIPC_ASSERT(transfer->references > 0);
-    if (--transfer->references != 0) {
-        return;
-    }
     SMIPC_ASSERT(transfer->stage == SMIPC_TRANSFER_FINISHED);
     SMIPC_ASSERT(transfer->slot == NULL || transfer->has_released_slot ||
                  smipc_slot_state(transfer->slot) > SMIPC_SLOT_CLAIMED);
     ucs_list_del(&transfer->link);
-    if (transfer->slot_chunk != NULL) {
+    if (transfer->slot_chunk == NULL) {
+        if (transfer->slot != NULL && !transfer->has_released_slot) {
+            smipc_transfer_release_slot(transfer);
+        }
+        destroy(transfer);
+    } else if (smipc_slot_is_released(transfer->slot)) {
+        recycle(transfer);
+    } else {
         ucs_list_add_tail(&retired, &transfer->link);
-        return;
     }
-    if (transfer->slot != NULL && !transfer->has_released_slot) {
-        smipc_transfer_release_slot(transfer);
-    }
-    destroy(transfer);
 }
 
 void smipc_transfers_discard(ucs_list_link_t *list)
@@ -173,5 +181,8 @@ void smipc_transfers_stop(void)
 {
     smipc_transfers_discard(&lingering);
     smipc_transfers_discard(&retired);
+    while (spare_slot_count != 0) {
+        smipc_pool_put(spare_slots[--spare_slot_count]);
+    }
     smipc_free_list_clear(&spares);
 }

@@ -57,19 +57,56 @@ struct smipc_transfer {
 /* It has one reference, which finishing gives up. A sender within a node gets a slot. */
 smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *peer, unsigned end,
                                         size_t length);
-/* Gives it to a protocol, or with NULL to none. The one that had it aborts. */
-void smipc_transfer_adopt(smipc_transfer_t *transfer, const smipc_protocol_t *protocol);
 /* Lets go of the request. The transfer may be freed, unless the caller has a reference. */
 void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status);
-void smipc_transfer_unreference(smipc_transfer_t *transfer);
-/* The receiver may do this ahead of its end, to spare a cache miss then. From the moment at which
- * the sender can finish, it must leave the slot alone. */
+/* The receiver may do this ahead of its end, to spare a cache miss then. */
 void smipc_transfer_release_slot(smipc_transfer_t *transfer);
+
+/* For the inline functions below. */
+void smipc_transfer_retire(smipc_transfer_t *transfer);
+void smipc_transfer_trace(const smipc_transfer_t *transfer) __attribute__((cold));
+
+static inline void smipc_transfer_abort_protocol(smipc_transfer_t *transfer)
+{
+    if (transfer->protocol != NULL && transfer->protocol->abort != NULL) {
+        transfer->protocol->abort(transfer);
+    }
+}
+
+/* Gives it to a protocol, or with NULL to none. The one that had it aborts. */
+static inline void smipc_transfer_adopt(smipc_transfer_t *transfer,
+                                        const smipc_protocol_t *protocol)
+{
+    if (transfer->protocol == protocol) {
+        return;
+    }
+    SMIPC_ASSERT(transfer->stage < SMIPC_TRANSFER_COPYING);
+    smipc_transfer_abort_protocol(transfer);
+    transfer->protocol = protocol;
+    if (protocol == NULL) {
+        return;
+    }
+    memset(transfer->state.zeroed, 0, sizeof(transfer->state.zeroed));
+    if (transfer->offset == 0) {
+        transfer->path = protocol->path;
+    }
+    if (smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES) {
+        smipc_transfer_trace(transfer);
+    }
+}
 
 static inline void smipc_transfer_reference(smipc_transfer_t *transfer)
 {
     SMIPC_ASSERT(transfer->references > 0);
     transfer->references++;
+}
+
+static inline void smipc_transfer_unreference(smipc_transfer_t *transfer)
+{
+    SMIPC_ASSERT(transfer->references > 0);
+    if (--transfer->references == 0) {
+        smipc_transfer_retire(transfer);
+    }
 }
 
 /* At MPI_Finalize: frees the transfers of a list, and then those that have finished. */

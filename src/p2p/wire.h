@@ -39,6 +39,7 @@ enum {
     SMIPC_GRANTS_ACCESS = 2, /* the other end may reach the buffer by some direct protocol */
     SMIPC_HAS_REGION = 4,
     SMIPC_EAGER_FOLLOWS = 8, /* opening the handle would cost more than waiting for that data */
+    SMIPC_MAPPED_WHOLE = 16, /* the region is contiguous, and a mapping has all its allocation */
 };
 
 /* What one end of a rendezvous tells the other of its buffer. */
@@ -72,6 +73,18 @@ typedef struct smipc_cts {
     smipc_rndv_descriptor_t descriptor;
 } smipc_cts_t;
 
+enum {
+    SMIPC_FIN_TRANSFERS = SMIPC_LARGEST_HEADER / sizeof(uint64_t) - 1
+};
+
+/* Stands for the CTS of each of these transfers. The receiver has launched their copies, and will
+ * say no more of them. */
+typedef struct smipc_fin {
+    smipc_header_t header;
+    uint32_t count;
+    uint64_t sender_transfers[SMIPC_FIN_TRANSFERS];
+} smipc_fin_t;
+
 typedef struct smipc_fragment_header {
     smipc_header_t header;
     uint64_t transfer; /* the receiver's */
@@ -92,6 +105,7 @@ typedef struct smipc_control {
 _Static_assert(sizeof(smipc_envelope_t) == SMIPC_SHORT_HEADER, "eager messages take the fast path");
 _Static_assert(sizeof(smipc_rts_t) <= SMIPC_LARGEST_HEADER &&
                    sizeof(smipc_cts_t) <= SMIPC_LARGEST_HEADER &&
+                   sizeof(smipc_fin_t) <= SMIPC_LARGEST_HEADER &&
                    sizeof(smipc_fragment_header_t) <= SMIPC_LARGEST_HEADER,
                "lanes take them");
 

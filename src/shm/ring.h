@@ -72,46 +72,52 @@ typedef struct smipc_ring_head {
 
 /* Publishes the record that was just reserved, and written but for its head. The reader takes the
  * line back between any two stores that are not adjacent, so the head is written in one go. */
-static inline void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size,
-                                     const smipc_ring_head_t *head)
+static SMIPC_ALWAYS_INLINE void smipc_ring_commit(smipc_ring_end_t *writer, uint32_t size,
+                                                  const void *head)
 {
-    _Atomic uint64_t *place = smipc_ring_word(writer, writer->position);
-    const uint64_t word = smipc_ring_first_word(writer->position, size);
-    const uint64_t next = writer->position + smipc_ring_footprint(writer, size);
-    _Atomic uint64_t *next_word = smipc_ring_word(writer, next);
+    const smipc_ring_end_t end = *writer; /* which the stores below cannot be taken to change */
+    _Atomic uint64_t *place = smipc_ring_word(&end, end.position);
+    const size_t footprint = smipc_ring_footprint(&end, size);
+    const uint64_t next = end.position + footprint;
+    _Atomic uint64_t *next_word = smipc_ring_word(&end, next);
 
-    SMIPC_ASSERT(writer->position % SMIPC_CACHE_LINE == 0);
-    SMIPC_ASSERT(next + SMIPC_CACHE_LINE - writer->consumed <= writer->capacity);
+    SMIPC_ASSERT(end.position % SMIPC_CACHE_LINE == 0);
+    SMIPC_ASSERT(next + SMIPC_CACHE_LINE - end.consumed <= end.capacity);
     /* Old payload could look like the next record. Even looking costs a cache miss. */
-    if (next < writer->unsafe_until &&
+    if (next < end.unsafe_until &&
         (uint32_t)atomic_load_explicit(next_word, memory_order_relaxed) == smipc_ring_stamp(next)) {
         atomic_store_explicit(next_word, 0, memory_order_relaxed);
     }
-    __builtin_memcpy((void *)(place + 1), head, sizeof(*head));
-    atomic_store_explicit(place, word, memory_order_release);
-    if (next - writer->position > SMIPC_CACHE_LINE) {
-        writer->unsafe_until = next + writer->capacity;
+    __builtin_memcpy((void *)(place + 1), head, sizeof(smipc_ring_head_t));
+    atomic_store_explicit(place, smipc_ring_first_word(end.position, size), memory_order_release);
+    if (footprint > SMIPC_CACHE_LINE) {
+        writer->unsafe_until = next + end.capacity;
     }
-    for (size_t done = 0; done < smipc_min(next - writer->position, SMIPC_RING_LOOKAHEAD);
-         done += SMIPC_CACHE_LINE) {
-        smipc_prefetch_for_write(
-            smipc_ring_word(writer, next + SMIPC_RING_LOOKAHEAD - SMIPC_CACHE_LINE - done));
+    for (uint64_t line = next - smipc_min(footprint, SMIPC_RING_LOOKAHEAD); line != next;
+         line += SMIPC_CACHE_LINE) {
+        smipc_prefetch_for_write(smipc_ring_word(&end, line + SMIPC_RING_LOOKAHEAD));
     }
     writer->position = next;
 }
 
+/* Fills the rest of the ring. False while it is too full for that. */
+static SMIPC_NOINLINE __attribute__((unused)) bool smipc_ring_skip_end(smipc_ring_end_t *writer)
+{
+    if (!smipc_ring_has_room(writer, smipc_ring_footprint(writer, smipc_ring_wrap))) {
+        return false;
+    }
+    smipc_ring_commit(writer, smipc_ring_wrap, &(smipc_ring_head_t){0});
+    return true;
+}
+
 /* Room for a record of at most half the capacity, or NULL while the ring is too full. */
-static inline void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
+static SMIPC_ALWAYS_INLINE void *smipc_ring_reserve(smipc_ring_end_t *writer, uint32_t size)
 {
     const size_t footprint = smipc_ring_footprint(writer, size);
-    const size_t before_end = smipc_ring_footprint(writer, smipc_ring_wrap);
 
     SMIPC_ASSERT(size <= writer->capacity / 2);
-    if (footprint > before_end) {
-        if (!smipc_ring_has_room(writer, before_end)) {
-            return NULL;
-        }
-        smipc_ring_commit(writer, smipc_ring_wrap, &(smipc_ring_head_t){0});
+    if (footprint > smipc_ring_footprint(writer, smipc_ring_wrap) && !smipc_ring_skip_end(writer)) {
+        return NULL;
     }
     return smipc_ring_has_room(writer, footprint) ? smipc_ring_word(writer, writer->position) + 1
                                                   : NULL;

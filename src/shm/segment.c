@@ -3,7 +3,6 @@
 #include "shm/segment.h"
 
 #include "shm/ptracer.h"
-#include "util/containers.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -11,6 +10,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -23,7 +23,6 @@ enum {
 smipc_segment_t smipc_segment;
 
 static int descriptor = -1;
-static smipc_map_t slabs;
 static smipc_pool_t chunks;
 
 static size_t choose_ring_capacity(size_t local_size)
@@ -110,7 +109,8 @@ void smipc_segment_join(const smipc_fd_address_t *fd_addresses, int count, int s
     pid_t *peers = smipc_allocate_zeroed((size_t)count * sizeof(*peers));
     bool leads = true;
 
-    smipc_segment = (smipc_segment_t){NULL, count, self, choose_ring_capacity((size_t)count)};
+    smipc_segment = (smipc_segment_t){
+        .local_size = count, .self = self, .ring_capacity = choose_ring_capacity((size_t)count)};
     chunks = (smipc_pool_t){.block_size = SMIPC_SLAB_SIZE, .grow = append_slab};
     for (int i = 0; i < count; i++) {
         shares[i] = i == self || smipc_fd_passing_can_reach(&fd_addresses[i], &peers[i]);
@@ -151,7 +151,12 @@ void smipc_segment_leave(void)
     smipc_fd_passing_close();
     if (smipc_segment.header != NULL) {
         smipc_pool_reset(&chunks);
-        smipc_map_clear(&slabs, smipc_segment_unmap_slab);
+        for (size_t i = 0; i < smipc_segment.slab_count; i++) {
+            if (smipc_segment.slabs[i] != NULL) {
+                smipc_segment_unmap_slab(smipc_segment.slabs[i]);
+            }
+        }
+        free(smipc_segment.slabs);
         smipc_require(munmap(smipc_segment.header, fixed_size()) == 0, "munmap");
         smipc_require(close(descriptor) == 0, "close");
         smipc_segment = (smipc_segment_t){0};
@@ -186,12 +191,17 @@ void smipc_segment_unmap_slab(void *slab)
     smipc_require(munmap(slab, SMIPC_SLAB_SIZE) == 0, "munmap");
 }
 
-void *smipc_segment_at(uint64_t offset)
+void *smipc_segment_first_at(uint64_t offset)
 {
-    void **slab = smipc_map_insert(&slabs, offset / SMIPC_SLAB_SIZE);
+    const size_t index = offset / SMIPC_SLAB_SIZE;
 
-    if (*slab == NULL) {
-        *slab = smipc_segment_map_slab(offset);
+    if (index >= smipc_segment.slab_count) {
+        smipc_segment.slabs =
+            smipc_reallocate(smipc_segment.slabs, (index + 1) * sizeof(*smipc_segment.slabs));
     }
-    return (char *)*slab + offset % SMIPC_SLAB_SIZE;
+    while (index >= smipc_segment.slab_count) {
+        smipc_segment.slabs[smipc_segment.slab_count++] = NULL;
+    }
+    smipc_segment.slabs[index] = smipc_segment_map_slab(offset);
+    return smipc_segment.slabs[index] + offset % SMIPC_SLAB_SIZE;
 }

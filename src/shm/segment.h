@@ -49,6 +49,8 @@ typedef struct smipc_segment {
     int local_size;
     int self; /* a local rank: an index among the node's ranks */
     size_t ring_capacity;
+    char **slabs; /* by offset, in slabs; NULL for one that this process has not mapped */
+    size_t slab_count;
 } smipc_segment_t;
 
 extern smipc_segment_t smipc_segment;
@@ -63,10 +65,21 @@ smipc_ring_end_t smipc_segment_ring(int from, int to);
 smipc_chunk_t *smipc_segment_get_chunk(size_t size) __attribute__((returns_nonnull));
 /* The offset of memory that is never given back. */
 uint64_t smipc_segment_reserve(size_t size);
-/* The address of any rank's chunk. */
-void *smipc_segment_at(uint64_t offset) __attribute__((returns_nonnull));
 /* A new mapping of the slab that holds `offset`, for the caller to give to the next function. */
 void *smipc_segment_map_slab(uint64_t offset);
 void smipc_segment_unmap_slab(void *slab);
+
+/* For the inline function below. */
+void *smipc_segment_first_at(uint64_t offset) __attribute__((returns_nonnull, cold));
+
+/* The address of any rank's chunk. */
+static inline __attribute__((returns_nonnull)) void *smipc_segment_at(uint64_t offset)
+{
+    const size_t index = offset / SMIPC_SLAB_SIZE;
+
+    return index < smipc_segment.slab_count && smipc_segment.slabs[index] != NULL
+               ? smipc_segment.slabs[index] + offset % SMIPC_SLAB_SIZE
+               : smipc_segment_first_at(offset);
+}
 
 #endif

@@ -20,6 +20,7 @@
     X(ipc_pulls, false, "CUDA IPC copies made as the receiver")                                    \
     X(ipc_pushes, false, "CUDA IPC copies made as the sender")                                     \
     X(ipc_takeovers, false, "CUDA IPC copies made because the preferred end was outside MPI")      \
+    X(ipc_fins, false, "control messages that told senders of pulls, many at a time")              \
     X(direct_collectives, false, "collectives done on the GPUs of one node")                       \
     X(scratch_collectives, false, "those in which this rank's data went through scratch memory")   \
     X(hierarchical_collectives, false, "collectives done on the GPUs of several nodes")            \

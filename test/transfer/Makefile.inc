@@ -15,6 +15,10 @@ test_transfer_unordered_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 test_transfer_unordered_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 test_transfer_unordered_la_LIBADD = -ldl
 
+check_PROGRAMS += test/transfer/bursts
+test_transfer_bursts_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_bursts_LDADD = $(TRANSFER_LDADD)
+
 check_PROGRAMS += test/transfer/communicators
 test_transfer_communicators_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_communicators_LDADD = $(TRANSFER_LDADD)

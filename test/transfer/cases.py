@@ -154,6 +154,18 @@ def load_cases() -> Iterator[Case]:
     )
 
 
+def burst_cases() -> Iterator[Case]:
+    tests = ["few_control_messages", "mixed", "reallocated", "full_ring"]
+    ring = {"pml_smipc_tuning": "ring_size_max=32k"}
+    turns = Case("bursts/taking-turns", program("bursts", *tests), 2, mca=ring)
+    mps = replace(turns, name="bursts/mps", env={"FAKECUDA_MPS": 1})
+    yield on_memory(turns, "device:device")
+    yield on_memory(mps, "device:device")
+    faked = program("bursts", "few_driver_calls", "failed_launch")
+    driver = replace(mps, name="bursts/driver", command=faked, needs=["fake"])
+    yield on_memory(driver, "device:device")
+
+
 def sandbox_cases() -> Iterator[Case]:
     for name, first, calls, path in (
         ("everywhere", "0", "0", "pipeline"),
@@ -325,6 +337,7 @@ CASES = [
     ),
     *mixed_memory_cases(),
     *load_cases(),
+    *internal(*burst_cases()),
     Case(
         "yielding",
         program("waits", "only_blocking_calls_yield"),

@@ -94,20 +94,29 @@ int mca_pml_smipc_error_code(smipc_status_t status)
     return MPI_ERR_OTHER;
 }
 
-static void disown(request_t *request)
+static SMIPC_ALWAYS_INLINE void destroy(request_t *request)
 {
-    if (OPAL_THREAD_ADD_FETCH32(&request->references, -1) == 0) {
-        OMPI_DATATYPE_RELEASE(request->call.type);
-        OBJ_RELEASE(request->call.comm);
-        OMPI_REQUEST_FINI(&request->super);
-        opal_free_list_return(&spare_requests, &request->super.super);
+    OMPI_DATATYPE_RELEASE(request->call.type);
+    OBJ_RELEASE(request->call.comm);
+    OMPI_REQUEST_FINI(&request->super);
+    opal_free_list_return(&spare_requests, &request->super.super);
+}
+
+/* Only an owner adds a reference, so the last owner needs no atomic operation. */
+static SMIPC_ALWAYS_INLINE void disown(request_t *request)
+{
+    if (__atomic_load_n(&request->references, __ATOMIC_ACQUIRE) == 1 ||
+        OPAL_THREAD_ADD_FETCH32(&request->references, -1) == 0) {
+        destroy(request);
     }
 }
 
 static int free_request(ompi_request_t **request)
 {
-    disown((request_t *)*request);
+    request_t *own = (request_t *)*request;
+
     *request = MPI_REQUEST_NULL;
+    disown(own);
     return OMPI_SUCCESS;
 }
 
@@ -118,7 +127,7 @@ static int cancel_request(ompi_request_t *request, int flag)
     return OMPI_SUCCESS;
 }
 
-static request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
+static SMIPC_ALWAYS_INLINE request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
 {
     request_t *request = (request_t *)opal_free_list_get(&spare_requests);
 
@@ -140,16 +149,20 @@ static request_t *create(const mca_pml_smipc_call_t *call, bool is_persistent)
     return request;
 }
 
-static void activate(request_t *request)
+static SMIPC_ALWAYS_INLINE void activate(request_t *request)
 {
-    OPAL_THREAD_ADD_FETCH32(&request->references, 1);
+    if (request->super.req_persistent) {
+        OPAL_THREAD_ADD_FETCH32(&request->references, 1);
+    } else {
+        request->references = 2; /* no other thread knows it yet */
+    }
     request->super.req_status = (ompi_status_public_t){
         .MPI_SOURCE = ompi_comm_rank(request->call.comm), .MPI_TAG = request->call.tag};
     request->super.req_state = OMPI_REQUEST_ACTIVE;
     request->super.req_complete = REQUEST_PENDING;
 }
 
-static void finish(request_t *request, int error)
+static SMIPC_ALWAYS_INLINE void finish(request_t *request, int error)
 {
     request->super.req_status.MPI_ERROR = error;
     opal_atomic_wmb(); /* some releases lack it in ompi_request_complete */
@@ -178,7 +191,7 @@ void mca_pml_smipc_complete(smipc_request_t *core)
            core->status == SMIPC_OK ? MPI_SUCCESS : mca_pml_smipc_error_code(core->status));
 }
 
-static void start_described(request_t *request, smipc_message_t *message)
+static SMIPC_ALWAYS_INLINE void start_described(request_t *request, smipc_message_t *message)
 {
     const mca_pml_smipc_call_t *call = &request->call;
 
@@ -192,7 +205,7 @@ static void start_described(request_t *request, smipc_message_t *message)
     }
 }
 
-static void start_receive(request_t *request, smipc_message_t *message)
+static SMIPC_ALWAYS_INLINE void start_receive(request_t *request, smipc_message_t *message)
 {
     const mca_pml_smipc_call_t *call = &request->call;
 
@@ -205,7 +218,7 @@ ompi_request_t *mca_pml_smipc_post_described(const mca_pml_smipc_call_t *call,
 {
     request_t *request = create(call, false);
 
-    request->core.buffer = *buffer;
+    smipc_buffer_assign(&request->core.buffer, buffer);
     start_described(request, NULL);
     return &request->super;
 }
@@ -220,8 +233,9 @@ ompi_request_t *mca_pml_smipc_post_receive(const mca_pml_smipc_call_t *call,
 }
 
 /* The copy is sent by a request that the program never sees. */
-static int send_buffered(const mca_pml_smipc_call_t *call, const smipc_destination_t *destination,
-                         smipc_buffer_t *buffer)
+static SMIPC_NOINLINE int send_buffered(const mca_pml_smipc_call_t *call,
+                                        const smipc_destination_t *destination,
+                                        smipc_buffer_t *buffer)
 {
     void *copy = smipc_bsend_allocate(call->comm, smipc_max(buffer->length, 1));
 
@@ -243,7 +257,7 @@ static int send_buffered(const mca_pml_smipc_call_t *call, const smipc_destinati
 
 /* `*request` is a persistent request to use, or NULL to have one created if one is needed. It is
  * NULL afterwards if the send is over. */
-static int start_send(const mca_pml_smipc_call_t *call, request_t **request)
+static SMIPC_ALWAYS_INLINE int start_send(const mca_pml_smipc_call_t *call, request_t **request)
 {
     const bool is_synchronous = call->mode == MCA_PML_BASE_SEND_SYNCHRONOUS;
     const smipc_destination_t destination = {mca_pml_smipc_comm(call->comm), call->rank,
@@ -252,7 +266,7 @@ static int start_send(const mca_pml_smipc_call_t *call, request_t **request)
     int result = OMPI_SUCCESS;
 
     mca_pml_smipc_describe(&buffer, call->address, call->count, call->type);
-    if (!is_synchronous && smipc_try_send(&destination, &buffer)) {
+    if (!is_synchronous && !buffer.on_device && smipc_try_send(&destination, &buffer)) {
         *request = NULL;
     } else if (call->mode == MCA_PML_BASE_SEND_BUFFERED) {
         *request = NULL;
@@ -260,7 +274,7 @@ static int start_send(const mca_pml_smipc_call_t *call, request_t **request)
     } else {
         *request = *request != NULL ? *request : create(call, false);
         activate(*request);
-        (*request)->core.buffer = buffer;
+        smipc_buffer_assign(&(*request)->core.buffer, &buffer);
         smipc_send(&(*request)->core, &destination, is_synchronous);
     }
     return result;

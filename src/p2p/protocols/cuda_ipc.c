@@ -5,6 +5,8 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/ipc.h"
+#include "p2p/copier.h"
+#include "p2p/protocols/cuda_ipc_pull.h"
 #include "p2p/transfer.h"
 #include "shm/segment.h"
 #include "util/tuning.h"
@@ -17,21 +19,41 @@ typedef struct state {
 
 SMIPC_PROTOCOL_STATE(state_t)
 
-static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
+enum {
+    KNOWN_EXPORTS = 256,
+    RANK_SPACING = 37 /* among them, since the ids of a program's buffers are often consecutive */
+};
+
+/* A cudaMalloc allocation that a peer has been offered so often that it is no longer fresh. The
+ * driver has just named a buffer's id, and ids never repeat, so an entry that has it is current. */
+typedef struct known_export {
+    uint64_t buffer_id;
+    const smipc_peer_t *peer;
+    uint64_t gpu;
+    smipc_allocation_key_t key;
+} known_export_t;
+
+static known_export_t known_exports[KNOWN_EXPORTS];
+
+static known_export_t *place_of(const smipc_transfer_t *transfer)
+{
+    return &known_exports[(transfer->request->buffer.memory.id +
+                           (uint64_t)transfer->peer->endpoint.local_rank * RANK_SPACING) %
+                          KNOWN_EXPORTS];
+}
+
+static bool is_mapped_whole(const smipc_buffer_t *buffer)
+{
+    return buffer->layout == NULL && buffer->memory.sharing == SMIPC_SHARED_BY_HANDLE;
+}
+
+static SMIPC_NOINLINE void describe_anew(smipc_transfer_t *transfer,
+                                         smipc_rndv_descriptor_t *descriptor)
 {
     const smipc_buffer_t *buffer = &transfer->request->buffer;
     const bool is_sender = transfer->end == SMIPC_SENDER;
-    const bool sender_may_push =
-        transfer->stage == SMIPC_TRANSFER_OPEN &&
-        (transfer->theirs.flags & (SMIPC_ON_DEVICE | SMIPC_EAGER_FOLLOWS)) == SMIPC_ON_DEVICE;
-
-    if (!buffer->on_device || !smipc_peer_allows_ipc(transfer->peer) ||
-        !(is_sender || sender_may_push)) {
-        return;
-    }
-
-    const size_t uses =
-        smipc_gpu_export(buffer, transfer->peer->endpoint.local_rank, &descriptor->region);
+    smipc_region_t *region = &descriptor->region;
+    const size_t uses = smipc_gpu_export(buffer, transfer->peer->endpoint.local_rank, region);
     const bool is_fresh = smipc_is_fresh(transfer->length, uses);
 
     /* A sender offers even a fresh allocation, in case it leaves MPI before the eager copy. */
@@ -40,6 +62,39 @@ static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descri
     }
     if (is_sender && is_fresh) {
         descriptor->flags |= SMIPC_EAGER_FOLLOWS; /* a wish; device_eager.c has the last word */
+    }
+    if (uses >= smipc_settings.ipc_min_uses && is_mapped_whole(buffer)) {
+        *place_of(transfer) =
+            (known_export_t){buffer->memory.id, transfer->peer, region->gpu, region->data};
+    }
+}
+
+static void describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
+{
+    const smipc_buffer_t *buffer = &transfer->request->buffer;
+    const bool may_be_reached =
+        transfer->end == SMIPC_SENDER ||
+        (transfer->stage == SMIPC_TRANSFER_OPEN &&
+         (transfer->theirs.flags & (SMIPC_ON_DEVICE | SMIPC_EAGER_FOLLOWS)) == SMIPC_ON_DEVICE);
+
+    if (!buffer->on_device || !may_be_reached) {
+        return;
+    }
+
+    const known_export_t *known = place_of(transfer);
+    smipc_region_t *region = &descriptor->region;
+
+    if (known->buffer_id == buffer->memory.id && known->peer == transfer->peer &&
+        is_mapped_whole(buffer)) {
+        region->gpu = known->gpu;
+        region->data = known->key;
+        region->origin = buffer->origin;
+        region->shape.levels = region->shape.roots = 0;
+        region->shape.first_root = 0;
+        descriptor->flags |= SMIPC_HAS_REGION | SMIPC_GRANTS_ACCESS | SMIPC_MAPPED_WHOLE;
+        smipc_counters.export_hits++;
+    } else if (smipc_peer_allows_ipc(transfer->peer)) {
+        describe_anew(transfer, descriptor);
     }
 }
 
@@ -51,30 +106,6 @@ static bool applies(const smipc_transfer_t *transfer)
     return smipc_peer_is_self(transfer->peer)
                ? transfer->end == SMIPC_RECEIVER && (transfer->theirs.flags & SMIPC_ON_DEVICE) != 0
                : (transfer->theirs.flags & SMIPC_HAS_REGION) != 0;
-}
-
-static bool has_waiter(const smipc_transfer_t *transfer, int local_rank)
-{
-    static const smipc_shape_t contiguous;
-    const smipc_buffer_t *buffer = &transfer->request->buffer;
-
-    return smipc_waiter_is_ready(local_rank, &transfer->theirs.region.shape,
-                                 buffer->layout != NULL ? &buffer->shape : &contiguous,
-                                 transfer->length);
-}
-
-static bool is_preferred(const smipc_transfer_t *transfer)
-{
-    const smipc_gpu_context_t *context = transfer->request->buffer.memory.context;
-    const uint64_t gpu = transfer->theirs.region.gpu;
-    const int other = transfer->peer->endpoint.local_rank;
-
-    if (has_waiter(transfer, smipc_segment.self)) {
-        return true;
-    }
-    return transfer->end == SMIPC_SENDER
-               ? smipc_gpu_is_owned_by(context, gpu, smipc_segment.self)
-               : !smipc_gpu_is_owned_by(context, gpu, other) && !has_waiter(transfer, other);
 }
 
 static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
@@ -91,7 +122,9 @@ static bool should_claim(smipc_transfer_t *transfer, bool *is_takeover)
         !smipc_gpu_is_mapped(context, other, region)) {
         return smipc_gpu_is_away(other, smipc_tuning.device_eager_timeout);
     }
-    if (atomic_load(&transfer->slot->unable) != 0 || is_preferred(transfer)) {
+    if (atomic_load(&transfer->slot->unable) != 0 ||
+        smipc_is_preferred_copier(&transfer->request->buffer, region, transfer->length, other,
+                                  transfer->end == SMIPC_SENDER)) {
         return true;
     }
 
@@ -188,6 +221,12 @@ static ssize_t take_rts(smipc_transfer_t *transfer, bool is_in_progress)
     return is_in_progress ? step(transfer) : SMIPC_STEP_WAITING;
 }
 
+static void stop(void)
+{
+    memset(known_exports, 0, sizeof(known_exports));
+    smipc_cuda_ipc_drop_pulls();
+}
+
 const smipc_protocol_t smipc_protocol_cuda_ipc = {
     .name = "cuda_ipc",
     .kind = SMIPC_PROTOCOL_DIRECT,
@@ -196,4 +235,6 @@ const smipc_protocol_t smipc_protocol_cuda_ipc = {
     .step = step,
     .describe = describe,
     .take_rts = take_rts,
+    .take_at_once = smipc_cuda_ipc_pull,
+    .stop = stop,
 };

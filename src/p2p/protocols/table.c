@@ -24,6 +24,9 @@ enum {
     PROTOCOL_COUNT = sizeof(protocols) / sizeof(protocols[0])
 };
 
+smipc_describe_t *smipc_describers[PROTOCOL_COUNT + 1];
+smipc_take_at_once_t *smipc_take_at_once;
+
 /* The loops on a message's path are unrolled, which also gives each call a branch of its own for
  * the CPU to predict. */
 
@@ -44,19 +47,20 @@ const smipc_protocol_t *smipc_protocol_next(const smipc_transfer_t *transfer,
     return NULL;
 }
 
-void smipc_protocols_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor)
-{
-#pragma GCC unroll 16
-    for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
-        if (protocols[i]->describe != NULL) {
-            protocols[i]->describe(transfer, descriptor);
-        }
-    }
-}
-
 void smipc_protocols_start(void)
 {
+    const bool traces_transfers =
+        smipc_settings.nvtx || smipc_settings.verbose >= SMIPC_VERBOSE_CHOICES;
+    size_t describers = 0;
+
+    smipc_take_at_once = NULL;
     for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
+        if (protocols[i]->describe != NULL) {
+            smipc_describers[describers++] = protocols[i]->describe;
+        }
+        if (smipc_take_at_once == NULL && !traces_transfers) {
+            smipc_take_at_once = protocols[i]->take_at_once;
+        }
         if (protocols[i]->start != NULL) {
             protocols[i]->start();
         }

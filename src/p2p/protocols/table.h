@@ -9,8 +9,12 @@ const smipc_protocol_t *smipc_protocol_next(const smipc_transfer_t *transfer,
                                             smipc_protocol_kind_t kind,
                                             const smipc_protocol_t *previous);
 
+/* Those of all protocols that have one, in order, and then NULL. */
+extern smipc_describe_t *smipc_describers[];
+/* That of the first protocol to have one. NULL while transfers are traced. */
+extern smipc_take_at_once_t *smipc_take_at_once;
+
 /* Each calls that function of every protocol that has it. */
-void smipc_protocols_describe(smipc_transfer_t *transfer, smipc_rndv_descriptor_t *descriptor);
 void smipc_protocols_start(void);
 void smipc_protocols_stop(void);
 int smipc_protocols_gpu_progress(uint64_t now);

@@ -403,6 +403,6 @@ void smipc_waiter_end_wait(void)
 bool smipc_waiter_is_ready(int local_rank, const smipc_shape_t *one, const smipc_shape_t *other,
                            size_t length)
 {
-    return smipc_mailbox_suits(one, other, length) &&
-           atomic_load_explicit(readiness_of(local_rank), memory_order_relaxed);
+    return atomic_load_explicit(readiness_of(local_rank), memory_order_relaxed) &&
+           smipc_mailbox_suits(one, other, length);
 }

@@ -48,10 +48,10 @@ static bool order_plain_copies(const smipc_gpu_memory_t *memory)
 static bool depends_on_kernels(const smipc_gpu_context_t *context)
 {
     return context->module == NULL || !context->allows_lingering_kernels ||
-           smipc_owner_takes_turns(context);
+           (context->owner != NULL && smipc_owner_takes_turns(context));
 }
 
-void smipc_gpu_bind(smipc_buffer_t *buffer)
+static SMIPC_NOINLINE void bind_any(smipc_buffer_t *buffer)
 {
     smipc_gpu_memory_t *memory = &buffer->memory;
 
@@ -73,6 +73,21 @@ void smipc_gpu_bind(smipc_buffer_t *buffer)
         } else {
             buffer->status = SMIPC_GPU_FAILED;
         }
+    }
+}
+
+/* Most buffers are cudaMalloc memory that has been bound before, in the only context. */
+void smipc_gpu_bind(smipc_buffer_t *buffer)
+{
+    smipc_gpu_memory_t *memory = &buffer->memory;
+    smipc_gpu_context_t *context = smipc_gpu_contexts;
+
+    if (buffer->status == SMIPC_OK && memory->is_ordered && !smipc_settings.stream_aware &&
+        context != NULL && context->id == memory->context_id && !context->is_gone &&
+        !depends_on_kernels(context)) {
+        memory->context = context;
+    } else {
+        bind_any(buffer);
     }
 }
 

@@ -118,7 +118,7 @@ static bool means_no_memory(CUresult result)
 
 static _Atomic bool is_driver_running;
 
-static CUresult ask_id(uint64_t address, uint64_t *id)
+static SMIPC_ALWAYS_INLINE CUresult ask_id(uint64_t address, uint64_t *id)
 {
     CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     void *value = id;
@@ -127,10 +127,13 @@ static CUresult ask_id(uint64_t address, uint64_t *id)
 
     const CUresult result = smipc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
 
-    if (result == CUDA_SUCCESS && !atomic_load_explicit(&is_driver_running, memory_order_relaxed)) {
+    if (result != CUDA_SUCCESS) {
+        return means_no_memory(result) ? CUDA_SUCCESS : result;
+    }
+    if (!atomic_load_explicit(&is_driver_running, memory_order_relaxed)) {
         atomic_store_explicit(&is_driver_running, true, memory_order_relaxed);
     }
-    return means_no_memory(result) ? CUDA_SUCCESS : result;
+    return CUDA_SUCCESS;
 }
 
 bool smipc_memory_identify(uint64_t address, uint64_t *id)
@@ -240,17 +243,23 @@ static bool suits_host_function(uintptr_t address)
     return is_host;
 }
 
+static SMIPC_NOINLINE const known_t *learn(uintptr_t address, known_t *known)
+{
+    return ask_all(address, known) ? known : NULL;
+}
+
 /* Valid until the thread's next call. NULL after an error has been reported. Ids never repeat, and
  * asking for one takes half as long as asking for the rest too. */
-static const known_t *query(uintptr_t address)
+static SMIPC_ALWAYS_INLINE const known_t *query(uintptr_t address)
 {
     static const known_t host;
     static _Thread_local known_t cache[KNOWN_ALLOCATIONS];
     uint64_t id = 0;
     const CUresult result = ask_id(address, &id);
 
-    if (result == CUDA_ERROR_NOT_PERMITTED ? !suits_host_function(address)
-                                           : !smipc_cuda_check(result, "cuPointerGetAttributes")) {
+    if (result != CUDA_SUCCESS && (result == CUDA_ERROR_NOT_PERMITTED
+                                       ? !suits_host_function(address)
+                                       : !smipc_cuda_check(result, "cuPointerGetAttributes"))) {
         return NULL;
     }
     if (id == 0) {
@@ -259,7 +268,7 @@ static const known_t *query(uintptr_t address)
 
     known_t *known = &cache[id % KNOWN_ALLOCATIONS];
 
-    return (known->memory.id == id && is_settled(known)) || ask_all(address, known) ? known : NULL;
+    return known->memory.id == id && is_settled(known) ? known : learn(address, known);
 }
 
 bool smipc_memory_describe(uint64_t address, smipc_gpu_memory_t *memory)
@@ -325,7 +334,7 @@ static smipc_status_t report_overrun(uintptr_t limit, uintptr_t end)
 }
 
 /* For a VMM buffer that goes on beyond `limit`, where its first mapping ends. */
-static smipc_status_t check_mapped(uintptr_t limit, uintptr_t end)
+static SMIPC_NOINLINE smipc_status_t check_mapped(uintptr_t limit, uintptr_t end)
 {
     uint64_t id = 0;
 
@@ -335,8 +344,8 @@ static smipc_status_t check_mapped(uintptr_t limit, uintptr_t end)
     return id != 0 ? SMIPC_OK : report_overrun(limit, end);
 }
 
-static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
-                                    const smipc_gpu_memory_t *start)
+static SMIPC_NOINLINE smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
+                                                   const smipc_gpu_memory_t *start)
 {
     const known_t *known = query(last_byte);
 
@@ -358,7 +367,8 @@ static smipc_status_t check_far_end(uintptr_t last_byte, bool starts_on_device,
 
 /* For a device buffer that goes on beyond `limit`, where its allocation ends. Adjacent bytes may
  * run into the next allocation, but not across a gap. */
-static smipc_status_t check_beyond(uintptr_t limit, bool is_sparse, const smipc_gpu_memory_t *start)
+static SMIPC_NOINLINE smipc_status_t check_beyond(uintptr_t limit, bool is_sparse,
+                                                  const smipc_gpu_memory_t *start)
 {
     const uintptr_t last_byte = start->end - 1;
 

@@ -62,7 +62,7 @@ static bool upload(smipc_gpu_context_t *context, const smipc_layout_t *layout,
     return is_placed;
 }
 
-static CUdeviceptr table_in(smipc_gpu_context_t *context, smipc_layout_t *layout)
+static SMIPC_NOINLINE CUdeviceptr table_in(smipc_gpu_context_t *context, smipc_layout_t *layout)
 {
     for (const smipc_gpu_table_t *each = layout->device_tables; each != NULL; each = each->next) {
         if (each->context_id == context->id) {
@@ -81,11 +81,13 @@ static CUdeviceptr table_in(smipc_gpu_context_t *context, smipc_layout_t *layout
 
 bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view)
 {
-    *view = (smipc_view_t){.origin = buffer->origin,
-                           .position = position,
-                           .spans_allocations = buffer->memory.is_exceeded,
-                           .may_be_on_host = buffer->memory.may_be_on_host};
+    view->origin = buffer->origin;
+    view->position = position;
+    view->nodes = 0;
+    view->spans_allocations = buffer->memory.is_exceeded;
+    view->may_be_on_host = buffer->memory.may_be_on_host;
     if (buffer->layout == NULL) {
+        view->shape = (smipc_shape_t){0};
         return true;
     }
     view->shape = buffer->shape;

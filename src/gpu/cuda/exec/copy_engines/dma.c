@@ -52,13 +52,19 @@ static double cost(smipc_gpu_context_t *context, const smipc_batch_t *batch, dou
     (void)to_beat;
     ucs_list_for_each(copy, &batch->copies, link)
     {
-        if (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to)) {
+        const bool is_plain = smipc_gpu_copy_is_contiguous(copy) &&
+                              (copy->from.spans_allocations | copy->to.spans_allocations) == 0;
+
+        if (!is_plain &&
+            (copy->reduction != NULL || !can_follow(&copy->from) || !can_follow(&copy->to))) {
             return INFINITY;
         }
         /* A kernel too must get the bytes across the bus once, unless they stay on the GPU. */
         total += needs_detour(batch->queue, copy) ? 2 * (call + byte * (double)copy->length) : call;
-        total += (double)smipc_tuning.dma_row_cost * (rows_in(&copy->from.shape, copy->length) +
-                                                      rows_in(&copy->to.shape, copy->length));
+        if (!is_plain) {
+            total += (double)smipc_tuning.dma_row_cost * (rows_in(&copy->from.shape, copy->length) +
+                                                          rows_in(&copy->to.shape, copy->length));
+        }
     }
     return total;
 }
