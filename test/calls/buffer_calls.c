@@ -153,6 +153,39 @@ static void pack_and_unpack(bool external, int count, MPI_Datatype type, test_me
     image_free(&packed);
 }
 
+/* Small faces in a row are copies and no messages. A waiting kernel serves them. */
+static void test_faces_in_a_row(void)
+{
+    enum {
+        FACES = 40,
+        FACE = FEW * sizeof(double)
+    };
+    test_buffer_t grid = test_buffer_alloc(memory(), (size_t)FACES * FACE, 0);
+    test_buffer_t packed = test_buffer_alloc(memory(), grid.size, 0);
+    test_buffer_t copy = test_buffer_alloc(memory(), grid.size, 0);
+    const unsigned long long messages = test_counter("self_messages");
+    MPI_Datatype column = MPI_DATATYPE_NULL;
+
+    MPI_Type_vector(FEW, 1, FACES, MPI_DOUBLE, &column);
+    MPI_Type_commit(&column);
+    test_buffer_fill(&grid, 1, grid.size);
+    for (int i = 0, at = 0; i < FACES; i++) {
+        MPI_Pack(grid.data + i * sizeof(double), 1, column, packed.data, (int)packed.size, &at,
+                 MPI_COMM_WORLD);
+    }
+    for (int i = 0, at = 0; i < FACES; i++) {
+        MPI_Unpack(packed.data, (int)packed.size, &at, copy.data + i * sizeof(double), 1, column,
+                   MPI_COMM_WORLD);
+    }
+    test_buffer_expect(&copy, 1, copy.size);
+    CHECK_EQ(test_counter("self_messages"), messages);
+    CHECK(test_counter("waiter_copies") != 0);
+    MPI_Type_free(&column);
+    test_buffer_free(&grid);
+    test_buffer_free(&packed);
+    test_buffer_free(&copy);
+}
+
 static void set_error_handlers(MPI_Errhandler handler)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
@@ -393,6 +426,7 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         {"sendrecv_replace", test_sendrecv_replace},
         {"pack", test_pack},
+        {"faces_in_a_row", test_faces_in_a_row},
         {"bad_arguments", test_bad_arguments},
         {"failed_pack", test_failed_pack},
         {"failed_unpack", test_failed_unpack},

@@ -52,6 +52,8 @@ def launcher_cases() -> Iterator[Case]:
     yield Case("buffers", buffer_calls(*BUFFERS), 3, needs=GPU)
     yield Case("buffers-vmm", buffer_calls(*BUFFERS, "memory=vmm"), 2, needs=GPU)
     yield Case("buffers-host", buffer_calls(*BUFFERS, "memory=host"), 2)
+    patient = {"pml_smipc_tuning": "waiter_timeout=20ms,waiter_linger=20ms,waiter_lifetime=50ms"}
+    yield Case("faces-in-a-row", buffer_calls("faces_in_a_row"), 1, mca=patient, needs=GPU)
     yield Case("failed-pack", buffer_calls("failed_pack"), 1, needs=GPU)
     yield Case(
         "failed-unpack",

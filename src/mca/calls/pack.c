@@ -6,8 +6,10 @@
 
 #include "mca/coll/staging.h"
 #include "mca/compat_mpi.h"
+#include "mca/services.h"
 
-#include "engine/lock.h"
+#include "engine/messages.h"
+#include "util/tuning.h"
 
 #include "opal/datatype/opal_datatype_internal.h"
 #include "opal/util/arch.h"
@@ -151,14 +153,36 @@ static struct smipc_staging *create_staging(void)
 }
 
 /* In the native format, packing is a plain copy between the two datatypes. */
-static int copy_natively(struct conversion call, struct sides user, struct smipc_staging *staging)
+static bool is_native(struct conversion call)
+{
+    return opal_local_arch == call.convertor->remoteArch;
+}
+
+static void note_copied(struct conversion call, size_t size)
+{
+    call.convertor->bConverted = size;
+    call.convertor->flags |= CONVERTOR_COMPLETED;
+    call.pieces->iov_len = size;
+    *call.converted = size;
+}
+
+static bool copy_directly(struct conversion call, struct sides user)
+{
+    smipc_buffer_t typed;
+    smipc_buffer_t packed;
+
+    smipc_services.describe(&typed, user.typed.address, user.typed.count, user.typed.type);
+    smipc_services.describe(&packed, user.packed.address, user.packed.count, user.packed.type);
+    note_copied(call, user.packed.count);
+    return SMIPC_OK == (call.packs ? smipc_copy(&packed, &typed) : smipc_copy(&typed, &packed));
+}
+
+/* As a message to this process, whose fragments overlap on their way through pinned memory. */
+static int copy_as_message(struct conversion call, struct sides user, struct smipc_staging *staging)
 {
     smipc_staging_add_copy(staging, SMIPC_AFTER, call.packs ? user.packed : user.typed,
                            call.packs ? user.typed : user.packed);
-    call.convertor->bConverted = user.packed.count;
-    call.convertor->flags |= CONVERTOR_COMPLETED;
-    call.pieces->iov_len = user.packed.count;
-    *call.converted = user.packed.count;
+    note_copied(call, user.packed.count);
     return MPI_SUCCESS;
 }
 
@@ -202,6 +226,20 @@ static int convert_on_host(struct conversion call, struct sides user, struct smi
     return COMPLETE == result ? MPI_SUCCESS : MPI_ERR_UNKNOWN;
 }
 
+static bool convert_with_staging(struct conversion call, struct sides user)
+{
+    struct smipc_staging *staging = create_staging();
+
+    if (NULL == staging) {
+        return false;
+    }
+
+    const int error = is_native(call) ? copy_as_message(call, user, staging)
+                                      : convert_on_host(call, user, staging);
+
+    return MPI_SUCCESS == smipc_staging_conclude(staging, error);
+}
+
 /* Most functions with "pack" in their names hand a failure to the program. The others, such as
  * MPI_Sendrecv_replace, would go on with bytes that were never written. */
 static void require_report(const void *caller)
@@ -227,17 +265,10 @@ static int32_t convert(struct conversion call, const void *caller)
           smipc_mpi_buffer_is_on_device(user.packed))) {
         return convert_on_cpu(call);
     }
-
-    struct smipc_staging *staging = create_staging();
-
-    if (NULL != staging) {
-        const int error = opal_local_arch == call.convertor->remoteArch
-                              ? copy_natively(call, user, staging)
-                              : convert_on_host(call, user, staging);
-
-        if (MPI_SUCCESS == smipc_staging_conclude(staging, error)) {
-            return COMPLETE;
-        }
+    if (is_native(call) && user.packed.count <= smipc_tuning.waiter_batch_max
+            ? copy_directly(call, user)
+            : convert_with_staging(call, user)) {
+        return COMPLETE;
     }
     require_report(caller);
     *call.converted = 0;
