@@ -44,7 +44,8 @@ subsets:
   by default  {listed(DEFAULT_SUBSETS)}
   on request  {listed(name for name in SUBSETS if name not in DEFAULT_SUBSETS)}
   mps         all that start with mps-, which run under a private MPS daemon
-  collectives allreduce, iallreduce and alltoall; mps-collectives is the first two under MPS
+  collectives allreduce, iallreduce, bcast, allgather and alltoall; mps-collectives is the first
+              four under MPS
   mps-streams mps-graph and mps-sweep: the calls in a graph, against NCCL, NVSHMEM and the
               synchronized calls; sweep is the second without MPS
   no-mps      all the others that need a GPU

@@ -233,6 +233,11 @@ GRAPHS = (
            buffers=edge) for edge in (32, 64)),
 )
 
+SPREADING = tuple(
+    Work(test, f"Device {name}, {ranks} ranks", test, "device", (100_000,), ranks=ranks,
+         peers=COLLECTIVE_PEERS)
+    for test, name in (("bcast", "broadcast"), ("allgather", "allgather")) for ranks in (4, 8))
+
 FLOOR = Work("latency", "Bare CUDA IPC copy", "ipc-copy", "device", SWEEP, peers=())
 
 WORKS = (
@@ -267,6 +272,7 @@ WORKS = (
     started_allreduce("iallreduce", "device", (8, 16 * M)),
     Work("alltoall", "Device alltoall, 4 ranks", "alltoall", "device", (8, 4 * K, 64 * K, M),
          (Target(8),), ranks=4, peers=COLLECTIVE_PEERS),
+    *SPREADING,
     *one_sided(5, 8, 5),
     Work("host", "Host latency", "latency", "host", (8, 64, 512, 4 * K, 64 * K, M),
          (Target(1, largest=4 * K),)),
@@ -311,6 +317,7 @@ WORKS = (
         *(allreduce(memory, SUMS, ahead_of_ucc(2)) for memory in SUMMED if memory != "device"),
         *(started_allreduce(test, memory, SUMS)
           for test in ("iallreduce", "allreduce-init") for memory in SUMMED),
+        *SPREADING,
         *one_sided(1, 8, 2),
         threaded("Latency", "latency", "device", (8, 2.5), (64 * K, 2)),
         threaded("Latency", "latency", "vmm-fd", (8, 2), (64 * K, 2)),
@@ -326,8 +333,8 @@ WORKS = (
 SUBSETS = tuple(dict.fromkeys(work.subset for work in WORKS))
 # Names that stand for several subsets.
 FAMILIES = {
-    "collectives": {"allreduce", "iallreduce", "alltoall"},
-    "mps-collectives": {"mps-allreduce", "mps-iallreduce"},
+    "collectives": {"allreduce", "iallreduce", "alltoall", "bcast", "allgather"},
+    "mps-collectives": {"mps-allreduce", "mps-iallreduce", "mps-bcast", "mps-allgather"},
     "mps-streams": {"mps-graph", "mps-sweep"},
     "mps": {work.subset for work in WORKS if work.mps},
     "no-mps": {work.subset for work in WORKS if work.gpu and not work.mps},

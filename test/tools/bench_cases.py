@@ -162,9 +162,10 @@ def timed_parts(context: Context) -> None:
 
 def odd_ranks(context: Context) -> None:
     for ranks in (1, 3):
-        results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS, "barrier"],
-                        ranks)
-        expect(column(results, "verified"), [True] * 6)
+        results = bench(context, [*ONCE, "allreduce=12", "alltoall=1,13", *STENCILS, "barrier",
+                                  "bcast=13", "allgather=13", "reduce=12",
+                                  "reduce-scatter=12,700000"], ranks)
+        expect(column(results, "verified"), [True] * 11)
 
 
 def one_sided(context: Context) -> None:

@@ -165,7 +165,7 @@ def more_peers(context: Context) -> None:
     (prefix / "lib/ucc/libucc_tl_cuda.so").touch()
     bench = prefix / "bin/smipc-bench-mpich"
     context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--mvapich", prefix,
-                        "--mvapich-bench", bench, "--only", "buffers,collectives,own-gpu",
+                        "--mvapich-bench", bench, "--only", "buffers,allreduce,iallreduce,alltoall,own-gpu",
                         "--transports", "smipc,mvapich,ucc", "--mpirun-option=--for-open-mpi"),
                 env={"CRASH_AT": "mvapich buffers@device=65536/4",
                      "PYTHONPATH": no_matplotlib(context)}, expect=["own-gpu was skipped"])
@@ -187,7 +187,7 @@ def sums(context: Context) -> None:
     (prefix / "lib/ucc").mkdir(parents=True)
     (prefix / "lib/ucc/libucc_tl_cuda.so").touch()
     environment = {"PATH": f"{prefix}/bin:{os.defpath}", "PYTHONPATH": no_matplotlib(context)}
-    context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--only=mps-collectives",
+    context.run(compare(context, "--prefix", prefix, "--peers", prefix, "--only=mps-allreduce,mps-iallreduce",
                         "--transports=smipc,ucx,ucc"), env=environment)
     expect({launch["transport"]: (len(launch["results"]),
                                   max(record["bytes"] for record in launch["results"]))

@@ -32,9 +32,9 @@ static size_t smaller(size_t a, size_t b)
 }
 
 /* One period of the sum over those ranks, for the caller to free. */
-static float *sum_of_ranks(const struct smipc_trial *trial, int first, int end)
+static float *sum_of_ranks(size_t bytes, int first, int end)
 {
-    const size_t count = smaller((size_t)trial->count, ADDEND_PERIOD);
+    const size_t count = smaller(bytes / sizeof(float), ADDEND_PERIOD);
     float *sums = smipc_resize(NULL, count, sizeof(*sums));
     for (size_t i = 0; i < count; i++) {
         sums[i] = 0;
@@ -45,17 +45,21 @@ static float *sum_of_ranks(const struct smipc_trial *trial, int first, int end)
     return sums;
 }
 
-static void open_allreduce(struct smipc_trial *trial)
+static void open_sum(struct smipc_trial *trial, size_t bytes)
 {
-    const size_t bytes = trial->point->bytes;
-    trial->count = (int)(bytes / sizeof(float));
-    trial->send = smipc_buffer_allocate(trial->memory, trial->slots.pitch);
-    float *addends = sum_of_ranks(trial, trial->rank, trial->rank + 1);
+    trial->count = (int)(trial->point->bytes / sizeof(float));
+    trial->send = smipc_buffer_allocate(trial->memory, smipc_payload_slots(1, bytes).pitch);
+    float *addends = sum_of_ranks(bytes, trial->rank, trial->rank + 1);
     for (size_t at = 0; at < bytes; at += PERIOD_BYTES) {
         smipc_buffer_write(&trial->send, at, addends, smaller(bytes - at, PERIOD_BYTES));
     }
     free(addends);
     smipc_payload_open_receive(trial);
+}
+
+static void open_allreduce(struct smipc_trial *trial)
+{
+    open_sum(trial, trial->point->bytes);
 }
 
 static void allreduce(struct smipc_trial *trial)
@@ -119,14 +123,16 @@ static void close_persistent(struct smipc_trial *trial)
     MPI_Request_free(&trial->persistent);
 }
 
-static bool verify_allreduce(const struct smipc_trial *trial)
+/* Whether the receive buffer holds the part of the sum that begins at that byte. */
+static bool holds_sum(const struct smipc_trial *trial, size_t start)
 {
     const size_t bytes = trial->point->bytes;
-    float *sums = sum_of_ranks(trial, 0, trial->ranks);
+    float *sums = sum_of_ranks(start + bytes, 0, trial->ranks);
     bool right = true;
-    for (size_t at = 0; right && at < bytes; at += PERIOD_BYTES) {
-        right = smipc_payload_holds(trial, &trial->receive, at, sums,
-                                    smaller(bytes - at, PERIOD_BYTES));
+    for (size_t at = 0, size = 0; right && at < bytes; at += size) {
+        const size_t phase = (start + at) % PERIOD_BYTES;
+        size = smaller(bytes - at, PERIOD_BYTES - phase);
+        right = smipc_payload_holds(trial, &trial->receive, at, (char *)sums + phase, size);
     }
     free(sums);
 
@@ -135,6 +141,87 @@ static bool verify_allreduce(const struct smipc_trial *trial)
     right = right && smipc_payload_holds(trial, &trial->receive, bytes, guard, guard_size);
     free(guard);
     return right;
+}
+
+static bool verify_allreduce(const struct smipc_trial *trial)
+{
+    return holds_sum(trial, 0);
+}
+
+static void reduce(struct smipc_trial *trial)
+{
+    MPI_Reduce(trial->send.data, trial->receive.data, trial->count, MPI_FLOAT, MPI_SUM, 0,
+               MPI_COMM_WORLD);
+}
+
+static bool verify_reduce(const struct smipc_trial *trial)
+{
+    return trial->rank != 0 || holds_sum(trial, 0);
+}
+
+static void open_reduce_scatter(struct smipc_trial *trial)
+{
+    open_sum(trial, (size_t)trial->ranks * trial->point->bytes);
+}
+
+static void reduce_scatter(struct smipc_trial *trial)
+{
+    MPI_Reduce_scatter_block(trial->send.data, trial->receive.data, trial->count, MPI_FLOAT,
+                             MPI_SUM, MPI_COMM_WORLD);
+}
+
+static bool verify_reduce_scatter(const struct smipc_trial *trial)
+{
+    return holds_sum(trial, (size_t)trial->rank * trial->point->bytes);
+}
+
+static void open_bcast(struct smipc_trial *trial)
+{
+    if (trial->rank == 0) {
+        smipc_payload_open_send(trial, smipc_payload_sent);
+    } else {
+        smipc_payload_open_receive(trial);
+    }
+}
+
+static void bcast(struct smipc_trial *trial)
+{
+    MPI_Bcast(trial->rank == 0 ? trial->send.data : trial->receive.data, trial->count, MPI_BYTE, 0,
+              MPI_COMM_WORLD);
+}
+
+static void from_root(const struct smipc_trial *trial, size_t slot, unsigned char *image)
+{
+    smipc_payload_delivered(trial, 0, slot, image);
+}
+
+static bool verify_bcast(const struct smipc_trial *trial)
+{
+    return smipc_payload_check(trial, from_root);
+}
+
+static void open_allgather(struct smipc_trial *trial)
+{
+    trial->slots.pitch = trial->point->bytes;
+    smipc_payload_open_send(trial, smipc_payload_sent);
+    trial->slots.count = (size_t)trial->ranks;
+    smipc_payload_open_receive(trial);
+}
+
+static void allgather(struct smipc_trial *trial)
+{
+    MPI_Allgather(trial->send.data, trial->count, MPI_BYTE, trial->receive.data, trial->count,
+                  MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static void whole_of_each_rank(const struct smipc_trial *trial, size_t slot, unsigned char *image)
+{
+    smipc_payload_delivered(trial, (int)slot, 0, image);
+}
+
+static bool verify_allgather(const struct smipc_trial *trial)
+{
+    return smipc_payload_check(trial, whole_of_each_rank);
 }
 
 static void open_alltoall(struct smipc_trial *trial)
@@ -204,6 +291,50 @@ const struct smipc_test smipc_test_allreduce_init = {
     .open = open_persistent,
     .iterate = start_persistent,
     .close = close_persistent,
+};
+
+const struct smipc_test smipc_test_reduce = {
+    .name = "reduce",
+    .summary = "the same by MPI_Reduce to rank 0",
+    .default_sizes = "8-16M",
+    .element_size = sizeof(float),
+    .open = open_allreduce,
+    .iterate = reduce,
+    .erase = smipc_payload_erase,
+    .verify = verify_reduce,
+};
+
+const struct smipc_test smipc_test_reduce_scatter = {
+    .name = "reduce-scatter",
+    .summary = "MPI_Reduce_scatter_block, by the size for each rank",
+    .default_sizes = "8-4M",
+    .element_size = sizeof(float),
+    .open = open_reduce_scatter,
+    .iterate = reduce_scatter,
+    .erase = smipc_payload_erase,
+    .verify = verify_reduce_scatter,
+};
+
+const struct smipc_test smipc_test_bcast = {
+    .name = "bcast",
+    .summary = "MPI_Bcast from rank 0",
+    .default_sizes = "8-16M",
+    .element_size = 1,
+    .open = open_bcast,
+    .iterate = bcast,
+    .erase = smipc_payload_erase,
+    .verify = verify_bcast,
+};
+
+const struct smipc_test smipc_test_allgather = {
+    .name = "allgather",
+    .summary = "MPI_Allgather, by the size from each rank",
+    .default_sizes = "8-4M",
+    .element_size = 1,
+    .open = open_allgather,
+    .iterate = allgather,
+    .erase = smipc_payload_erase,
+    .verify = verify_allgather,
 };
 
 const struct smipc_test smipc_test_alltoall = {
