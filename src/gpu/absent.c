@@ -3,8 +3,11 @@
 
 #include "gpu/buffer.h"
 #include "gpu/copy.h"
+#include "gpu/gdrcopy.h"
 #include "gpu/gpu.h"
 #include "gpu/ipc.h"
+#include "gpu/links.h"
+#include "gpu/rdma.h"
 #include "gpu/stream.h"
 
 #include <stdlib.h>
@@ -46,6 +49,10 @@ bool smipc_gpu_push_context(smipc_gpu_context_t *context) { abort(); }
 void smipc_gpu_pop_context(void) { abort(); }
 void smipc_gpu_begin_foreign_calls(void) { abort(); }
 void smipc_gpu_end_foreign_calls(void) { abort(); }
+bool smipc_gdrcopy_is_quickest(const smipc_buffer_t *buffer) { abort(); }
+bool smipc_rdma_is_one_mapping(const smipc_buffer_t *buffer) { abort(); }
+bool smipc_rdma_can_flush(smipc_gpu_context_t *context) { abort(); }
+bool smipc_rdma_flush(smipc_gpu_context_t *context) { abort(); }
 size_t smipc_gpu_export(const smipc_buffer_t *buffer, int local_rank, smipc_region_t *region)
 { abort(); }
 void smipc_gpu_reclaim(void) { abort(); }
@@ -96,6 +103,9 @@ bool smipc_gpu_upload(smipc_gpu_context_t *context, uint64_t to, const void *fro
 void smipc_gpu_reduce(smipc_gpu_copy_t *copy, smipc_gpu_context_t *context,
                       smipc_reduction_t *reduction, bool stays_on_gpu) { abort(); }
 uint64_t smipc_gpu_of(const smipc_gpu_context_t *context) { abort(); }
+const smipc_link_summary_t *smipc_gpu_links(const smipc_gpu_context_t *context) { abort(); }
+bool smipc_link_prefers_push(smipc_gpu_context_t *context, uint64_t gpu, const smipc_shape_t *from,
+                             const smipc_shape_t *to, size_t length) { abort(); }
 bool smipc_owner_takes_turns(const smipc_gpu_context_t *context) { abort(); }
 bool smipc_view_of(const smipc_buffer_t *buffer, size_t position, smipc_view_t *view) { abort(); }
 bool smipc_user_stream_open(void *handle, const smipc_gpu_image_t *image,

@@ -42,7 +42,8 @@ CUresult fake_peer_access(int device, int owner)
     if (fake_ordinal_of(owner) < 0 && !hidden_ipc) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    return peer_access ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    return peer_access && !fake_link_is_missing(device, owner) ? CUDA_SUCCESS
+                                                               : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
 }
 
 /* As in the real driver, the first entry that names no new device ends the list. */
@@ -169,6 +170,20 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice ordinal)
     return check_ordinal(ordinal);
 }
 
+static bool can_flush_rdma_writes(void)
+{
+    return fake_setting("FAKECUDA_RDMA", 0) == 1;
+}
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    FAKE_ENTER(FAKE_NEED_CONTEXT);
+    (void)target;
+    (void)scope;
+    return can_flush_rdma_writes() ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice ordinal)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
@@ -184,6 +199,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         break;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
         *value = fake_has_wide_stream_operations();
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+        *value = fake_setting("FAKECUDA_RDMA", 0) != 0;
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
+        *value = can_flush_rdma_writes() ? CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST : 0;
         break;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
         *value = INT32_MAX;
@@ -211,6 +232,22 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice ordinal, CUdevice peer)
 {
     FAKE_ENTER(FAKE_NEED_INIT);
-    *can_access = ordinal != peer && peer_access;
+    *can_access = ordinal != peer && peer_access &&
+                  !fake_link_is_missing(fake_device_of(ordinal), fake_device_of(peer));
     return fake_device_of(peer) >= 0 ? check_ordinal(ordinal) : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice ordinal,
+                                 CUdevice peer)
+{
+    FAKE_ENTER(FAKE_NEED_INIT);
+    if (attribute != CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED) {
+        fake_abort("cuDeviceGetP2PAttribute knows only of atomic operations");
+    }
+    if (ordinal == peer || fake_device_of(ordinal) < 0 || fake_device_of(peer) < 0) {
+        return CUDA_ERROR_INVALID_DEVICE;
+    }
+    *value = fake_links() != FAKE_LINKS_PCIE &&
+             fake_peer_access(fake_device_of(ordinal), fake_device_of(peer)) == CUDA_SUCCESS;
+    return CUDA_SUCCESS;
 }

@@ -31,6 +31,7 @@ typedef enum smipc_cuda_user {
     X(cuDeviceGetAttribute, BOTH)                                                                  \
     X(cuDeviceGetCount, BOTH)                                                                      \
     X(cuDeviceGetName, TOOLS)                                                                      \
+    X(cuDeviceGetP2PAttribute, ENGINE)                                                             \
     X(cuDeviceGetUuid, BOTH)                                                                       \
     X(cuDevicePrimaryCtxGetState, ENGINE)                                                          \
     X(cuDevicePrimaryCtxRelease, ENGINE)                                                           \
@@ -41,6 +42,7 @@ typedef enum smipc_cuda_user {
     X(cuEventDestroy, ENGINE)                                                                      \
     X(cuEventQuery, ENGINE)                                                                        \
     X(cuEventRecord, ENGINE)                                                                       \
+    X(cuFlushGPUDirectRDMAWrites, ENGINE)                                                          \
     X(cuGetErrorName, BOTH)                                                                        \
     X(cuGraphAddKernelNode, ENGINE)                                                                \
     X(cuGraphCreate, ENGINE)                                                                       \
