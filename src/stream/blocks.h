@@ -54,10 +54,4 @@ static inline smipc_range_t smipc_range_part(smipc_range_t range, size_t skipped
     return (smipc_range_t){range.position + start, smipc_min(range.length - start, limit)};
 }
 
-static inline smipc_buffer_t smipc_blocks_scratch(const smipc_stream_comm_t *comm)
-{
-    return (smipc_buffer_t){
-        .origin = comm->scratch, .length = comm->scratch_size, .on_device = true};
-}
-
 #endif

@@ -19,7 +19,7 @@ smipc_status_t smipc_stream_move(smipc_blocks_t *blocks)
 /* What replaces a part of a block waits in the scratch memory until that part has left. */
 static smipc_status_t swap_parts(const smipc_blocks_t *blocks, size_t skipped, size_t pitch)
 {
-    const smipc_buffer_t scratch = smipc_blocks_scratch(blocks->comm);
+    const smipc_buffer_t scratch = blocks->comm->scratch;
     const int own = blocks->comm->rank;
     smipc_blocks_t trades = {.comm = blocks->comm, .is_captured = blocks->is_captured};
     smipc_blocks_t copies = trades;
@@ -46,7 +46,7 @@ static smipc_status_t swap_parts(const smipc_blocks_t *blocks, size_t skipped, s
 smipc_status_t smipc_stream_swap(smipc_blocks_t *blocks)
 {
     const size_t peers = smipc_max((size_t)blocks->comm->comm->size - 1, 1);
-    const size_t room = blocks->comm->scratch_size / peers;
+    const size_t room = blocks->comm->scratch.length / peers;
     const size_t pitch = room - room % SMIPC_REDUCE_WORD;
     smipc_status_t status = smipc_blocks_adopt(blocks);
     size_t longest = 1; /* an empty call is a wait too, and starts the program's requests */

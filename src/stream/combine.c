@@ -123,7 +123,7 @@ smipc_status_t smipc_stream_combine(smipc_stream_comm_t *comm, smipc_buffer_t *s
     call_t call = {.send = send,
                    .receive = receive,
                    .shares = shares,
-                   .scratch = smipc_blocks_scratch(comm),
+                   .scratch = comm->scratch,
                    .blocks = {.comm = comm, .is_captured = is_captured},
                    .ranks = (size_t)comm->comm->size,
                    .rank = (size_t)comm->rank};

@@ -41,7 +41,7 @@ static void lay_out(smipc_stream_comm_t *comm)
     const size_t share = smipc_tuning.stream_buffer / smipc_max((size_t)comm->port_count, 2);
 
     comm->inbox_size = smipc_max(share - share % INBOX_MIN, INBOX_MIN);
-    comm->scratch_size =
+    comm->scratch.length =
         smipc_max(smipc_tuning.stream_buffer / 2, ((size_t)size + 1) * SMIPC_REDUCE_GRAIN);
     comm->outbox_size = smipc_tuning.stream_buffer / 4;
 }
@@ -64,7 +64,7 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
 
     const size_t ports = (size_t)created->port_count * smipc_ports_pitch(created);
     const size_t outbox =
-        smipc_round_up(ports + SMIPC_TEAM_SCRATCH + created->scratch_size, SMIPC_KIB);
+        smipc_round_up(ports + SMIPC_TEAM_SCRATCH + created->scratch.length, SMIPC_KIB);
     /* In whole pages, or peers would map memory of the program's with it. */
     const size_t size = smipc_round_up(outbox + created->outbox_size, SMIPC_GPU_PAGE);
 
@@ -84,11 +84,10 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
         smipc_ports_close(created);
         return NULL;
     }
-    created->scratch = created->memory + ports + SMIPC_TEAM_SCRATCH;
     created->outbox = created->memory + outbox;
     offer->context = (uintptr_t)stream->gpu.context;
     offer->flags = created->flags->address;
-    offer->scratch_size = created->scratch_size;
+    offer->scratch_size = created->scratch.length;
     offer->watch = stream->watch_offset;
     offer->life = life;
     offer->notice_tag = new_notice_tag();
@@ -97,6 +96,12 @@ smipc_stream_comm_t *smipc_ports_offer(smipc_stream_t *stream, smipc_comm_t *com
     offer->is_exported = created->port_count > 1 && buffer.on_device &&
                          smipc_user_stream_adopt(&stream->gpu, &buffer) &&
                          smipc_gpu_export(&buffer, SMIPC_EVERY_LOCAL_RANK, &offer->region) != 0;
+    created->scratch = (smipc_buffer_t){.origin = created->memory + ports + SMIPC_TEAM_SCRATCH,
+                                        .length = created->scratch.length,
+                                        .on_device = true};
+    if (offer->is_exported) {
+        created->scratch.memory = buffer.memory;
+    }
     return created;
 }
 
@@ -211,7 +216,7 @@ bool smipc_ports_map(smipc_stream_comm_t *comm, const smipc_stream_offer_t *offe
             comm->has_ordinary_ranks = true;
             continue;
         }
-        comm->scratch_size = smipc_min(comm->scratch_size, offer->scratch_size);
+        comm->scratch.length = smipc_min(comm->scratch.length, offer->scratch_size);
         if (comm->peers[rank].place != SMIPC_NO_PLACE && rank != comm->rank) {
             watched->neighbours[watched->neighbour_count++] = (smipc_neighbour_t){
                 rank, smipc_segment_at(offer->life), smipc_segment_at(offer->watch)};

@@ -63,8 +63,7 @@ typedef struct smipc_stream_comm {
     int port_count;
     uint64_t memory;
     size_t inbox_size;
-    uint64_t scratch;
-    size_t scratch_size; /* the same on all ranks */
+    smipc_buffer_t scratch; /* of the same length on all ranks */
     uint64_t outbox;
     size_t outbox_size;
     size_t outbox_used;
@@ -117,7 +116,7 @@ static inline uint32_t smipc_ports_workers(const smipc_stream_comm_t *comm)
 /* What a reduction of the team passes through the scratch memory at a time. */
 static inline size_t smipc_ports_round_size(const smipc_stream_comm_t *comm)
 {
-    return comm->scratch_size - comm->scratch_size % SMIPC_REDUCE_GRAIN;
+    return comm->scratch.length - comm->scratch.length % SMIPC_REDUCE_GRAIN;
 }
 
 /* A rank's smipc_stream_team_t, as this one reaches it. */

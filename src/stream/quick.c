@@ -169,6 +169,7 @@ void smipc_quick_plan_team(const smipc_stream_comm_t *comm, const smipc_step_t *
     plan->workers = (uint8_t)smipc_ports_workers(comm);
     plan->is_near = last->is_near;
     plan->wakes = comm->wakes;
+    plan->is_staged = last->reduce.is_staged;
     for (size_t rank = 0; rank < size; rank++) {
         plan->team[rank] = steps[rank].peer;
         plan->loan[rank].input = steps[rank].join.input;

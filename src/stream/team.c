@@ -3,6 +3,7 @@
 #include "stream/team.h"
 
 #include "gpu/copy.h"
+#include "stream/blocks.h"
 #include "util/tuning.h"
 
 typedef smipc_stream_request_t request_t;
@@ -20,6 +21,7 @@ typedef struct call {
     side_t output;
     bool is_in_lines;
     bool is_private;
+    bool is_staged;
 } call_t;
 
 /* All ranks come to the same answer. Lines wake nobody. */
@@ -155,6 +157,7 @@ static void add_reduction(const call_t *call, uint16_t join)
     step->reduce.arithmetic = reduction->arithmetic;
     step->reduce.join = join;
     step->reduce.is_private = call->is_private;
+    step->reduce.is_staged = call->is_staged && send->length > SMIPC_EAGER_SLOT_SIZE;
     if (output->staging != NULL) {
         smipc_steps_add_call(request, (smipc_proxy_plan_t){.unpacks = true,
                                                            .buffer = *reduction->receive,
@@ -168,14 +171,15 @@ static void add_reduction(const call_t *call, uint16_t join)
     smipc_steps_await(request);
 }
 
-smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
-                                        const smipc_team_reduction_t *reduction)
+static smipc_status_t enqueue(smipc_stream_comm_t *comm, const smipc_team_reduction_t *reduction,
+                              bool is_staged)
 {
     smipc_stream_t *stream = comm->stream;
     call_t call = {.comm = comm,
                    .reduction = reduction,
                    .is_in_lines = goes_in_lines(comm, reduction),
-                   .is_private = is_private(reduction)};
+                   .is_private = is_private(reduction),
+                   .is_staged = is_staged};
     uint16_t join = 0;
 
     if (!open_side(stream, reduction->send, reduction->send->length, &call.input) ||
@@ -188,4 +192,49 @@ smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
     }
     add_reduction(&call, join);
     return smipc_requests_launch(stream, NULL);
+}
+
+static smipc_status_t copy(smipc_stream_comm_t *comm, const smipc_buffer_t *from,
+                           const smipc_buffer_t *to, size_t length, bool is_captured)
+{
+    smipc_blocks_t blocks = {.comm = comm, .is_captured = is_captured};
+
+    smipc_blocks_add(&blocks, true, comm->rank, from, (smipc_range_t){0, length});
+    smipc_blocks_add(&blocks, false, comm->rank, to, (smipc_range_t){0, length});
+
+    const smipc_status_t status = smipc_blocks_enqueue(&blocks, NULL);
+
+    smipc_blocks_destroy(&blocks);
+    return status;
+}
+
+/* One private rank sends all ranks through the passes. So if its device buffers fit, it lends its
+ * scratch memory in their place, and copies before and after. That takes half as long. */
+smipc_status_t smipc_stream_team_reduce(smipc_stream_comm_t *comm,
+                                        const smipc_team_reduction_t *reduction)
+{
+    const smipc_buffer_t *send = reduction->send;
+    const smipc_buffer_t *receive = reduction->receive;
+
+    if (!is_private(reduction) || goes_in_lines(comm, reduction) || !send->on_device ||
+        (reduction->length != 0 && !receive->on_device) ||
+        send->length > smipc_ports_round_size(comm) || !smipc_is_lendable(&comm->scratch)) {
+        return enqueue(comm, reduction, false);
+    }
+
+    smipc_buffer_t input = comm->scratch;
+    smipc_buffer_t output = comm->scratch;
+    smipc_team_reduction_t staged = *reduction;
+
+    input.length = send->length;
+    output.origin += reduction->first;
+    output.length = reduction->length;
+    staged.send = &input;
+    staged.receive = &output;
+
+    smipc_status_t status = copy(comm, send, &input, send->length, reduction->is_captured);
+
+    status = status == SMIPC_OK ? enqueue(comm, &staged, true) : status;
+    return status == SMIPC_OK ? copy(comm, &output, receive, output.length, reduction->is_captured)
+                              : status;
 }

@@ -171,6 +171,7 @@ LOANS = case(
 VMM_LOANS = case(
     "vmm-loans", "loans", "graph_without_mpi messages reductions replaced_mapping vmm=1"
 )
+LENT_SCRATCH = case("lent-scratch", "loans", "reductions_beside_a_pool", ranks=3, mca={})
 LATE_LOAN = case("late-loan", "loans", "graph_without_mpi")
 OUTLIVED = case("outlived-loan", "loans", "graph_outlives_memory")
 MATCHING = case(
@@ -192,6 +193,7 @@ CASES = [
     *PATTERNS,
     LOANS,
     VMM_LOANS,
+    LENT_SCRATCH,
     LATE_LOAN,
     OUTLIVED,
     REPEATED,
@@ -233,7 +235,10 @@ CASES = [
             for each in [*SUITE, *FAILURES, *DELAYS, *SURVIVALS, ONE_LAUNCH]
         ),
         *(on_fake(each, "mps", MPS) for each in [SHARES, PERSISTENT, *ONE_WAIT]),
-        *(on_fake(each, "mps", MPS) for each in [LOANS, VMM_LOANS, LATE_LOAN, OUTLIVED, MATCHING]),
+        *(
+            on_fake(each, "mps", MPS)
+            for each in [LOANS, VMM_LOANS, LENT_SCRATCH, LATE_LOAN, OUTLIVED, MATCHING]
+        ),
         *(on_fake(each, "gpu-each", GPU_EACH) for each in [LOANS, SHARES]),
         on_fake(LOANS, "uneven", UNEVEN),
         replace(LOANS, name="no-hooks/loans", mca={**SMALL_BUFFER, "pml_smipc_hooks": 0}),

@@ -122,6 +122,25 @@ static void reductions(void)
     repeat_on_new_buffers(reduce_shares);
 }
 
+/* Only rank 0's memory cannot be lent, and it lends its scratch memory instead. */
+static void reductions_beside_a_pool(void)
+{
+    lane_t lane = lane_open();
+    test_buffer_t out = test_buffer_alloc(test_rank == 0 ? TEST_POOL : TEST_DEVICE, SIZE, 0);
+    test_buffer_t in = test_buffer_alloc(out.kind, SIZE, 0);
+
+    for (size_t round = 0; round < 12; round++) {
+        const unsigned long long before = staged(&lane);
+
+        reduce_shares(&lane, &out, &in, round);
+        CHECK(test_rank != 0 || staged(&lane) == before + 1);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    test_buffer_free(&in);
+    test_buffer_free(&out);
+    lane_close(&lane);
+}
+
 /* Rank 0 has made its last MPI call before rank 1 captures its send. The message says when one has
  * been fetched in place. */
 static void graph_without_mpi(void)
@@ -275,7 +294,8 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {TEST(messages),          TEST(reductions),
                                          TEST(graph_without_mpi), TEST(graph_outlives_memory),
-                                         TEST(freed_buffers),     TEST(replaced_mapping)};
+                                         TEST(freed_buffers),     TEST(reductions_beside_a_pool),
+                                         TEST(replaced_mapping)};
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));
 }

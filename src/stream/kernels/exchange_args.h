@@ -216,6 +216,7 @@ typedef struct smipc_step {
             uint8_t rank;
             uint8_t size;
             bool is_private; /* the others cannot work on its buffers */
+            bool is_staged;  /* they are copies, which is to be counted */
         } reduce;
     };
     uint64_t peer; /* the port at the other end, or the team of the rank that is joined */
@@ -527,6 +528,7 @@ typedef struct smipc_team_plan {
     uint8_t workers;
     bool is_near;
     bool wakes;
+    bool is_staged;
     uint64_t team[SMIPC_QUICK_RANKS];
     struct {
         smipc_loan_ref_t input;

@@ -45,6 +45,13 @@ static __device__ __forceinline__ bool is_stuck(const smipc_exchange_head_t &hea
     return (table.count | (table.has_failed ? 1U : 0U)) != 0;
 }
 
+/* For one thread. */
+static __device__ __forceinline__ void count_staged(const smipc_exchange_head_t &head)
+{
+    smipc_store(WATCH(head, staged),
+                smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
+}
+
 /* Where ranks take turns, only the passes do, and only as a last resort. */
 static __device__ __forceinline__ bool never_polls(const smipc_exchange_head_t &head)
 {

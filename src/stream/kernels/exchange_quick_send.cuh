@@ -48,8 +48,7 @@ static __device__ __forceinline__ uint8_t offer_and_wait(const smipc_exchange_he
     announce(step, number, bare_envelope(step, number, make_offer(step, lent)),
              scope_for(step.is_near));
     if (lent == 0 && step.length > SMIPC_EAGER_SLOT_SIZE) {
-        smipc_store(WATCH(head, staged),
-                    smipc_add(FIELD(head.table, smipc_step_table_t, staged), 1) + 1);
+        count_staged(head);
     }
     return await_fetch(head, step);
 }

@@ -160,6 +160,9 @@ static __device__ __forceinline__ uint8_t arrive(const smipc_team_steps_t &steps
     const uint32_t size = plan.part.size;
 
     send_operands(plan, bench, state);
+    if (plan.is_staged && is_last_thread()) {
+        count_staged(steps.head);
+    }
     if (plan.workers == 1 || plan.wakes) {
         __syncthreads();
         if (threadIdx.x == 0 && plan.workers == 1) {

@@ -120,7 +120,9 @@ static __device__ void begin_round(exchange &work, smipc_task_t &task)
         action.work = PACKS;
         action.flat = team.scratch[team.rank];
         action.length = length_of_round(task, true);
-        atomicAdd(&work.staged, task.moved == 0 && action.length > SMIPC_EAGER_SLOT_SIZE ? 1U : 0U);
+    }
+    if (task.moved == 0 && (task.step.reduce.is_staged || action.length > SMIPC_EAGER_SLOT_SIZE)) {
+        atomicAdd(&work.staged, 1U);
     }
     action.news = NEWS_OF_ARRIVAL;
     task.number = ++smipc_global<smipc_stream_team_t>(task.step.other)->round;
