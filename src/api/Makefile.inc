@@ -3,6 +3,7 @@ include_HEADERS = src/api/smipc.h src/api/smipc_stream.h
 # The one library that programs link. libtool's manual says when each number of its version changes.
 lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
+    src/api/counters.c \
     src/api/datatypes.c \
     src/api/plugin.c src/api/plugin.h \
     src/api/stream_call.c src/api/stream_call.h \
@@ -46,9 +47,13 @@ dist_pythonpackage_DATA = \
     src/api/python/smipc/__init__.py \
     src/api/python/smipc/_arrays.py \
     src/api/python/smipc/_collectives.py \
+    src/api/python/smipc/_dlpack.py \
+    src/api/python/smipc/_layouts.py \
     src/api/python/smipc/_library.py \
     src/api/python/smipc/_messages.py \
+    src/api/python/smipc/_requests.py \
     src/api/python/smipc/_retention.py \
+    src/api/python/smipc/_slices.py \
     src/api/python/smipc/_streams.py \
     src/api/python/smipc/py.typed
 

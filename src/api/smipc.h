@@ -23,6 +23,10 @@ extern "C" {
 MPI_Datatype smipc_float16_type(void);
 MPI_Datatype smipc_bfloat16_type(void);
 
+/* Returns the name of the rank's counter with this index, from 0, and sets its value. NULL behind
+ * the last, or where the two above fail. See docs/counters.md. */
+const char *smipc_read_counter(int index, unsigned long long *value);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -71,7 +72,7 @@ def exports(context: Context) -> None:
     library = next(prefix.glob("lib*/libsmipc_api.so"))
     names = context.run(["nm", "-D", "--defined-only", library]).output.split()[2::3]
     headers = "".join(path.read_text() for path in prefix.glob("include/smipc*.h"))
-    strays = [name for name in names if f" {name}(" not in headers]
+    strays = [name for name in names if not re.search(rf"[ *]{name}\(", headers)]
     check(names and not strays, f"the headers do not declare {strays}")
 
 

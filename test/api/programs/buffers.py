@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import weakref
 
 import libraries
 import smipc
@@ -62,9 +63,59 @@ def views() -> None:
     matrix = library.array(np.ones((3, 4)), "float16")
     WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(matrix[1:].T))
     assert library.values(matrix).tolist() == [[1] * 4, [3] * 4, [3] * 4]
-    for view in (matrix[:, 0], matrix[:, :2], matrix[::2]):
-        with raises(ValueError, "not contiguous"):
-            smipc.buffer(view)
+
+
+def slices() -> None:
+    cube = np.arange(120).reshape(4, 5, 6)
+    indices = [np.s_[1:-1, 1:-1, 1], np.s_[:, 2], np.s_[::2, 1::3, 1:4], np.s_[1, 2, ::5]]
+    if not isinstance(library, libraries.Torch):
+        indices.append(np.s_[::-1, 1, 4:0:-2])
+    for dtype in ("float16", "float64"):
+        for index in indices:
+            source, target = library.array(cube + rank, dtype), library.array(0 * cube, dtype)
+            packed, expected = library.array(0 * cube[index].ravel(), dtype), 0 * cube
+            for into in (target[index], packed):
+                sent, received = smipc.buffer(source[index]), smipc.buffer(into)
+                WORLD.Sendrecv(sent, (rank + 1) % size, recvbuf=received)
+                WORLD.Barrier()
+            expected[index] = cube[index] + (rank - 1) % size
+            assert (library.values(target) == expected).all(), index
+            assert (library.values(packed) == expected[index].ravel()).all(), index
+
+
+def slice_types_are_freed() -> None:
+    """One that the program holds stays good, however many others have been made since."""
+    row = np.arange(6000.0)
+    held = smipc.buffer(row[:4:2])
+    first = weakref.ref(smipc.buffer(row[:4:3]).datatype)
+    for length in range(2, 1500):
+        smipc.buffer(row[: 4 * length : 4])
+    assert first() is None
+    MPI.COMM_SELF.Sendrecv(held, 0, recvbuf=row[-2:])
+    assert row[-2:].tolist() == [0, 2]
+
+
+def dlpack() -> None:
+    if isinstance(library, libraries.Driver):
+        return
+    for dtype in ["int8", "float16", "complex64", *["bfloat16"] * library.has_bfloat16]:
+        matrix = library.array([[rank, 1]] * 3, dtype)
+        WORLD.Allreduce(MPI.IN_PLACE, smipc.buffer(libraries.OnlyDLPack(matrix[1:])))
+        WORLD.Bcast(smipc.buffer(libraries.OnlyDLPack(matrix[:, 0])), root=2)
+        assert library.values(matrix).tolist() == [[2, 1], [3, 3], [3, 3]], dtype
+    is_held = libraries.watch(matrix)
+    described = smipc.buffer(libraries.OnlyDLPack(matrix))
+    del matrix
+    assert is_held()
+    del described
+    assert not is_held()
+
+
+def counters() -> None:
+    earlier = smipc.counters()
+    MPI.COMM_SELF.Sendrecv(np.zeros(5), 0, recvbuf=np.zeros(5))
+    assert smipc.counters()["self_bytes"] == earlier["self_bytes"] + 2 * 40
+    assert earlier["eager_messages"] > 0 and earlier["stream_launches"] == 0
 
 
 def request_holds_array() -> None:
@@ -94,9 +145,10 @@ def numpy_corners() -> None:
             smipc.buffer(np.zeros(2, dtype))
     with raises(TypeError, "not list"):
         smipc.buffer([1.0])
-    for view in (np.zeros(4)[::-1], np.broadcast_to(np.zeros(2), (2, 2))):
-        with raises(ValueError, "not contiguous"):
-            smipc.buffer(view)
+    with raises(ValueError, "overlap"):
+        smipc.buffer(np.broadcast_to(np.zeros(2), (2, 2)))
+    with raises(TypeError, "masked"):
+        smipc.buffer(np.ma.masked_array([1.0, 2.0], [True, False]))
 
 
 def torch_corners() -> None:
@@ -121,6 +173,10 @@ run(
     every_dtype,
     shapes,
     views,
+    slices,
+    slice_types_are_freed,
+    dlpack,
+    counters,
     request_holds_array,
     numpy_corners,
     torch_corners,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from common import need, np
@@ -49,6 +50,12 @@ class Driver:
         self.copy(array.host.ctypes.data_as(ctypes.c_void_p), array.address, array.host.nbytes)
         return array.host.copy()
 
+    @contextlib.contextmanager
+    def working_in(self, stream: int) -> Iterator[None]:
+        DeviceArray.stream = stream
+        yield
+        DeviceArray.stream = None
+
     def copy(self, target: ctypes.c_void_p, source: ctypes.c_void_p, size: int) -> None:
         self.call("cuMemcpy", target, source, ctypes.c_size_t(size))
         self.call("cuStreamSynchronize", None)
@@ -76,13 +83,29 @@ class Driver:
 
 
 class DeviceArray:
+    stream: int | None = None  # as in CuPy, all arrays name the current one
+
     def __init__(self, host: Any) -> None:
         self.host = host
         self.address = ctypes.c_void_p()
 
+    def __getitem__(self, index: Any) -> DeviceArray:
+        view = DeviceArray(self.host[index])
+        view.address.value = self.address.value + view.host.ctypes.data - self.host.ctypes.data
+        return view
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return {**self.host.__array_interface__, "data": (self.address.value, False)}
+        data = self.address.value, False
+        return {**self.host.__array_interface__, "data": data, "stream": self.stream}
+
+
+class OnlyDLPack:
+    """Hides an array's other interfaces."""
+
+    def __init__(self, array: Any) -> None:
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
 
 
 class CuPy:
@@ -98,6 +121,9 @@ class CuPy:
 
     def values(self, array: Any) -> Any:
         return array.get()
+
+    def working_in(self, stream: Any) -> Any:
+        return stream
 
     def stream(self) -> Any:
         return self.cupy.cuda.Stream(non_blocking=True)
@@ -133,6 +159,9 @@ class Torch:
     def values(self, tensor: Any) -> Any:
         host = tensor.detach().cpu()
         return (host.float() if host.dtype == self.torch.bfloat16 else host).numpy()
+
+    def working_in(self, stream: Any) -> Any:
+        return self.torch.cuda.stream(stream)
 
     def stream(self) -> Any:
         return self.torch.cuda.Stream()

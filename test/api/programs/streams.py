@@ -58,6 +58,102 @@ def requests() -> None:
     comm.Waitall_enqueue([])
 
 
+def slices() -> None:
+    """The later rounds take the quick way, with other views of the same layout."""
+    cube = np.arange(120).reshape(4, 5, 6)
+    source, target = library.array(cube + rank, "int32"), library.array(0 * cube, "int32")
+    gathered, expected = zeros(4 * size), 0 * cube
+    for plane in (1, 4, 2):
+        receive = comm.Irecv_enqueue(target[1:-1, 1:-1, plane], before)
+        comm.Waitall_enqueue([receive, comm.Isend_enqueue(source[1:-1, 1:-1, plane + 1], after)])
+        expected[1:-1, 1:-1, plane] = cube[1:-1, 1:-1, plane + 1] + before
+    comm.Allgather_enqueue(source[:, 0, 0], gathered)
+    comm.synchronize()
+    assert values(target) == expected.tolist()
+    assert values(gathered) == [30 * row + peer for peer in range(size) for row in range(4)]
+    with raises(ValueError, "a reduction needs"):
+        comm.Allreduce_enqueue(MPI.IN_PLACE, source[:, 0])
+    with raises(ValueError, "several blocks"):
+        comm.Alltoall_enqueue(MPI.IN_PLACE, source[:3, 0])
+    if isinstance(library, libraries.Torch):
+        weights = library.torch.nn.Parameter(zeros(2, "float32"))
+        comm.Waitall_enqueue(
+            [comm.Irecv_enqueue(zeros(2), rank), comm.Isend_enqueue(weights, rank)]
+        )
+    with raises(OverflowError, "tag"):
+        comm.Isend_enqueue(source[1:-1, 1:-1, 1], after, 1 << 32)
+
+
+def persistent_requests() -> None:
+    """Each round passes every rank's number on, first in the stream and then in a graph."""
+    number, scratch, status = library.array([rank], "int32"), [zeros(1)], MPI.Status()
+    is_held = libraries.watch(scratch[0])
+    with smipc.StreamComm(WORLD, stream) as own:
+        pair = [
+            own.Recv_init_enqueue(scratch[0], before, 4),
+            own.Send_init_enqueue(number, after, 4),
+        ]
+
+        def step() -> None:
+            own.Startall_enqueue(pair)
+            own.Waitall_enqueue(pair)
+            library.assign(stream, number, scratch[0])
+
+        for request in pair:
+            own.Start_enqueue(request)
+        with raises(ValueError, "started already"):
+            own.Start_enqueue(pair[0])
+        with raises(ValueError, "its wait first"):
+            pair[0].Free()
+        own.Waitall_enqueue(pair, [status, MPI.Status()])
+        step()
+        launch = library.capture(stream, step)
+        pair[0].Free()
+        scratch.clear()
+        with raises(ValueError, "own persistent requests"):
+            own.Start_enqueue(pair[0])
+        for _ in range(3):
+            launch()
+        own.synchronize()
+        assert is_held()
+    assert not is_held()
+    assert values(number) == [(rank - 4) % size] and (status.source, status.tag) == (before, 4)
+
+
+def waits_for_the_arrays_stream() -> None:
+    """Rank 0 fills an array in a stream that is held up until after the barrier."""
+    other = library.stream()
+    filled, array, received = ints(1, 2), zeros(2), zeros(2)
+    given = libraries.OnlyDLPack(array) if isinstance(library, libraries.Torch) else array
+    nothing, gate = zeros(2), zeros(1)
+    library.assign(other, array, nothing)
+    persistent = comm.Send_init_enqueue(given, 1)
+
+    def start() -> None:
+        comm.Start_enqueue(persistent)
+        comm.Wait_enqueue(persistent)
+
+    def request() -> None:
+        comm.Wait_enqueue(comm.Isend_enqueue(given, 1))
+
+    with smipc.StreamComm(WORLD, other) as held:
+        for send in (lambda: comm.Send_enqueue(given, 1), request, request, start):
+            library.assign(other, array, nothing)
+            held.synchronize()
+            if rank == 0:
+                held.Recv_enqueue(gate, 1)
+                library.assign(other, array, filled)
+                with library.working_in(other):
+                    send()
+            WORLD.Barrier()
+            if rank == 1:
+                held.Send_enqueue(gate, 0)
+                comm.Recv_enqueue(received, 0)
+            comm.synchronize()
+            assert rank != 1 or values(received) == [1, 2]
+    persistent.Free()
+
+
 def datatypes_and_host_arrays() -> None:
     matrix, column = library.array(np.arange(12) + 100 * rank, "int32"), np.zeros(5, "int32")
     vector = MPI.INT32_T.Create_vector(3, 1, 4).Commit()
@@ -309,6 +405,9 @@ def refusals() -> None:
 run(
     in_stream_order,
     requests,
+    slices,
+    persistent_requests,
+    waits_for_the_arrays_stream,
     datatypes_and_host_arrays,
     collectives,
     sendrecv,

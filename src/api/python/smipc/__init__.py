@@ -5,10 +5,20 @@ from __future__ import annotations
 from mpi4py import MPI
 
 from ._arrays import Buffer, buffer
-from ._library import sixteen_bit_type
-from ._streams import StreamComm, StreamRequest
+from ._library import counters, sixteen_bit_type
+from ._requests import PersistentStreamRequest, StreamRequest
+from ._streams import StreamComm
 
-__all__ = ["BFLOAT16", "FLOAT16", "Buffer", "StreamComm", "StreamRequest", "buffer"]
+__all__ = [
+    "BFLOAT16",
+    "FLOAT16",
+    "Buffer",
+    "PersistentStreamRequest",
+    "StreamComm",
+    "StreamRequest",
+    "buffer",
+    "counters",
+]
 
 FLOAT16: MPI.Datatype
 BFLOAT16: MPI.Datatype

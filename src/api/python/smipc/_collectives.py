@@ -90,6 +90,8 @@ def _pair(sendbuf: Any, sent: int, recvbuf: Any, received: int) -> tuple[Message
 
 
 def _require_one_datatype(send: Message, receive: Message) -> None:
+    send.span.require_dense("a reduction")
+    receive.span.require_dense("a reduction")
     if send is not IN_PLACE and send.datatype != receive.datatype:
         raise ValueError("the two buffers differ in their datatype")
 
@@ -108,10 +110,15 @@ class Collectives(abc.ABC):
         """The MPI_Comm."""
 
     @abc.abstractmethod
+    def _follow(self, *spans: Span) -> None:
+        """Makes the stream wait for the work that other streams have yet to do on the arrays."""
+
+    @abc.abstractmethod
     def _enqueued(self, error: int, *spans: Span) -> None:
         """Keeps the arrays of a call alive, and raises its error."""
 
     def _move(self, name: str, send: Blocks, receive: Blocks, *root: int) -> None:
+        self._follow(send.span, receive.span)
         error = _CALLS[name](*send.arguments, *receive.arguments, *root, self._handle)
         self._enqueued(error, send.span, receive.span)
 
@@ -120,6 +127,7 @@ class Collectives(abc.ABC):
 
     def Bcast_enqueue(self, buf: Any, root: int = 0) -> None:
         data = message(buf, written=root != self.rank)
+        self._follow(data.span)
         error = _CALLS["Bcast"](*data.arguments(), c_int(root, "root"), self._handle)
         self._enqueued(error, data.span)
 
@@ -208,6 +216,7 @@ class Collectives(abc.ABC):
     ) -> None:
         datatype = MPI._handleof((send if receive is NOTHING else receive).datatype)
         addresses = send.span.address, receive.span.address
+        self._follow(send.span, receive.span)
         error = _CALLS[name](*addresses, count, datatype, _op_handle(op), *root, self._handle)
         self._enqueued(error, send.span, receive.span)
 
@@ -224,6 +233,7 @@ class Collectives(abc.ABC):
             _require_one_datatype(send, receive)
         else:
             send, receive = message(sendbuf, written=False), NOTHING
+            send.span.require_dense("a reduction")
         count = (receive if root == self.rank else send).elements
         self._reduce("Reduce", send, receive, count, op, c_int(root, "root"))
 

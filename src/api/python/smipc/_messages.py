@@ -71,6 +71,8 @@ def _unpack(given: Any, written: bool) -> tuple[Span, list[Any]]:
 def message(given: Any, *, written: bool, blocks: int = 1) -> Message:
     """From an array, (array, datatype) or (array, count, datatype). The count is of one block."""
     span, details = _unpack(given, written)
+    if details or blocks != 1:
+        span.require_dense("a buffer with a datatype, or of several blocks,")
     datatype = details.pop() if details else span.datatype()
     if not isinstance(datatype, MPI.Datatype) or len(details) > 1:
         raise TypeError("expected an array, (array, datatype) or (array, count, datatype)")
@@ -117,6 +119,7 @@ def _counts_and_displacements(details: list[Any]) -> list[Any]:
 def varying_blocks(given: Any, *, written: bool, blocks: int) -> Blocks:
     """From (array, counts[, displacements][, datatype]). By default the blocks lie in a row."""
     span, details = _unpack(given, written)
+    span.require_dense("a buffer with counts")
     has_datatype = bool(details) and isinstance(details[-1], MPI.Datatype)
     datatype = details.pop() if has_datatype else span.datatype()
     details = _counts_and_displacements(details)
@@ -135,6 +138,7 @@ def varying_blocks(given: Any, *, written: bool, blocks: int) -> Blocks:
 def typed_blocks(given: Any, *, written: bool, blocks: int, is_wide: bool = False) -> Blocks:
     """From (array, counts, displacements, datatypes). `is_wide` makes MPI_Aint of the bytes."""
     span, details = _unpack(given, written)
+    span.require_dense("a buffer with counts")
     datatypes = details.pop() if details else None
     details = _counts_and_displacements(details)
     if (

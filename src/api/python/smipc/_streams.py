@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
 from ctypes import c_char_p, c_void_p
 from typing import Any
 
@@ -11,11 +10,11 @@ from mpi4py import MPI
 
 from ._arrays import Span
 from ._collectives import Collectives
-from ._library import function
+from ._library import check, function
 from ._messages import NOTHING, c_int, message, status_span, stream_handle
+from ._requests import Requests
 from ._retention import Retention
 
-_REQUEST_NULL = MPI._handleof(MPI.REQUEST_NULL)
 _INT = ctypes.c_int
 _MESSAGE = (c_void_p, _INT, c_void_p)
 _TRANSFER = (*_MESSAGE, _INT, _INT, c_void_p)
@@ -28,31 +27,28 @@ _get_error = function("MPIX_Stream_comm_get_error", c_void_p, c_void_p)
 _send = function("MPIX_Send_enqueue", *_TRANSFER)
 _recv = function("MPIX_Recv_enqueue", *_TRANSFER, c_void_p)
 _sendrecv = function("MPIX_Sendrecv_enqueue", *_TRANSFER[:-1], *_TRANSFER, c_void_p)
-_isend = function("MPIX_Isend_enqueue", *_TRANSFER, c_void_p)
-_irecv = function("MPIX_Irecv_enqueue", *_TRANSFER, c_void_p)
-_wait = function("MPIX_Wait_enqueue", c_void_p, c_void_p)
-_waitall = function("MPIX_Waitall_enqueue", _INT, c_void_p, c_void_p)
 
 # Freeing is collective, so it is not left to the collector, nor are the arrays still in use.
 _open: set[StreamComm] = set()
 
 
-def _check(error: int) -> None:
-    if error != MPI.SUCCESS:
-        raise MPI.Exception(error)
-
-
-def _create_stream(handle: int) -> c_void_p:
+def create_stream(handle: int) -> c_void_p:
     stream, value = c_void_p(), c_void_p(handle)
     info = MPI.Info.Create()
     try:
         info.Set("type", "cudaStream_t")
         size = ctypes.sizeof(value)
-        _check(_info_set_hex(MPI._handleof(info), b"value", ctypes.byref(value), size))
-        _check(_stream_create(MPI._handleof(info), ctypes.byref(stream)))
+        check(_info_set_hex(MPI._handleof(info), b"value", ctypes.byref(value), size))
+        check(_stream_create(MPI._handleof(info), ctypes.byref(stream)))
     finally:
         info.Free()
     return stream
+
+
+def create_comm(comm: MPI.Intracomm, stream: c_void_p) -> MPI.Intracomm:
+    created = MPI.Intracomm()
+    check(_comm_create(MPI._handleof(comm), stream, MPI._addressof(created)))
+    return created
 
 
 def _degrees_of(comm: MPI.Intracomm) -> tuple[int, int] | None:
@@ -62,17 +58,10 @@ def _degrees_of(comm: MPI.Intracomm) -> tuple[int, int] | None:
     return kind(comm).degrees if kind is not None else None
 
 
-class StreamRequest:
-    """Of Isend_enqueue or Irecv_enqueue, for one Wait_enqueue or Waitall_enqueue."""
-
-    def __init__(self) -> None:
-        self._handle = c_void_p()
-
-
-class StreamComm(Collectives):
+class StreamComm(Collectives, Requests):
     """The ranks of a communicator, with calls that return at once and act in stream order.
 
-    A buffer is a contiguous array of CuPy, PyTorch or NumPy, `(array, datatype)` or
+    A buffer is an array of CuPy, PyTorch or NumPy, or a slice, `(array, datatype)` or
     `(array, count, datatype)`. It is kept alive until the stream has passed the call or, if a graph
     captured that, until Free(). One thread at a time may use the object.
     """
@@ -86,16 +75,15 @@ class StreamComm(Collectives):
         self.rank = comm.rank
         self.size = comm.size
         self._degrees = _degrees_of(comm)
-        self._comm = MPI.Intracomm()
-        self._started: dict[StreamRequest, Span] = {}
-        self._stream = _create_stream(handle)
+        self._stream = create_stream(handle)
         try:
             self._retention = Retention(handle)
-            _check(_comm_create(MPI._handleof(comm), self._stream, MPI._addressof(self._comm)))
+            self._comm = create_comm(comm, self._stream)
         except BaseException:
             _stream_free(ctypes.byref(self._stream))
             raise
         _open.add(self)
+        Requests.__init__(self, handle)
 
     def __enter__(self) -> StreamComm:
         return self
@@ -111,22 +99,24 @@ class StreamComm(Collectives):
             raise ValueError("the stream communicator has been freed")
         return MPI._handleof(self._comm)
 
+    def _follow(self, *spans: Span) -> None:
+        for span in spans:
+            if span.stream is not None and span.stream != self._cuda_stream:
+                self._retention.follow(span.stream)
+            elif span.exporter is not None and not self._retention.is_capturing():
+                span.exporter.__dlpack__(stream=self._cuda_stream)
+
     def _enqueued(self, error: int, *spans: Span) -> None:
         # Even a call that failed may have left work in the stream.
         try:
             self._retention.hold(spans)
         finally:
-            _check(error)
+            check(error)
 
     def _transfer(self, buf: Any, peer: int, tag: int, written: bool) -> tuple[Span, list[int]]:
         data = NOTHING if peer == MPI.PROC_NULL else message(buf, written=written)
+        self._follow(data.span)
         return data.span, [*data.arguments(), c_int(peer, "rank"), c_int(tag, "tag"), self._handle]
-
-    def _start(self, call: Any, span: Span, arguments: list[int]) -> StreamRequest:
-        request = StreamRequest()
-        _check(call(*arguments, ctypes.byref(request._handle)))
-        self._started[request] = span
-        return request
 
     def Send_enqueue(self, buf: Any, dest: int, tag: int = 0) -> None:
         span, arguments = self._transfer(buf, dest, tag, False)
@@ -155,52 +145,14 @@ class StreamComm(Collectives):
         result = status_span(status)
         self._enqueued(_sendrecv(*send, *receive, result.address), sent, received, result)
 
-    def Isend_enqueue(self, buf: Any, dest: int, tag: int = 0) -> StreamRequest:
-        return self._start(_isend, *self._transfer(buf, dest, tag, False))
-
-    def Irecv_enqueue(self, buf: Any, source: int, tag: int = 0) -> StreamRequest:
-        return self._start(_irecv, *self._transfer(buf, source, tag, True))
-
-    def _require_started(self, requests: Sequence[StreamRequest]) -> None:
-        if len(self._started.keys() & requests) != len(requests):
-            raise ValueError("wait for each request once, on the communicator that started it")
-
-    def _waited(self, error: int, requests: Sequence[StreamRequest], *spans: Span) -> None:
-        """A wait that fails may have taken its requests, or left them for another."""
-        taken = [request for request in requests if request._handle.value == _REQUEST_NULL]
-        self._enqueued(error, *map(self._started.pop, taken), *spans)
-
-    def Wait_enqueue(self, request: StreamRequest, status: MPI.Status | None = None) -> None:
-        self._require_started([request])
-        result = status_span(status)
-        self._waited(_wait(ctypes.byref(request._handle), result.address), [request], result)
-
-    def Waitall_enqueue(
-        self, requests: Sequence[StreamRequest], statuses: Sequence[MPI.Status] | None = None
-    ) -> None:
-        """Fastest without `statuses`."""
-        self._require_started(requests)
-        if statuses is None:
-            handles = (c_void_p * len(requests))(*(request._handle for request in requests))
-            error = _waitall(len(handles), handles, None)
-            for request, handle in zip(requests, handles):
-                request._handle.value = handle
-            self._waited(error, requests)
-        elif len(statuses) != len(requests):
-            raise ValueError(f"{len(statuses)} statuses for {len(requests)} requests")
-        else:
-            # mpi4py's statuses do not lie in one array. The first wait starts all the requests.
-            for request, status in zip(requests, statuses):
-                self.Wait_enqueue(request, status)
-
     def _error(self) -> int:
         error = _INT()
-        _check(_get_error(self._handle, ctypes.byref(error)))
+        check(_get_error(self._handle, ctypes.byref(error)))
         return error.value
 
     def check(self) -> None:
         """Raises MPI.Exception if a call that the stream has passed failed. Waits for nothing."""
-        _check(self._error())
+        check(self._error())
 
     def synchronize(self) -> None:
         """Waits for the stream, and then does check()."""
@@ -215,8 +167,9 @@ class StreamComm(Collectives):
             raise ValueError(f"{len(self._started)} request(s) have not been waited for")
         self._retention.synchronize()
         error = self._error()
+        self._close_requests()
         self._comm.Free()
         _open.remove(self)
         self._retention.close()
-        _check(_stream_free(ctypes.byref(self._stream)))
-        _check(error)
+        check(_stream_free(ctypes.byref(self._stream)))
+        check(error)
