@@ -56,7 +56,15 @@ dist_pythonpackage_DATA = \
     src/api/python/smipc/_slices.py \
     src/api/python/smipc/_streams.py \
     src/api/python/smipc/py.typed
+pythontorchdir = $(pythonpackagedir)/torch
+dist_pythontorch_DATA = \
+    src/api/python/smipc/torch/__init__.py \
+    src/api/python/smipc/torch/_calls.py \
+    src/api/python/smipc/torch/_cuda.py \
+    src/api/python/smipc/torch/_group.py \
+    src/api/python/smipc/torch/_host.py \
+    src/api/python/smipc/torch/_startup.py
 
 # Python leaves its caches there.
-uninstall-local: uninstall-dist_pythonpackageDATA
+uninstall-local: uninstall-dist_pythonpackageDATA uninstall-dist_pythontorchDATA
 	rm -rf '$(DESTDIR)$(pkglibdir)/python'

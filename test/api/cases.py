@@ -19,7 +19,7 @@ MIXED = "memory=device,host,pool:host,host:vmm"
 # The runner's own may be a virtual environment's, with another release of mpi4py.
 PYTHONS = {"own": sys.executable, "system": "/usr/bin/python3"}
 # Only hosts with a GPU are expected to have CuPy and PyTorch.
-LIBRARIES = {"driver": "gpu", "cupy": "real", "torch-cuda": "real", "torch-cpu": "real"}
+LIBRARIES = {"driver": "gpu", "cupy": "real", "torch-cuda": "real", "torch-cpu": "pytorch"}
 NO_CACHE = {"PYTHONDONTWRITEBYTECODE": 1}
 
 
@@ -137,6 +137,29 @@ def stream_cases() -> Iterator[Case]:
     yield Case("python/cg", function=conjugate_gradient, env=NO_CACHE, needs=["real"], timeout=300)
 
 
+def torch_cases() -> Iterator[Case]:
+    env = {**NO_CACHE, "OMP_NUM_THREADS": 1, "GLOO_SOCKET_IFNAME": "lo"}
+    base = Case("", ranks=4, env=env, expect=["^passed"], needs=["pytorch"], timeout=300)
+    base = replace(base, reject=["Dynamo does not know"])
+    for program in ("process_group", "training"):
+        for device, needs in {"cpu": ["pytorch"], "cuda": ["pytorch", "real"]}.items():
+            command = [sys.executable, f"@SOURCE@/test/api/programs/{program}.py", device]
+            yield replace(base, name=f"torch/{program}-{device}", command=command, needs=needs)
+    start = "import smipc.torch, torch.distributed as d; d.init_process_group('smipc'"
+    endings = {
+        "exception-ends-job": ("); d.barrier() if d.get_rank() else 1 / 0", "ZeroDivisionError"),
+        "foreign-ranks": (
+            ", store=d.HashStore(), rank=0, world_size=1)",
+            "rank 0 of 1 for PyTorch",
+        ),
+    }
+    for name, (text, message) in endings.items():
+        command = [sys.executable, "-c", start + text]
+        yield replace(
+            base, name=f"torch/{name}", command=command, ranks=2, status=NONZERO, expect=[message]
+        )
+
+
 def with_mpi4py(case: Case) -> Case:
     """A distribution's mpi4py is tied to that distribution's Open MPI."""
     python = case.command[0] if case.command else sys.executable
@@ -147,5 +170,5 @@ CASES = [
     *type_cases(),
     *(Case(f"build/{test.__name__}", function=test) for test in building.TESTS),
     Case("build/cuda", function=building.cuda, needs=["cuda"], timeout=300),
-    *map(with_mpi4py, [*python_cases(), *stream_cases()]),
+    *map(with_mpi4py, [*python_cases(), *stream_cases(), *torch_cases()]),
 ]
