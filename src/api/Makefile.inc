@@ -3,6 +3,7 @@ include_HEADERS = src/api/smipc.h src/api/smipc_stream.h
 # The one library that programs link. libtool's manual says when each number of its version changes.
 lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
+    src/api/counters.c \
     src/api/datatypes.c \
     src/api/plugin.c src/api/plugin.h \
     src/api/stream_call.c src/api/stream_call.h \
@@ -46,12 +47,24 @@ dist_pythonpackage_DATA = \
     src/api/python/smipc/__init__.py \
     src/api/python/smipc/_arrays.py \
     src/api/python/smipc/_collectives.py \
+    src/api/python/smipc/_dlpack.py \
+    src/api/python/smipc/_layouts.py \
     src/api/python/smipc/_library.py \
     src/api/python/smipc/_messages.py \
+    src/api/python/smipc/_requests.py \
     src/api/python/smipc/_retention.py \
+    src/api/python/smipc/_slices.py \
     src/api/python/smipc/_streams.py \
     src/api/python/smipc/py.typed
+pythontorchdir = $(pythonpackagedir)/torch
+dist_pythontorch_DATA = \
+    src/api/python/smipc/torch/__init__.py \
+    src/api/python/smipc/torch/_calls.py \
+    src/api/python/smipc/torch/_cuda.py \
+    src/api/python/smipc/torch/_group.py \
+    src/api/python/smipc/torch/_host.py \
+    src/api/python/smipc/torch/_startup.py
 
 # Python leaves its caches there.
-uninstall-local: uninstall-dist_pythonpackageDATA
+uninstall-local: uninstall-dist_pythonpackageDATA uninstall-dist_pythontorchDATA
 	rm -rf '$(DESTDIR)$(pkglibdir)/python'
