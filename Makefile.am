@@ -42,10 +42,12 @@ examples_DATA = $(wildcard $(srcdir)/examples/*.*)
 include src/Makefile.inc
 include src/mca/coll/Makefile.inc
 include src/mca/osc/Makefile.inc
+include src/mca/part/Makefile.inc
 include src/mca/calls/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
 include src/stream/Makefile.inc
+include src/part/Makefile.inc
 include src/tools/Makefile.inc
 include src/tools/wrappers/Makefile.inc
 include test/support/Makefile.inc
@@ -57,6 +59,7 @@ include test/coll/Makefile.inc
 include test/calls/Makefile.inc
 include test/api/Makefile.inc
 include test/stream/Makefile.inc
+include test/part/Makefile.inc
 include test/layers/Makefile.inc
 include test/progress/Makefile.inc
 include test/rma/Makefile.inc

@@ -20,7 +20,7 @@ LAYERS = [
     {"shm", "layout", "reduce"},
     {"gpu"},
     {"lane"},
-    {"p2p", "coll", "stream", "rma"},
+    {"p2p", "coll", "stream", "rma", "part"},
     {"engine"},
     {"mca", "preload", "api", "tools"},
 ]
@@ -41,7 +41,7 @@ PRIVATE = {
 # A function or variable that other files can name.
 DEFINITION = r"^(?!static|extern|typedef)\w[\w *]*?\b(\w+)(?:\([^;{]*\)\n\{|(?:\[\w*\])?(?: =|;))"
 STAND_INS = ("compat/", "gpu/absent.c")  # for Open MPI's headers, and for gpu/cuda
-INSTALLED = ("api/smipc.h",)  # includes the other public header, which is installed beside it
+INSTALLED = ("api/smipc", "part/device/")  # the public headers, which are installed side by side
 
 Graph = dict[str, set[str]]
 
@@ -94,7 +94,7 @@ def misplaced(sources: dict[str, str]) -> Iterator[str]:
             yield f"{file} is in no layer"
         for header in includes(text):
             is_relative = ".." in header or f"{Path(file).parent}/{header}" in sources
-            if is_relative and f'"{header}"' in text and file not in INSTALLED:
+            if is_relative and f'"{header}"' in text and not file.startswith(INSTALLED):
                 yield f"{file} must name {header} by its path under src"
             for pattern, folders in (OUTSIDE | PRIVATE).items():
                 if re.match(pattern, header) and not file.startswith(folders):

@@ -58,6 +58,8 @@ rm -f conftest conftest.f90
 AC_MSG_RESULT([$smipc_have_mpifc])
 AM_CONDITIONAL([HAVE_MPIFC], [test "$smipc_have_mpifc" = yes])
 
+AM_CONDITIONAL([HAVE_PART_FRAMEWORK], [test "${smipc_ompi_version%%.*}" -ge 5])
+
 smipc_ompi_summary="$smipc_ompi_version ($MPIRUN)"
 ])
 

@@ -207,7 +207,7 @@ EXTRA_src_libsmipc_la_DEPENDENCIES = src/libsmipc.sym
 
 # It exports what the libraries that link it use, which depends on the compiler and the Open MPI.
 engine_users = libparameters libsmipc_api libsmipc_preload libstaging \
-    mca_coll_smipc mca_osc_smipc mca_pml_smipc smipc_calls
+    mca_coll_smipc mca_osc_smipc mca_part_smipc mca_pml_smipc smipc_calls
 engine_objects = $(src_libengine_la_OBJECTS) $(src_libsmipc_la_OBJECTS)
 engine_user_objects = $(foreach user,$(engine_users),$(src_$(user)_la_OBJECTS))
 shared_objects = $(join $(dir $(1)),$(patsubst %.lo,.libs/%.o,$(notdir $(1))))

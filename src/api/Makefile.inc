@@ -1,9 +1,12 @@
-include_HEADERS = src/api/smipc.h src/api/smipc_stream.h
+include_HEADERS = \
+    src/api/smipc.h src/api/smipc_device.h src/api/smipc_partitioned.h src/api/smipc_stream.h
 
 # The one library that programs link. libtool's manual says when each number of its version changes.
 lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
     src/api/datatypes.c \
+    src/api/partitioned.c $(partitioned_sources) \
+    src/api/partitioned_enqueue.c src/api/partitioned_enqueue.h \
     src/api/plugin.c src/api/plugin.h \
     src/api/stream_call.c src/api/stream_call.h \
     src/api/stream_collectives.c \
@@ -21,7 +24,8 @@ src_libsmipc_api_la_SOURCES = \
     src/mca/coll/arithmetic.c \
     src/mca/patches/abort.c src/mca/patches/abort.h \
     src/mca/patches/library.c src/mca/patches/library.h
-src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
+src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS) \
+    -I$(top_srcdir)/src/part/device
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_api_la_LDFLAGS = -version-info 1:0:1 -Wl,-rpath,'$$ORIGIN/smipc' -Wl,-z,nodelete
 src_libsmipc_api_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
@@ -48,6 +52,7 @@ dist_pythonpackage_DATA = \
     src/api/python/smipc/_collectives.py \
     src/api/python/smipc/_library.py \
     src/api/python/smipc/_messages.py \
+    src/api/python/smipc/_partitioned.py \
     src/api/python/smipc/_retention.py \
     src/api/python/smipc/_streams.py \
     src/api/python/smipc/py.typed

@@ -11,6 +11,7 @@
 
 #include <mpi-ext.h>
 
+#include "smipc_partitioned.h"
 #include "smipc_stream.h"
 
 #ifdef __cplusplus

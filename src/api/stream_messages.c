@@ -1,6 +1,7 @@
 /* The enqueued sends, receives, starts and waits. */
 #include "config.h"
 
+#include "api/partitioned_enqueue.h"
 #include "api/plugin.h"
 #include "api/stream_request.h"
 
@@ -228,20 +229,20 @@ int MPIX_Recv_init_enqueue(void *buf, int count, MPI_Datatype datatype, int sour
 
 int MPIX_Start_enqueue(MPI_Request *request)
 {
-    return start_persistent(__func__, 1, request);
+    return smipc_api_start_mixed(__func__, 1, request, start_persistent);
 }
 
 int MPIX_Startall_enqueue(int count, MPI_Request array_of_requests[])
 {
-    return start_persistent(__func__, count, array_of_requests);
+    return smipc_api_start_mixed(__func__, count, array_of_requests, start_persistent);
 }
 
 int MPIX_Wait_enqueue(MPI_Request *request, MPI_Status *status)
 {
-    return wait_for(__func__, 1, request, status);
+    return smipc_api_wait_mixed(__func__, 1, request, status, wait_for);
 }
 
 int MPIX_Waitall_enqueue(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
 {
-    return wait_for(__func__, count, array_of_requests, array_of_statuses);
+    return smipc_api_wait_mixed(__func__, count, array_of_requests, array_of_statuses, wait_for);
 }

@@ -12,6 +12,7 @@
 #include "lane/table.h"
 #include "p2p/p2p.h"
 #include "p2p/sharing.h"
+#include "part/part.h"
 #include "rma/rma.h"
 #include "shm/segment.h"
 #include "stream/loans.h"
@@ -40,6 +41,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();
     smipc_rma_start();
+    smipc_parts_start();
     smipc_notices_start();
     smipc_loans_start();
 }
@@ -138,6 +140,7 @@ void smipc_stop(void)
     smipc_deactivate();
     smipc_p2p_drain();
     smipc_lanes_stop();
+    smipc_parts_leave_gpu();
     smipc_watchdog_stop();
     smipc_loans_stop();
     smipc_user_streams_stop();
@@ -145,6 +148,7 @@ void smipc_stop(void)
     smipc_teams_stop();
     smipc_rma_stop();
     smipc_p2p_stop();
+    smipc_parts_stop();
     smipc_background_stop();
     smipc_segment_leave();
 }

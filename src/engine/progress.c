@@ -11,6 +11,7 @@
 #include "p2p/protocols/table.h"
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
+#include "part/part.h"
 #include "rma/rma.h"
 #include "stream/waits.h"
 #include "util/background.h"
@@ -81,6 +82,7 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
 
     events += smipc_teams_progress();
     events += smipc_rma_progress();
+    events += smipc_parts_progress();
     events += smipc_p2p_progress();
     events += smipc_protocols_gpu_progress(now);
     /* After those, since a peer may be counting on the launch of what they have submitted. */
@@ -114,6 +116,7 @@ static inline int progress_locked(void)
 
     events += smipc_teams_progress();
     events += smipc_rma_progress();
+    events += smipc_parts_progress();
     return events + smipc_p2p_progress();
 }
 

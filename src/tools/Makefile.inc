@@ -12,8 +12,8 @@ smipc_run_wait_SOURCES = src/tools/run/wait.c
 tools_common_sources = src/tools/common/json.c src/tools/common/json.h
 if HAVE_CUDA
 tools_common_sources += src/gpu/cuda/driver/libcuda.c src/gpu/cuda/driver/libcuda.h
-BUILT_SOURCES += src/tools/bench/stencil_kernel.fatbin.h
-CLEANFILES += src/tools/bench/stencil_kernel.fatbin.h
+BUILT_SOURCES += src/tools/bench/fused_kernel.fatbin.h src/tools/bench/stencil_kernel.fatbin.h
+CLEANFILES += src/tools/bench/fused_kernel.fatbin.h src/tools/bench/stencil_kernel.fatbin.h
 endif
 
 bin_PROGRAMS += smipc-bench
@@ -35,6 +35,7 @@ smipc_bench_SOURCES = \
     src/tools/bench/options.h \
     src/tools/bench/overlap.c \
     src/tools/bench/pairs.c src/tools/bench/pairs.h \
+    src/tools/bench/partitioned.c src/tools/bench/fused_kernel.h \
     src/tools/bench/payload.c src/tools/bench/payload.h \
     src/tools/bench/peer.h \
     src/tools/bench/peer_choice.c src/tools/bench/peer_choice.h \
@@ -43,7 +44,7 @@ smipc_bench_SOURCES = \
     src/tools/bench/polling.c \
     src/tools/bench/report.c src/tools/bench/report.h \
     src/tools/bench/ring.c \
-    src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \
+    src/tools/bench/stencil.c src/tools/bench/stencil.h src/tools/bench/stencil_kernel.h \
     src/tools/bench/steps.c src/tools/bench/steps.h \
     src/tools/bench/stream_calls.c src/tools/bench/stream_calls.h \
     src/tools/bench/table.c src/tools/bench/test.h \
@@ -52,7 +53,7 @@ smipc_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(CUDA_CPPFLAGS) \
     -DSMIPC_API_LIBRARY='"$$ORIGIN/$(call from_bindir,$(libdir))/libsmipc_api.so.0"'
 smipc_bench_LDADD = $(MPI_LIBS) -ldl
 EXTRA_DIST += src/tools/bench/cg_kernel.cuh src/tools/bench/nvshmem_kernel.cu \
-    src/tools/bench/stencil_kernel.cu
+    src/tools/bench/fused_kernel.cu src/tools/bench/stencil_kernel.cu
 
 # The same program for a library with MPICH's ABI, such as MVAPICH, whose own compiler wrapper may
 # be missing: make smipc-bench-mpich MPICH_PREFIX=DIR. It is phony because the prefix may change.

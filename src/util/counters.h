@@ -40,6 +40,8 @@
     X(stream_staged, false, "large ones that were not fetched in place, with replays")             \
     X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \
     X(stream_overruns, false, "waits of freed communicators that ran out of sleeps, and polled")   \
+    X(part_links, false, "partitioned requests whose kernels reach the other end's memory")        \
+    X(part_messages, false, "messages in which the host has sent partitions")                      \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \
     X(export_hits, false, "uses of an allocation that was in the export cache")                    \
     X(export_misses, false, "allocations entered into the export cache")                           \

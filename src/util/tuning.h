@@ -220,6 +220,17 @@
       "time for the exit handlers after that, which may be waiting for a stream that is held")     \
     X(stream_watch_interval, TIME, 20 * MS, MS, 50 * MS,                                           \
       "how often the watchdog looks for peers that have died, and streams that have failed")       \
+    /* Partitioned messages */                                                                     \
+    X(part_burst, TIME, 10 * US, 0, S,                                                             \
+      "after a message, for so long the partitions that the host makes ready only collect")        \
+    X(part_patience, TIME, 500 * US, 0, S,                                                         \
+      "a kernel's wait for the receiver's start, before it leaves a partition to the host")        \
+    X(part_look_interval, TIME, 30 * US, 0, MS,                                                    \
+      "between a waiting kernel's looks at host memory, where partitions usually come directly")   \
+    X(part_link_timeout, TIME, 2 * S, 0, HOUR,                                                     \
+      "for mapping the other end's memory, before the hosts carry the request's partitions")       \
+    X(part_match_warning, TIME, 30 * S, MS, 1000 * HOUR,                                           \
+      "how long MPIX_Prequest_create waits for the other end, before smipc warns of it")           \
     /* Giving memory back */                                                                       \
     X(reclaim_interval, TIME, 100 * MS, 0, 60 * S,                                                 \
       "how often progress looks for freed allocations, in case no hook has heard the free")        \

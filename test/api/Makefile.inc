@@ -1,6 +1,6 @@
 # For a program P that uses <smipc.h>: P_CPPFLAGS, P_LDFLAGS and P_LDADD. It loads the staged
 # library, as a user's program loads the installed one.
-TEST_API_CPPFLAGS = $(TEST_CPPFLAGS) -I$(top_srcdir)/src/api
+TEST_API_CPPFLAGS = $(TEST_CPPFLAGS) -I$(top_srcdir)/src/api -I$(top_srcdir)/src/part/device
 TEST_API_LINKING = -Wl,-rpath,'$$ORIGIN/../../stage/$(call relative,$(prefix),$(libdir))' \
     -Wl,-rpath-link,src/.libs
 TEST_API_LDADD = src/.libs/libsmipc_api.so $(TEST_LDADD)

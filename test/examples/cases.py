@@ -27,27 +27,38 @@ def train(context: Context, device: str, allocator: str | None = None) -> None:
     check(digests["blocking"] == digests["hooks"], f"the modes' weights differ: {digests}")
 
 
-def build_cg(context: Context) -> Path:
+def build(context: Context, name: str) -> Path:
     """As its first lines say, but for this build's GPUs."""
-    program = context.tmp / "cg"
+    program = context.tmp / name
     compiler = [make_variable(context, "NVCC"), "-ccbin", mpicxx(context)]
     options = ["-Werror", "all-warnings", *make_variable(context, "NVCC_GENCODE").split()]
     flags = pkg_config(context, own_prefix(context), "--cflags", "--libs")
-    context.run([*compiler, *options, "-o", program, "@SOURCE@/examples/cg.cu", *flags])
+    context.run([*compiler, *options, "-o", program, f"@SOURCE@/examples/{name}.cu", *flags])
     return program
 
 
 def cg_builds(context: Context) -> None:
     """The fake driver cannot run its kernels."""
-    context.run([build_cg(context), "0"], 1, status=2, expect=["^usage: cg"])
+    context.run([build(context, "cg"), "0"], 1, status=2, expect=["^usage: cg"])
 
 
 def cg_solves(context: Context) -> None:
-    program = build_cg(context)
+    program = build(context, "cg")
     for ranks, edge in ((1, 300), (3, 40), (2, 1)):
         output = context.run([program, edge], ranks).output
         found = re.search(r"^\d+ steps .*; residual (\S+)$", output, re.MULTILINE)
         check(found and float(found[1]) < 2e-8, "the solver has not converged")
+
+
+def jacobi_builds(context: Context) -> None:
+    context.run([build(context, "jacobi"), "100"], 1, status=2, expect=["^usage: jacobi"])
+
+
+def jacobi_solves(context: Context) -> None:
+    program = build(context, "jacobi")
+    for ranks, lanes in ((1, None), (3, None), (2, "ucx")):
+        mca = {"pml_smipc_lanes": lanes}
+        context.run([program, 512, 40], ranks, mca=mca, expect=["the results are the same"])
 
 
 ALLOCATORS = {
@@ -59,6 +70,8 @@ ALLOCATORS = {
 CASES = [
     Case("cg-builds", function=cg_builds, needs=["cuda"]),
     Case("cg-solves", function=cg_solves, needs=["real"]),
+    Case("jacobi-builds", function=jacobi_builds, needs=["cuda"]),
+    Case("jacobi-solves", function=jacobi_solves, needs=["real"]),
     Case("train-cpu", function=partial(train, device="cpu"), needs=["pytorch"]),
     *(
         Case(

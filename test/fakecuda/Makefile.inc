@@ -15,7 +15,7 @@ test_fakecuda_libcuda_la_SOURCES = \
     test/fakecuda/entries.c test/fakecuda/host_function.c test/fakecuda/links.c \
     test/fakecuda/module.c test/fakecuda/product_kernels.cc test/fakecuda/queue.c \
     test/fakecuda/region.c test/fakecuda/stream.c test/fakecuda/test_kernels.c test/fakecuda/vmm.c \
-    test/fakecuda/ordering.c test/fakecuda/threads.c
+    test/fakecuda/ordering.c test/fakecuda/part_kernels.cc test/fakecuda/threads.c
 
 check_PROGRAMS += test/fakecuda/selftest
 test_fakecuda_selftest_CPPFLAGS = $(TEST_CPPFLAGS)

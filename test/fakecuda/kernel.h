@@ -65,6 +65,7 @@ void fake_check_flag(fake_places_t place);
 extern const struct fake_kernel fake_test_kernels[];
 extern const struct fake_kernel fake_product_kernels[];
 extern const struct fake_kernel fake_exchange_kernels[];
+extern const struct fake_kernel fake_part_kernels[];
 
 /* Lets the other blocks, and the work of other streams, run. */
 void fake_kernel_pause(void);

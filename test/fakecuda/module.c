@@ -89,6 +89,9 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
         kernel = find_kernel(fake_exchange_kernels, name);
     }
     if (kernel == NULL) {
+        kernel = find_kernel(fake_part_kernels, name);
+    }
+    if (kernel == NULL) {
         kernel = find_kernel(fake_test_kernels, name);
     }
     if (result != CUDA_SUCCESS || kernel == NULL) {

@@ -10,7 +10,7 @@ from runner import NONZERO, Case, Context, check
 from runner.selection import find_cases
 
 WRONG_BYTES = "FAIL:"
-KERNEL_FILES = ("product_kernels", "exchange_kernels")
+KERNEL_FILES = ("product_kernels", "exchange_kernels", "part_kernels")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,38 @@ BUGS = [
         "thread_scope_device",
         "stream/gpu-each/mixed",
         "another GPU need a fence of system scope",
+    ),
+    Bug(
+        "no-fence-before-a-partition",
+        "**/smipc_device_calls.h",
+        "fence(request.is_far);",
+        "",
+        "part/direct",
+        "need a fence first",
+    ),
+    Bug(
+        "no-barrier-before-a-partition",
+        "**/smipc_device_calls.h",
+        "Group::sync();\n    if (Group::rank() == 0 && way == SMIPC_DIRECT)",
+        "if (Group::rank() == 0 && way == SMIPC_DIRECT)",
+        "part/direct",
+        "need a barrier first",
+    ),
+    Bug(
+        "no-system-scope-for-a-partition",
+        "**/smipc_device_calls.h",
+        "fence(request.is_far);",
+        "fence(false);",
+        "part/gpu-each/direct",
+        "another GPU need a fence of system scope",
+    ),
+    Bug(
+        "no-system-scope-for-staging",
+        "**/smipc_device_calls.h",
+        "fence(true);",
+        "fence(false);",
+        "part/mixed",
+        "the host need a fence of system scope",
     ),
     Bug(
         "stride-of-a-copy",

@@ -60,6 +60,15 @@ def every_test(context: Context, memory: str, ranks: int) -> None:
                result["test"] in ("vector", "indexed", "subarray", *STENCILS))
 
 
+def partitioned(context: Context) -> None:
+    results = bench(context, [*ONCE, "-m", "device,pool", "partitioned=100/5", "latency-kernel",
+                              "rows-fused", "partitioned@host"])
+    expect([(r["test"], r["bytes"], r["window"]) for r in results], [
+        *[("partitioned", 100, 5)] * 2, *[("latency-kernel", size, 1) for size in (8, 8192)] * 2,
+        *[("rows-fused", 33 * 8, 1)] * 2, ("partitioned", 4096, 64)])
+    check(all(result["verified"] and result["median"] > 0 for result in results), str(results))
+
+
 def production(context: Context) -> None:
     kinds = ["pool-fd", "vmm-fd", "vmm-split", "managed-cpu"]
     results = bench(context, [*ONCE, "-m", "device", "-s", "70000", *OVERLAPS, "first-send",
@@ -331,6 +340,7 @@ GPU_MEMORIES = "device,pinned,pool,vmm,managed,host:device,vmm:pinned"
 CASES = [
     Case("bench-host", function=partial(every_test, memory="host", ranks=4)),
     Case("bench-gpu", function=partial(every_test, memory=GPU_MEMORIES, ranks=2), needs=["gpu"]),
+    Case("bench-partitioned", function=partitioned, needs=["gpu"]),
     Case("bench-production", function=production, needs=["gpu"]),
     Case("bench-cg", function=solver, needs=["gpu"]),
     Case("bench-queued", function=partial(queued, ranks=2, memory="device"), needs=["gpu"]),

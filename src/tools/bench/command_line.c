@@ -152,7 +152,7 @@ static bool add_point(struct smipc_options *options, struct smipc_point point)
         return reject(options, "%s runs only on device memory, and only %s", options->peer->name,
                       options->peer->allreduce != NULL
                           ? "the enqueue and graph forms of latency, allreduce and alltoall"
-                          : "latency-enqueue and latency-graph");
+                          : "latency-enqueue, latency-graph and latency-kernel");
     }
     if (test->threaded && options->threads == SMIPC_THREADS_SINGLE) {
         options->threads = SMIPC_THREADS_FUNNELED;

@@ -336,6 +336,23 @@ static void solve(enum smipc_cg_phase phase, const struct smipc_cg_arguments *ar
     launch(phases[phase], copy.edge, &copy);
 }
 
+static void start_fused(enum smipc_fused_kernel kernel, unsigned blocks, unsigned threads,
+                        const void *arguments)
+{
+    static _Alignas(16) const unsigned char image[] = {
+#include "tools/bench/fused_kernel.fatbin.h"
+    };
+    static CUmodule module;
+    static CUfunction found[SMIPC_FUSED_KERNEL_COUNT];
+    void *parameters[] = {(void *)arguments};
+    if (module == NULL) {
+#define FIND_FUSED(name, type) CUDA(cuModuleGetFunction, &found[name##_kernel], module, #name);
+        CUDA(cuModuleLoadData, &module, image);
+        SMIPC_FUSED_KERNELS(FIND_FUSED)
+    }
+    CUDA(cuLaunchKernel, found[kernel], blocks, 1, 1, threads, 1, 1, 0, stream, parameters, NULL);
+}
+
 static void touch(void *target, size_t words)
 {
     struct smipc_touch_arguments arguments = {.target = address_of(target), .words = words};
@@ -417,6 +434,7 @@ static const struct smipc_gpu cuda = {
     .relax_cube = relax_cube,
     .relax = relax,
     .solve = solve,
+    .start_fused = start_fused,
     .occupy = occupy,
     .await_load = await_load,
     .synchronize = synchronize,

@@ -3,6 +3,7 @@
 #ifndef SMIPC_BENCH_GPU_H
 #define SMIPC_BENCH_GPU_H
 
+#include "tools/bench/fused_kernel.h"
 #include "tools/bench/memory.h"
 #include "tools/bench/stencil_kernel.h"
 
@@ -45,6 +46,9 @@ struct smipc_gpu {
     void (*relax_cube)(void *target, const void *source, uint32_t edge);
     void (*relax)(void *target, const void *source, uint32_t edge);
     void (*solve)(enum smipc_cg_phase phase, const struct smipc_cg_arguments *arguments);
+    /* The first start loads all of these kernels, so it must not be captured. */
+    void (*start_fused)(enum smipc_fused_kernel kernel, unsigned blocks, unsigned threads,
+                        const void *arguments);
     /* Starts a kernel in which each thread computes for so many rounds. */
     void (*occupy)(enum smipc_load load, uint32_t rounds);
     void (*await_load)(enum smipc_load load);

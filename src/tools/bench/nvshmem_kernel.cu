@@ -12,11 +12,11 @@ enum {
     POLLS_PER_LOOK = 1024 /* at the clock and the flag, which are slower to read than the signal */
 };
 
-/* It clears the signal, so that a graph can be replayed with the same arguments. */
-static __device__ void await_shares(uint64_t *signal, uint64_t shares, volatile uint32_t *gave_up)
+/* False if it has given up. */
+static __device__ bool await_signal(uint64_t *signal, uint64_t value, volatile uint32_t *gave_up)
 {
     uint64_t deadline = 0;
-    for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, shares); polls++) {
+    for (uint32_t polls = 1; !nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, value); polls++) {
         if (polls % POLLS_PER_LOOK != 0) {
             continue;
         }
@@ -24,10 +24,44 @@ static __device__ void await_shares(uint64_t *signal, uint64_t shares, volatile 
             deadline = smipc_nanoseconds() + SMIPC_NVSHMEM_PATIENCE_SECONDS * 1000000000ULL;
         } else if (*gave_up != 0 || smipc_nanoseconds() > deadline) {
             *gave_up = 1;
-            return;
+            return false;
         }
     }
-    *signal = 0;
+    return true;
+}
+
+/* It clears the signal, so that a graph can be replayed with the same arguments. */
+static __device__ void await_shares(uint64_t *signal, uint64_t shares, volatile uint32_t *gave_up)
+{
+    if (await_signal(signal, shares, gave_up)) {
+        *signal = 0;
+    }
+}
+
+/* The signal holds the round. It is cleared before the partner can send again, which for the rank
+ * that does not lead is before its last answer. */
+static __global__ void rally(char *target, const char *source, size_t bytes, uint64_t *signal,
+                             int partner, uint32_t rounds, int leads, volatile uint32_t *gave_up)
+{
+    for (uint32_t turn = 0; turn < 2 * rounds; turn++) {
+        const uint32_t round = turn / 2 + 1;
+        const size_t start = round % 2 * bytes;
+        if ((turn % 2 == 0) != (leads != 0)) {
+            const bool has_come = threadIdx.x != 0 || await_signal(signal, round, gave_up);
+            if (threadIdx.x == 0 && round == rounds) {
+                *signal = 0;
+            }
+            if (__syncthreads_or(!has_come)) {
+                return;
+            }
+        } else if (blockDim.x == 1) {
+            nvshmem_putmem_signal(target + start, source + start, bytes, signal, round,
+                                  NVSHMEM_SIGNAL_SET, partner);
+        } else {
+            nvshmemx_putmem_signal_block(target + start, source + start, bytes, signal, round,
+                                         NVSHMEM_SIGNAL_SET, partner);
+        }
+    }
 }
 
 /* Puts `bytes`, or else waits for `shares`. With a kernel for each, a put was seen to stall for
@@ -97,4 +131,14 @@ const char *smipc_nvshmem_put(const struct smipc_nvshmem_link *link, char *targe
 const char *smipc_nvshmem_wait(const struct smipc_nvshmem_link *link, size_t bytes)
 {
     return launch(link, NULL, NULL, bytes, 0, true);
+}
+
+const char *smipc_nvshmem_rally(const struct smipc_nvshmem_link *link, char *target,
+                                const char *source, size_t bytes, int partner, uint32_t rounds,
+                                int leads)
+{
+    rally < < <1, bytes> SHARE_ALIGNMENT ? THREADS : 1, 0,
+        static_cast<cudaStream_t>(link->stream) >>>
+            (target, source, bytes, link->signal, partner, rounds, leads, link->gave_up);
+    return complaint(cudaGetLastError());
 }

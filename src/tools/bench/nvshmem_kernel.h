@@ -26,6 +26,10 @@ const char *smipc_nvshmem_init(void *comm);
 const char *smipc_nvshmem_put(const struct smipc_nvshmem_link *link, char *target,
                               const char *source, size_t bytes, int partner);
 const char *smipc_nvshmem_wait(const struct smipc_nvshmem_link *link, size_t bytes);
+/* Round trips by the two halves of the buffers in turn, each of `bytes`. */
+const char *smipc_nvshmem_rally(const struct smipc_nvshmem_link *link, char *target,
+                                const char *source, size_t bytes, int partner, uint32_t rounds,
+                                int leads);
 
 #ifdef __cplusplus
 }

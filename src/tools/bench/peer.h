@@ -15,6 +15,9 @@ struct smipc_peer {
     void (*receive)(const struct smipc_trial *trial);
     void (*allreduce)(const struct smipc_trial *trial);
     void (*alltoall)(const struct smipc_trial *trial);
+    /* Starts a kernel that makes the trial's rounds of ping-pong, by the two halves of its buffers
+     * in turn. NULL if the library has no calls for kernels. */
+    void (*rally)(const struct smipc_trial *trial);
     /* Waits for the stream, but not for ever. */
     void (*synchronize)(void);
 };

@@ -40,6 +40,9 @@ bool smipc_peer_runs(const struct smipc_peer *peer, const struct smipc_point *po
     if (is_alltoall(test)) {
         return peer->alltoall != NULL;
     }
+    if (test == &smipc_test_latency_kernel) {
+        return peer->rally != NULL;
+    }
     return test == &smipc_test_latency_enqueue || test == &smipc_test_latency_graph;
 }
 
@@ -49,8 +52,9 @@ void smipc_peer_start(const struct smipc_options *options, int ranks)
     size_t largest = 0;
     for (size_t i = 0; i < options->point_count; i++) {
         const struct smipc_point *point = &options->points[i];
+        const size_t bytes = point->bytes * (point->test == &smipc_test_latency_kernel ? 2 : 1);
         const size_t size = is_alltoall(point->test) ? point->bytes * (size_t)ranks
-                                                     : smipc_payload_slots(1, point->bytes).pitch;
+                                                     : smipc_payload_slots(1, bytes).pitch;
         largest = size > largest ? size : largest;
     }
     const size_t half = (largest + GRANULE - 1) / GRANULE * GRANULE;

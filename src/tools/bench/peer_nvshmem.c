@@ -71,6 +71,13 @@ static void receive_from_partner(const struct smipc_trial *trial)
     check(smipc_nvshmem_wait(&partner_link, (size_t)trial->count), "wait");
 }
 
+static void rally(const struct smipc_trial *trial)
+{
+    check(smipc_nvshmem_rally(&partner_link, trial->receive.data, trial->send.data,
+                              (size_t)trial->count, trial->partner, trial->rounds, trial->leads),
+          "ping-pong");
+}
+
 static void synchronize(void)
 {
     smipc_gpu->synchronize();
@@ -88,6 +95,7 @@ static const struct smipc_peer nvshmem = {
     .describe = describe,
     .send = send_to_partner,
     .receive = receive_from_partner,
+    .rally = rally,
     .synchronize = synchronize,
 };
 

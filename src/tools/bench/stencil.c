@@ -4,6 +4,8 @@
  */
 #include "config.h"
 
+#include "tools/bench/stencil.h"
+
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
 #include "tools/bench/grid.h"
@@ -41,7 +43,7 @@ static void restart(const struct smipc_trial *trial)
     free(grid);
 }
 
-static void open_rows(struct smipc_trial *trial)
+void smipc_stencil_open_rows(struct smipc_trial *trial)
 {
     trial->send = smipc_buffer_allocate(trial->memory, smipc_grid_bytes(trial));
     trial->receive = smipc_buffer_allocate(trial->memory, smipc_grid_bytes(trial));
@@ -52,7 +54,7 @@ static void open_rows(struct smipc_trial *trial)
 
 static void open_columns(struct smipc_trial *trial)
 {
-    open_rows(trial);
+    smipc_stencil_open_rows(trial);
     MPI_Type_vector(trial->count, 1, (int)smipc_grid_pitch(trial), MPI_DOUBLE,
                     &trial->derived_type);
     MPI_Type_commit(&trial->derived_type);
@@ -60,7 +62,7 @@ static void open_columns(struct smipc_trial *trial)
     trial->datatype = trial->derived_type;
 }
 
-static void start_sweep(struct smipc_trial *trial)
+void smipc_stencil_start_sweep(struct smipc_trial *trial)
 {
     const struct smipc_buffer older = trial->send;
     trial->send = trial->receive;
@@ -75,42 +77,42 @@ static void start_sweep(struct smipc_trial *trial)
 
 static void sweep(struct smipc_trial *trial)
 {
-    start_sweep(trial);
+    smipc_stencil_start_sweep(trial);
     if (smipc_memory_is_on_gpu(trial->memory)) {
         smipc_gpu->synchronize();
     }
 }
 
-static void step(struct smipc_trial *trial)
+void smipc_stencil_step(struct smipc_trial *trial)
 {
-    start_sweep(trial);
+    smipc_stencil_start_sweep(trial);
     smipc_grid_exchange(trial, trial->receive.data);
 }
 
 static void open_queued_sweeps(struct smipc_trial *trial)
 {
-    open_rows(trial);
+    smipc_stencil_open_rows(trial);
     trial->messages = SMIPC_QUEUED_STEPS;
 }
 
 static void queue_sweeps(struct smipc_trial *trial)
 {
     for (int i = 0; i < SMIPC_QUEUED_STEPS; i++) {
-        start_sweep(trial);
+        smipc_stencil_start_sweep(trial);
     }
     smipc_gpu->synchronize();
 }
 
 static void open_queued_rows(struct smipc_trial *trial)
 {
-    open_rows(trial);
-    smipc_steps_open(trial, step);
+    smipc_stencil_open_rows(trial);
+    smipc_steps_open(trial, smipc_stencil_step);
 }
 
 static void open_queued_columns(struct smipc_trial *trial)
 {
     open_columns(trial);
-    smipc_steps_open(trial, step);
+    smipc_steps_open(trial, smipc_stencil_step);
 }
 
 /* Repeats the last step on the host, from the older grid, and compares every cell. */
@@ -129,7 +131,7 @@ static bool verify_last_step(const struct smipc_trial *trial, bool exchanged)
     return right;
 }
 
-static bool verify_sweep(const struct smipc_trial *trial)
+bool smipc_stencil_verify_sweep(const struct smipc_trial *trial)
 {
     return verify_last_step(trial, false);
 }
@@ -139,16 +141,16 @@ static bool verify_step(const struct smipc_trial *trial)
     return verify_last_step(trial, true);
 }
 
-static bool verify_queued(const struct smipc_trial *trial)
+bool smipc_stencil_verify_queued(const struct smipc_trial *trial)
 {
     const bool right = verify_step(trial);
     return smipc_steps_match_synchronized(trial, restart) && right;
 }
 
 static const struct smipc_test no_exchange = {
-    .open = open_rows,
+    .open = smipc_stencil_open_rows,
     .iterate = sweep,
-    .verify = verify_sweep,
+    .verify = smipc_stencil_verify_sweep,
 };
 
 const struct smipc_test smipc_test_stencil_rows = {
@@ -156,8 +158,8 @@ const struct smipc_test smipc_test_stencil_rows = {
     .summary = "a sweep and an exchange of rows, beside the sweep alone",
     .element_size = sizeof(double),
     .baseline = &no_exchange,
-    .open = open_rows,
-    .iterate = step,
+    .open = smipc_stencil_open_rows,
+    .iterate = smipc_stencil_step,
     .verify = verify_step,
 };
 
@@ -167,19 +169,19 @@ const struct smipc_test smipc_test_stencil_columns = {
     .element_size = sizeof(double),
     .baseline = &no_exchange,
     .open = open_columns,
-    .iterate = step,
+    .iterate = smipc_stencil_step,
     .verify = verify_step,
 };
 
 static const struct smipc_test queued_sweeps = {
     .open = open_queued_sweeps,
     .iterate = queue_sweeps,
-    .verify = verify_sweep,
+    .verify = smipc_stencil_verify_sweep,
 };
 
 #define QUEUED_TEST                                                                                \
     SMIPC_QUEUED_TEST, .element_size = sizeof(double), .baseline = &queued_sweeps,                 \
-                       .verify = verify_queued
+                       .verify = smipc_stencil_verify_queued
 
 const struct smipc_test smipc_test_rows_enqueue = {
     QUEUED_TEST,

@@ -60,6 +60,9 @@ const struct smipc_test *const smipc_tests[] = {
     &smipc_test_sum,
     &smipc_test_sum_enqueue,
     &smipc_test_sum_graph,
+    &smipc_test_partitioned,
+    &smipc_test_latency_kernel,
+    &smipc_test_rows_fused,
     &smipc_test_startup,
     NULL,
 };

@@ -49,8 +49,9 @@ struct smipc_trial {
     MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
     MPI_Request *requests;
     MPI_Request persistent;
-    struct smipc_queue *queue; /* NULL unless the calls are enqueued */
-    struct smipc_halo *halos;  /* what a step exchanges */
+    struct smipc_queue *queue;           /* NULL unless the calls are enqueued */
+    struct smipc_partitions *partitions; /* NULL unless it has such requests */
+    struct smipc_halo *halos;            /* what a step exchanges */
     size_t halo_count;
     void *mapping;
     struct smipc_buffer *buffers; /* as many as the point has */
@@ -109,6 +110,9 @@ extern const struct smipc_test smipc_test_rows_enqueue;
 extern const struct smipc_test smipc_test_rows_graph;
 extern const struct smipc_test smipc_test_columns_enqueue;
 extern const struct smipc_test smipc_test_columns_graph;
+extern const struct smipc_test smipc_test_partitioned;
+extern const struct smipc_test smipc_test_latency_kernel;
+extern const struct smipc_test smipc_test_rows_fused;
 extern const struct smipc_test smipc_test_cg;
 extern const struct smipc_test smipc_test_cg_enqueue;
 extern const struct smipc_test smipc_test_cg_graph;

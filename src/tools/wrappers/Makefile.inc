@@ -4,7 +4,9 @@ dist_man1_MANS += \
     src/tools/wrappers/smipc-c++.1 src/tools/wrappers/smipc-cc.1 src/tools/wrappers/smipc-fort.1
 
 # Not in includedir itself, where every compiler would find it.
-forwarding_headers = src/tools/wrappers/smipc.h src/tools/wrappers/smipc_stream.h
+forwarding_headers = \
+    src/tools/wrappers/smipc.h src/tools/wrappers/smipc_device.h \
+    src/tools/wrappers/smipc_partitioned.h src/tools/wrappers/smipc_stream.h
 nodist_pkginclude_HEADERS = src/tools/wrappers/mpi-ext.h $(forwarding_headers)
 CLEANFILES += $(wrappers) $(nodist_pkginclude_HEADERS)
 EXTRA_DIST += src/tools/wrappers/mpi-ext.h.in src/tools/wrappers/wrapper.in

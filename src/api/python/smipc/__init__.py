@@ -6,9 +6,21 @@ from mpi4py import MPI
 
 from ._arrays import Buffer, buffer
 from ._library import sixteen_bit_type
+from ._partitioned import PartitionedRequest, Precv_init, Psend_init, include_dir
 from ._streams import StreamComm, StreamRequest
 
-__all__ = ["BFLOAT16", "FLOAT16", "Buffer", "StreamComm", "StreamRequest", "buffer"]
+__all__ = [
+    "BFLOAT16",
+    "FLOAT16",
+    "Buffer",
+    "PartitionedRequest",
+    "Precv_init",
+    "Psend_init",
+    "StreamComm",
+    "StreamRequest",
+    "buffer",
+    "include_dir",
+]
 
 FLOAT16: MPI.Datatype
 BFLOAT16: MPI.Datatype
