@@ -160,10 +160,11 @@ int MPI_Pready_range(int partition_low, int partition_high, MPI_Request request)
 
 int MPI_Pready_list(int length, const int array_of_partitions[], MPI_Request request)
 {
-    int error = raise_for(__func__, request,
-                          length < 0 || (length > 0 && array_of_partitions == NULL) ? MPI_ERR_ARG
-                                                                                    : MPI_SUCCESS);
+    int error = MPI_SUCCESS;
 
+    if (length < 0 || (length > 0 && array_of_partitions == NULL)) {
+        return raise_for(__func__, request, MPI_ERR_ARG);
+    }
     for (int i = 0; i < length && error == MPI_SUCCESS; i++) {
         error = make_ready(__func__, array_of_partitions[i], array_of_partitions[i], request);
     }

@@ -35,14 +35,6 @@ int smipc_api_admit_kernels(const smipc_api_call_t *call, smipc_part_t *part,
     return smipc_api_raise(call, smipc_partitioned_error_code(part->failure));
 }
 
-static int open_stream(const smipc_api_call_t *call, smipc_user_stream_t *gpu)
-{
-    return smipc_api_raise_status(
-        call, SMIPC_LOCKED(smipc_parts_open_stream(call->state->stream->core, gpu))
-                  ? SMIPC_OK
-                  : SMIPC_GPU_FAILED);
-}
-
 int smipc_api_load_round_kernels(smipc_api_call_t *call)
 {
     smipc_user_stream_t gpu;
@@ -53,9 +45,11 @@ int smipc_api_load_round_kernels(smipc_api_call_t *call)
 
     const int error = smipc_api_find_state(call);
 
-    return error != MPI_SUCCESS || call->state == NULL || call->state->core == NULL
-               ? error
-               : open_stream(call, &gpu);
+    if (error != MPI_SUCCESS || call->state == NULL || call->state->core == NULL ||
+        SMIPC_LOCKED(smipc_parts_open_stream(call->state->stream->core, &gpu))) {
+        return error;
+    }
+    return smipc_api_raise_status(call, SMIPC_GPU_FAILED);
 }
 
 static smipc_part_t *part_of(MPI_Request handle)
@@ -144,12 +138,14 @@ static int open_batch(batch_t *batch, const char *name, int count, const MPI_Req
 /* Enqueues it, unless there has been an error. */
 static int close_batch(batch_t *batch, bool is_start, int error)
 {
-    smipc_user_stream_t gpu;
+    if (error == MPI_SUCCESS && batch->call.state != NULL) {
+        const smipc_stream_t *stream = batch->call.state->stream->core;
+        smipc_user_stream_t gpu;
 
-    error = error != MPI_SUCCESS ? error : open_stream(&batch->call, &gpu);
-    if (error == MPI_SUCCESS && !smipc_parts_enqueue(batch->call.state->stream->core, &gpu,
-                                                     batch->prequests, batch->count, is_start)) {
-        error = smipc_api_raise_status(&batch->call, SMIPC_GPU_FAILED);
+        if (!SMIPC_LOCKED(smipc_parts_open_stream(stream, &gpu)) ||
+            !smipc_parts_enqueue(stream, &gpu, batch->prequests, batch->count, is_start)) {
+            error = smipc_api_raise_status(&batch->call, SMIPC_GPU_FAILED);
+        }
     }
     free(batch->prequests);
     free(batch->others);
@@ -198,7 +194,7 @@ int smipc_api_wait_mixed(const char *name, int count, MPI_Request *handles, MPI_
     batch_t batch;
     int error = open_batch(&batch, name, count, handles);
 
-    if (error != MPI_SUCCESS) {
+    if (error != MPI_SUCCESS || batch.call.state == NULL) {
         return close_batch(&batch, false, error);
     }
     error = rest(name, count, batch.others, statuses);

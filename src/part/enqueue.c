@@ -14,6 +14,8 @@ enum {
     SMIPC_ROUND_KERNELS(ENUMERATOR) KERNEL_COUNT
 };
 
+static smipc_map_t modules; /* by context */
+
 bool smipc_parts_open_stream(const smipc_stream_t *stream, smipc_user_stream_t *gpu)
 {
     static const char *const names[] = {SMIPC_ROUND_KERNELS(NAME)};
@@ -25,8 +27,19 @@ bool smipc_parts_open_stream(const smipc_stream_t *stream, smipc_user_stream_t *
 #endif
     };
     static const smipc_gpu_image_t image = {fatbin, names, KERNEL_COUNT};
+    const uint64_t context = (uintptr_t)stream->gpu.context;
 
-    return smipc_user_stream_open(stream->gpu.handle, &image, gpu);
+    *gpu = stream->gpu;
+    gpu->module = smipc_map_find(&modules, context);
+    if (gpu->module == NULL && smipc_user_stream_open(stream->gpu.handle, &image, gpu)) {
+        *smipc_map_insert(&modules, context) = (void *)gpu->module;
+    }
+    return gpu->module != NULL;
+}
+
+void smipc_parts_forget_streams(void)
+{
+    smipc_map_clear(&modules, NULL);
 }
 
 /* A wait has a block for each partition, but leaves most of a shared GPU to the peers' kernels. */

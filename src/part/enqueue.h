@@ -8,6 +8,7 @@
 /* Finds the kernels for the stream. The first call in a context loads them, which waits for its
  * other kernels. False after an error has been reported. */
 bool smipc_parts_open_stream(const smipc_stream_t *stream, smipc_user_stream_t *gpu);
+void smipc_parts_forget_streams(void);
 
 /* Without the lock. The stream fails if this does. */
 bool smipc_parts_enqueue(const smipc_stream_t *stream, const smipc_user_stream_t *gpu,

@@ -2,6 +2,7 @@
 
 #include "part/part.h"
 
+#include "part/enqueue.h"
 #include "part/link.h"
 #include "part/memory.h"
 #include "part/runs.h"
@@ -267,6 +268,7 @@ void smipc_parts_leave_gpu(void)
         smipc_link_destroy(part);
     }
     smipc_part_memory_stop();
+    smipc_parts_forget_streams();
 }
 
 static void free_partner(void *value)

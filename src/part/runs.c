@@ -60,17 +60,16 @@ static void destroy(run_t *run)
 
 void smipc_runs_add(smipc_part_t *part, smipc_part_range_t pieces)
 {
-    run_t *last = smipc_list_has_items(&part->waiting_runs)
-                      ? ucs_list_tail(&part->waiting_runs, run_t, link)
-                      : NULL;
+    if (smipc_list_has_items(&part->waiting_runs)) {
+        smipc_part_range_t *last = &ucs_list_tail(&part->waiting_runs, run_t, link)->header.pieces;
 
-    if (last != NULL && last->header.pieces.end == pieces.first) {
-        last->header.pieces.end = pieces.end;
-    } else if (last != NULL && last->header.pieces.first == pieces.end) {
-        last->header.pieces.first = pieces.first;
-    } else {
-        add_run(part, pieces, part->round);
+        if (last->end == pieces.first || last->first == pieces.end) {
+            *last = (smipc_part_range_t){smipc_min(last->first, pieces.first),
+                                         smipc_max(last->end, pieces.end)};
+            return;
+        }
     }
+    add_run(part, pieces, part->round);
 }
 
 static size_t position_of(const run_t *run)
@@ -155,11 +154,13 @@ static void take_staged_pieces(smipc_part_t *part)
 
 static int send_runs(smipc_part_t *part)
 {
+    run_t *run = NULL;
+    run_t *next = NULL;
     int events = 0;
 
-    for (; smipc_list_has_items(&part->waiting_runs); events++) {
-        run_t *run = ucs_list_head(&part->waiting_runs, run_t, link);
-
+    ucs_list_for_each_safe(run, next, &part->waiting_runs, link)
+    {
+        events++;
         if (part->failure == SMIPC_PART_FINE) {
             send_run(run);
         } else {

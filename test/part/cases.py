@@ -24,7 +24,10 @@ CARRIED = r"part_messages [1-9]"
 PATIENT = {**STATS, "pml_smipc_tuning": "part_patience=1s"}
 IMPATIENT = {**STATS, "pml_smipc_tuning": "part_patience=0ns"}
 FROM_HOST = "every_shape many_peers_and_one_tag arrivals freed_unused_and_nobody"
-MIXING = "host_and_kernels_by_turns one_end_has_no_kernels admitted_amid_a_round receiver_is_late"
+MIXING = (
+    "host_and_kernels_by_turns one_end_has_no_kernels admitted_amid_a_round receiver_is_late "
+    "first_start_is_captured"
+)
 ROUNDS = f"rounds_in_one_kernel streams_and_graphs {MIXING}"
 FAILED = "kernel named a partition that it lacks"
 

@@ -296,6 +296,22 @@ static void streams_and_graphs(void)
     }
 }
 
+/* The receive gets no prequest, and is first started within the capture. */
+static void first_start_is_captured(void)
+{
+    ring_t ring = ring_make(1, PART_BLOCK);
+
+    admit_sender(&ring);
+    lane_capture(&ring.lane, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_MPI(MPIX_Start_enqueue(&ring.in.request));
+    launch(&ring, PART_SENDS, 1);
+    CHECK_MPI(MPIX_Wait_enqueue(&ring.in.request, MPI_STATUS_IGNORE));
+    count_rounds(&ring, 1);
+    lane_replay(&ring.lane);
+    expect_all_well(&ring);
+    ring_close(&ring);
+}
+
 static int error_of(MPIX_Prequest prequest)
 {
     int error = MPI_SUCCESS;
@@ -411,6 +427,7 @@ int main(int argc, char **argv)
         TEST(failure_reaches_the_stream),
         TEST(refusals),
         TEST(job_ends),
+        TEST(first_start_is_captured),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

@@ -58,7 +58,7 @@ def on_host() -> None:
 
 
 def on_gpu() -> None:
-    import cupy  # noqa: PLC0415
+    import cupy
 
     cupy.cuda.Device(WORLD.rank % cupy.cuda.runtime.getDeviceCount()).use()
     kernel = cupy.RawKernel(SOURCE, "shift", options=("-I" + smipc.include_dir(),))

@@ -53,18 +53,9 @@ static int has_arrived(size_t low, size_t high, int *flag, MPI_Request request)
     return smipc_partitioned_arrived(request, (int64_t)low, flag);
 }
 
-static bool has_pml(void)
-{
-    return smipc_services.describe != NULL;
-}
-
 /* The framework considers only the components on a list of its own, and frees their names. */
 static int open_component(void)
 {
-    if (!has_pml()) {
-        return OMPI_ERR_NOT_AVAILABLE;
-    }
-
     char *name = strdup("smipc");
 
     return name != NULL && opal_pointer_array_add(&mca_part_base_part, name) >= 0
@@ -85,7 +76,7 @@ static mca_part_base_module_t *init(int *priority, bool progress_threads, bool m
     (void)progress_threads;
     (void)mpi_threads;
     *priority = PRIORITY;
-    return &module;
+    return smipc_services.describe != NULL ? &module : NULL;
 }
 
 OMPI_DECLSPEC const mca_part_base_component_t mca_part_smipc_component = {

@@ -13,7 +13,7 @@
 
 /* NVRTC has no offsetof. */
 #define SMIPC_WORD_OF(type, address, field)                                                        \
-    ((address) + reinterpret_cast<smipc_word_t>(&static_cast<type *>(0)->field))
+    ((address) + reinterpret_cast<smipc_word_t>(&static_cast<type *>(0)->field)) /* NOLINT */
 #define SMIPC_HEAD(request, field) SMIPC_WORD_OF(smipc_part_head_t, (request).state, field)
 #define SMIPC_SLOT(request, partition, field)                                                      \
     SMIPC_WORD_OF(smipc_part_slot_t, slot_of(request, partition), field)

@@ -98,7 +98,7 @@ class PartitionedRequest:
 
     def prequest(self) -> Any:
         """The argument for a kernel's MPIX_Prequest. The first call waits for the other end."""
-        import numpy as np  # noqa: PLC0415
+        import numpy as np
 
         handle = self._handle
         if self._prequest is None:
