@@ -2,6 +2,7 @@
 device_headers = \
     src/part/device/smipc_device_calls.h \
     src/part/device/smipc_device_copy.h \
+    src/part/device/smipc_device_state.h \
     src/part/device/smipc_device_sync.h \
     src/part/device/smipc_prequest.h
 include_HEADERS += $(device_headers)

@@ -73,7 +73,8 @@ static bool await_quiet(const smipc_part_process_t *words, uint64_t timeout)
         const uint64_t before = __atomic_load_n(&words->heartbeat, __ATOMIC_RELAXED);
 
         smipc_ending_sleep(QUIET_TIME);
-        if (__atomic_load_n(&words->heartbeat, __ATOMIC_RELAXED) == before) {
+        if (__atomic_load_n(&words->heartbeat, __ATOMIC_RELAXED) == before &&
+            __atomic_load_n(&words->is_waiting, __ATOMIC_RELAXED) == 0) {
             return true;
         }
     } while (smipc_now() < deadline);

@@ -225,9 +225,14 @@ void smipc_part_close(smipc_part_t *part)
     smipc_part_mark_busy(part);
 }
 
+/* A sender that has yet to hear of the failure may still send, and wait for its receives. */
 bool smipc_part_release(smipc_part_t *part)
 {
-    if (smipc_runs_are_running(part)) {
+    const bool drains = part->failure != SMIPC_PART_FINE && !part->plan.is_send &&
+                        part->peer != NULL && part->is_matched;
+
+    if (smipc_runs_are_running(part) ||
+        (drains && (!part->is_peer_closed || smipc_list_has_items(&part->waiting_runs)))) {
         return false;
     }
     part->is_released = true;

@@ -391,7 +391,7 @@ static void job_ends(void)
 
     if (test_rank == 0) {
         launch(&ring, PART_STARTS | PART_WAITS, 1);
-        while (FAKE(fakecuda_polling_blocks) == 0) {
+        while (FAKE(fakecuda_kernel_pauses) < 40) {
             usleep(1000);
         }
     }

@@ -3,6 +3,8 @@
 
 #include "part/common.h"
 
+#include "support/signals.h"
+
 #include <pthread.h>
 
 /* clang-format off */
@@ -233,22 +235,26 @@ static void bad_arguments(void)
     MPI_Comm_free(&comm);
 }
 
-/* The send may end before it hears of the failure. */
+/* Rank 0 sends without having heard of the failure, and only after rank 1 has freed its receive. */
 static void sizes_differ(void)
 {
     MPI_Comm comm = lenient_comm();
-    end_t out = end_open(true, 0, 1 << 20, (end_shape_t){2, 0}, 0, comm);
-    end_t in = end_open(false, 0, 1 << 19, (end_shape_t){2, 0}, 0, comm);
+    const bool is_send = test_rank == 0;
+    end_t end = end_open(is_send, 0, is_send ? 1 << 20 : 1 << 19, (end_shape_t){2, 0}, 0, comm);
 
-    end_fill(&out, 1);
-    MPI_Start(&in.request);
-    MPI_Start(&out.request);
-    CHECK_MPI(MPI_Pready_range(0, 1, out.request));
-    CHECK_MPI_ERROR(MPI_Wait(&in.request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
-    MPI_Wait(&out.request, MPI_STATUS_IGNORE);
-    test_buffer_expect(&in.buffer, 0, 0);
-    end_close(&in);
-    end_close(&out);
+    MPI_Start(&end.request);
+    if (is_send) {
+        end_fill(&end, 1);
+        test_signal_await(1);
+        CHECK_MPI(MPI_Pready_range(0, 1, end.request));
+        MPI_Wait(&end.request, MPI_STATUS_IGNORE);
+        end_close(&end);
+    } else {
+        CHECK_MPI_ERROR(MPI_Wait(&end.request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+        test_buffer_expect(&end.buffer, 0, 0);
+        end_close(&end);
+        test_signal_raise();
+    }
     MPI_Comm_free(&comm);
 }
 

@@ -77,7 +77,8 @@ typedef struct smipc_part_board {
 /* In host memory. */
 typedef struct smipc_part_process {
     smipc_word_t is_ending;
-    smipc_word_t heartbeat; /* changes while a kernel waits */
+    smipc_word_t heartbeat;  /* changes while a kernel waits, or keeps asking */
+    smipc_word_t is_waiting; /* a kernel has been in one call for a while */
 } smipc_part_process_t;
 
 #endif

@@ -2,8 +2,6 @@
 #include "part/device/smipc_device_calls.h"
 #include "part/kernels/round_args.h"
 
-#include <stddef.h>
-
 extern "C" __global__ void smipc_round_start_all(const __grid_constant__ smipc_round_args_t args)
 {
     const MPIX_Prequest &request = args.request[blockIdx.x % args.count];
@@ -40,9 +38,9 @@ static __device__ void fail_stream(const smipc_round_args_t &args, const MPIX_Pr
 
     const smipc_part_head_t *head = smipc_device::at<const smipc_part_head_t>(request.state);
     const bool is_ending =
-        peek(head->process) != 0 || (peek(head->life) & smipc_device::SMIPC_OWNER_DIED) != 0;
+        peek(SMIPC_WORD_OF(smipc_part_process_t, head->process, is_ending)) != 0 ||
+        (peek(head->life) & smipc_device::SMIPC_OWNER_DIED) != 0;
 
-    static_assert(offsetof(smipc_part_process_t, is_ending) == 0, "it is read above");
     if (peek(args.failure) == 0) {
         smipc_device::store(args.failure, is_ending ? args.ending_failure : args.peer_failure);
     }
