@@ -137,8 +137,10 @@ const char *smipc_nvshmem_rally(const struct smipc_nvshmem_link *link, char *tar
                                 const char *source, size_t bytes, int partner, uint32_t rounds,
                                 int leads)
 {
-    rally < < <1, bytes> SHARE_ALIGNMENT ? THREADS : 1, 0,
-        static_cast<cudaStream_t>(link->stream) >>>
-            (target, source, bytes, link->signal, partner, rounds, leads, link->gave_up);
-    return complaint(cudaGetLastError());
+    uint64_t *signal = link->signal;
+    volatile uint32_t *gave_up = link->gave_up;
+    void *arguments[] = {&target, &source, &bytes, &signal, &partner, &rounds, &leads, &gave_up};
+    const unsigned threads = bytes > SHARE_ALIGNMENT ? THREADS : 1;
+    return complaint(
+        cudaLaunchKernel(rally, 1, threads, arguments, 0, static_cast<cudaStream_t>(link->stream)));
 }
