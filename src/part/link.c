@@ -190,13 +190,13 @@ bool smipc_link_is_due(const smipc_part_t *part)
 }
 
 /* The driver may hold a mapping back behind a call of the program's that waits for its kernels, so
- * the progress thread makes none. But a program that has started the request may be waiting for the
- * other end, which waits for the verdict. */
+ * the progress thread makes none. But a program that has ever started the request may be waiting
+ * for the other end, which waits for the verdict. */
 static int advance_in_background(smipc_part_t *part)
 {
     link_t *link = part->link;
 
-    if (!part->is_active || link->own_verdict != SMIPC_LINK_UNDECIDED) {
+    if (part->round == 0 || link->own_verdict != SMIPC_LINK_UNDECIDED) {
         return 0;
     }
     if (link->deadline == 0) {

@@ -23,6 +23,7 @@ LINKS = r"part_links [1-9]"
 CARRIED = r"part_messages [1-9]"
 PATIENT = {**STATS, "pml_smipc_tuning": "part_patience=1s"}
 IMPATIENT = {**STATS, "pml_smipc_tuning": "part_patience=0ns"}
+SOON_UNLINKED = {"pml_smipc_tuning": "part_link_timeout=50ms"}
 FROM_HOST = "every_shape many_peers_and_one_tag arrivals freed_unused_and_nobody"
 MIXING = (
     "host_and_kernels_by_turns one_end_has_no_kernels admitted_amid_a_round receiver_is_late "
@@ -122,6 +123,7 @@ CASES = [
     *internal(
         Case("nvrtc", function=compiles_with_nvrtc, needs=["cuda"]),
         UNMAPPED,
+        case("absent-peer", "device", "peer_has_left_mpi", mca=SOON_UNLINKED),
         case("impatient", "device", f"{ROUNDS} memory=device,vmm-fd", ranks=3, mca=IMPATIENT),
         case("one-rank", "device", ROUNDS, ranks=1, expect=[LINKS]),
         replace(KINDS, name="ucx/host-kinds", mca=UCX),

@@ -216,6 +216,32 @@ static void one_end_has_no_kernels(void)
     ring_close(&ring);
 }
 
+/* Rank 0's send is over, and it waits for its kernel, when rank 1 first asks it for a link. */
+static void peer_has_left_mpi(void)
+{
+    ring_t ring = ring_make(2, PART_BLOCK);
+
+    if (test_rank == 0) {
+        admit_receiver(&ring);
+    }
+    gpu_barrier();
+    if (test_rank == 1) {
+        gpu_signal_await();
+        admit_receiver(&ring);
+    }
+    end_fill(&ring.out, 1);
+    CHECK_MPI(MPI_Start(&ring.out.request));
+    CHECK_MPI(MPI_Pready_range(0, ring.out.shape.partitions - 1, ring.out.request));
+    launch(&ring, PART_STARTS | PART_WAITS | PART_CHECKS, 1);
+    CHECK_MPI(MPI_Wait(&ring.out.request, MPI_STATUS_IGNORE));
+    if (test_rank == 0) {
+        gpu_signal_raise();
+    }
+    count_rounds(&ring, 1);
+    expect_all_well(&ring);
+    ring_close(&ring);
+}
+
 static void admitted_amid_a_round(void)
 {
     ring_t ring = ring_make(1, 2);
@@ -427,6 +453,7 @@ int main(int argc, char **argv)
         TEST(failure_reaches_the_stream),
         TEST(refusals),
         TEST(job_ends),
+        TEST(peer_has_left_mpi),
         TEST(first_start_is_captured),
     };
 
