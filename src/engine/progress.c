@@ -11,6 +11,7 @@
 #include "p2p/protocols/table.h"
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
+#include "part/part.h"
 #include "rma/rma.h"
 #include "stream/strays.h"
 #include "stream/waits.h"
@@ -82,6 +83,7 @@ static SMIPC_NOINLINE int progress_with_gpu(void)
 
     events += smipc_teams_progress();
     events += smipc_rma_progress();
+    events += smipc_parts_progress();
     events += smipc_p2p_progress();
     events += smipc_protocols_gpu_progress(now);
     /* After those, since a peer may be counting on the launch of what they have submitted. */
@@ -116,6 +118,7 @@ static inline int progress_locked(void)
 
     events += smipc_teams_progress();
     events += smipc_rma_progress();
+    events += smipc_parts_progress();
     return events + smipc_p2p_progress();
 }
 

@@ -42,6 +42,8 @@
     X(stream_staged, false, "large ones that were not fetched in place, with replays")             \
     X(stream_jobs, false, "steps of theirs that the progress thread or an MPI call has done")      \
     X(stream_overruns, false, "waits of freed communicators that ran out of sleeps, and polled")   \
+    X(part_links, false, "partitioned requests whose kernels reach the other end's memory")        \
+    X(part_messages, false, "messages in which the host has sent partitions")                      \
     X(engine_copies, false, "GPU copies made by driver calls instead of a kernel")                 \
     X(gdrcopy_copies, false, "GPU copies made by the CPU, through GDRCopy")                        \
     X(gpudirect_flushes, false, "flushes of what a network card has written to the GPU")           \

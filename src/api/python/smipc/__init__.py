@@ -6,6 +6,7 @@ from mpi4py import MPI
 
 from ._arrays import Buffer, buffer
 from ._library import counters, sixteen_bit_type
+from ._partitioned import PartitionedRequest, Precv_init, Psend_init, include_dir
 from ._requests import PersistentStreamRequest, StreamRequest
 from ._streams import StreamComm
 
@@ -13,11 +14,15 @@ __all__ = [
     "BFLOAT16",
     "FLOAT16",
     "Buffer",
+    "PartitionedRequest",
     "PersistentStreamRequest",
+    "Precv_init",
+    "Psend_init",
     "StreamComm",
     "StreamRequest",
     "buffer",
     "counters",
+    "include_dir",
 ]
 
 FLOAT16: MPI.Datatype
