@@ -28,9 +28,12 @@ smipc_bench_SOURCES = \
     src/tools/bench/gpu.c src/tools/bench/gpu.h \
     src/tools/bench/grid.c src/tools/bench/grid.h \
     src/tools/bench/halo.c \
+    src/tools/bench/help.c src/tools/bench/help.h \
     src/tools/bench/main.c \
     src/tools/bench/measure.c src/tools/bench/measure.h \
     src/tools/bench/memory.h \
+    src/tools/bench/names.c src/tools/bench/names.h \
+    src/tools/bench/numbers.c src/tools/bench/numbers.h \
     src/tools/bench/one_sided.c \
     src/tools/bench/options.h \
     src/tools/bench/overlap.c \
@@ -41,6 +44,7 @@ smipc_bench_SOURCES = \
     src/tools/bench/peer_nccl.c \
     src/tools/bench/peer_nvshmem.c src/tools/bench/nvshmem_kernel.h \
     src/tools/bench/polling.c \
+    src/tools/bench/reductions.c \
     src/tools/bench/report.c src/tools/bench/report.h \
     src/tools/bench/ring.c \
     src/tools/bench/stencil.c src/tools/bench/stencil_kernel.h \

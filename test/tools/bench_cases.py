@@ -16,7 +16,11 @@ from runner.case import NONZERO, Settings, Word
 
 ONCE = ["--time", "0", "--warmup", "0", "--grid", "33", "--window", "4", "--compute", "0.0005"]
 SIZED = ["latency", "bandwidth", "bibandwidth", "rate", "vector", "indexed", "subarray", "touched",
-         "allreduce", "iallreduce", "allreduce-init", "alltoall"]
+         "allreduce", "iallreduce", "allreduce-init", "alltoall", "bcast", "allgather", "reduce",
+         "reduce-scatter"]
+ONE_SIDED = ["put", "puts", "get", "accumulate", "put-flush", "get-flush", "accumulate-flush",
+             "put-lock", "get-lock"]
+TYPES = ["float", "double", "float16", "bfloat16", "int8", "uint8", "int32", "int64"]
 OVERLAPS = ["exchange-busy", "exchange-full", "exchange-default", "step-busy", "step-full"]
 BUSY = ["buffers/3", "first-send", "poll"]
 STENCILS = ["stencil-rows", "stencil-columns"]
@@ -25,7 +29,7 @@ FITTED = [f"{work}-{order}{counts}" for order in ("enqueue", "graph")
           for work, counts in (("latency", ""), ("allreduce", ""), ("alltoall", ""), ("sum", ""),
                                ("ring", "/9"), ("halo", "/3"))]
 FIELDS = ("test,memory,ranks,bytes,window,unit,median,q1,q3,min,max,samples,iterations,baseline,"
-          "verified").split(",")
+          "verified,type,op,bus_bandwidth,p50,p99,p999,worst").split(",")
 
 
 def bench_command(context: Context, tamper: str | None = None) -> list[Word]:
@@ -169,14 +173,63 @@ def odd_ranks(context: Context) -> None:
 
 
 def one_sided(context: Context) -> None:
-    results = bench(context, [*ONCE, "-m", "device,host:pool", "-s", "8,70000", "put", "puts",
-                              "accumulate"])
-    expect([(r["window"], r["verified"]) for r in results],
-           [(window, True) for window in (1, 48, 1) for _ in range(4)])
+    results = bench(context, [*ONCE, "-m", "device,host:pool,host", "-s", "8,70000", *ONE_SIDED])
+    expect([(r["test"], r["window"], r["verified"]) for r in results],
+           [(test, 48 if test == "puts" else 1, True) for test in ONE_SIDED for _ in range(6)])
+
+
+def types_and_operators(context: Context, memory: str) -> None:
+    tests = ["allreduce", "reduce", "reduce-scatter", "accumulate", "accumulate-flush"]
+    if memory != "host":
+        tests = ["allreduce", "allreduce-graph", "accumulate-flush"]
+    for types, ops in ((TYPES, ["sum", "prod", "min", "max"]), (TYPES[4:], ["band", "bor", "bxor"])):
+        results = bench(context, [*ONCE, "-m", memory, "-s", "1000", "--type", ",".join(types),
+                                  "--op", ",".join(ops), *tests, "bcast"])
+        expect([(r["test"], r["type"], r["op"], r["verified"]) for r in results],
+               [*((test, name, op, True) for test in tests for name in types for op in ops),
+                ("bcast", None, None, True)])
+
+
+def narrow_types(context: Context) -> None:
+    """Neither many ranks nor many accumulates may overflow a type, or hide a fault in it."""
+    arguments = [*ONCE, "--type", "int8,bf16", "--op", "sum,prod", "-s", "600"]
+    results = bench(context, [*arguments, "-t", "0.05", "allreduce", "accumulate-flush"], 6)
+    expect(column(results, "verified"), [True] * 8)
+    for tamper, test in (("flip", "allreduce"), ("halve", "accumulate-flush")):
+        results = bench(context, [*arguments, test], tamper=tamper, status=1)
+        expect(column(results, "verified"), [False] * 4)
+
+
+def without_16_bit_types(context: Context) -> None:
+    context.run([make_variable(context, "MPIRUN"), "--mca", "pml", "ob1", "--mca", "btl", "self",
+                 "-n", "1", *bench_command(context), *ONCE, "--type", "bf16", "allreduce=8"],
+                status=3, expect=["has no bfloat16; use smipc-run"])
+
+
+def bus_bandwidth(context: Context) -> None:
+    """With that clock each call takes 1 ms, which for 8000 bytes is 8 MB/s."""
+    wanted = {"allreduce": 12, "bcast": 8, "reduce": 8, "allgather": 24, "reduce-scatter": 24,
+              "alltoall": 24, "latency": None}
+    results = bench(context, [*ONCE, "-s", "8000", *wanted], 4, "clock")
+    expect({result["test"]: result["bus_bandwidth"] for result in results}, wanted)
+
+
+def tail(context: Context) -> None:
+    """With that clock 2% of the calls take 10 ms or more, and 0.25% take 110."""
+    def percentiles(*arguments: str) -> list[float | None]:
+        (result,) = bench(context, ["--warmup", "0", *arguments, "allreduce=8"], 1, "hiccup")
+        return [result[name] for name in ("p50", "p99", "p999", "worst")]
+
+    expect(percentiles("--tail", "-t", "3"), [1000, 10000, 110000, 110000])
+    expect(percentiles("--tail", "-t", "0.01"), [1000, None, None, 1000])
+    expect(percentiles("-t", "3"), [None] * 4)
+    results = bench(context, [*ONCE, "--tail", "-s", "64", "bandwidth", "vector", "first-send",
+                              "accumulate", "get-flush", "stencil-rows"])
+    check(all(result["verified"] and result["worst"] > 0 for result in results), str(results))
 
 
 def large_sums(context: Context) -> None:
-    """The addends repeat after 1 MiB less 20 bytes."""
+    """The operands repeat after 1 MiB less 20 bytes."""
     results = bench(context, [*ONCE, "allreduce=1048556,1048560,3M"], 3)
     expect(column(results, "verified"), [True] * 3)
 
@@ -222,6 +275,9 @@ def formats(context: Context) -> None:
         r"^# smipc-bench [\d.]+: 2 ranks, Open MPI", r"^test +memory +bytes +window +median",
         r"^latency +host +4096 +1 +[\d.]+ us +- +- +- ok$",
         r"^vector +host +1024 +1 +[\d.]+ us +- +[\d.]+ +[\d.]+ ok$"])
+    context.run([program, *ONCE, "--tail", "allreduce=1K", "latency=8"], 2, expect=[
+        r" data +type +op +bus MB/s +p50 +p99 +p999 +worst$",
+        r"^allreduce .* ok +float +sum +[\d.]+( +-){3} +[\d.]+$", r"^latency .* ok( +-){6} +[\d.]+$"])
 
 
 def progress(context: Context) -> None:
@@ -271,6 +327,10 @@ def typed_arguments(context: Context) -> None:
     arguments = [*ONCE, "--time", "1ms", "-m", "Host", "-s", "8k, 1.5 KiB,16kb - 64KB x 4", "Latency"]
     found = [(row["test"], row["memory"], row["bytes"]) for row in bench(context, arguments)]
     expect(found, [("latency", "host", size) for size in (8192, 1536, 16384, 65536)])
+    results = bench(context, [*ONCE, "--type", "FP16, bf16,MPI_DOUBLE, int", "--op", "MPI_Max",
+                              "allreduce=8"], 1)
+    expect([(row["type"], row["op"]) for row in results],
+           [(name, "max") for name in ("float16", "bfloat16", "double", "int32")])
 
 
 def bad_arguments(context: Context) -> None:
@@ -282,6 +342,10 @@ def bad_arguments(context: Context) -> None:
         **{("--memory", text): "bad memory" for text in memories},
         **{("--time", text): "from 0 to 3600" for text in ("", "-1", "nan", "inf", "1x", "2h")},
         **{(f"buffers/{text}",): "bad counts" for text in ("", "4,", "4-8", "1M", "4/4")},
+        **{("--type", text): "--type takes a list" for text in ("", "float8", "float,", "int 8")},
+        ("--op", "avg"): "--op takes a list",
+        ("--op", "bor", "reduce"): "bor needs an integer --type, not float",
+        ("--type", "int64", "reduce=4"): "multiples of 8, not 4",
         ("buffers/0",): "at least 1",
         ("latency/4",): "takes no counts",
         ("--threads", "many"): "serialized or multiple",
@@ -351,6 +415,14 @@ CASES = [
     Case("bench-odd-ranks", function=odd_ranks),
     Case("bench-large-sums", function=large_sums),
     Case("bench-one-sided", function=one_sided, needs=["gpu"]),
+    Case("bench-catches-halved-accesses",
+         function=partial(wrong_data, tamper="halve", tests=ONE_SIDED)),
+    Case("bench-types", function=partial(types_and_operators, memory="host")),
+    Case("bench-types-gpu", function=partial(types_and_operators, memory="device"), needs=["gpu"]),
+    Case("bench-narrow-types", function=narrow_types),
+    Case("bench-without-16-bit-types", function=without_16_bit_types),
+    Case("bench-bus-bandwidth", function=bus_bandwidth),
+    Case("bench-tail", function=tail),
     Case("bench-figures", function=figures),
     *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
       for tamper, tests in {"flip": [*SIZED, *STENCILS, *BUSY, "barrier-buffers/2"],

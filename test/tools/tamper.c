@@ -5,8 +5,10 @@
  *   gap      changes the byte after the first 8-byte piece of each derived type
  *   lose     delivers the warm-up's messages, and none of the timed ones
  *   shift    takes one early enqueued send from 8 bytes further on
- *   halve    leaves out the second half of each enqueued send and collective
+ *   halve    leaves out the second half of each enqueued send and collective, and of each
+ *            one-sided access
  *   clock    gives the program a clock that advances 1 ms with each message it receives
+ *   hiccup   the same, but 10 ms with every 50th, and 100 ms more with every 400th
  *   threads  prints the thread level in force at MPI_Finalize
  */
 #include "config.h"
@@ -77,6 +79,13 @@ static void *intercept(void *buffer, int count, MPI_Datatype type)
     }
     const bool timed = barriers % BARRIERS_PER_MEASUREMENT == BARRIERS_BEFORE_SAMPLES;
     return mode_is("lose") && timed ? scratch : buffer;
+}
+
+static bool is_rank(int rank, MPI_Comm comm)
+{
+    int own = 0;
+    PMPI_Comm_rank(comm, &own);
+    return own == rank;
 }
 
 static int strike(int status)
@@ -173,6 +182,33 @@ int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void
     return strike(PMPI_Alltoall(sendbuf, sendcount, sendtype, target, recvcount, recvtype, comm));
 }
 
+int MPI_Bcast(void *buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm)
+{
+    void *target = is_rank(root, comm) ? buffer : intercept(buffer, count, datatype);
+    return strike(PMPI_Bcast(target, count, datatype, root, comm));
+}
+
+int MPI_Reduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+               int root, MPI_Comm comm)
+{
+    void *target = is_rank(root, comm) ? intercept(recvbuf, count, datatype) : recvbuf;
+    return strike(PMPI_Reduce(sendbuf, target, count, datatype, op, root, comm));
+}
+
+int MPI_Allgather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                  int recvcount, MPI_Datatype recvtype, MPI_Comm comm)
+{
+    void *target = intercept(recvbuf, recvcount, recvtype);
+    return strike(PMPI_Allgather(sendbuf, sendcount, sendtype, target, recvcount, recvtype, comm));
+}
+
+int MPI_Reduce_scatter_block(const void *sendbuf, void *recvbuf, int recvcount,
+                             MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
+{
+    void *target = intercept(recvbuf, recvcount, datatype);
+    return strike(PMPI_Reduce_scatter_block(sendbuf, target, recvcount, datatype, op, comm));
+}
+
 #define ENQUEUED(name) ((__typeof__(name) *)find_enqueued(#name))
 
 /* The benchmark has loaded the library for the calls that are not here. */
@@ -189,6 +225,29 @@ static void *find_enqueued(const char *name)
 static int halved(int count)
 {
     return mode_is("halve") ? count / 2 : count;
+}
+
+int MPI_Put(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype,
+            int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype,
+            MPI_Win win)
+{
+    return PMPI_Put(origin_addr, halved(origin_count), origin_datatype, target_rank, target_disp,
+                    halved(target_count), target_datatype, win);
+}
+
+int MPI_Get(void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank,
+            MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, MPI_Win win)
+{
+    return PMPI_Get(origin_addr, halved(origin_count), origin_datatype, target_rank, target_disp,
+                    halved(target_count), target_datatype, win);
+}
+
+int MPI_Accumulate(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype,
+                   int target_rank, MPI_Aint target_disp, int target_count,
+                   MPI_Datatype target_datatype, MPI_Op op, MPI_Win win)
+{
+    return PMPI_Accumulate(origin_addr, halved(origin_count), origin_datatype, target_rank,
+                           target_disp, halved(target_count), target_datatype, op, win);
 }
 
 int MPIX_Send_enqueue(const void *buf, int count, MPI_Datatype datatype, int dest, int tag,
@@ -230,8 +289,10 @@ static bool is_in_program(const void *address)
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    if (mode_is("clock") && is_in_program(__builtin_return_address(0))) {
-        *tp = (struct timespec){.tv_sec = received / 1000, .tv_nsec = received % 1000 * 1000000};
+    const bool hiccups = mode_is("hiccup");
+    if ((hiccups || mode_is("clock")) && is_in_program(__builtin_return_address(0))) {
+        const long ms = received + (hiccups ? received / 50 * 9 + received / 400 * 100 : 0);
+        *tp = (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
         return 0;
     }
     return (int)syscall(SYS_clock_gettime, clock_id, tp);

@@ -3,12 +3,15 @@
 #include "tools/bench/command_line.h"
 
 #include "tools/bench/fail.h"
+#include "tools/bench/names.h"
+#include "tools/bench/numbers.h"
 #include "tools/bench/peer_choice.h"
 #include "tools/bench/test.h"
 #include "util/text.h"
 
 #include <getopt.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +29,9 @@ enum {
 enum {
     OPTION_WARMUP = 256,
     OPTION_REUSE,
+    OPTION_TAIL,
+    OPTION_TYPE,
+    OPTION_OP,
     OPTION_BLOCK,
     OPTION_STRIDE,
     OPTION_GRID,
@@ -39,6 +45,8 @@ enum {
 struct lists {
     const char *memory;
     const char *sizes; /* NULL for the test's default */
+    const char *types; /* likewise */
+    const char *ops;
     size_t buffers;
 };
 
@@ -46,52 +54,6 @@ const char *const smipc_thread_names[SMIPC_THREADS_COUNT] = {"single", "funneled
                                                              "multiple"};
 
 static const char *const format_names[SMIPC_FORMAT_COUNT] = {"table", "csv", "json"};
-
-void smipc_options_print_help(FILE *stream)
-{
-    fputs("Usage: mpirun -n RANKS smipc-bench [OPTION]... [TEST[@MEMORY][=SIZES][/COUNTS]]...\n"
-          "Measure an MPI library on host and GPU memory, and verify what it delivers.\n\n"
-          "Tests (default: latency bandwidth), and their default sizes:\n",
-          stream);
-    for (const struct smipc_test *const *test = smipc_tests; *test != NULL; test++) {
-        const char *sizes = (*test)->default_sizes;
-        const char *counts = (*test)->default_counts;
-        fprintf(stream, "  %-18s %s%s%s%s%s\n", (*test)->name, (*test)->summary,
-                sizes != NULL || counts != NULL ? "; " : "", sizes != NULL ? sizes : "",
-                counts != NULL ? "/" : "", counts != NULL ? counts : "");
-    }
-    fputs("Tests between pairs join rank i with rank i + RANKS/2; all pairs run at once.\n\n"
-          "Options:\n"
-          "  -m, --memory LIST     KIND, or KIND:KIND for the two halves of the ranks, of\n"
-          "                        host, pinned, device, pool, vmm, managed, pool-fd, vmm-fd,\n"
-          "                        vmm-split, managed-cpu (default: host)\n"
-          "  -s, --sizes LIST      bytes, as SIZE, FROM-TO (doubling) or FROM-TOxFACTOR;\n"
-          "                        K, M and G (or k, KB, KiB...) are powers of 1024\n"
-          "  -t, --time SECONDS    measuring time for each point (default: 0.2)\n"
-          "      --warmup SECONDS  untimed running before each point (default: 0.05)\n"
-          "  -w, --window COUNT    messages in flight for each pair (default: 64)\n"
-          "      --reuse           one buffer for a whole window, not one for each message\n"
-          "      --block SIZE      bytes in a piece of vector and indexed (default: 8)\n"
-          "      --stride SIZE     bytes from one piece to the next (default: two blocks)\n"
-          "      --grid COUNT      doubles along the edge of a rank's grid (default: 1024)\n"
-          "      --compute SECONDS\n"
-          "                        length of a kernel or other computation (default: 0.008)\n"
-          "      --allocation SIZE\n"
-          "                        least size of each of COUNTS, or a new one (default: 2M)\n"
-          "      --threads LEVEL   single, funneled, serialized or multiple (default: single)\n"
-          "      --peer LIBRARY    nccl, nccl-window or nvshmem moves the data, in a build for it\n"
-          "  -d, --device INDEX    GPU for every rank (default: local rank modulo GPUs)\n"
-          "  -f, --format FORMAT   table, csv or json (default: table)\n"
-          "  -o, --output FILE     write the results to FILE, not to standard output\n"
-          "  -q, --quiet           print no progress\n"
-          "  -h, --help            print this help\n"
-          "  -V, --version         print the version\n\n"
-          "Examples:\n"
-          "  smipc-run -n 2 smipc-bench -m device,host:device -s 8-16Mx8 latency\n"
-          "  smipc-run -n 4 smipc-bench -f csv allreduce@device=8,16M stencil-rows@device\n\n"
-          "Exit status: 0 all verified, 1 wrong data, 2 bad arguments, 3 other failure.\n",
-          stream);
-}
 
 static bool reject(struct smipc_options *options, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -118,23 +80,12 @@ static bool take_size(const char **text, size_t *size)
     return take_number(text, SMIPC_UNIT_BYTES, size);
 }
 
-/* Steps over one of the names, which must fill the text up to a separator; -1 if none does. */
-static int take_name(const char **text, const char *separators, const char *const *names, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const char *next = *text;
-        if (smipc_take_word(&next, names[i], separators) && strchr(separators, *next) != NULL) {
-            *text = next;
-            return i;
-        }
-    }
-    return -1;
-}
-
 static bool add_point(struct smipc_options *options, struct smipc_point point)
 {
     const struct smipc_test *test = point.test;
-    const size_t unit = test->strided ? options->block : test->element_size;
+    const size_t unit = test->default_type != NULL ? smipc_type_size(point.type)
+                        : test->strided            ? options->block
+                                                   : test->element_size;
     if (unit > 0 && (point.bytes == 0 || point.bytes % unit != 0)) {
         return reject(options, "%s needs sizes that are positive multiples of %zu, not %zu",
                       test->name, unit, point.bytes);
@@ -197,15 +148,51 @@ static bool add_sizes(struct smipc_options *options, struct smipc_point point, c
     return true;
 }
 
+static bool is_list_of(int (*take)(const char **text), const char *text)
+{
+    do {
+        if (take(&text) < 0) {
+            return false;
+        }
+    } while (smipc_take_character(&text, ','));
+    return true;
+}
+
+/* The lists of types and operators have been checked. */
+static bool add_reductions(struct smipc_options *options, struct smipc_point point,
+                           struct lists lists)
+{
+    const char *types = lists.types != NULL ? lists.types : point.test->default_type;
+    do {
+        const char *ops = lists.ops;
+        point.type = smipc_take_type(&types);
+        do {
+            point.op = smipc_take_op(&ops);
+            if (!smipc_op_takes(point.op, point.type)) {
+                return reject(options, "%s needs an integer --type, not %s",
+                              smipc_op_names[point.op], smipc_type_names[point.type]);
+            }
+            if (options->peer != NULL && smipc_op_is_bitwise(point.op)) {
+                return reject(options, "%s has no %s", options->peer->name,
+                              smipc_op_names[point.op]);
+            }
+            if (!add_sizes(options, point, lists.sizes)) {
+                return false;
+            }
+        } while (smipc_take_character(&ops, ','));
+    } while (smipc_take_character(&types, ','));
+    return true;
+}
+
 /* The memory list may end at '=', as it does inside a test's argument. */
 static bool add_test(struct smipc_options *options, const struct smipc_test *test,
                      struct lists lists)
 {
     const char *next = lists.memory;
     do {
-        const int lower = take_name(&next, ":,=", smipc_memory_names, SMIPC_MEMORY_COUNT);
+        const int lower = smipc_take_name(&next, ":,=", smipc_memory_names, SMIPC_MEMORY_COUNT);
         const int upper = lower >= 0 && smipc_take_character(&next, ':')
-                              ? take_name(&next, ",=", smipc_memory_names, SMIPC_MEMORY_COUNT)
+                              ? smipc_take_name(&next, ",=", smipc_memory_names, SMIPC_MEMORY_COUNT)
                               : lower;
         if (upper < 0) {
             return reject(options,
@@ -227,8 +214,9 @@ static bool add_test(struct smipc_options *options, const struct smipc_test *tes
         } else if (test->default_sizes == NULL) {
             point.bytes = test == &smipc_test_startup ? 0 : options->grid * test->element_size;
         }
-        if (test->default_sizes == NULL ? !add_point(options, point)
-                                        : !add_sizes(options, point, lists.sizes)) {
+        if (test->default_type != NULL    ? !add_reductions(options, point, lists)
+            : test->default_sizes == NULL ? !add_point(options, point)
+                                          : !add_sizes(options, point, lists.sizes)) {
             return false;
         }
     } while (smipc_take_character(&next, ','));
@@ -263,7 +251,7 @@ static bool parse_cut_test(struct smipc_options *options, const char *argument, 
     for (const struct smipc_test *const *entry = smipc_tests; *entry != NULL; entry++) {
         const struct smipc_test *test = *entry;
         const char *next = argument;
-        if (take_name(&next, "@=", &test->name, 1) < 0) {
+        if (smipc_take_name(&next, "@=", &test->name, 1) < 0) {
             continue;
         }
         if (smipc_take_character(&next, '@')) {
@@ -331,7 +319,7 @@ static bool parse_seconds(struct smipc_options *options, const char *name, doubl
 static bool parse_format(struct smipc_options *options)
 {
     const char *next = optarg;
-    const int format = take_name(&next, "", format_names, SMIPC_FORMAT_COUNT);
+    const int format = smipc_take_name(&next, "", format_names, SMIPC_FORMAT_COUNT);
     if (format < 0) {
         return reject(options, "--format takes table, csv or json, not '%s'", optarg);
     }
@@ -342,7 +330,7 @@ static bool parse_format(struct smipc_options *options)
 static bool parse_threads(struct smipc_options *options)
 {
     const char *next = optarg;
-    const int threads = take_name(&next, "", smipc_thread_names, SMIPC_THREADS_COUNT);
+    const int threads = smipc_take_name(&next, "", smipc_thread_names, SMIPC_THREADS_COUNT);
     if (threads < 0) {
         return reject(options, "--threads takes single, funneled, serialized or multiple, not '%s'",
                       optarg);
@@ -361,6 +349,22 @@ static bool parse_option(struct smipc_options *options, int option, const char *
         return strchr(optarg, '=') == NULL || reject(options, "bad memory '%s'", optarg);
     case 's':
         lists->sizes = optarg;
+        return true;
+    case OPTION_TYPE:
+        lists->types = optarg;
+        return is_list_of(smipc_take_type, optarg) ||
+               reject(options,
+                      "--type takes a list of float, double, float16, bfloat16, int8, uint8, int32 "
+                      "and int64, not '%s'",
+                      optarg);
+    case OPTION_OP:
+        lists->ops = optarg;
+        return is_list_of(smipc_take_op, optarg) ||
+               reject(options,
+                      "--op takes a list of sum, prod, min, max, band, bor and bxor, not '%s'",
+                      optarg);
+    case OPTION_TAIL:
+        options->tail = true;
         return true;
     case 't':
         return parse_seconds(options, "time", &options->seconds);
@@ -426,6 +430,9 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
     static const struct option known[] = {
         {"memory", required_argument, NULL, 'm'},
         {"sizes", required_argument, NULL, 's'},
+        {"type", required_argument, NULL, OPTION_TYPE},
+        {"op", required_argument, NULL, OPTION_OP},
+        {"tail", no_argument, NULL, OPTION_TAIL},
         {"time", required_argument, NULL, 't'},
         {"warmup", required_argument, NULL, OPTION_WARMUP},
         {"window", required_argument, NULL, 'w'},
@@ -453,7 +460,7 @@ bool smipc_options_parse(struct smipc_options *options, int argc, char **argv)
                                       .grid = 1024,
                                       .allocation = 2 << 20,
                                       .device = -1};
-    struct lists lists = {.memory = "host"};
+    struct lists lists = {.memory = "host", .ops = "sum"};
     int option = 0;
     while ((option = getopt_long(argc, argv, SHORT_OPTIONS, known, NULL)) != -1) {
         if (!parse_option(options, option, argv[optind - 1], &lists)) {

@@ -4,14 +4,10 @@
 
 #include "tools/bench/options.h"
 
-#include <stdio.h>
-
 extern const char *const smipc_thread_names[SMIPC_THREADS_COUNT];
 
 /* Each returns false with the reason in options->error. */
 bool smipc_options_parse(struct smipc_options *options, int argc, char **argv);
 bool smipc_options_fit_ranks(struct smipc_options *options, int ranks);
-
-void smipc_options_print_help(FILE *stream);
 
 #endif

@@ -4,6 +4,7 @@
 #include "tools/bench/command_line.h"
 #include "tools/bench/fail.h"
 #include "tools/bench/gpu.h"
+#include "tools/bench/help.h"
 #include "tools/bench/peer_choice.h"
 #include "tools/bench/report.h"
 #include "tools/bench/steps.h"
@@ -155,7 +156,7 @@ int main(int argc, char **argv)
         print_usage_error(&options);
         status = SMIPC_EXIT_USAGE;
     } else if (local_rank() <= 0 && options.action == SMIPC_ACTION_HELP) {
-        smipc_options_print_help(stdout);
+        smipc_print_help(stdout);
     } else if (local_rank() <= 0) {
         puts("smipc-bench " PACKAGE_VERSION);
     }

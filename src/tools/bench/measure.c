@@ -13,6 +13,7 @@
 #include "tools/bench/payload.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -20,6 +21,7 @@ enum {
     MAX_SAMPLES = 256,
     MAX_OVERRUN = 4, /* times the budget that a slow point may take to reach MIN_SAMPLES */
     MAX_GROWTH = 8,
+    MAX_SINGLES = 1 << 20,
 };
 
 /* In seconds. The budget pays for all that was spent, whatever part of it counts. */
@@ -135,6 +137,36 @@ static struct smipc_result sample(const struct smipc_test *test, struct smipc_tr
     return result;
 }
 
+/* A batch averages a slow iteration away, so as many iterations again are timed one by one. */
+static void sample_tail(const struct smipc_test *test, struct smipc_trial *trial,
+                        struct smipc_result *result)
+{
+    /* One iteration in so many is slower than the percentile. */
+    static const size_t one_in[SMIPC_WORST] = {2, 100, 1000};
+    const size_t count = result->iterations < MAX_SINGLES ? result->iterations : MAX_SINGLES;
+    /* Written now, so that no page fault falls between two iterations. */
+    double *singles =
+        memset(smipc_resize(NULL, count, sizeof(*singles)), 0xff, count * sizeof(*singles));
+    test->iterate(trial); /* brings the ranks into step again */
+    for (size_t i = 0; i < count; i++) {
+        trial->timed = 0;
+        const double start = smipc_now();
+        test->iterate(trial);
+        singles[i] = test->self_timed ? trial->timed : smipc_now() - start;
+    }
+    qsort(singles, count, sizeof(*singles), ascending);
+    double seconds[SMIPC_PERCENTILE_COUNT] = {[SMIPC_WORST] = singles[count - 1]};
+    for (size_t i = 0; i < SMIPC_WORST; i++) {
+        seconds[i] = count >= one_in[i] ? singles[count - 1 - count / one_in[i]] : 0;
+    }
+    free(singles);
+    MPI_Allreduce(MPI_IN_PLACE, seconds, SMIPC_PERCENTILE_COUNT, MPI_DOUBLE, MPI_MAX,
+                  MPI_COMM_WORLD);
+    for (size_t i = 0; i < SMIPC_PERCENTILE_COUNT; i++) {
+        result->tail[i] = seconds[i] > 0 ? figure(trial, seconds[i]) : 0;
+    }
+}
+
 /* One contiguous message, which the test's open then adapts. */
 static struct smipc_trial default_trial(const struct smipc_test *test,
                                         const struct smipc_options *options,
@@ -191,6 +223,9 @@ static struct smipc_result run(const struct smipc_test *test, const struct smipc
         test->erase(&trial);
     }
     struct smipc_result result = sample(test, &trial, batch);
+    if (options->tail && test == point->test) {
+        sample_tail(test, &trial, &result);
+    }
     int right = test->verify == NULL || test->verify(&trial);
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     result.verified = right != 0;

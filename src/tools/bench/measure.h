@@ -8,6 +8,14 @@ enum {
     SMIPC_TARGET_SAMPLES = 15
 };
 
+enum smipc_percentile {
+    SMIPC_P50,
+    SMIPC_P99,
+    SMIPC_P999,
+    SMIPC_WORST,
+    SMIPC_PERCENTILE_COUNT
+};
+
 struct smipc_result {
     const struct smipc_point *point;
     int ranks;
@@ -21,6 +29,8 @@ struct smipc_result {
     double q3;
     double max;
     double baseline; /* the median of the test's baseline, if it has one */
+    /* Of single iterations, in the same unit; 0 without --tail, or for want of iterations. */
+    double tail[SMIPC_PERCENTILE_COUNT];
     bool verified;
 };
 

@@ -105,8 +105,12 @@ static void receive_from_partner(const struct smipc_trial *trial)
 
 static void allreduce(const struct smipc_trial *trial)
 {
-    NCCL(ncclAllReduce, trial->send.data, trial->receive.data, (size_t)trial->count, ncclFloat,
-         ncclSum, comm, stream);
+    static const ncclDataType_t types[SMIPC_TYPE_COUNT] = {ncclFloat,    ncclDouble, ncclFloat16,
+                                                           ncclBfloat16, ncclInt8,   ncclUint8,
+                                                           ncclInt32,    ncclInt64};
+    static const ncclRedOp_t ops[] = {ncclSum, ncclProd, ncclMin, ncclMax};
+    NCCL(ncclAllReduce, trial->send.data, trial->receive.data, (size_t)trial->count,
+         types[trial->point->type], ops[trial->point->op], comm, stream);
 }
 
 static void alltoall(const struct smipc_trial *trial)

@@ -9,6 +9,9 @@
 struct smipc_report {
     const struct smipc_options *options;
     FILE *stream;
+    /* The table has these columns only if some point fills them. */
+    bool shows_types;
+    bool shows_bus;
     size_t written;
     double last_progress;
 };

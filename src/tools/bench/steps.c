@@ -219,21 +219,21 @@ void smipc_steps_exchange(const struct smipc_trial *trial, const struct smipc_ha
     MPI_Waitall((int)(2 * count), requests, MPI_STATUSES_IGNORE);
 }
 
-static void sum(const struct smipc_trial *trial, const void *own, void *total, int count,
-                MPI_Datatype datatype)
+static void allreduce(const struct smipc_trial *trial, const void *own, void *total, int count,
+                      MPI_Datatype datatype, MPI_Op op)
 {
     if (trial->queue != NULL) {
-        ENQUEUE(trial->queue, MPIX_Allreduce_enqueue, own, total, count, datatype, MPI_SUM,
+        ENQUEUE(trial->queue, MPIX_Allreduce_enqueue, own, total, count, datatype, op,
                 trial->queue->comm);
     } else {
         smipc_gpu->synchronize();
-        MPI_Allreduce(own, total, count, datatype, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Allreduce(own, total, count, datatype, op, MPI_COMM_WORLD);
     }
 }
 
 void smipc_steps_sum(const struct smipc_trial *trial, const double *own, double *total)
 {
-    sum(trial, own, total, 1, MPI_DOUBLE);
+    allreduce(trial, own, total, 1, MPI_DOUBLE, MPI_SUM);
 }
 
 void smipc_steps_allreduce(struct smipc_trial *trial)
@@ -241,7 +241,8 @@ void smipc_steps_allreduce(struct smipc_trial *trial)
     if (trial->options->peer != NULL) {
         trial->options->peer->allreduce(trial);
     } else {
-        sum(trial, trial->send.data, trial->receive.data, trial->count, MPI_FLOAT);
+        allreduce(trial, trial->send.data, trial->receive.data, trial->count, trial->datatype,
+                  trial->op);
     }
 }
 

@@ -49,7 +49,7 @@ void smipc_steps_exchange(const struct smipc_trial *trial, const struct smipc_ha
 void smipc_steps_sum(const struct smipc_trial *trial, const double *own, double *total);
 
 /* These go from the trial's send buffer to its receive buffer, and a peer can make them in MPI's
- * place. The allreduce sums floats. The others move bytes, and need a queue. */
+ * place. All but the allreduce move bytes, and need a queue. */
 void smipc_steps_allreduce(struct smipc_trial *trial);
 void smipc_steps_alltoall(struct smipc_trial *trial);
 void smipc_steps_send(const struct smipc_trial *trial);

@@ -7,7 +7,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-static void *find(const char *name)
+void *smipc_find_call(const char *name)
 {
     void *call = dlsym(RTLD_DEFAULT, name);
 #ifdef OPEN_MPI
@@ -26,11 +26,11 @@ static void *find(const char *name)
 
 struct smipc_stream_calls smipc_stream_calls_find(void)
 {
-#define FIND(name) .name = (__typeof__(name) *)find(#name),
+#define FIND(name) .name = (__typeof__(name) *)smipc_find_call(#name),
     return (struct smipc_stream_calls){SMIPC_STREAM_CALLS(FIND)};
 }
 
 smipc_alltoall_fn *smipc_stream_calls_find_alltoall(void)
 {
-    return (smipc_alltoall_fn *)find("MPIX_Alltoall_enqueue");
+    return (smipc_alltoall_fn *)smipc_find_call("MPIX_Alltoall_enqueue");
 }

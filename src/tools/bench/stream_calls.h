@@ -26,7 +26,8 @@ struct smipc_stream_calls {
     SMIPC_STREAM_CALLS(SMIPC_STREAM_POINTER)
 };
 
-/* Ends the job if one is missing. */
+/* These end the job if one is missing. */
+void *smipc_find_call(const char *name);
 struct smipc_stream_calls smipc_stream_calls_find(void);
 
 /* MPICH lacks MPIX_Alltoall_enqueue, so only a test that needs it looks for it. */

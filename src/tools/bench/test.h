@@ -19,6 +19,21 @@ enum smipc_order {
     SMIPC_ORDER_GRAPH
 };
 
+/* The bytes that a collective must move through a rank's link, for its bus bandwidth. */
+enum smipc_bus {
+    SMIPC_BUS_NONE,
+    SMIPC_BUS_ROOTED,   /* the size */
+    SMIPC_BUS_BLOCKS,   /* the size for each other rank */
+    SMIPC_BUS_ALLREDUCE /* twice the other ranks' shares of the size */
+};
+
+/* What completes a one-sided access. */
+enum smipc_epoch {
+    SMIPC_EPOCH_FENCE,
+    SMIPC_EPOCH_FLUSH,
+    SMIPC_EPOCH_LOCK
+};
+
 /* A buffer is a row of slots, each with one message and then guard bytes. */
 struct smipc_slots {
     size_t count;
@@ -46,6 +61,7 @@ struct smipc_trial {
     struct smipc_slots slots;
     int count;
     MPI_Datatype datatype;
+    MPI_Op op;
     MPI_Datatype derived_type; /* MPI_DATATYPE_NULL unless the test built one */
     MPI_Request *requests;
     MPI_Request persistent;
@@ -65,6 +81,7 @@ struct smipc_test {
     const char *summary;
     const char *default_sizes;  /* NULL if it takes no sizes */
     const char *default_counts; /* NULL if it takes none */
+    const char *default_type;   /* NULL unless it takes --type and --op */
     const char *only_memory;    /* NULL if any will do */
     size_t element_size;        /* 0 if any size will do, even 0 */
     size_t max_count;           /* if set, counts run from 1 to this */
@@ -78,6 +95,8 @@ struct smipc_test {
     bool self_timed; /* only a part of each iteration counts */
     enum smipc_metric metric;
     enum smipc_order order;
+    enum smipc_bus bus;
+    enum smipc_epoch epoch;
     const struct smipc_test *baseline; /* measured beside it, at the same point */
 
     void (*open)(struct smipc_trial *trial); /* optional */
@@ -106,7 +125,13 @@ extern const struct smipc_test smipc_test_allgather;
 extern const struct smipc_test smipc_test_alltoall;
 extern const struct smipc_test smipc_test_put;
 extern const struct smipc_test smipc_test_puts;
+extern const struct smipc_test smipc_test_get;
 extern const struct smipc_test smipc_test_accumulate;
+extern const struct smipc_test smipc_test_put_flush;
+extern const struct smipc_test smipc_test_get_flush;
+extern const struct smipc_test smipc_test_accumulate_flush;
+extern const struct smipc_test smipc_test_put_lock;
+extern const struct smipc_test smipc_test_get_lock;
 extern const struct smipc_test smipc_test_stencil_rows;
 extern const struct smipc_test smipc_test_stencil_columns;
 extern const struct smipc_test smipc_test_rows_enqueue;
