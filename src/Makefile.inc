@@ -16,6 +16,7 @@ engine_sources = \
     src/util/settings.c src/util/settings.h \
     src/util/streak.h \
     src/util/text.c src/util/text.h \
+    src/util/totals.c src/util/totals.h \
     src/util/tuning.c src/util/tuning.h \
     src/layout/landmarks.c src/layout/landmarks.h \
     src/layout/layout.c src/layout/layout.h \
@@ -134,6 +135,7 @@ engine_sources = \
     src/rma/update.c src/rma/update.h \
     src/rma/window.c src/rma/window.h \
     src/rma/wire.c src/rma/wire.h \
+    src/engine/census.c src/engine/census.h \
     src/engine/collectives.c src/engine/collectives.h \
     src/engine/engine.c src/engine/engine.h \
     src/engine/housekeeping.c src/engine/housekeeping.h \

@@ -4,6 +4,7 @@
 
 #include "coll/notices.h"
 #include "coll/team.h"
+#include "engine/census.h"
 #include "engine/housekeeping.h"
 #include "engine/progress.h"
 #include "engine/progress_thread.h"
@@ -39,6 +40,7 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
     smipc_gpu_start(&smipc_sharing_callbacks);
     smipc_lanes_start(&smipc_p2p_lane_callbacks);
     smipc_p2p_start();
+    smipc_census_start();
     smipc_rma_start();
     smipc_notices_start();
     smipc_loans_start();
@@ -120,6 +122,7 @@ void smipc_disconnect(void)
 {
     smipc_housekeeping_stop();
     smipc_progress_thread_stop();
+    smipc_census_take();
     smipc_lock();
     smipc_p2p_drain();
     smipc_unlock(); /* which makes the connections that the drain has needed */
@@ -134,6 +137,7 @@ void smipc_stop(void)
     smipc_progress_thread_stop();
     if (smipc_is_active() && smipc_settings.stats) {
         smipc_counters_print((unsigned)smipc_runtime.self);
+        smipc_census_print();
     }
     smipc_deactivate();
     smipc_p2p_drain();

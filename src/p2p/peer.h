@@ -96,13 +96,16 @@ void smipc_peer_send_control(smipc_peer_t *peer, uint8_t type, uint8_t flags, ui
 
 void smipc_peer_trace(const smipc_peer_t *peer, bool is_send, smipc_path_t path, size_t length);
 
-/* Counts a message under its protocol's path, unless its lane has one of its own. */
+/* A message counts under its protocol's path, unless its lane has one of its own. */
+static inline smipc_path_t smipc_peer_path(const smipc_peer_t *peer, smipc_path_t path)
+{
+    return peer->endpoint.lane->path != SMIPC_PATH_OF_PROTOCOL ? peer->endpoint.lane->path : path;
+}
+
 static inline void smipc_peer_count(const smipc_peer_t *peer, bool is_send, smipc_path_t path,
                                     size_t length)
 {
-    if (peer->endpoint.lane->path != SMIPC_PATH_OF_PROTOCOL) {
-        path = peer->endpoint.lane->path;
-    }
+    path = smipc_peer_path(peer, path);
     smipc_counters.messages[path]++;
     smipc_counters.bytes[path] += length;
     if (smipc_settings.verbose >= SMIPC_VERBOSE_PATHS) {

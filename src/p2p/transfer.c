@@ -5,6 +5,7 @@
 #include "gpu/gpu.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
+#include "util/totals.h"
 
 #include <stdio.h>
 
@@ -61,6 +62,9 @@ smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *
     transfer->length = length;
     if (request != NULL) {
         smipc_request_hold(request);
+        if (smipc_settings.stats) {
+            transfer->start = smipc_timing_start(end == SMIPC_SENDER, smipc_now());
+        }
     }
     if (end == SMIPC_SENDER && smipc_peer_is_intra_node(peer)) {
         reap_retired();
@@ -119,9 +123,13 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
         smipc_gpu_end_range(transfer->nvtx_range);
     }
     if (transfer->request != NULL) {
-        smipc_peer_count(transfer->peer, transfer->end == SMIPC_SENDER,
-                         transfer->length == 0 ? SMIPC_PATH_EAGER : transfer->path,
-                         transfer->length);
+        const smipc_path_t path = transfer->length == 0 ? SMIPC_PATH_EAGER : transfer->path;
+
+        smipc_peer_count(transfer->peer, transfer->end == SMIPC_SENDER, path, transfer->length);
+        if (smipc_settings.stats) {
+            smipc_timing_stop(transfer->end == SMIPC_SENDER, smipc_now(), transfer->start,
+                              smipc_peer_path(transfer->peer, path));
+        }
         smipc_request_release(transfer->request, status);
     }
     if (transfer->end == SMIPC_SENDER && !transfer->has_cts) {

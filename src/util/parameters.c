@@ -64,7 +64,7 @@ const smipc_parameter_t smipc_parameters[SMIPC_PARAMETERS_MAX] = {
      "driver's entry points"},
     {"pml_smipc_progress_thread", FLAG(progress_thread, "0"),
      "Let a thread move every message along while the program is outside MPI"},
-    {"pml_smipc_stats", FLAG(stats, "0"), "Print the counters at MPI_Finalize"},
+    {"pml_smipc_stats", FLAG(stats, "0"), "Print the counters and their sums at MPI_Finalize"},
     {"pml_smipc_nvtx", FLAG(nvtx, "0"), "Mark each rendezvous with an NVTX range"},
     {"pml_smipc_tuning", SMIPC_PARAMETER_TUNING, NULL, "", 0, 0,
      "For experts: timing and size constants to override, as NAME=VALUE separated by commas. An "

@@ -42,7 +42,7 @@ def takes_path(
     result = context.run(command, ranks=2, mca=STATS)
     moved = sum(result.counter(f"{path}_bytes") for path in paths)
     check(moved >= 2 * 6 * 9 * MIB, f"only {moved} bytes went by {paths}")
-    remarks = re.sub(r"smipc: rank \d+: .*", "", result.output)
+    remarks = re.sub(r"smipc(: rank \d+| totals): .*", "", result.output)
     if fallback:
         check(result.counter(f"fallback_{fallback}") > 0, f"no fallback_{fallback} was counted")
         if fallback == "hidden_gpu":

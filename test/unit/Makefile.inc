@@ -1,5 +1,6 @@
 unit_sources = \
     test/unit/alias.c test/unit/assertions.c test/unit/stall.c test/unit/tuning.c \
+    test/unit/totals.c \
     test/unit/arithmetic.c test/unit/engine.c test/unit/engine_threads.c test/unit/import_cache.c \
     test/unit/layout.c test/unit/loopback.c test/unit/loopback.h test/unit/main.c \
     test/unit/match.c test/unit/operands.c test/unit/operands.h test/unit/pool.c test/unit/ring.c \

@@ -11,7 +11,7 @@ from . import arm, help_topics, jobs
 
 THREADED = ["ring-threads", "engine-threads"]
 SUITES = ["arithmetic", "assertions", "engine", "import-cache", "layout", "match", "match-cost"]
-SUITES += ["alias", "pool", "ring", "stall", "tuning"]
+SUITES += ["alias", "pool", "ring", "stall", "totals", "tuning"]
 
 
 def suite(name: str, sanitizer: str) -> Case:

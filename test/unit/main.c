@@ -56,6 +56,7 @@ int main(int argc, char **argv)
         {"ring", test_ring},
         {"ring-threads", test_ring_threads},
         {"stall", test_stall},
+        {"totals", test_totals},
         {"tuning", test_tuning},
     };
 

@@ -25,6 +25,7 @@ void test_progress_thread(void);
 void test_ring(void);
 void test_ring_threads(void);
 void test_stall(void);
+void test_totals(void);
 void test_tuning(void);
 
 #endif

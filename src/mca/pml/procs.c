@@ -7,6 +7,7 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "engine/census.h"
 #include "mca/patches/waits.h"
 #include "util/settings.h"
 
@@ -26,6 +27,7 @@ enum {
 /* Every release keeps these keys, so that ranks of different builds find out that they are. */
 static char peer_info_key[] = "smipc.card";
 static char address_key[] = "smipc.ucx";
+static char stats_key[] = "smipc.stats";
 
 static struct {
     smipc_peer_info_t info;
@@ -185,7 +187,10 @@ bool mca_pml_smipc_start(bool is_threaded)
             return false;
         }
     }
-    return check(put(SMIPC_SCOPE_NODE, peer_info_key, &self.info, sizeof(self.info)),
+    /* Also when it is off, since a launcher may wait long for a key that was never put. */
+    return check(put(SMIPC_SCOPE_JOB, stats_key, &smipc_settings.stats, sizeof(bool)),
+                 "pass on pml_smipc_stats") &&
+           check(put(SMIPC_SCOPE_NODE, peer_info_key, &self.info, sizeof(self.info)),
                  "pass on a shared-memory address");
 }
 
@@ -310,6 +315,36 @@ static bool join_node(ompi_proc_t *const *procs, size_t count)
     return succeeded;
 }
 
+static bool has_stats_on(smipc_name_t name)
+{
+    void *value = NULL;
+    size_t size = 0;
+    const bool is_on = get(name, stats_key, &value, &size) == OPAL_SUCCESS &&
+                       size == sizeof(bool) && *(const bool *)value;
+
+    free(value);
+    return is_on;
+}
+
+/* Only the census's root has to ask every rank. */
+static void join_census(void)
+{
+    opal_process_name_t process = unpack_name(self.info.name);
+    const unsigned job_size = ompi_process_info.num_procs;
+    smipc_name_t root = self.info.name;
+    unsigned members = 1;
+
+    for (process.vpid = 0; root == self.info.name && process.vpid < job_size; process.vpid++) {
+        const smipc_name_t name = pack_name(process);
+
+        if (name != self.info.name && has_stats_on(name)) {
+            root = name < root ? name : root;
+            members++;
+        }
+    }
+    smipc_census_join(root, members, job_size);
+}
+
 int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
 {
     const int result = mca_pml_base_pml_check_selected("smipc", procs, count);
@@ -321,6 +356,9 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
         self.has_joined_node = true;
         if (mca_pml_smipc_requests_start() != OMPI_SUCCESS || !join_node(procs, count)) {
             return OMPI_ERROR;
+        }
+        if (smipc_settings.stats) {
+            join_census();
         }
     }
 
