@@ -16,19 +16,27 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from . import mps
-from .plan import DEFAULT_SUBSETS, FAMILIES, NCCL, SUBSETS, WORKS
+from .hosts import read_hosts, typed_hosts
+from .plan import DEFAULT_SUBSETS, FAMILIES, FLOOR, NCCL, SUBSETS, WORKS, Work
 from .plots import plots
 from .results import Results, failure_of
 from .session import Session
+from .sides import Side, parse_setting
 from .table import ratio_table
-from .transports import LABELS, apart, find_transports, mvapich, stream_peer
+from .transports import (LABELS, SIDE_B, Transport, across_hosts, apart, find_transports, mvapich,
+                         own_transports, stream_peer)
+
+Parsed = TypeVar("Parsed")
+SIDES_ROUNDS = 5
 
 DESCRIPTION = """\
 Runs smipc-bench under smipc and under the peers that are installed, in turn, and writes
 results.json, ratios.md and SVG plots. The first two are rewritten after each launch.
-All ranks share one GPU unless --spread is given, or the subset is own-gpu.
+With --b-prefix, --a-set or --b-set it compares two builds or settings of smipc instead.
+A host's ranks share one GPU unless --spread is given, or the subset is own-gpu.
 The plots need matplotlib 3.6 or later. Without it the rest is still written, and --redraw
 draws them later."""
 
@@ -64,9 +72,18 @@ transports:
   nvshmem     NVSHMEM's put and signal in --nvshmem-bench; these three run only in mps-graph
   smipc-ucx, stock-ucx   the two sides of the subset ucx-lane
 
+hosts:
+  Each launch deals its ranks evenly over the hosts, in blocks, so that every pair spans two.
+  Counts of slots are ignored. The hosts must be alike, and have the programs at the same paths.
+  Run compare on the first, or on one like it that shares --output. ob1 goes over TCP, and UCX
+  chooses its transports unless UCX_TLS is set. The subsets under MPS need a single host.
+
 examples:
   contrib/compare --prefix ~/smipc --peers ~/openmpi-cuda --mps
   contrib/compare --prefix ~/smipc --only host,rate --rounds 3
+  contrib/compare --prefix ~/before --b-prefix ~/after --only latency,stencil
+  contrib/compare --prefix ~/smipc --b-set pml_smipc_lanes=shm --only bandwidth
+  contrib/compare --prefix ~/smipc --hosts "$SLURM_JOB_NODELIST" --only no-gpu
   make -C build smipc-bench-mpich MPICH_PREFIX=~/mvapich
   contrib/compare --prefix ~/smipc --only mps-latency,mps-overlap --transports smipc,mvapich \\
       --mvapich ~/mvapich --mvapich-bench build/smipc-bench-mpich
@@ -100,11 +117,33 @@ def count(text: str) -> int:
     return int(text)
 
 
+def explained(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:
+    """argparse drops the message of a ValueError."""
+    def run(text: str) -> Parsed:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return run
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="compare", description=DESCRIPTION, epilog=EPILOG,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--prefix", type=Path, metavar="DIR", help="where smipc is installed (default: on PATH)")
+    add("--b-prefix", type=Path, metavar="DIR",
+        help="compare the smipc of --prefix, A, with this one, B, in place of the peers")
+    for side in "AB":
+        add(f"--{side.lower()}-set", type=explained(parse_setting), action="append", default=[],
+            metavar="NAME=VALUE",
+            help=f"an MCA parameter or, in capitals, a variable for side {side} alone; repeatable")
+    hosts = parser.add_mutually_exclusive_group().add_argument
+    hosts("--hosts", "--host", type=explained(typed_hosts), metavar="LIST", default=[],
+          help="run across these hosts, as in a,b or node[01-04]")
+    hosts("--hostfile", dest="hosts", type=explained(read_hosts), metavar="FILE",
+          help="or across those of this file")
     add("--peers", type=Path, metavar="DIR", help="prefix of a CUDA-aware Open MPI")
     add("--mvapich", type=Path, metavar="DIR", help="prefix of a CUDA-aware MVAPICH")
     add("--mvapich-bench", type=Path, metavar="FILE", default=Path("smipc-bench-mpich"),
@@ -124,8 +163,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--apart", type=count, metavar="N",
         help="under MPS, have smipc run the code for a GPU for every N ranks")
     add("--reuse", action="store_true", help="one buffer for a whole window, as OSU's tests have")
-    add("--rounds", type=count, metavar="N", default=1,
-        help="repeat each launch, and take the median (default: %(default)s)")
+    add("--rounds", type=count, metavar="N",
+        help=f"repeat each launch, and take the median (default: 1; {SIDES_ROUNDS} for A and B)")
     add("--time", type=seconds, metavar="SECONDS", default=0.1,
         help="measuring time for each point (default: %(default)s)")
     add("--timeout", type=seconds, metavar="SECONDS", default=120,
@@ -136,6 +175,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--mpirun-option", action="append", metavar="WORD", default=[],
         help="a word for each mpirun of Open MPI, as in --mpirun-option=--use-hwthread-cpus; "
              "repeatable")
+    add("--targets", action="store_true",
+        help="for smipc's developers: judge each figure by the project's target for it")
     add("--redraw", type=Path, metavar="FILE", nargs="+",
         help="run nothing; write the table and plots from this results.json, or from several "
              "of one machine")
@@ -150,12 +191,20 @@ def find_tool(prefix: Path | None, name: str) -> Path:
     return Path(found).absolute()
 
 
-def describe_machine(smipc_info: Path, spread: bool) -> Results:
+def find_tools(prefix: Path | None) -> list[Path]:
+    return [find_tool(prefix, f"smipc-{name}") for name in ("run", "bench", "info")]
+
+
+def read_info(smipc_info: Path) -> dict[str, Any]:
     report = subprocess.run([smipc_info, "--format", "json"], capture_output=True, text=True,
                             timeout=300, check=False)
     if not report.stdout:
         raise OSError(f"{smipc_info} failed: {report.stderr}")
-    info = json.loads(report.stdout)
+    return json.loads(report.stdout)
+
+
+def describe_machine(smipc_info: Path, spread: bool, hosts: Sequence[str]) -> Results:
+    info = read_info(smipc_info)
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     cpu = f"{len(os.sched_getaffinity(0))} CPUs of {model[1] if model else platform.machine()}"
     gpu = None
@@ -163,7 +212,44 @@ def describe_machine(smipc_info: Path, spread: bool) -> Results:
         name = info["gpus"][0]["name"]
         gpu = (f"Ranks spread over {len(info['gpus'])} x {name}" if spread
                else f"All ranks on one {name}")
-    return Results(datetime.date.today().isoformat(), cpu, gpu, info)
+    results = Results(datetime.date.today().isoformat(), cpu, gpu, info)
+    if len(hosts) > 1:
+        results.cpu += f" on each of {len(hosts)} hosts"
+        results.gpu = gpu and f"{gpu} of each host"
+    if hosts:
+        results.notes.append(f"The ranks were dealt evenly over {', '.join(hosts)}.")
+    return results
+
+
+def find_peers(options: argparse.Namespace, smipc_run: Path, mpirun: Path) -> dict[str, Transport]:
+    installed = find_transports(smipc_run, mpirun, options.peers and options.peers.absolute())
+    if options.mvapich:
+        installed["mvapich"] = mvapich(options.mvapich.absolute(), options.mvapich_bench.absolute())
+    for name, program in {**dict.fromkeys(NCCL, options.nccl_bench),
+                          "nvshmem": options.nvshmem_bench}.items():
+        if program:
+            installed[name] = stream_peer(name, program.absolute(), installed["stock"])
+    return installed
+
+
+def find_side(prefix: Path | None, settings: Sequence[tuple[str, str]]) -> Side:
+    smipc_run, bench, info = find_tools(prefix)
+    side = Side(smipc_run, bench, read_info(info)["build"], dict(settings))
+    side.check_settings()
+    return side
+
+
+def find_sides(options: argparse.Namespace, works: Sequence[Work],
+               results: Results) -> dict[str, Transport]:
+    a = find_side(options.prefix, options.a_set)
+    b = find_side(options.b_prefix or options.prefix, options.b_set)
+    results.notes += [f"A is {a.describe()}.", f"B is {b.describe()}."]
+    lacks = a.tests() ^ b.tests()
+    if left_out := sorted(lacks & {work.test for work in works}):
+        results.notes.append(f"One side's smipc-bench lacks {', '.join(left_out)}.")
+    return {name + ending: side.apply(across_hosts(own) if options.hosts else own, lacks)
+            for ending, side in (("", a), (SIDE_B, b))
+            for name, own in own_transports(side.smipc_run).items()}
 
 
 def expand(names: Iterable[str]) -> set[str]:
@@ -183,12 +269,18 @@ def measure(options: argparse.Namespace) -> Results:
         raise OSError("--skip leaves no subset to run")
     if options.apart and subsets - FAMILIES["mps"]:
         raise OSError("--apart needs kernels that run side by side; give --only subsets of mps")
+    if options.hosts and subsets & FAMILIES["mps"]:
+        raise OSError("the private MPS daemon serves only this host; omit --hosts, or --skip mps")
+    has_sides = bool(options.b_prefix or options.a_set or options.b_set)
+    if has_sides and (options.peers or options.mvapich or options.nccl_bench
+                      or options.nvshmem_bench or options.transports != list(LABELS)):
+        raise OSError("a comparison of A and B runs no peer; omit --transports and the peers")
     if subsets & FAMILIES["mps"] and shutil.which(mps.CONTROL) is None:
         raise OSError(f"{mps.CONTROL} is not on PATH; it comes with NVIDIA's driver")
-    smipc_run, bench, info = (find_tool(options.prefix, f"smipc-{name}")
-                              for name in ("run", "bench", "info"))
-    results = describe_machine(info, options.spread)
-    works = [work for work in WORKS if work.subset in subsets]
+    smipc_run, bench, info = find_tools(options.prefix)
+    results = describe_machine(info, options.spread, options.hosts)
+    works = [work for work in WORKS
+             if work.subset in subsets and not (work is FLOOR and len(options.hosts) > 1)]
     if results.gpu is None and any(work.gpu for work in works):
         results.notes.append("There is no usable GPU, so only host memory was measured.")
         works = [work for work in works if not work.gpu]
@@ -201,31 +293,30 @@ def measure(options: argparse.Namespace) -> Results:
         if not works:
             raise OSError(reason)
 
-    installed = find_transports(smipc_run, Path(results.info["build"]["mpirun"]),
-                                options.peers and options.peers.absolute())
-    if options.mvapich:
-        installed["mvapich"] = mvapich(options.mvapich.absolute(), options.mvapich_bench.absolute())
-    for name, program in {**dict.fromkeys(NCCL, options.nccl_bench),
-                          "nvshmem": options.nvshmem_bench}.items():
-        if program:
-            installed[name] = stream_peer(name, program.absolute(), installed["stock"])
-    transports = {name: installed[name] for name in options.transports if name in installed}
-    if any(work.gpu for work in works) and not any(
-            transport.gpu for name, transport in installed.items() if name != "smipc"):
-        results.notes.append("No peer supports GPU memory; --peers names one that does.")
+    if has_sides:
+        transports = find_sides(options, works, results)
+    else:
+        installed = find_peers(options, smipc_run, Path(results.info["build"]["mpirun"]))
+        transports = {name: across_hosts(installed[name]) if options.hosts else installed[name]
+                      for name in options.transports if name in installed}
+        if any(work.gpu for work in works) and not any(
+                transport.gpu for name, transport in installed.items() if name != "smipc"):
+            results.notes.append("No peer supports GPU memory; --peers names one that does.")
     if options.reuse:
         results.notes.append("Each window reused one buffer.")
 
     output = options.output.absolute()
     (output / "logs").mkdir(parents=True, exist_ok=True)
     if options.apart and "smipc" in transports:
-        transports["smipc"] = apart(transports["smipc"], output / "logs/apart.so", options.apart)
+        for name in transports.keys() & {"smipc", f"smipc{SIDE_B}"}:
+            transports[name] = apart(transports[name], output / "logs/apart.so", options.apart)
         results.notes.append(f"smipc ran its code for a GPU for every {options.apart} rank(s).")
     bench_options = ["--time", f"{options.time:g}", "--warmup", f"{options.time / 4:g}",
                      *(["--reuse"] if options.reuse else [])]
     session = Session(results, output, transports, options.mpirun_option, bench, bench_options,
-                      options.spread, options.rounds, options.timeout,
-                      options.stall or 20 + 10 * options.time)
+                      options.spread, options.rounds or (SIDES_ROUNDS if has_sides else 1),
+                      options.timeout, options.stall or 20 + 10 * options.time, options.hosts,
+                      options.targets)
     session.run([work for work in works if not work.mps], {})
     if any(work.mps for work in works):
         with mps.daemon(output / "logs/mps") as environment:
@@ -238,8 +329,8 @@ def measure(options: argparse.Namespace) -> Results:
     return results
 
 
-def publish(results: Results, output: Path) -> None:
-    table = ratio_table(results)
+def publish(results: Results, output: Path, targets: bool) -> None:
+    table = ratio_table(results, targets)
     output.mkdir(parents=True, exist_ok=True)
     (output / "ratios.md").write_text(table, encoding="utf-8")
     print(table, end="", flush=True)
@@ -272,7 +363,7 @@ def main() -> int:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         results = load(options.redraw) if options.redraw else measure(options)
-        publish(results, options.output)
+        publish(results, options.output, options.targets)
         drawn = draw(results, options.redraw or [options.output / "results.json"], options.output)
         if options.redraw and not drawn:
             return 2

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from .plan import FLOOR, WORKS, K, M, Work
 from .results import Figure, Results
 from .table import number, quantity
-from .transports import LABELS
+from .transports import SIDE_B, label
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, ORANGE, GREEN = "#0072b2", "#d55e00", "#e69f00", "#009e73"
 PURPLE, SKY = "#cc79a7", "#56b4e9"
 COLORS = {"smipc": BLUE, "smipc-ucx": BLUE, "ucx": VERMILION, "stock-ucx": VERMILION,
           "ob1": ORANGE, "stock": GREEN, "mvapich": PURPLE, "ucc": SKY,
-          "nccl": GREEN, "nccl-window": SKY, "nvshmem": ORANGE}
+          "nccl": GREEN, "nccl-window": SKY, "nvshmem": ORANGE,
+          f"smipc{SIDE_B}": VERMILION, f"smipc-ucx{SIDE_B}": VERMILION}
 MUTED = "#656d76"
 
 # MPS comes first: it stands in for a GPU each, as production jobs have.
@@ -82,12 +83,16 @@ class Plot:
     stretch: float = 1  # of the usual width
 
 
+def transports_of(work: Work) -> tuple[str, ...]:
+    return work.subject, work.subject + SIDE_B, *work.peers
+
+
 def series_of(results: Results, work: Work) -> list[Series]:
     def figures(source: Work, name: str) -> dict[int, Figure]:
         return {size: f for size in source.sizes if (f := results.figure(source, size, name))}
 
-    series = [Series(LABELS[name], COLORS[name], figures(work, name))
-              for name in (work.subject, *work.peers)]
+    series = [Series(label(name), COLORS[name], figures(work, name))
+              for name in transports_of(work)]
     if work.title == "Device latency":
         series.append(Series("bare IPC copy", MUTED, figures(FLOOR, FLOOR.subject), dashed=True))
     return [line for line in series if len(line.figures) > 2]
@@ -99,10 +104,10 @@ def hardware(results: Results, gpu: bool) -> str:
 
 def stencil_plot(results: Results, subset: str, title: str) -> Plot | None:
     bars = [
-        Bar(f"{work.test.removeprefix('stencil-').title()}, {work.ranks} ranks: {LABELS[name]}",
+        Bar(f"{work.test.removeprefix('stencil-').title()}, {work.ranks} ranks: {label(name)}",
             figure.value / figure.baseline, COLORS[name],
             f"{number(figure.value / figure.baseline)}x ({quantity(figure.value, figure.unit)})")
-        for work in WORKS if work.subset == subset for name in (work.subject, *work.peers)
+        for work in WORKS if work.subset == subset for name in transports_of(work)
         if (figure := results.figure(work, work.sizes[0], name)) and figure.baseline
     ]
     if not bars:
@@ -114,8 +119,8 @@ def stencil_plot(results: Results, subset: str, title: str) -> Plot | None:
 
 def headline_plot(results: Results) -> Plot | None:
     """The ratios, beside the device latencies if they were measured."""
-    bars = [Bar(label, ratio, BLUE if ratio >= 1 else VERMILION, f"{number(ratio)}x")
-            for title, size, label in HEADLINE
+    bars = [Bar(text, ratio, BLUE if ratio >= 1 else VERMILION, f"{number(ratio)}x")
+            for title, size, text in HEADLINE
             if (ratio := results.advantage(WORK_TITLED[title], size))]
     if not bars:
         return None

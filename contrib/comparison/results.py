@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .plan import Work
+from .transports import SIDE_B
 
 SCHEMA = 1
 
@@ -71,9 +72,14 @@ class Results:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise OSError(f"{path} is not a results.json of compare: {error}") from error
 
-    def outcome(self, work: Work, size: int, transport: str) -> Figure | str | None:
-        """The median over the rounds; a failure in any of them; None if it was never tried."""
-        records = [
+    @property
+    def has_sides(self) -> bool:
+        """Whether it is an A/B comparison."""
+        return any(launch.transport.endswith(SIDE_B) for launch in self.launches)
+
+    def records(self, work: Work, size: int, transport: str) -> list[dict[str, Any]]:
+        """One for each round."""
+        return [
             record
             for launch in self.launches
             if (launch.transport, launch.ranks, launch.mps, launch.setting)
@@ -81,6 +87,10 @@ class Results:
             for record in launch.results
             if work.point(size).matches(record)
         ]
+
+    def outcome(self, work: Work, size: int, transport: str) -> Figure | str | None:
+        """The median over the rounds; a failure in any of them; None if it was never tried."""
+        records = self.records(work, size, transport)
         if not records:
             return None
         failure = next(filter(None, map(failure_of, records)), None)

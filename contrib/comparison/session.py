@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .hosts import deal
 from .plan import Point, Work
 from .results import Launch, Results, replace_file
 from .table import ratio_table
-from .transports import Launcher, Transport
+from .transports import SIDE_B, Launcher, Transport
 
 STARTUP_LAUNCHES = 3  # a launch gives only one sample of it
 RELAUNCHES = 2  # after a crash or a hang, for the points that follow it
@@ -75,16 +76,23 @@ def run_job(launch: Launch, log: Path, report: Path, timeout: float, stall: floa
         kill_strays(mark)
 
 
-def placement(ranks: int, hydra: bool = False) -> list[str]:
+def placement(ranks: int, hydra: bool = False, hosts: Sequence[str] = ()) -> list[str]:
     """Open MPI 5 stops binding ranks under --oversubscribe and 4.1 does not, so the option would
-    handicap a peer wherever it is not needed. Hydra binds none unless it is told to."""
+    handicap a peer wherever it is not needed. Hydra binds none unless it is told to. Other hosts
+    are taken to have as many cores as this one."""
     cores = set()
     for cpu in os.sched_getaffinity(0):
         siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.add(siblings.read_text() if siblings.exists() else str(cpu))
+    dealt = deal(hosts, ranks)
+    crowded = max(dealt.values(), default=ranks) > len(cores)
+    words = ["-n", str(ranks)]
+    if hosts:
+        words += ["-hosts" if hydra else "--host",
+                  ",".join(f"{host}:{count}" for host, count in dealt.items())]
     if hydra:
-        return ["-n", str(ranks), *([] if ranks > len(cores) else ["-bind-to", "core"])]
-    return ["-n", str(ranks), *(["--oversubscribe"] if ranks > len(cores) else [])]
+        return [*words, *([] if crowded else ["-bind-to", "core"])]
+    return [*words, *(["--oversubscribe"] if crowded else [])]
 
 
 def take_report(path: Path) -> dict[str, Any]:
@@ -107,6 +115,7 @@ def failed(points: Sequence[Point], failure: str) -> list[dict[str, Any]]:
 
 def points_of(work: Work, name: str) -> list[Point]:
     """Those that a transport measures for a work, with any that its targets refer to."""
+    name = name.removesuffix(SIDE_B)
     if name not in (work.subject, *work.peers):
         return []
     references = filter(None, map(work.reference, work.targets)) if name == work.subject else ()
@@ -125,6 +134,8 @@ class Session:
     rounds: int
     timeout: float
     stall: float
+    hosts: Sequence[str]
+    targets: bool
 
     def run(self, works: Sequence[Work], environment: dict[str, str]) -> None:
         """Works that can share a launch do, since starting one costs seconds on a GPU."""
@@ -142,13 +153,14 @@ class Session:
 
     def save(self) -> None:
         self.results.save(self.output / "results.json")
-        replace_file(self.output / "ratios.md", ratio_table(self.results))
+        replace_file(self.output / "ratios.md", ratio_table(self.results, self.targets))
 
     def _jobs(self, group: Sequence[Work]) -> list[tuple[str, Launcher, list[Point]]]:
         jobs = []
         for name, transport in self.transports.items():
             launcher = transport.gpu if group[0].gpu else transport.host
-            points = list(dict.fromkeys(point for work in group for point in points_of(work, name)))
+            points = list(dict.fromkeys(point for work in group for point in points_of(work, name)
+                                        if point.test not in transport.lacks))
             if launcher is None and group[0].gpu:
                 launcher = transport.host
                 points = [point for point in points if point.memory == "managed-cpu"]
@@ -179,8 +191,13 @@ class Session:
 
     def _command(self, name: str, launcher: Launcher, work: Work) -> list[str]:
         transport = self.transports[name]
-        words = [*launcher.command, *(placement(work.ranks, hydra=True) if transport.hydra
-                                      else [*placement(work.ranks), *self.mpirun_options])]
+        words = [*launcher.command, *placement(work.ranks, transport.hydra, self.hosts)]
+        if not transport.hydra:
+            # Open MPI passes only its own variables on to other hosts.
+            forwarded = [variable for variable in sorted({*launcher.environment, *os.environ})
+                         if variable in launcher.environment or variable.startswith("UCX_")]
+            words += [word for variable in forwarded if self.hosts for word in ("-x", variable)]
+            words += self.mpirun_options
         if work.setting == "own-gpu":
             words += ["sh", str(OWN_GPU), str(len(self.results.info["gpus"]))]
         return [*words, *(transport.bench or [str(self.bench)]), *self.bench_options,
@@ -208,6 +225,9 @@ class Session:
             self.results.launches.append(launch)
             self.save()
 
+        if self.hosts and launch.status == 0 and launch.mpi is None:
+            raise OSError(f"{self.hosts[0]} wrote its results where this host cannot read them; "
+                          "run compare on that host, or give --output a folder that both share")
         ending = outcome if launch.status is None else f"exit status {launch.status}"
         trouble = "" if launch.status == 0 else f"; {ending}, see {self.output / log}"
         facts = filter(None, ["GPU" if work.gpu else "host", work.mps and "MPS", work.setting])

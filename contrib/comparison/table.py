@@ -7,9 +7,18 @@ import re
 
 from .plan import COLLECTIVE_PEERS, STREAM_PEERS, WORKS, Target, Work
 from .results import Figure, Results
-from .transports import LABELS
+from .transports import LABELS, SIDE_B, label
 
 COLUMNS = (*COLLECTIVE_PEERS, *STREAM_PEERS)
+# With so many rounds, equal sides have ranges apart in one row of 35; with five, in one of 126.
+ROUNDS_FOR_VERDICT = 4
+PEERS_LEGEND = """\
+Medians, with two ranks unless stated. Ratio is how many times as fast smipc is as the
+fastest peer that gave a figure: below 1, smipc is behind."""
+SIDES_LEGEND = f"""\
+Medians, with two ranks unless stated. Ratio is how many times as fast B is as A, and
+Range is that for any round of B against any of A. B is called faster or slower only
+if each of at least {ROUNDS_FOR_VERDICT} rounds was."""
 # Each unit of smipc-bench, and the larger ones that its figures are shown in.
 SCALES = {
     "us": ((1e6, "s"), (1e3, "ms"), (1, "µs")),
@@ -103,14 +112,38 @@ def row(results: Results, work: Work, size: int) -> list[str] | None:
             *("; ".join(verdict[part] for verdict in verdicts) for part in (0, 1))]
 
 
-def ratio_table(results: Results) -> str:
-    head = ["Work", "Size", "smipc", *(LABELS[name] for name in COLUMNS),
-            "Ratio", "Target", "Result"]
-    rows = [cells for work in WORKS for size in work.sizes if (cells := row(results, work, size))]
+def sides_row(results: Results, work: Work, size: int) -> list[str] | None:
+    names = (work.subject, work.subject + SIDE_B)
+    a, b = (results.outcome(work, size, name) for name in names)
+    if a is None and b is None:
+        return None
+    cells = [work.title, size_label(size), cell(a), cell(b)]
+    if not isinstance(a, Figure) or not isinstance(b, Figure):
+        return [*cells, "", "", ""]
+    rounds = [[record["median"] for record in results.records(work, size, name)] for name in names]
+    over, under = rounds if a.unit == "us" else reversed(rounds)
+    least, most = min(over) / max(under), max(over) / min(under)
+    ratio = a.value / b.value if a.unit == "us" else b.value / a.value
+    count = min(map(len, rounds))
+    verdict = "faster" if least > 1 else "slower" if most < 1 else "within noise"
+    return [*cells, f"{number(ratio)}x", f"{number(least)} to {number(most)}" if count > 1 else "",
+            verdict if count >= ROUNDS_FOR_VERDICT else ""]
+
+
+def ratio_table(results: Results, targets: bool) -> str:
+    if results.has_sides:
+        head, make_row = ["Work", "Size", "A", "B", "Ratio", "Range", "B is"], sides_row
+        legend = SIDES_LEGEND
+    else:
+        head, make_row = ["Work", "Size", "smipc", *(LABELS[name] for name in COLUMNS), "Ratio",
+                          *(["Target", "Result"] if targets else [])], row
+        legend = PEERS_LEGEND
+    rows = [cells[:len(head)] for work in WORKS for size in work.sizes
+            if (cells := make_row(results, work, size))]
     columns = [list(column) for column in zip(head, *rows) if any(column[1:])]
     for column in columns:
         width = max(3, *map(len, column))
-        left = column[0] in ("Work", "Target", "Result")
+        left = column[0] in ("Work", "Target", "Result", "B is")
         column[:] = [text.ljust(width) if left else text.rjust(width) for text in column]
         column.insert(1, "-" * width if left else "-" * (width - 1) + ":")
 
@@ -119,10 +152,9 @@ def ratio_table(results: Results) -> str:
     hardware = ", ".join(filter(None, [results.gpu, results.cpu]))
     lines = [
         plain(f"{hardware}; {results.date}."),
-        plain("; ".join(f"{LABELS.get(name, name)} on {mpi}" for name, mpi in sorted(libraries))),
+        plain("; ".join(f"{label(name)} on {mpi}" for name, mpi in sorted(libraries))),
         "",
-        "Medians, with two ranks unless stated. Ratio is how many times as fast smipc is as the",
-        "fastest peer that gave a figure: below 1, smipc is behind.",
+        legend,
         "",
         *(f"| {' | '.join(cells)} |" for cells in zip(*columns)),
         *(f"\n{plain(note)}" for note in results.notes),

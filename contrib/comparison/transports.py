@@ -21,6 +21,12 @@ LABELS = {
     "smipc-ucx": "smipc, UCX lane",
     "stock-ucx": "stock pml/ucx",
 }
+SIDE_B = "-b"  # ends the name of a subject's other side in an A/B comparison
+
+
+def label(name: str) -> str:
+    subject = name.removesuffix(SIDE_B)
+    return LABELS.get(subject, subject) + (" B" if name != subject else "")
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Transport:
     gpu: Launcher | None  # None if it would crash on a device pointer
     bench: tuple[str, ...] = ()  # its own build of smipc-bench, and the options that it needs
     hydra: bool = False  # whether MPICH's launcher starts it
+    lacks: frozenset[str] = frozenset()  # tests that its smipc-bench is too old for
 
 
 def apart(transport: Transport, library: Path, ranks_per_gpu: int) -> Transport:
@@ -43,6 +50,20 @@ def apart(transport: Transport, library: Path, ranks_per_gpu: int) -> Transport:
     variables = {"LD_PRELOAD": str(library), "APART_RANKS_PER_GPU": str(ranks_per_gpu)}
     return replace(transport, gpu=transport.gpu and Launcher(
         transport.gpu.command, {**transport.gpu.environment, **variables}))
+
+
+def across_hosts(transport: Transport) -> Transport:
+    """The same, without the settings that keep it within a host."""
+    def opened(launcher: Launcher | None) -> Launcher | None:
+        if launcher is None:
+            return None
+        words = [f"{word},tcp" if before == "btl" else word
+                 for before, word in zip(["", *launcher.command], launcher.command)]
+        return Launcher(words[:1] if transport.hydra else words,
+                        {name: value for name, value in launcher.environment.items()
+                         if name != "UCX_TLS"})
+
+    return replace(transport, host=opened(transport.host), gpu=opened(transport.gpu))
 
 
 def mca(**parameters: str) -> list[str]:
@@ -123,19 +144,22 @@ def stream_peer(name: str, bench: Path, stock: Transport) -> Transport:
     return Transport(None, launcher, (str(bench), "--peer", name))
 
 
-def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[str, Transport]:
-    """`mpirun` belongs to the Open MPI that smipc was built for; `peers` is another's prefix."""
+def own_transports(smipc_run: Path) -> dict[str, Transport]:
     smipc = Launcher([str(smipc_run)])
     lane = Launcher([str(smipc_run), *mca(pml_smipc_lanes="ucx")], {"UCX_TLS": "sm,self"})
+    return {"smipc": Transport(smipc, smipc), "smipc-ucx": Transport(lane, None)}
+
+
+def find_transports(smipc_run: Path, mpirun: Path, peers: Path | None) -> dict[str, Transport]:
+    """`mpirun` belongs to the Open MPI that smipc was built for; `peers` is another's prefix."""
     stock = OpenMpi(mpirun, {})
     other = OpenMpi.at(peers) if peers else None
     found = {
-        "smipc": Transport(smipc, smipc),
+        **own_transports(smipc_run),
         "ucx": (other or stock).ucx(),
         "ob1": other.ob1() if other else None,
         "stock": stock.ob1(),
         "ucc": other.ucc() if other else None,
-        "smipc-ucx": Transport(lane, None),
         "stock-ucx": stock.ucx(),
     }
     return {name: transport for name, transport in found.items() if transport is not None}

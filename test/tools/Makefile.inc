@@ -8,5 +8,7 @@ test_tools_deny_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 
 EXTRA_DIST += test/tools/cases.py test/tools/bench_cases.py test/tools/compare_cases.py \
     test/tools/compare-schema1.json test/tools/compare-schema1.md test/tools/info_cases.py \
+    test/tools/compare-schema1-all.json test/tools/compare-schema1-all.md \
+    test/tools/host_cases.py test/tools/side_cases.py test/tools/totals_cases.py \
     test/tools/links_cases.py
 EXTRA_DIST += examples/cg.cu examples/train.py test/examples/cases.py

@@ -59,15 +59,17 @@ print(1234)
 AWKWARD = '<b>GPU</b> & "co" | *1* \x01 $x^2$ $\\nonsense$ \\$ --> \u663e'
 
 # Schema 1 as first released, with invented figures; the .md is the table that it gave then.
-# Such files must stay readable, so neither is ever regenerated.
+# compare-schema1-all has every work of that release. Such files must stay readable, so none is ever
+# regenerated.
 STORED = Path(__file__).with_name("compare-schema1.json")
 
 
-def stand_ins(context: Context, gpus: int = 1) -> Path:
+def stand_ins(context: Context, gpus: int = 1, name: str = "stand in's $prefix") -> Path:
     """A prefix that serves as smipc's, as the stock Open MPI's and as the peers'."""
-    folder = context.tmp / "stand in's $prefix/bin"
+    folder = context.tmp / name / "bin"
     folder.mkdir(parents=True)
-    info = {"build": {"mpirun": str(folder / "mpirun")}, "gpus": [{"name": "Stand-in"}] * gpus}
+    info = {"build": {"mpirun": str(folder / "mpirun"), "components": ""},
+            "gpus": [{"name": "Stand-in"}] * gpus}
     for name, text in {"mpirun": LAUNCHER, "smipc-run": LAUNCHER, "smipc-bench": "",
                        "mpiexec.hydra": LAUNCHER, "smipc-bench-mpich": "",
                        "ompi_info": OMPI_INFO, "smipc-info": f"print({json.dumps(info)!r})",
@@ -77,16 +79,17 @@ def stand_ins(context: Context, gpus: int = 1) -> Path:
     return folder.parent
 
 
-def compare(context: Context, *arguments: str | Path) -> list[str | Path]:
-    return [sys.executable, context.source / "contrib/compare", "--output", "out", *arguments]
+def compare(context: Context, *arguments: str | Path, targets: bool = True) -> list[str | Path]:
+    return [sys.executable, context.source / "contrib/compare", "--output", "out",
+            *(["--targets"] if targets else []), *arguments]
 
 
 def launches(context: Context) -> list[dict[str, Any]]:
     return list(json.loads((context.tmp / "out/results.json").read_text())["launches"])
 
 
-def table(context: Context) -> dict[tuple[str, str], dict[str, str]]:
-    lines = (context.tmp / "out/ratios.md").read_text(encoding="utf-8").splitlines()
+def table(context: Context, path: Path | None = None) -> dict[tuple[str, str], dict[str, str]]:
+    lines = (path or context.tmp / "out/ratios.md").read_text(encoding="utf-8").splitlines()
     head, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]]
                       for line in lines if line.startswith("|")]
     return {(row[0], row[1]): dict(zip(head, row)) for row in rows}
@@ -106,7 +109,7 @@ def need_matplotlib(context: Context) -> None:
 def no_matplotlib(context: Context) -> Path:
     """A folder for PYTHONPATH that hides matplotlib, if it is installed."""
     folder = context.tmp / "hidden"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     (folder / "matplotlib.py").write_text("raise ModuleNotFoundError('hidden by the test')")
     return folder
 
@@ -331,7 +334,7 @@ def mps_daemon(context: Context) -> None:
     expect(requests.read_text().split(), ["-d", "get_server_list", "get_server_list", "quit"])
     check((context.tmp / "out/logs/mps/start.log").exists(), "the daemon's logs were not kept")
     expect(["CUDA_MPS_PIPE_DIRECTORY" in launch["environment"] for launch in launches(context)],
-           [False, True, True, True])
+           [False, True, True, True, True])
 
     requests.unlink()
     process = context.start(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command],
@@ -470,11 +473,30 @@ def stored_results(context: Context) -> None:
         expect([text for text in wanted[name] if text not in texts[name]], [])
 
 
+def stored_tables(context: Context) -> None:
+    """Every figure that the first release showed is still shown, and by default no target is."""
+    for stored in (STORED, STORED.with_name("compare-schema1-all.json")):
+        context.run(compare(context, "--redraw", stored, targets=False), status=2,
+                    env={"PYTHONPATH": no_matplotlib(context)},
+                    expect=["no plots were drawn"], reject=["Target", "MISSED", r"\bmet\b"])
+        rows = table(context)
+        for key, row in table(context, stored.with_suffix(".md")).items():
+            expect(rows.get(key), {name: row[name] for name in row.keys() - {"Target", "Result"}})
+
+
+def spreading(context: Context) -> None:
+    context.run(compare(context, "--prefix", stand_ins(context), "--only=bcast,allgather",
+                        "--transports=smipc,ucx", targets=False), reject=["Target"])
+    expect({key: row["Ratio"] for key, row in table(context).items()},
+           {(f"Device {name}, {ranks} ranks", "100,000 B"): "1.00x"
+            for name in ("broadcast", "allgather") for ranks in (4, 8)})
+
+
 def without_matplotlib(context: Context) -> None:
     prefix = stand_ins(context)
     output = context.tmp / "the user's $folder"
     command = compare(context, "--prefix", prefix, "--only=mixed", "--transports=smipc,ucx",
-                      "--output", output)
+                      "--output", output, targets=False)
     hidden = {"PYTHONPATH": no_matplotlib(context)}
     result = context.run(command, env=hidden, expect=[r"^\| Host to device"])
     expect(sorted(path.name for path in output.iterdir()), ["logs", "ratios.md", "results.json"])
@@ -572,6 +594,8 @@ CASES = [
     Case("compare-plots", function=plots),
     Case("compare-sparse-plots", function=sparse_plots),
     Case("compare-stored-results", function=stored_results),
+    Case("compare-stored-tables", function=stored_tables),
+    Case("compare-spreading", function=spreading),
     Case("compare-without-matplotlib", function=without_matplotlib),
     Case("compare-bad-arguments", function=bad_arguments),
 ]
