@@ -57,7 +57,7 @@ class Side:
         names = [name[len(MCA_PREFIX) :] for name in self.settings if name.startswith(MCA_PREFIX)]
         if not names:
             return
-        ompi_info = [Path(self.build["mpirun"]).with_name("ompi_info"), "--all", "--parsable"]
+        ompi_info = [str(Path(self.build["mpirun"]).with_name("ompi_info")), "--all", "--parsable"]
         ours = {f"{MCA_PREFIX}mca_base_component_path": self.build["components"]}
         listing = output_of(ompi_info, {}) + output_of(ompi_info, ours)
         known = re.findall(r"^mca:\w+:\w+:param:(\w+):", listing, re.MULTILINE)
