@@ -8,6 +8,7 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/move.h"
+#include "p2p/timing.h"
 #include "util/tuning.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
@@ -105,6 +106,9 @@ void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
             spins = 0;
             smipc_mpi_callbacks.progress();
         }
+    }
+    if (smipc_settings.stats) {
+        SMIPC_LOCKED(smipc_timing_end(request));
     }
     smipc_wait_end(0);
 }

@@ -13,6 +13,7 @@
 #include "p2p/rendezvous.h"
 #include "p2p/sharing.h"
 #include "p2p/stall.h"
+#include "p2p/timing.h"
 #include "p2p/vote.h"
 
 static smipc_endpoint_t *endpoint_of(smipc_name_t name)
@@ -74,6 +75,7 @@ void smipc_p2p_stop(void)
     smipc_pipeline_stop();
     smipc_fragments_stop();
     smipc_transfers_stop();
+    smipc_timings_discard();
     smipc_stall_stop();
     smipc_votes_stop();
     smipc_peers_stop();

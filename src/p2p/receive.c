@@ -6,6 +6,7 @@
 #include "p2p/delivery.h"
 #include "p2p/rendezvous.h"
 #include "p2p/slot.h"
+#include "p2p/timing.h"
 #include "shm/segment.h"
 #include "util/tuning.h"
 
@@ -199,6 +200,7 @@ bool smipc_finish_fetches(void)
     ucs_list_for_each_safe(fetch, next, &fetches, link)
     {
         if (fetch->request.holds == 1) {
+            smipc_timing_end(&fetch->request);
             ucs_list_del(&fetch->link);
             finish_fetch(fetch);
         }

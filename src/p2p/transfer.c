@@ -3,9 +3,9 @@
 #include "p2p/transfer.h"
 
 #include "gpu/gpu.h"
+#include "p2p/timing.h"
 #include "shm/segment.h"
 #include "util/free_list.h"
-#include "util/totals.h"
 
 #include <stdio.h>
 
@@ -63,7 +63,7 @@ smipc_transfer_t *smipc_transfer_create(smipc_request_t *request, smipc_peer_t *
     if (request != NULL) {
         smipc_request_hold(request);
         if (smipc_settings.stats) {
-            transfer->start = smipc_timing_start(end == SMIPC_SENDER, smipc_now());
+            smipc_timing_begin(request, end == SMIPC_SENDER);
         }
     }
     if (end == SMIPC_SENDER && smipc_peer_is_intra_node(peer)) {
@@ -127,8 +127,7 @@ void smipc_transfer_finish(smipc_transfer_t *transfer, smipc_status_t status)
 
         smipc_peer_count(transfer->peer, transfer->end == SMIPC_SENDER, path, transfer->length);
         if (smipc_settings.stats) {
-            smipc_timing_stop(transfer->end == SMIPC_SENDER, smipc_now(), transfer->start,
-                              smipc_peer_path(transfer->peer, path));
+            smipc_timing_set_path(transfer->request, smipc_peer_path(transfer->peer, path));
         }
         smipc_request_release(transfer->request, status);
     }

@@ -44,7 +44,6 @@ struct smipc_transfer {
     void *rndv_data; /* what came with the RTS; dropped when the transfer finishes */
     smipc_rndv_descriptor_t theirs;
     smipc_protocol_state_t state;
-    double start; /* from smipc_timing_start, if pml_smipc_stats is on */
 };
 
 /* Defines state_of(transfer), which returns the protocol's state as a `type`. */

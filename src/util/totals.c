@@ -44,7 +44,7 @@ static shared_clock_t *advanced_clock(bool is_send, uint64_t now)
     return clock;
 }
 
-double smipc_timing_start(bool is_send, uint64_t now)
+double smipc_totals_start_clock(bool is_send, uint64_t now)
 {
     shared_clock_t *clock = advanced_clock(is_send, now);
 
@@ -52,7 +52,7 @@ double smipc_timing_start(bool is_send, uint64_t now)
     return clock->nanoseconds;
 }
 
-void smipc_timing_stop(bool is_send, uint64_t now, double start, smipc_path_t path)
+void smipc_totals_stop_clock(bool is_send, uint64_t now, double start, smipc_path_t path)
 {
     shared_clock_t *clock = advanced_clock(is_send, now);
     uint64_t *times = &own_times[(size_t)path * TIMES_PER_PATH];

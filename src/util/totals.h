@@ -15,8 +15,8 @@ enum {
 
 /* Sends that are under way together share the time evenly, and so do receives. The times of a
  * window of messages thus add up to the window's. `start` is what the first call has returned. */
-double smipc_timing_start(bool is_send, uint64_t now);
-void smipc_timing_stop(bool is_send, uint64_t now, double start, smipc_path_t path);
+double smipc_totals_start_clock(bool is_send, uint64_t now);
+void smipc_totals_stop_clock(bool is_send, uint64_t now, double start, smipc_path_t path);
 
 /* This rank's value of one of the totals. */
 uint64_t smipc_totals_own(size_t index);

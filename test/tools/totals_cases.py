@@ -13,6 +13,7 @@ from transfer.lanes import run_on_two_hosts
 from .bench_cases import ONCE, expect
 
 RANKS = 4
+IMPOSSIBLE_RATE = 200e9  # bytes a second
 # Its first argument is a pattern for the ranks that have the counters on.
 CHOOSER = 'case $OMPI_COMM_WORLD_RANK in $0) export OMPI_MCA_pml_smipc_stats=1 ;; esac; exec "$@"'
 
@@ -64,6 +65,15 @@ def on_two_hosts(context: Context) -> None:
         judge(result.require(), members)
 
 
+def whole_receives(context: Context) -> None:
+    """UCX fetches a message after smipc's rendezvous has ended, and that time must count."""
+    for test in ("latency", "bandwidth"):
+        output = context.run([context.bin / "smipc-bench", *ONCE, f"{test}=32M"], 2).output
+        (row,) = re.findall(r"^smipc totals: ucx +(.*)", output, re.MULTILINE)
+        receives, seconds = map(float, row.split()[4:])
+        check(receives * (32 << 20) < seconds * IMPOSSIBLE_RATE, f"too fast for a CPU: {row}")
+
+
 ALL = tuple(range(RANKS))
 
 CASES = [
@@ -75,6 +85,11 @@ CASES = [
         "totals-ucx",
         function=partial(on_one_host, choices=[ALL, (1, 2)]),
         mca={"pml_smipc_lanes": "ucx"},
+    ),
+    Case(
+        "totals-whole-receives",
+        function=whole_receives,
+        mca={"pml_smipc_lanes": "ucx", "pml_smipc_stats": 1},
     ),
     Case("totals-two-hosts", function=on_two_hosts),
 ]
