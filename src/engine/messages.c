@@ -8,6 +8,7 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "gpu/move.h"
+#include "p2p/timing.h"
 #include "util/tuning.h"
 
 smipc_comm_t *smipc_comm_open(uint32_t context, void *communicator, int size)
@@ -117,6 +118,9 @@ void smipc_receive_and_wait(smipc_request_t *request, smipc_comm_t *comm)
     smipc_wait_begin();
     for (uint64_t spins = 0; must_wait; must_wait = SMIPC_LOCKED(request->holds > 1)) {
         spin(&spins);
+    }
+    if (smipc_settings.stats) {
+        SMIPC_LOCKED(smipc_timing_end(request));
     }
     smipc_wait_end(0);
 }
