@@ -11,9 +11,9 @@ from typing import Any
 
 from mpi4py import MPI
 
-from ._library import function
+from ._library import check, function
 from ._messages import NOTHING, c_int, message
-from ._streams import StreamComm, _check
+from ._streams import StreamComm
 
 
 class _Prequest(ctypes.Structure):
@@ -66,17 +66,17 @@ class PartitionedRequest:
         return self._own_handle
 
     def Start(self) -> None:
-        _check(_start(ctypes.byref(self._handle)))
+        check(_start(ctypes.byref(self._handle)))
 
     def Wait(self) -> None:
-        _check(_wait(ctypes.byref(self._handle), None))
+        check(_wait(ctypes.byref(self._handle), None))
 
     def Pready(self, partition: int) -> None:
         self.Pready_range(partition, partition)
 
     def Pready_range(self, low: int, high: int) -> None:
         """Both bounds are included."""
-        _check(_ready_range(c_int(low, "partition"), c_int(high, "partition"), self._handle))
+        check(_ready_range(c_int(low, "partition"), c_int(high, "partition"), self._handle))
 
     def Pready_list(self, partitions: Sequence[int]) -> None:
         for partition in partitions:
@@ -84,17 +84,17 @@ class PartitionedRequest:
 
     def Parrived(self, partition: int) -> bool:
         flag = C_INT()
-        _check(_arrived(self._handle, c_int(partition, "partition"), ctypes.byref(flag)))
+        check(_arrived(self._handle, c_int(partition, "partition"), ctypes.byref(flag)))
         return bool(flag.value)
 
     @staticmethod
     def Startall_enqueue(requests: Sequence[PartitionedRequest]) -> None:
         """For requests of a StreamComm, as is the next."""
-        _check(_start_enqueue(len(requests), _array_of(requests)))
+        check(_start_enqueue(len(requests), _array_of(requests)))
 
     @staticmethod
     def Waitall_enqueue(requests: Sequence[PartitionedRequest]) -> None:
-        _check(_wait_enqueue(len(requests), _array_of(requests), None))
+        check(_wait_enqueue(len(requests), _array_of(requests), None))
 
     def prequest(self) -> Any:
         """The argument for a kernel's MPIX_Prequest. The first call waits for the other end."""
@@ -103,7 +103,7 @@ class PartitionedRequest:
         handle = self._handle
         if self._prequest is None:
             created = _Prequest()
-            _check(_prequest_create(handle, _INFO_NULL, ctypes.byref(created)))
+            check(_prequest_create(handle, _INFO_NULL, ctypes.byref(created)))
             self._prequest = created
         # CuPy passes an array of one structure by value.
         fields = [(f"word{i}", np.uint64) for i in range(len(self._prequest.words))]
@@ -113,13 +113,13 @@ class PartitionedRequest:
         """Raises MPI.Exception if a kernel's call has failed. Waits for nothing."""
         error = C_INT()
         if self._handle and self._prequest is not None:
-            _check(_get_error(self._prequest, ctypes.byref(error)))
-        _check(error.value)
+            check(_get_error(self._prequest, ctypes.byref(error)))
+        check(error.value)
 
     def Free(self) -> None:
         """If kernels have used the request, this waits for the GPU."""
         if self._own_handle.value != _REQUEST_NULL:
-            _check(_free(ctypes.byref(self._own_handle)))
+            check(_free(ctypes.byref(self._own_handle)))
         self._array = None
         _open.discard(self)
 
@@ -139,7 +139,7 @@ def _init(
     envelope = (c_int(peer, "rank"), c_int(tag, "tag"))
     on = comm._handle if isinstance(comm, StreamComm) else MPI._handleof(comm)
     handle = c_void_p()
-    _check(
+    check(
         call(address, partitions, count, datatype, *envelope, on, _INFO_NULL, ctypes.byref(handle))
     )
     return PartitionedRequest(handle, data.span)
