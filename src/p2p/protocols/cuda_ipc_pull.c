@@ -5,6 +5,7 @@
 #include "gpu/copy.h"
 #include "gpu/gpu.h"
 #include "p2p/copier.h"
+#include "p2p/timing.h"
 #include "util/free_list.h"
 
 enum {
@@ -130,6 +131,10 @@ bool smipc_cuda_ipc_pull(smipc_request_t *request, smipc_peer_t *peer, smipc_slo
     pull_t *pull = &run->pulls[run->started++];
 
     smipc_request_hold(request);
+    if (smipc_settings.stats) {
+        smipc_timing_begin(request, false);
+        smipc_timing_set_path(request, SMIPC_PATH_IPC);
+    }
     smipc_counters.ipc_pulls++;
     pull->request = request;
     pull->slot = slot;
