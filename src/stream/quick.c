@@ -75,19 +75,13 @@ static void number_step(const smipc_step_t *steps, smipc_step_t *step, smipc_ste
     }
 }
 
-/* The bytes that several blocks can share. One block fills an eager slot in one go, unless it has
- * to gather the words. */
+/* The bytes that several blocks can share. */
 static size_t divisible_bytes(const smipc_step_t *step)
 {
-    if (step->length <= SMIPC_EAGER_SLOT_SIZE) {
-        const bool is_shaped = (step->view.shape.levels | step->view.shape.roots) != 0;
+    const bool copies = step->kind == SMIPC_STEP_RECEIVE || step->send.may_fill ||
+                        (step->send.loan.address | step->send.loan.serial) == 0;
 
-        return is_shaped && step->length > SMIPC_MESSAGE_IN_LINES ? step->length : 0;
-    }
-    return step->kind == SMIPC_STEP_RECEIVE || step->send.may_fill ||
-                   (step->send.loan.address | step->send.loan.serial) == 0
-               ? step->length
-               : 0;
+    return copies && step->length > SMIPC_EAGER_SLOT_SIZE ? step->length : 0;
 }
 
 /* The widest blocks that leave room for one for each step, and for more where steps are large. */
@@ -95,14 +89,13 @@ static unsigned choose_threads(const smipc_step_t *steps, size_t count, size_t t
 {
     unsigned chosen = SMIPC_EXCHANGE_THREADS;
     size_t longest = 0;
-    bool divides = false;
 
     for (size_t i = 0; i < count; i++) {
         longest = smipc_max(longest, steps[i].length);
-        divides |= steps[i].length > SMIPC_EAGER_SLOT_SIZE || divisible_bytes(&steps[i]) != 0;
     }
-    while (chosen > THREADS_MIN && ((divides ? 2 : 1) * count * chosen > threads ||
-                                    longest <= chosen / 2 * sizeof(uint64_t))) {
+    while (chosen > THREADS_MIN &&
+           ((longest > SMIPC_EAGER_SLOT_SIZE ? 2 : 1) * count * chosen > threads ||
+            longest <= chosen / 2 * sizeof(uint64_t))) {
         chosen /= 2;
     }
     return chosen;

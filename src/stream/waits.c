@@ -143,7 +143,7 @@ static void choose_way(const smipc_stream_t *stream, const stock_t *stock, wait_
     const size_t polling = (size_t)wait->grid.blocks * wait->grid.threads;
 
     head->patience = polling <= FEW_THREADS ? SMIPC_QUICK_PATIENCE
-                     : polling <= ((size_t)head->count + RESIDENTS_MAX) * SMIPC_EXCHANGE_THREADS
+                     : wait->grid.blocks <= (unsigned)head->count + RESIDENTS_MAX
                          ? SMIPC_QUICK_PATIENCE / 4
                          : 2 * head->helper_patience;
 }

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
+from pathlib import Path
 
-import numpy as np
-import smipc
-from mpi4py import MPI
+sys.path.append(str(Path(__file__).parents[1] / "api/programs"))
+from common import MPI, WORLD, np
 
-WORLD = MPI.COMM_WORLD
+smipc = importlib.import_module("smipc")  # after those, whose absence is a skip
 NEXT = (WORLD.rank + 1) % WORLD.size
 PREVIOUS = (WORLD.rank - 1) % WORLD.size
 SOURCE = r"""

@@ -11,4 +11,4 @@ EXTRA_DIST += test/tools/cases.py test/tools/bench_cases.py test/tools/compare_c
     test/tools/compare-schema1-all.json test/tools/compare-schema1-all.md \
     test/tools/host_cases.py test/tools/side_cases.py test/tools/totals_cases.py \
     test/tools/links_cases.py
-EXTRA_DIST += examples/cg.cu examples/train.py test/examples/cases.py
+EXTRA_DIST += examples/cg.cu examples/jacobi.cu examples/train.py test/examples/cases.py

@@ -270,7 +270,8 @@ ucs_status_t uct_rkey_unpack(uct_component_h component, const void *rkey_buffer,
 
 void uct_md_close(uct_md_h md)
 {
-    if (md == own_domain) {
+    /* UCP may have been given the same object for its own domain "self". */
+    if (md == own_domain && is_from_smipc(__builtin_return_address(0))) {
         REQUIRE(mock_gdrcopy_pins == 0);
         own_domain = NULL;
     }

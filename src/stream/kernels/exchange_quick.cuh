@@ -13,8 +13,7 @@ static __device__ __forceinline__ void resume_step(const smipc_exchange_head_t &
                                                    const smipc_step_t &step, uint8_t progress,
                                                    quick_state &state, helper &own)
 {
-    const bool is_last =
-        count_part(head, step, tally_for(IS_DONE), SMIPC_SCOPE_NONE, state, own) != 0;
+    const bool is_last = count_part(head, step, tally_for(IS_DONE), false, state, own) != 0;
 
     if (threadIdx.x == 0) {
         state.tally =

@@ -96,11 +96,10 @@ static __device__ __forceinline__ uint64_t count_step(const smipc_exchange_head_
     return count_in(head, tally_of(head), head.count == 1, tally_for(progress), own);
 }
 
-/* It has a barrier, and releases what the block has copied in `scope`. Returns the tally of the
- * step's parts if this is the last, and else 0. */
+/* It has a barrier. Returns the tally of the step's parts if this is the last, and else 0. */
 static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_t &head,
                                                       const smipc_step_t &step, uint64_t amount,
-                                                      uint8_t scope, quick_state &state,
+                                                      bool has_copied, quick_state &state,
                                                       helper &own)
 {
     const uint64_t counter = ITEM(head.table, smipc_step_table_t, parts, step.index);
@@ -110,7 +109,7 @@ static __device__ __forceinline__ uint64_t count_part(const smipc_exchange_head_
         return amount;
     }
     if (threadIdx.x == 0) {
-        smipc_fence(scope);
+        smipc_fence(has_copied ? SMIPC_SCOPE_GPU : SMIPC_SCOPE_NONE);
         state.parts = count_in(head, counter, false, amount, own);
         if ((uint16_t)state.parts == step.parts) {
             smipc_store(counter, 0);

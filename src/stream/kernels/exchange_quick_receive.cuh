@@ -159,8 +159,7 @@ static __device__ __forceinline__ bool receive_quickly(const smipc_exchange_head
         receive_lines(step, lines_of_slot(step.other, slot_of(envelope)), number, (uint32_t)length);
     }
 
-    const uint64_t parts =
-        count_part(head, step, tally_for(progress), SMIPC_SCOPE_NONE, state, own);
+    const uint64_t parts = count_part(head, step, tally_for(progress), false, state, own);
     const bool helps = is_left && (progress != IS_MISSING || head.mode != SMIPC_EXCHANGE_SLEEP);
 
     if (parts == 0 || !is_last_thread()) {

@@ -77,23 +77,16 @@ static __device__ __noinline__ void find_wish(const smipc_step_t &step, quick_st
 }
 
 /* For one thread of a send's last part. Returns the progress. Each part has decided by itself, and
- * a slot may have become free, or a wish have come, between their looks. */
+ * a wish may have come between their looks. */
 static __device__ __forceinline__ uint8_t end_parts(const smipc_exchange_head_t &head,
                                                     const smipc_step_t &step,
-                                                    const quick_state &state, uint64_t parts,
-                                                    uint64_t fill)
+                                                    const quick_state &state, uint64_t parts)
 {
     const uint64_t delivered = parts >> DELIVERED_SHIFT;
     const uint64_t number = state.number;
 
-    if (delivered == step.parts && state.wish != 0) {
-        announce(step, number, bare_envelope(step, number, AS_WISHED), scope_for(step.is_near));
-        return IS_DONE;
-    }
     if (delivered == step.parts) {
-        announce(step, number, eager_envelope(step, number, fill), scope_for(step.is_near));
-        smipc_store(ITEM(step.other, smipc_port_t, slot_filled, number % SMIPC_EAGER_SLOTS),
-                    fill ^ 1);
+        announce(step, number, bare_envelope(step, number, AS_WISHED), SMIPC_SCOPE_GPU);
         return IS_DONE;
     }
     return (uint16_t)(parts >> LEFT_SHIFT) != 0 || (delivered != 0 && state.lent == 0)
@@ -101,41 +94,34 @@ static __device__ __forceinline__ uint8_t end_parts(const smipc_exchange_head_t 
                : offer_and_wait(head, step, number, state.lent);
 }
 
-/* For a send that has several blocks, or no slot. Returns whether the block should stay to help. */
-static __device__ __forceinline__ bool send_in_parts(const smipc_exchange_head_t &head,
-                                                     const smipc_step_t &step, bool has_slot,
-                                                     quick_state &state, helper &own)
+/* Returns whether the block should stay to help. */
+static __device__ __forceinline__ bool send_without_slot(const smipc_exchange_head_t &head,
+                                                         const smipc_step_t &step,
+                                                         quick_state &state, helper &own)
 {
-    const uint32_t slot = state.number % SMIPC_EAGER_SLOTS;
-
     if (step.send.may_fill && !state.is_stuck) {
         find_wish(step, state);
     }
 
     /* A send that has counted on a loan has no blocks for packing. */
-    const bool delivers = has_slot || state.wish != 0;
-    const bool packs = !delivers && !state.is_stuck && state.lent == 0 &&
-                       step.send.loan.serial == 0 && step.send.outbox != 0;
-    const bool is_left = !delivers && !packs && (state.is_stuck || state.lent == 0);
+    const bool delivers = state.wish != 0;
+    const bool copies = delivers || (!state.is_stuck && state.lent == 0 &&
+                                     step.send.loan.serial == 0 && step.send.outbox != 0);
+    const bool is_left = !copies && (state.is_stuck || state.lent == 0);
 
-    if (delivers || packs) {
+    if (copies) {
         copy_part(step, side_of(step.view, 0),
-                  state.wish != 0
-                      ? side_of(smipc_global<const smipc_wish_t>(state.wish)->view, 0)
-                      : side{nullptr, packs ? step.send.outbox : eager_slot(step.peer, slot)},
+                  delivers ? side_of(smipc_global<const smipc_wish_t>(state.wish)->view, 0)
+                           : side{nullptr, step.send.outbox},
                   step.length);
     }
 
-    const uint64_t parts =
-        count_part(head, step,
-                   tally_for(is_left ? IS_UNTOUCHED : IS_DONE) +
-                       ((delivers ? uint64_t{1} : 0) << DELIVERED_SHIFT),
-                   delivers || packs ? scope_for(packs || step.is_near) : (uint8_t)SMIPC_SCOPE_NONE,
-                   state, own);
+    const uint64_t amount = tally_for(is_left ? IS_UNTOUCHED : IS_DONE) +
+                            ((delivers ? uint64_t{1} : 0) << DELIVERED_SHIFT);
+    const uint64_t parts = count_part(head, step, amount, copies, state, own);
 
     if (parts != 0 && threadIdx.x == 0) {
-        state.tally = count_step(
-            head, step, end_parts(head, step, state, parts, has_slot ? state.word[slot] : 0), own);
+        state.tally = count_step(head, step, end_parts(head, step, state, parts), own);
     }
     return is_left;
 }
@@ -177,11 +163,10 @@ static __device__ __forceinline__ bool send_quickly(const smipc_exchange_head_t 
     const uint64_t number = state.number;
     const uint32_t slot = number % SMIPC_EAGER_SLOTS;
     const uint64_t fill = state.word[slot];
-    const bool has_slot = is_small && !state.is_stuck && step.send.ordinal < SMIPC_EAGER_SLOTS &&
-                          fill == state.word[SMIPC_EAGER_SLOTS + slot];
 
-    if (!has_slot || step.parts != 1) {
-        return send_in_parts(head, step, has_slot, state, own);
+    if (!is_small || state.is_stuck || step.send.ordinal >= SMIPC_EAGER_SLOTS ||
+        fill != state.word[SMIPC_EAGER_SLOTS + slot]) {
+        return send_without_slot(head, step, state, own);
     }
 
     const uint64_t tally = is_last_thread() ? count_step(head, step, IS_DONE, own) : 0;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -28,6 +29,8 @@ def raises(kind: type[Exception], text: str) -> Iterator[None]:
         yield
     except kind as error:
         assert text in str(error), f"no '{text}' in '{error}'"
+        # From Python 3.12 on, contextlib leaves the frames in a cycle, and with them their arrays.
+        traceback.clear_frames(error.__traceback__)
     else:
         raise AssertionError(f"no {kind.__name__} about '{text}'")
 
