@@ -31,6 +31,9 @@ static void *start(size_t size, bool gpu_is_shared)
     smipc_default_variable("NVSHMEM_REMOTE_TRANSPORT", "none");
     smipc_default_variable("NVSHMEM_DISABLE_NCCL", "1");
     smipc_default_variable("NVSHMEM_DISABLE_NVLS", "1");
+    /* Its proxy thread would spin on the rank's core, and has no part in transfers within a node.
+     */
+    smipc_default_variable("NVSHMEM_DISABLE_LOCAL_ONLY_PROXY", "1");
     if (gpu_is_shared) {
         smipc_default_variable("NVSHMEM_IGNORE_CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "1");
     }
