@@ -128,9 +128,9 @@ bool smipc_quick_plan(smipc_step_t *steps, size_t threads, smipc_steps_t *launch
             continue;
         }
         step->first_block = (uint16_t)grid->blocks;
-        step->parts =
-            (uint16_t)(own != 0 ? smipc_min(smipc_divide_up(own, least), 1 + spare * own / bytes)
-                                : 1);
+        step->parts = (uint16_t)(own != 0 ? smipc_min(smipc_divide_up(own, least),
+                                                      1 + spare * own / smipc_max(bytes, own))
+                                          : 1);
         if (step->kind == SMIPC_STEP_RECEIVE || step->wakes) {
             number_step(steps, step, launch);
         } else if (step->send.loan.serial != 0 && step->length > SMIPC_MIB &&
@@ -154,6 +154,7 @@ void smipc_quick_plan_team(const smipc_stream_comm_t *comm, const smipc_step_t *
     const smipc_step_t *last = &steps[launch->head.count - 1];
     smipc_team_plan_t *plan = &launch->plan;
 
+    SMIPC_ASSERT(size > 1);
     if (launch->head.count != size + 1 || size > SMIPC_QUICK_RANKS ||
         (last->kind == SMIPC_STEP_REDUCE && last->reduce.is_private)) {
         return;
@@ -177,7 +178,7 @@ void smipc_quick_plan_team(const smipc_stream_comm_t *comm, const smipc_step_t *
     launch->head.way = SMIPC_QUICK_REDUCTION;
     grid->blocks = (unsigned)smipc_min(
         smipc_min(grid->blocks, last->is_near ? SIZE_MAX : FAR_BLOCKS),
-        smipc_divide_up(last->length / plan->workers + 1, SMIPC_REDUCTION_TILE));
+        smipc_divide_up(last->length / smipc_ports_workers(comm) + 1, SMIPC_REDUCTION_TILE));
     plan->slice = smipc_slice_of(last->length, plan->part.rank, plan->workers);
     plan->piece = (uint32_t)smipc_min(
         smipc_round_up(plan->slice.length / grid->blocks + 1, SMIPC_REDUCE_GRAIN), PIECE_MAX);

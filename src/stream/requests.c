@@ -99,7 +99,7 @@ static way_t find_way(request_t *request, const smipc_stream_message_t *message,
 static void add_send(request_t *request, const smipc_stream_message_t *message,
                      const smipc_view_t *view)
 {
-    smipc_stream_peer_t *peer = request->peer;
+    smipc_stream_peer_t *peer = &request->comm->peers[message->rank];
     smipc_step_t *step = add_copy(request, message, SMIPC_STEP_SEND, peer->port, view);
     const bool is_large = message->length > SMIPC_EAGER_SLOT_SIZE;
     const bool is_to_self = message->rank == request->comm->rank;

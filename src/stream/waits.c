@@ -266,7 +266,7 @@ static smipc_status_t launch(smipc_stream_t *stream, smipc_exchange_mode_t mode,
                              const smipc_stream_reduction_t *reduction)
 {
     const bool has_failed = smipc_watch_failure(stream->watch) != SMIPC_FAILURE_NONE;
-    wait_t wait = {.steps = {{0}}};
+    wait_t wait = {.steps = {.head = {0}}};
 
     smipc_stream_tidy(stream);
     if (stream->step_count != 0 || mode == SMIPC_EXCHANGE_POKE) {
