@@ -115,7 +115,9 @@ def counters() -> None:
     earlier = smipc.counters()
     MPI.COMM_SELF.Sendrecv(np.zeros(5), 0, recvbuf=np.zeros(5))
     assert smipc.counters()["self_bytes"] == earlier["self_bytes"] + 2 * 40
-    assert earlier["eager_messages"] > 0 and earlier["stream_launches"] == 0
+    WORLD.Sendrecv(np.zeros(5), (rank + 1) % size, recvbuf=np.zeros(5))
+    assert smipc.counters()["eager_messages"] >= earlier["eager_messages"] + 2
+    assert earlier["stream_launches"] == 0
 
 
 def request_holds_array() -> None:
