@@ -15,7 +15,7 @@
 static inline bool smipc_coll_is_plain(const void *base, smipc_coll_count_t count,
                                        const ompi_datatype_t *type)
 {
-    const uint16_t flags = OMPI_DATATYPE_FLAG_PREDEFINED | OPAL_DATATYPE_FLAG_NO_GAPS;
+    const uint32_t flags = OMPI_DATATYPE_FLAG_PREDEFINED | OPAL_DATATYPE_FLAG_NO_GAPS;
     smipc_gpu_memory_t memory;
     bool on_device = false;
 
