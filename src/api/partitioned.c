@@ -40,9 +40,17 @@ int MPIX_Prequest_create(MPI_Request request, MPI_Info info, MPIX_Prequest *preq
 {
     smipc_api_call_t call = {.name = __func__};
     int error = MPI_SUCCESS;
-    smipc_part_t *part = find(&call, request, &error);
 
     (void)info;
+    if (prequest != NULL && smipc_request_is_for_nobody(request)) {
+        *prequest = (MPIX_Prequest){.request = (uintptr_t)request,
+                                    .partitions = SMIPC_DEVICE_PARTITIONS,
+                                    .is_send = SMIPC_EITHER_END};
+        return MPI_SUCCESS;
+    }
+
+    smipc_part_t *part = find(&call, request, &error);
+
     if (part == NULL || prequest == NULL) {
         return part == NULL ? error : smipc_api_raise(&call, MPI_ERR_ARG);
     }
@@ -64,6 +72,12 @@ int MPIX_Prequest_get_error(MPIX_Prequest prequest, int *error)
 {
     smipc_api_call_t call = {.name = __func__};
     int result = MPI_SUCCESS;
+
+    if (error != NULL && prequest.is_send == SMIPC_EITHER_END) {
+        *error = MPI_SUCCESS;
+        return MPI_SUCCESS;
+    }
+
     smipc_part_t *part = find(&call, request_of(&prequest), &result);
 
     if (part == NULL || error == NULL) {

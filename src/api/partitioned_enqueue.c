@@ -4,6 +4,7 @@
 
 #include "api/plugin.h"
 #include "api/stream_request.h"
+#include "mca/compat_part.h"
 #include "mca/part/request.h"
 #include "mca/patches/abort.h"
 #include "part/enqueue.h"
@@ -65,7 +66,7 @@ static bool has_partitioned(const char *name, int count, const MPI_Request *hand
         return false;
     }
     for (int i = 0; i < count; i++) {
-        if (part_of(handles[i]) != NULL) {
+        if (part_of(handles[i]) != NULL || smipc_request_is_for_nobody(handles[i])) {
             return true;
         }
     }
@@ -129,7 +130,8 @@ static int open_batch(batch_t *batch, const char *name, int count, const MPI_Req
     for (int i = 0; i < count && error == MPI_SUCCESS; i++) {
         smipc_part_t *part = part_of(handles[i]);
 
-        batch->others[i] = part != NULL ? MPI_REQUEST_NULL : handles[i];
+        batch->others[i] =
+            part != NULL || smipc_request_is_for_nobody(handles[i]) ? MPI_REQUEST_NULL : handles[i];
         error = part != NULL ? add(batch, handles[i], part) : MPI_SUCCESS;
     }
     return error;
@@ -194,7 +196,7 @@ int smipc_api_wait_mixed(const char *name, int count, MPI_Request *handles, MPI_
     batch_t batch;
     int error = open_batch(&batch, name, count, handles);
 
-    if (error != MPI_SUCCESS || batch.call.state == NULL) {
+    if (error != MPI_SUCCESS) {
         return close_batch(&batch, false, error);
     }
     error = rest(name, count, batch.others, statuses);
@@ -202,12 +204,13 @@ int smipc_api_wait_mixed(const char *name, int count, MPI_Request *handles, MPI_
         const smipc_part_t *part = part_of(handles[i]);
 
         if (part == NULL) {
-            handles[i] = batch.others[i];
+            handles[i] = smipc_request_is_for_nobody(handles[i]) ? handles[i] : batch.others[i];
         } else if (statuses != MPI_STATUSES_IGNORE) {
             write_status(part, &statuses[i]);
         }
     }
-    if (error == MPI_SUCCESS && batch.call.state->stream->requests != 0) {
+    if (error == MPI_SUCCESS && batch.call.state != NULL &&
+        batch.call.state->stream->requests != 0) {
         error = smipc_api_requests_launch(&batch.call, 0, NULL, SMIPC_OK);
     }
     return close_batch(&batch, false, error);

@@ -67,6 +67,8 @@ def compiles_with_nvrtc(context: Context) -> None:
     library = next(toolkit.glob("lib*/libnvrtc.so"), None)
     if library is None:
         raise Skip("the CUDA Toolkit has no NVRTC")
+    # NVRTC opens this by its name, and the loader need not know the toolkit.
+    ctypes.CDLL(str(library.with_name("libnvrtc-builtins.so")))
     nvrtc = ctypes.CDLL(str(library))
     script = (context.source / "test/part/program.py").read_text()
     source = re.findall(r'SOURCE = r"""(.*?)"""', script, re.DOTALL)[0]

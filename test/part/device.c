@@ -395,6 +395,9 @@ static void refusals(void)
     CHECK_MPI(MPIX_Prequest_create(nobody.request, MPI_INFO_NULL, &ring.arguments.receive));
     launch(&ring, PART_STARTS | PART_WAITS | PART_POLLS, 2);
     CHECK_EQ(read_tally(&ring).errors, 0);
+    CHECK_MPI(MPIX_Start_enqueue(&nobody.request));
+    CHECK_MPI(MPIX_Wait_enqueue(&nobody.request, MPI_STATUS_IGNORE));
+    CHECK(nobody.request != MPI_REQUEST_NULL);
     CHECK_MPI(MPIX_Prequest_free(&prequest));
     CHECK_MPI_ERROR(MPIX_Prequest_free(&prequest), MPI_ERR_REQUEST);
     CHECK_MPI_ERROR(MPIX_Prequest_create(MPI_REQUEST_NULL, MPI_INFO_NULL, &prequest),

@@ -355,7 +355,7 @@ template <bool value> struct always {
 template <typename Group>
 __device__ __forceinline__ int arrived(const MPIX_Prequest &request, int partition, int *flag)
 {
-    const int error = check(request, partition, !request.is_send);
+    const int error = check(request, partition, request.is_send != 1);
     const int outcome = error != SMIPC_DEVICE_SUCCESS || request.state == 0
                             ? static_cast<int>(SMIPC_DIRECT)
                             : settle<Group>(request, partition, always<true>());

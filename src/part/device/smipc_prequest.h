@@ -22,6 +22,11 @@ enum {
     SMIPC_DEVICE_ERR_OTHER = 16
 };
 
+/* For MPI_PROC_NULL, where Open MPI does not tell whether the request sends. */
+enum {
+    SMIPC_EITHER_END = 2
+};
+
 /* A buffer as a kernel reaches it: blocks of `unit` bytes, `stride` apart. */
 typedef struct smipc_part_view {
     smipc_word_t origin;
@@ -40,8 +45,8 @@ typedef struct MPIX_Prequest {
     unsigned partitions;
     unsigned peer_partitions;
     unsigned look_interval; /* nanoseconds between looks at host memory */
-    unsigned char is_send;
-    unsigned char is_far; /* the data may lie outside this GPU, so a fence needs system scope */
+    unsigned char is_send;  /* or SMIPC_EITHER_END */
+    unsigned char is_far;   /* the data may lie outside this GPU, so a fence needs system scope */
 } MPIX_Prequest;
 
 /* In device memory. A slot for each partition follows, and then the inbox: a mark for each of the
