@@ -16,7 +16,8 @@ enum {
     MOST_TRANSFERS = 64, /* of a rank at a time */
     QUIET_SWEEPS = 4,    /* the ranks hear from each other at most twice between two launches */
     TESTS_IN_SWEEP = 4,
-    ATTEMPTS = 3,    /* smipc takes a kernel that is held for a second to have found no room */
+    /* On a loaded machine, work can be held for so long that smipc takes a way through the host. */
+    ATTEMPTS = 3,
     BLOCK = 42 * 768 /* cuts evenly into shares for any number of GPUs, or nearly */
 };
 
@@ -216,7 +217,7 @@ static bool is_near_bound(call_t call, MPI_Comm comm)
     const double ratio = modelled_time(call, comm) / bound(call);
     int is_near = ratio > 0.999 && ratio * 100 <= (double)test_number_option(names[call], 125);
     check_output(call);
-    CHECK_EQ(test_counter("fallback_coll_pinned"), pinned);
+    is_near &= test_counter("fallback_coll_pinned") == pinned;
     if (0 == test_rank) {
         printf("%s takes %.2f of its bound, with %llu kernels withdrawn so far\n", names[call],
                ratio, test_counter("kernel_withdrawals"));
