@@ -16,7 +16,10 @@ typedef struct batch {
     smipc_api_call_t call;
     MPIX_Prequest *prequests; /* of those that have a peer */
     size_t count;
-    MPI_Request *others; /* the call's handles, with MPI_REQUEST_NULL in their places */
+    /* For each of the call's handles: its partitioned request or NULL, and the handle itself or,
+     * if it is partitioned, MPI_REQUEST_NULL. */
+    smipc_part_t **parts;
+    MPI_Request *others;
 } batch_t;
 
 int smipc_api_admit_kernels(const smipc_api_call_t *call, smipc_part_t *part,
@@ -126,10 +129,12 @@ static int open_batch(batch_t *batch, const char *name, int count, const MPI_Req
 
     *batch = (batch_t){.call.name = name,
                        .prequests = smipc_allocate((size_t)count * sizeof(*batch->prequests)),
+                       .parts = smipc_allocate((size_t)count * sizeof(smipc_part_t *)),
                        .others = smipc_allocate((size_t)count * sizeof(MPI_Request))};
     for (int i = 0; i < count && error == MPI_SUCCESS; i++) {
         smipc_part_t *part = part_of(handles[i]);
 
+        batch->parts[i] = part;
         batch->others[i] =
             part != NULL || smipc_request_is_for_nobody(handles[i]) ? MPI_REQUEST_NULL : handles[i];
         error = part != NULL ? add(batch, handles[i], part) : MPI_SUCCESS;
@@ -150,6 +155,7 @@ static int close_batch(batch_t *batch, bool is_start, int error)
         }
     }
     free(batch->prequests);
+    free(batch->parts);
     free(batch->others);
     return error;
 }
@@ -174,10 +180,12 @@ int smipc_api_start_mixed(const char *name, int count, const MPI_Request *handle
     return close_batch(&batch, true, error);
 }
 
-/* It is known in advance. */
+/* It is known in advance. Without a `part`, the request is Open MPI's own for MPI_PROC_NULL. */
 static void write_status(const smipc_part_t *part, MPI_Status *status)
 {
-    if (!part->plan.is_send) {
+    if (part == NULL) {
+        status->MPI_SOURCE = MPI_PROC_NULL;
+    } else if (!part->plan.is_send) {
         status->MPI_SOURCE = part->plan.rank;
         status->MPI_TAG = part->peer != NULL ? part->plan.tag : MPI_ANY_TAG;
         status->_ucount = part->plan.buffer.length;
@@ -201,12 +209,10 @@ int smipc_api_wait_mixed(const char *name, int count, MPI_Request *handles, MPI_
     }
     error = rest(name, count, batch.others, statuses);
     for (int i = 0; i < count; i++) {
-        const smipc_part_t *part = part_of(handles[i]);
-
-        if (part == NULL) {
-            handles[i] = smipc_request_is_for_nobody(handles[i]) ? handles[i] : batch.others[i];
+        if (batch.parts[i] == NULL && !smipc_request_is_for_nobody(handles[i])) {
+            handles[i] = batch.others[i];
         } else if (statuses != MPI_STATUSES_IGNORE) {
-            write_status(part, &statuses[i]);
+            write_status(batch.parts[i], &statuses[i]);
         }
     }
     if (error == MPI_SUCCESS && batch.call.state != NULL &&

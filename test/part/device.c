@@ -389,6 +389,7 @@ static void refusals(void)
     end_t nobody = end_open_to(MPI_PROC_NULL, false, 0, 8, shapes[0].in, 0, ring.lane.comm);
     MPIX_Prequest prequest = ring.arguments.receive;
     MPI_Comm lenient = lenient_comm();
+    MPI_Status status;
     char byte = 0;
 
     CHECK_MPI_ERROR(MPIX_Startall_enqueue(2, twice), MPI_ERR_REQUEST);
@@ -396,7 +397,9 @@ static void refusals(void)
     launch(&ring, PART_STARTS | PART_WAITS | PART_POLLS, 2);
     CHECK_EQ(read_tally(&ring).errors, 0);
     CHECK_MPI(MPIX_Start_enqueue(&nobody.request));
-    CHECK_MPI(MPIX_Wait_enqueue(&nobody.request, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPIX_Wait_enqueue(&nobody.request, &status));
+    CHECK_EQ(status.MPI_SOURCE, MPI_PROC_NULL);
+    CHECK_EQ(status.MPI_TAG, MPI_ANY_TAG);
     CHECK(nobody.request != MPI_REQUEST_NULL);
     CHECK_MPI(MPIX_Prequest_free(&prequest));
     CHECK_MPI_ERROR(MPIX_Prequest_free(&prequest), MPI_ERR_REQUEST);
