@@ -178,7 +178,6 @@ static bool open_team(smipc_stream_comm_t *comm)
         }
     }
     comm->wakes = team->wakes;
-    comm->has_sleepers = comm->sleeps || team->wakes;
     team->workers = smipc_ports_workers(comm);
     ((smipc_stream_flags_t *)smipc_segment_at(comm->flags->address))->reaches_all = true;
     is_open =

@@ -68,11 +68,10 @@ typedef struct smipc_stream_comm {
     size_t outbox_size;
     size_t outbox_used;
     size_t outbox_users;
-    uint64_t team;     /* 0 unless all ranks reach each other through ports */
-    bool has_sleepers; /* in that team */
-    bool wakes;        /* one of those is another rank */
-    unsigned sharers;  /* the ranks on this GPU */
-    bool sleeps;       /* its process takes turns on the GPU, so no kernel may poll */
+    uint64_t team;    /* 0 unless all ranks reach each other through ports */
+    bool wakes;       /* another rank of that team sleeps */
+    unsigned sharers; /* the ranks on this GPU */
+    bool sleeps;      /* its process takes turns on the GPU, so no kernel may poll */
     smipc_chunk_t *flags;
     smipc_watched_t watched;
     /* How long the stream had waited when a stray was first seen, or 0; and in which wait. */
@@ -105,12 +104,17 @@ static inline size_t smipc_ports_pitch(const smipc_stream_comm_t *comm)
     return SMIPC_PORT_INBOX + comm->inbox_size;
 }
 
+static inline bool smipc_ports_have_sleepers(const smipc_stream_comm_t *comm)
+{
+    return comm->sleeps || comm->wakes;
+}
+
 /* The ranks that share the work of a reduction. */
 static inline uint32_t smipc_ports_workers(const smipc_stream_comm_t *comm)
 {
     const uint32_t size = (uint32_t)comm->comm->size;
 
-    return comm->has_sleepers && comm->sharers == size ? 1 : size;
+    return smipc_ports_have_sleepers(comm) && comm->sharers == size ? 1 : size;
 }
 
 /* What a reduction of the team passes through the scratch memory at a time. */

@@ -31,8 +31,8 @@ static bool goes_in_lines(const smipc_stream_comm_t *comm, const smipc_team_redu
 
     return reduction->send->length <=
                smipc_min(smipc_tuning.stream_line_limit, smipc_line_pitch(ranks)) &&
-           ranks <= SMIPC_RANKS_IN_LINES && reduction->are_shares_whole && !comm->has_sleepers &&
-           reduction->arithmetic.kind < SMIPC_INTEGER_AND_INT &&
+           ranks <= SMIPC_RANKS_IN_LINES && reduction->are_shares_whole &&
+           !smipc_ports_have_sleepers(comm) && reduction->arithmetic.kind < SMIPC_INTEGER_AND_INT &&
            reduction->arithmetic.element_size <= sizeof(uint64_t);
 }
 
