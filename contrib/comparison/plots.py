@@ -23,26 +23,26 @@ MUTED = "#656d76"
 # MPS comes first: it stands in for a GPU each, as production jobs have.
 HEADLINE = (
     ("Device latency, MPS", 8, "MPS: latency, 8 B"),
-    ("Device latency, MPS", 64 * K, "MPS: latency, 64 KiB"),
+    ("Device latency, MPS", 16 * M, "MPS: latency, 16 MiB"),
     ("Device bandwidth, MPS", 64 * K, "MPS: bandwidth, 64 KiB"),
-    ("Device bandwidth, MPS", M, "MPS: bandwidth, 1 MiB"),
     ("Stencil step, rows, 2 ranks, MPS", 8 * K, "MPS: stencil step, rows"),
-    ("Stencil step, columns, 2 ranks, MPS", 8 * K, "MPS: stencil step, columns"),
     ("Exchange beside an 8-block kernel, MPS", 16 * M, "MPS: 16 MiB beside a kernel"),
     ("Device allreduce, 4 ranks, MPS", 16 * M, "MPS: allreduce, 4 ranks, 16 MiB"),
-    ("Device latency", 8, "Device latency, 8 B"),
-    ("Device bandwidth", 64 * K, "Device bandwidth, 64 KiB"),
-    ("Device bandwidth", 16 * M, "Device bandwidth, 16 MiB"),
-    ("Stencil step, rows, 2 ranks", 8 * K, "Stencil step, rows"),
-    ("Stencil step, columns, 2 ranks", 8 * K, "Stencil step, columns"),
-    ("Device allreduce, 4 ranks", 16 * M, "Allreduce, 4 ranks, 16 MiB"),
-    ("Device alltoall, 4 ranks", M, "Alltoall, 4 ranks, 1 MiB"),
+    ("Latency in a graph, MPS", 64 * K, "MPS, graph: latency, 64 KiB"),
+    ("Allreduce in a graph, 4 ranks, MPS", M, "MPS, graph: allreduce, 4 ranks, 1 MiB"),
+    ("Device latency", 8, "No MPS: latency, 8 B"),
+    ("Device bandwidth", 64 * K, "No MPS: bandwidth, 64 KiB"),
+    ("Device bandwidth", 16 * M, "No MPS: bandwidth, 16 MiB"),
+    ("Stencil step, rows, 2 ranks", 8 * K, "No MPS: stencil step, rows"),
+    ("Stencil step, columns, 2 ranks", 8 * K, "No MPS: stencil step, columns"),
+    ("Device allreduce, 4 ranks", 16 * M, "No MPS: allreduce, 4 ranks, 16 MiB"),
+    ("Device alltoall, 4 ranks", M, "No MPS: alltoall, 4 ranks, 1 MiB"),
     ("Host latency", 8, "Host latency, 8 B"),
     ("Host bandwidth", M, "Host bandwidth, 1 MiB"),
 )
 # The chart has no room for these beside the bars for MPS.
-WITHOUT_MPS_ONLY = {"Device bandwidth, 16 MiB", "Stencil step, columns", "Alltoall, 4 ranks, 1 MiB",
-                    "Host bandwidth, 1 MiB"}
+WITHOUT_MPS_ONLY = {"No MPS: bandwidth, 16 MiB", "No MPS: stencil step, columns",
+                    "No MPS: alltoall, 4 ranks, 1 MiB", "Host bandwidth, 1 MiB"}
 WORK_TITLED = {work.title: work for work in WORKS}
 
 

@@ -416,7 +416,7 @@ def mps_leads(context: Context) -> None:
             ("", "MISSED: 0.500x"), ("1.00x", "MISSED")])
     texts = plot_texts(context)["headline.svg"]
     check("Device latency, MPS" in texts and "MVAPICH" in texts, str(texts))
-    check(texts.index("MPS: latency, 8 B") < texts.index("Device latency, 8 B"), str(texts))
+    check(texts.index("MPS: latency, 8 B") < texts.index("No MPS: latency, 8 B"), str(texts))
 
 
 def plots(context: Context) -> None:
