@@ -1,1 +1,1 @@
-EXTRA_DIST += .ci/layers.py test/layers/cases.py
+EXTRA_DIST += .ci/layers.py test/layers/cases.py test/layers/links.py

@@ -1,4 +1,4 @@
-"""The check of the layers, on the sources and on small trees that break each of its rules."""
+"""The checks of the layers and of the manual's links, also on small trees with faults."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from runner import Case, Context, check, internal
+
+from . import links
 
 CHECK = "@SOURCE@/.ci/layers.py"
 
@@ -79,5 +81,7 @@ FAULTS = {
 CASES = internal(
     Case("sources", [sys.executable, CHECK]),
     Case("exports", function=exports),
+    Case("links/manual", function=links.manual),
+    Case("links/planted", function=links.planted),
     *(Case(name, function=partial(refused, *fault)) for name, fault in FAULTS.items()),
 )
