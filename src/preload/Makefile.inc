@@ -2,7 +2,13 @@
 
 # smipc-run preloads this one, so it must not bring libmpi into a process.
 pkglib_LTLIBRARIES += src/libsmipc_preload.la
-src_libsmipc_preload_la_SOURCES = src/preload/query.c
+src_libsmipc_preload_la_SOURCES = \
+    src/preload/mismatch.c \
+    src/preload/next.c src/preload/next.h \
+    src/preload/query.c \
+    src/preload/refusal.c src/preload/refusal.h
+src_libsmipc_preload_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) -DSMIPC_MPICC='"$(MPICC)"' \
+    -DSMIPC_LIBRARIES_TO_COMPONENTS='"$(call relative,$(pkglibdir),$(componentdir))"'
 src_libsmipc_preload_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_libsmipc_preload_la_LDFLAGS = $(pkglib_link_flags)
 src_libsmipc_preload_la_LIBADD = src/libsmipc.la -ldl
