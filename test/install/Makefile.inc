@@ -24,12 +24,21 @@ test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
 test_install_ptracer_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 test_install_ptracer_log_la_LIBADD = -ldl
 
+check_LTLIBRARIES += test/install/other_open_mpi.la
+test_install_other_open_mpi_la_SOURCES = test/install/other_open_mpi.c
+test_install_other_open_mpi_la_CPPFLAGS = $(MPI_CFLAGS)
+test_install_other_open_mpi_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_install_other_open_mpi_la_LIBADD = $(MPI_LIBS)
+
 EXTRA_DIST += \
     test/install/cases.py \
     test/install/common.py \
+    test/install/conda.py \
+    test/install/conda_job.py \
     test/install/configure.py \
     test/install/detection.py \
     test/install/launcher.py \
+    test/install/mismatch.py \
     test/install/mps.py \
     test/install/one-node-slurm \
     test/install/packages.py \

@@ -5,9 +5,11 @@ import os
 from runner import Case
 
 from . import (
+    conda,
     configure,
     detection,
     launcher,
+    mismatch,
     mps,
     packages,
     plugin,
@@ -32,6 +34,7 @@ CASES = [
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
     Case("plugin/standard_abi", function=plugin.standard_abi, needs=["ompi6"]),
     Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),
+    *(Case(f"mismatch/{test.__name__}", function=test) for test in mismatch.TESTS),
     *(Case(f"wrappers/{test.__name__}", function=test) for test in wrappers.TESTS),
     Case("detection/memory_kinds", function=detection.memory_kinds, needs=["gpu"]),
     Case("detection/plain_mpirun", function=detection.memory_kinds_under_mpirun, needs=["gpu"]),
@@ -47,3 +50,10 @@ CASES = [
         for test in packages.TESTS
     ),
 ]
+
+# These download from PyPI and conda-forge.
+if os.environ.get("SMIPC_TEST_CONDA"):
+    CASES += [
+        Case("mismatch/pypi", function=mismatch.pypi, timeout=600),
+        Case("conda/package", function=conda.package, needs=["gpu"], timeout=3600, lock="package"),
+    ]
