@@ -9,7 +9,9 @@ import sys
 from runner import NONZERO, Context, Skip, check
 from runner.case import Result, Word
 
-from .common import copy_tree, make_variable, remote_launch, write_script
+from .common import copy_tree, installed, make_variable, remote_launch, write_script
+from .launcher import PATH_VARIABLE
+from .plugin import on_path
 
 OTHER = {"TEST_RELEASE": "3.2.1"}
 # In one write, so that the lines of two ranks cannot mix.
@@ -60,6 +62,24 @@ def remote_node(context: Context) -> None:
     options = [*remote_launch(context), "-x", "TEST_RELEASE"]
     result = context.run(posing(context), 3, mpirun_args=options, env=OTHER, status=None)
     one_message(result, r"3\.2\.1")
+
+
+def not_on_its_path(context: Context) -> None:
+    """A package puts smipc in its own Open MPI's directory, where no other looks."""
+    job: list[Word] = ["env", f"{PATH_VARIABLE}={context.tmp}:USER_DEFAULT", *posing(context)]
+    other = {**OTHER, "HOME": context.tmp}
+    one_message(context.run(job, 2, env=other, status=None), r"3\.2\.1.*contrib/conda")
+    same = {**other, "TEST_RELEASE": own_release(context)}
+    one_message(context.run(job, 2, env=same, status=None), "no smipc on its component path")
+
+
+def with_its_own_smipc(context: Context) -> None:
+    """Whether another installation's component fits is for that component to say."""
+    components = installed(context, "mca_pml_smipc.so").parent
+    theirs = copy_tree(context, "theirs").parents[1] / components.relative_to(components.parents[1])
+    job: list[Word] = ["env", f"{PATH_VARIABLE}=SYSTEM_DEFAULT:USER_DEFAULT", *posing(context)]
+    result = context.run(job, 1, env={**OTHER, **on_path(context, theirs)}, status=None)
+    result.require(None, expect=["^ran$|smipc: this component was built"], reject=["uses Open MPI"])
 
 
 def no_plugins(context: Context) -> None:
@@ -121,6 +141,8 @@ TESTS = [
     other_release,
     without_rank_0,
     remote_node,
+    not_on_its_path,
+    with_its_own_smipc,
     no_plugins,
     configure_without_plugins,
     legal_jobs,
