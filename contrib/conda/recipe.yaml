@@ -24,6 +24,7 @@ source:
       file_name: openmpi.tarball
     else:
       url: https://download.open-mpi.org/release/open-mpi/v5.0/openmpi-${{ openmpi }}.tar.bz2
+      # For a release that is not listed, add the checksum from its download page.
       sha256: >-
         ${{ {
           "5.0.7": "119f2009936a403334d0df3c0d74d5595a32d99497f9b1d41e90019fee2fc2dd",
