@@ -99,7 +99,7 @@ BUGS = [
     ),
     Bug(
         "stride-of-a-stream-message",
-        "**/exchange_quick_send.cuh",
+        "**/exchange_quick_receive.cuh",
         "stride = blockDim.x * sizeof",
         "stride = (2 * blockDim.x - 1) * sizeof",
         "stream/mps/messages",
