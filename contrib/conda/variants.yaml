@@ -12,6 +12,5 @@ cxx_compiler_version: ["13"]
 fortran_compiler: [gfortran]
 fortran_compiler_version: ["13"]
 
-# smipc takes dlopen and the timers from libc itself, which has them from 2.34 on.
 c_stdlib: [sysroot]
-c_stdlib_version: ["2.34"]
+c_stdlib_version: ["2.28"]

@@ -16,7 +16,7 @@
 _Atomic bool smipc_stall_is_news;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t change; /* it exists while the thread does */
 static UCS_LIST_HEAD(all_watched);
 static bool is_running;
 static pthread_t thread;
@@ -148,9 +148,9 @@ static void nap(uint64_t until)
     const struct timespec limit = {(time_t)(until / SMIPC_SECOND), (long)(until % SMIPC_SECOND)};
 
     if (smipc_list_has_items(&all_watched)) {
-        const int result = pthread_cond_clockwait(&change, &mutex, CLOCK_MONOTONIC, &limit);
+        const int result = pthread_cond_timedwait(&change, &mutex, &limit);
 
-        require(result == ETIMEDOUT ? 0 : result, "pthread_cond_clockwait");
+        require(result == ETIMEDOUT ? 0 : result, "pthread_cond_timedwait");
     } else {
         PTHREAD(cond_wait, &change, &mutex);
     }
@@ -188,10 +188,15 @@ static void *run(void *life)
 
 static void start(pthread_mutex_t *life)
 {
+    pthread_condattr_t timing;
     pthread_mutexattr_t attributes;
     sigset_t all;
     sigset_t programs;
 
+    PTHREAD(condattr_init, &timing);
+    PTHREAD(condattr_setclock, &timing, CLOCK_MONOTONIC);
+    PTHREAD(cond_init, &change, &timing);
+    PTHREAD(condattr_destroy, &timing);
     PTHREAD(mutexattr_init, &attributes);
     PTHREAD(mutexattr_setpshared, &attributes, PTHREAD_PROCESS_SHARED);
     PTHREAD(mutexattr_setrobust, &attributes, PTHREAD_MUTEX_ROBUST);
@@ -228,6 +233,7 @@ void smipc_watchdog_stop(void)
     PTHREAD(cond_broadcast, &change);
     PTHREAD(mutex_unlock, &mutex);
     PTHREAD(join, thread, NULL);
+    PTHREAD(cond_destroy, &change);
     smipc_pool_put(life_chunk);
     life_chunk = NULL;
 }

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdalign.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Operators assign whole structs, padding included, so a mirror has a margin at both ends. */
@@ -222,7 +223,7 @@ static int tag_of_thread(void)
 {
     static _Thread_local int tag;
     if (0 == tag) {
-        tag = -INT_MAX + gettid();
+        tag = -INT_MAX + (int)syscall(SYS_gettid); /* glibc has gettid only from 2.30 on */
     }
     return tag;
 }
