@@ -1,11 +1,11 @@
 # SMIPC_CHECK_OMPI
 # Finds Open MPI through its compiler wrapper, then its internal headers. Substitutes MPICC,
-# MPICXX, MPIFC, MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS, OMPI_CPPFLAGS and AGENT_VARIABLE, the
-# environment variable that makes this mpirun start ranks through a wrapper.
+# MPICXX, MPIFC, MPIRUN, OMPI_INFO, MPI_CFLAGS, MPI_LIBS, OMPI_CPPFLAGS, OMPI_LIBS and
+# AGENT_VARIABLE, the environment variable that makes this mpirun start ranks through a wrapper.
 AC_DEFUN([SMIPC_CHECK_OMPI], [
 AC_ARG_WITH([ompi],
     [AS_HELP_STRING([--with-ompi=DIR],
-        [prefix of Open MPI 4.1, 5.0 or 6.0 @<:@default: that of mpicc in PATH@:>@])])
+        [prefix of Open MPI 4.1, 5.0 or 6 @<:@default: that of mpicc in PATH@:>@])])
 AC_ARG_WITH([ompi-source],
     [AS_HELP_STRING([--with-ompi-source=DIR],
         [the configured tree that Open MPI was built in, for an installation that has no
@@ -32,9 +32,9 @@ smipc_ompi_version=`"$MPICC" --showme:version 2>&1 | sed -n 's/.*Open MPI \([[^ 
 AC_MSG_RESULT([${smipc_ompi_version:-unknown}])
 AS_CASE([$smipc_ompi_version],
     [4.1.*], [AGENT_VARIABLE=OMPI_MCA_orte_fork_agent],
-    [5.0.*|6.0.*], [AGENT_VARIABLE=PRTE_MCA_odls_base_exec_agent],
+    [5.0.*|6.*], [AGENT_VARIABLE=PRTE_MCA_odls_base_exec_agent],
     [""], [AC_MSG_ERROR([$MPICC --showme:version failed. Install the package libopenmpi-dev.])],
-    [AC_MSG_ERROR([smipc needs Open MPI 4.1, 5.0 or 6.0, and $MPICC belongs to $smipc_ompi_version.
+    [AC_MSG_ERROR([smipc needs Open MPI 4.1, 5.0 or 6, and $MPICC belongs to $smipc_ompi_version.
 Choose another with --with-ompi=DIR.])])
 
 smipc_ompi_incdirs=`"$MPICC" --showme:incdirs`
@@ -45,10 +45,15 @@ done
 MPI_LIBS=`"$MPICC" --showme:link`
 
 _SMIPC_OMPI_HEADERS
+OMPI_LIBS=$MPI_LIBS
+smipc_standard_abi=no
+AS_IF([test "${smipc_ompi_version%%.*}" -ge 6], [_SMIPC_OMPI_BINDINGS])
+AM_CONDITIONAL([HAVE_STANDARD_ABI], [test "$smipc_standard_abi" = yes])
 AC_SUBST([AGENT_VARIABLE])
 AC_SUBST([MPI_CFLAGS])
 AC_SUBST([MPI_LIBS])
 AC_SUBST([OMPI_CPPFLAGS])
+AC_SUBST([OMPI_LIBS])
 
 AC_MSG_CHECKING([whether Fortran MPI programs can be built for the tests])
 printf 'program p\nuse mpi\nend\n' > conftest.f90
@@ -130,6 +135,49 @@ AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
     AC_MSG_ERROR([the internal headers belong to another version of Open MPI than $MPICC.
 Structures change between releases, so --with-ompi and --with-ompi-source must agree.])])
 CPPFLAGS=$smipc_saved_cppflags
+])
+
+# _SMIPC_OMPI_BINDINGS
+# Open MPI 6 has the MPI functions in a library for each ABI, and all else in libopen_mpi. Sets
+# OMPI_LIBS to that one alone, so that the components fit a program of either ABI. Substitutes
+# MPI_ABI_CFLAGS and MPI_ABI_LIBS, the flags for programs of the standard ABI.
+AC_DEFUN([_SMIPC_OMPI_BINDINGS], [
+OMPI_LIBS=
+for smipc_flag in $MPI_LIBS; do
+    AS_CASE([$smipc_flag], [-l*], [], [OMPI_LIBS="$OMPI_LIBS $smipc_flag"])
+done
+OMPI_LIBS="$OMPI_LIBS -lopen_mpi"
+
+AC_MSG_CHECKING([the file name of libmpi])
+smipc_stem=`"$MPICC" --showme:libs | awk '{ print "lib" $[]1 ".so" }'`
+smipc_soname=
+for smipc_dir in `"$MPICC" --showme:libdirs` `$CC -print-file-name="$smipc_stem" | sed 's|/[[^/]]*$||'`; do
+    AS_IF([test -z "$smipc_soname" && test -f "$smipc_dir/$smipc_stem"],
+        [smipc_soname=`$OBJDUMP -p "$smipc_dir/$smipc_stem" | sed -n 's/^ *SONAME *//p'`])
+done
+AC_MSG_RESULT([${smipc_soname:-unknown}])
+AS_IF([test -z "$smipc_soname"],
+    [AC_MSG_ERROR([$smipc_stem was not found. Use an Open MPI that has shared libraries.])])
+AC_DEFINE_UNQUOTED([SMIPC_LIBMPI_SONAME], ["$smipc_soname"],
+    [On Open MPI 6, the library of the MPI functions for Open MPI's own ABI.])
+
+AC_PATH_PROGS([MPICC_ABI], [mpicc_abi.openmpi mpicc_abi], [], [$smipc_ompi_bindir])
+AS_IF([test -n "$MPICC_ABI"], [
+    for smipc_dir in `"$MPICC_ABI" --showme:incdirs`; do
+        SMIPC_ADD_INCLUDE([MPI_ABI_CFLAGS], [$smipc_dir])
+    done
+    MPI_ABI_LIBS=`"$MPICC_ABI" --showme:link`
+    dnl Open MPI's make generates this header, so a tree that was only configured lacks it.
+    for smipc_root in $smipc_roots; do
+        AS_IF([test -f "$smipc_root/ompi/mpi/c/abi_converters.h"], [smipc_standard_abi=yes])
+    done
+    AS_IF([test "$smipc_standard_abi" = yes],
+        [AC_DEFINE([SMIPC_HAVE_STANDARD_ABI], [1], [Defined if libsmipc_api_abi is built.])],
+        [AC_MSG_WARN([programs that are built with mpicc_abi will not be able to use smipc.h, since
+ompi/mpi/c/abi_converters.h is missing. Give --with-ompi-source a tree in which make has run.])])
+])
+AC_SUBST([MPI_ABI_CFLAGS])
+AC_SUBST([MPI_ABI_LIBS])
 ])
 
 # SMIPC_ADD_INCLUDE(VARIABLE, DIRECTORY)

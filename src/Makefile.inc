@@ -278,7 +278,7 @@ src_libparameters_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 # Never unloaded, since datatypes that outlive MPI_Finalize point at its callbacks.
 component_LTLIBRARIES += src/mca_pml_smipc.la
 src_mca_pml_smipc_la_SOURCES = \
-    src/mca/compat.h src/mca/compat_osc.h src/mca/float16.h \
+    src/mca/bindings.h src/mca/compat.h src/mca/compat_osc.h src/mca/float16.h src/mca/topology.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
     src/mca/patches/float16_types.c src/mca/patches/float16_types.h \
@@ -289,5 +289,5 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy
-src_mca_pml_smipc_la_LIBADD = src/libparameters.la src/libsmipc.la $(MPI_LIBS)
+src_mca_pml_smipc_la_LIBADD = src/libparameters.la src/libsmipc.la $(OMPI_LIBS)
 dist_pkgdata_DATA += src/mca/help-smipc.txt

@@ -1,4 +1,4 @@
-/* The differences between Open MPI 4.1, 5.0 and 6.0. This file has those that pml/smipc meets, and
+/* The differences between Open MPI 4.1, 5.0 and 6. This file has those that pml/smipc meets, and
  * compat_coll.h, compat_osc.h and compat_mpi.h the rest. No other file tests the version. */
 #ifndef SMIPC_MCA_COMPAT_H
 #define SMIPC_MCA_COMPAT_H
@@ -225,20 +225,15 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 }
 
 #else
-#error "smipc supports Open MPI 4.1, 5.0 and 6.0"
+#error "smipc supports Open MPI 4.1, 5.0 and 6"
 #endif
 
 #if OMPI_MAJOR_VERSION >= 6
-
-/* The library for programs that were built against MPI 5's standard ABI. */
-#define SMIPC_STANDARD_ABI_LIBRARY "libmpi_abi.so.1"
 
 #define smipc_bsend_allocate mca_pml_base_bsend_request_alloc_buf
 #define smipc_bsend_free mca_pml_base_bsend_request_free
 
 #else
-
-#define SMIPC_STANDARD_ABI_LIBRARY NULL
 
 /* The process has one attached buffer, which all communicators use. */
 static inline void *smipc_bsend_allocate(const ompi_communicator_t *comm, size_t size)

@@ -10,6 +10,15 @@
 #define SMIPC_INVOKE_WITHOUT_HANDLE(error, call) OMPI_ERRHANDLER_INVOKE(MPI_COMM_WORLD, error, call)
 #endif
 
+/* The libraries that have only the MPI functions: for Open MPI's own ABI, and for the standard. */
+#if OMPI_MAJOR_VERSION >= 6
+#define SMIPC_OWN_BINDINGS SMIPC_LIBMPI_SONAME
+#define SMIPC_STANDARD_BINDINGS "libmpi_abi.so.1"
+#else
+#define SMIPC_OWN_BINDINGS NULL
+#define SMIPC_STANDARD_BINDINGS NULL
+#endif
+
 /* Whether MPI_Pack and MPI_Unpack copy contiguous data without the convertor. */
 #define SMIPC_PACK_HAS_SHORTCUT (OMPI_MAJOR_VERSION >= 6)
 /* Whether MPI_Unpack returns MPI_SUCCESS although its convertor has failed. */

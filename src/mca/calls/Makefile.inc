@@ -10,6 +10,6 @@ src_smipc_calls_la_SOURCES = \
 src_smipc_calls_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_smipc_calls_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_smipc_calls_la_LDFLAGS = -module $(pkglib_link_flags)
-src_smipc_calls_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS) -ldl
+src_smipc_calls_la_LIBADD = src/libstaging.la src/libsmipc.la $(OMPI_LIBS) -ldl
 
 src_mca_pml_smipc_la_SOURCES += src/mca/pml/calls_module.c src/mca/pml/calls_module.h

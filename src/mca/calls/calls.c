@@ -2,6 +2,7 @@
 
 #include "mca/calls/calls.h"
 
+#include "mca/bindings.h"
 #include "mca/calls/file.h"
 #include "mca/calls/pack.h"
 #include "mca/patches/bsend_allocator.h"
@@ -12,10 +13,6 @@
 #include "util/base.h"
 
 #include <dlfcn.h>
-
-/* The lookups below need libmpi among the module's libraries. On Open MPI 6 nothing else here names
- * a symbol of that one, and the linker would leave it out. */
-__attribute__((used)) static __typeof__(PMPI_Pack) *const link_with_libmpi = PMPI_Pack;
 
 static void rebind(void *module, const char *caller, const char *name, void (*replacement)(void))
 {
@@ -35,18 +32,24 @@ static void answer_query(void *module)
     }
 }
 
-/* A lookup by the module's handle finds Open MPI's own function, and never a profiler's. */
+static void take_over_convertor(void *module, const char *caller)
+{
+    rebind(module, caller, "opal_convertor_pack", (void (*)(void))smipc_convertor_pack);
+    rebind(module, caller, "opal_convertor_unpack", (void (*)(void))smipc_convertor_unpack);
+}
+
+/* A lookup by one of these handles finds Open MPI's own function, and never a profiler's. */
 void smipc_calls_start(void *module)
 {
-    /* Open MPI 6 has the packers in different libraries. */
-    static const char *const packers[] = {"PMPI_Pack", "ompi_datatype_pack_external"};
+    const smipc_bindings_t bindings = smipc_bindings_find(module);
 
-    for (size_t i = 0; i < sizeof(packers) / sizeof(packers[0]); i++) {
-        rebind(module, packers[i], "opal_convertor_pack", (void (*)(void))smipc_convertor_pack);
-        rebind(module, packers[i], "opal_convertor_unpack", (void (*)(void))smipc_convertor_unpack);
+    for (size_t i = 0; i < bindings.count; i++) {
+        take_over_convertor(bindings.libraries[i], "PMPI_Pack");
+        answer_query(bindings.libraries[i]);
     }
-    smipc_pack_shortcut_close(module);
+    /* Open MPI 6 has this one in another library. */
+    take_over_convertor(module, "ompi_datatype_pack_external");
+    smipc_pack_shortcut_close(&bindings);
     smipc_io_modules_wrap(smipc_file_calls_install);
     smipc_bsend_allocator_wrap();
-    answer_query(module);
 }

@@ -8,35 +8,17 @@
 
 #include "mca/coll/coll.h"
 
+#include "mca/topology.h"
+
 #include "ompi/op/op.h"
 
 #include <string.h>
-
-static int count_neighbors(ompi_communicator_t *comm, bool receives)
-{
-    int sources = 0;
-    int destinations = 0;
-    int is_weighted = 0;
-    int error = MPI_SUCCESS;
-
-    if (OMPI_COMM_IS_CART(comm)) {
-        error = PMPI_Cartdim_get(comm, &sources);
-        destinations = sources *= 2;
-    } else if (OMPI_COMM_IS_GRAPH(comm)) {
-        error = PMPI_Graph_neighbors_count(comm, ompi_comm_rank(comm), &sources);
-        destinations = sources;
-    } else {
-        error = PMPI_Dist_graph_neighbors_count(comm, &sources, &destinations, &is_weighted);
-    }
-    smipc_require(MPI_SUCCESS == error, "counting a topology's neighbours");
-    return receives ? sources : destinations;
-}
 
 /* The length of each of the buffer's arrays. With 0, none of its arguments need be valid. */
 static int count_entries(const struct smipc_coll_call *call, const struct smipc_coll_buffer *buffer)
 {
     return call->kind >= SMIPC_COLL_NEIGHBOR_ALLGATHER
-               ? count_neighbors(call->module->comm, buffer == &call->receive)
+               ? smipc_count_neighbours(call->module->comm, buffer == &call->receive)
                : buffer->blocks;
 }
 

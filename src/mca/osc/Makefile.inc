@@ -20,4 +20,4 @@ src_mca_osc_smipc_la_SOURCES = \
 src_mca_osc_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_osc_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_osc_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-z,nodelete
-src_mca_osc_smipc_la_LIBADD = src/libparameters.la src/libstaging.la src/libsmipc.la $(MPI_LIBS)
+src_mca_osc_smipc_la_LIBADD = src/libparameters.la src/libstaging.la src/libsmipc.la $(OMPI_LIBS)

@@ -98,6 +98,7 @@ static int update_batch(const smipc_osc_window_t *window, const smipc_osc_call_t
     const int span = (int)walk->element->super.true_ub;
     ompi_op_t op = operator_on_bytes(update_elements, walk);
     MPI_Aint places[BATCH];
+    int sizes[BATCH];
     MPI_Datatype batch = MPI_DATATYPE_NULL;
 
     for (int i = 0; i < count; i++) {
@@ -105,20 +106,21 @@ static int update_batch(const smipc_osc_window_t *window, const smipc_osc_call_t
 
         places[i] =
             layout->origin + smipc_shape_locate(&shape, layout->nodes, position).displacement;
+        sizes[i] = span;
     }
 
-    int error = PMPI_Type_create_hindexed_block(count, span, places, MPI_BYTE, &batch);
+    int error = smipc_create_byte_blocks(count, sizes, places, &batch);
 
     if (error != MPI_SUCCESS) {
         return error;
     }
-    error = PMPI_Type_commit(&batch);
+    error = ompi_datatype_commit(&batch);
     if (error == MPI_SUCCESS) {
         error = window->functions.osc_accumulate(ignored_operand, (smipc_osc_count_t)count * span,
                                                  MPI_BYTE, call->target, call->displacement, 1,
                                                  batch, &op, window->win);
     }
-    return smipc_osc_first_error(error, PMPI_Type_free(&batch));
+    return smipc_osc_first_error(error, ompi_datatype_destroy(&batch));
 }
 
 static int copy(struct smipc_mpi_buffer to, struct smipc_mpi_buffer from)

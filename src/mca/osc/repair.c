@@ -37,7 +37,7 @@ static int create_prefix(size_t count, ompi_datatype_t *type, size_t length, MPI
 
     const int error = blocks > INT_MAX
                           ? MPI_ERR_COUNT
-                          : PMPI_Type_create_hindexed((int)blocks, sizes, places, MPI_BYTE, prefix);
+                          : smipc_create_byte_blocks((int)blocks, sizes, places, prefix);
 
     free(places);
     free(sizes);
@@ -63,11 +63,11 @@ static int put_or_get(const smipc_osc_window_t *window, smipc_osc_call_t *call, 
     }
     *count = 1;
     *type = prefix;
-    error = PMPI_Type_commit(&prefix);
+    error = ompi_datatype_commit(&prefix);
     if (error == MPI_SUCCESS) {
         error = smipc_osc_pass_on(window, call);
     }
-    return smipc_osc_first_error(error, PMPI_Type_free(&prefix));
+    return smipc_osc_first_error(error, ompi_datatype_destroy(&prefix));
 }
 
 /* The components take an element's size for its extent, except in the simplest calls. That is wrong

@@ -11,5 +11,5 @@ src_mca_part_smipc_la_SOURCES = src/mca/part/component.c $(partitioned_sources)
 src_mca_part_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_part_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_part_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-z,nodelete
-src_mca_part_smipc_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
+src_mca_part_smipc_la_LIBADD = src/libsmipc.la $(OMPI_LIBS)
 endif

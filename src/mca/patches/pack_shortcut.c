@@ -17,7 +17,8 @@
 #include <link.h>
 
 static const char *const names[] = {"PMPI_Pack", "PMPI_Pack_c", "PMPI_Unpack", "PMPI_Unpack_c"};
-#define FUNCTION_COUNT (sizeof(names) / sizeof(names[0]))
+#define NAME_COUNT (sizeof(names) / sizeof(names[0]))
+#define FUNCTION_COUNT (NAME_COUNT * SMIPC_ABI_COUNT)
 
 static struct {
     uintptr_t start;
@@ -39,10 +40,10 @@ static int check_address(const void *address, int *device, uint64_t *flags)
     return check_beneath(address, device, flags);
 }
 
-void smipc_pack_shortcut_close(void *library)
+void smipc_pack_shortcut_close(const smipc_bindings_t *bindings)
 {
-    for (size_t i = 0; i < FUNCTION_COUNT; i++) {
-        const void *function = dlsym(library, names[i]);
+    for (size_t i = 0; i < NAME_COUNT * bindings->count; i++) {
+        const void *function = dlsym(bindings->libraries[i / NAME_COUNT], names[i % NAME_COUNT]);
         const ElfW(Sym) *symbol = NULL;
         Dl_info unused;
 
@@ -60,9 +61,9 @@ void smipc_pack_shortcut_close(void *library)
 
 #else
 
-void smipc_pack_shortcut_close(void *library)
+void smipc_pack_shortcut_close(const smipc_bindings_t *bindings)
 {
-    (void)library;
+    (void)bindings;
 }
 
 #endif

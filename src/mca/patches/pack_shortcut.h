@@ -3,8 +3,9 @@
 #ifndef SMIPC_MCA_PATCHES_PACK_SHORTCUT_H
 #define SMIPC_MCA_PATCHES_PACK_SHORTCUT_H
 
-/* Sends their GPU buffers to the convertor. `library` is a handle that finds Open
- * MPI's functions. */
-void smipc_pack_shortcut_close(void *library);
+#include "mca/bindings.h"
+
+/* Sends their GPU buffers to the convertor. */
+void smipc_pack_shortcut_close(const smipc_bindings_t *bindings);
 
 #endif

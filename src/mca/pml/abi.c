@@ -3,6 +3,8 @@
 #include "mca/pml/abi.h"
 
 #include "mca/compat.h"
+
+#include "mca/bindings.h"
 #include "util/base.h"
 
 #include "ompi/file/file.h"
@@ -14,6 +16,10 @@
 
 #include <dlfcn.h>
 #include <string.h>
+
+enum {
+    LONGEST_VERSION = 8192 /* in the standard ABI, which allows more than Open MPI's own */
+};
 
 #define STRUCTURE(type) .class_name = #type "_class", .size = sizeof(type)
 
@@ -49,13 +55,15 @@ static const struct {
 
 static bool version_matches(void)
 {
-    char running[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    __typeof__(PMPI_Get_library_version) *const get_version =
+        dlsym(smipc_bindings_find(RTLD_DEFAULT).libraries[0], "PMPI_Get_library_version");
+    char running[LONGEST_VERSION] = "";
     char built_for[32];
     int length = 0;
     const int prefix = snprintf(built_for, sizeof(built_for), "Open MPI v%d.%d.%d",
                                 OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION);
 
-    if (PMPI_Get_library_version(running, &length) == MPI_SUCCESS &&
+    if (get_version != NULL && get_version(running, &length) == MPI_SUCCESS &&
         strncmp(running, built_for, (size_t)prefix) == 0 &&
         (running[prefix] < '0' || running[prefix] > '9')) {
         return true;
@@ -79,20 +87,7 @@ static bool sizes_match(void)
     return true;
 }
 
-/* The public header's calls would take that ABI's handles for pointers. */
-static bool handles_match(void)
-{
-    const char *name = SMIPC_STANDARD_ABI_LIBRARY;
-    void *library = name != NULL ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-
-    if (library != NULL) {
-        dlclose(library);
-        smipc_warn("standard-abi", name);
-    }
-    return library == NULL;
-}
-
 bool mca_pml_smipc_abi_matches(void)
 {
-    return version_matches() && sizes_match() && handles_match();
+    return version_matches() && sizes_match();
 }
