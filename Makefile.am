@@ -46,6 +46,7 @@ include src/mca/part/Makefile.inc
 include src/mca/calls/Makefile.inc
 include src/preload/Makefile.inc
 include src/api/Makefile.inc
+include src/api/standard/Makefile.inc
 include src/stream/Makefile.inc
 include src/part/Makefile.inc
 include src/tools/Makefile.inc
@@ -64,6 +65,7 @@ include test/layers/Makefile.inc
 include test/progress/Makefile.inc
 include test/rma/Makefile.inc
 include test/ops/Makefile.inc
+include test/abi/Makefile.inc
 include test/prototype/Makefile.inc
 include test/tuning/Makefile.inc
 include test/soak/Makefile.inc

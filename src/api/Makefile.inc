@@ -1,7 +1,8 @@
 include_HEADERS = \
-    src/api/smipc.h src/api/smipc_device.h src/api/smipc_partitioned.h src/api/smipc_stream.h
+    src/api/smipc.h src/api/smipc_abi.h src/api/smipc_device.h src/api/smipc_partitioned.h \
+    src/api/smipc_stream.h
 
-# The one library that programs link. libtool's manual says when each number of its version changes.
+# The library that programs link. libtool's manual says when each number of its version changes.
 lib_LTLIBRARIES = src/libsmipc_api.la
 src_libsmipc_api_la_SOURCES = \
     src/api/counters.c \

@@ -4,13 +4,30 @@
 #include "api/plugin.h"
 
 #include "engine/progress.h"
+#include "mca/bindings.h"
 #include "source_digest.h"
 #include "util/build.h"
 
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+#ifndef SMIPC_API_FOR_STANDARD_ABI
+/* A caller that does not go by smipc.h, such as the Python module, escapes the linker's check. No
+ * call could return this error, since it would take the communicator's handle for an address. */
+__attribute__((constructor)) static void refuse_standard_abi(void)
+{
+    if (smipc_bindings_open(SMIPC_STANDARD_BINDINGS) != NULL) {
+        fputs("smipc: this process uses MPI's standard ABI, and libsmipc_api is for Open MPI's "
+              "own. Link with `pkg-config --libs smipc-abi`, or in Python use an mpi4py that was "
+              "built with mpicc.\n",
+              stderr);
+        exit(EXIT_FAILURE);
+    }
+}
+#endif
 
 /* A program that is linked with one installed tree may be started by another's smipc-run. */
 static const char own_build[] = PACKAGE_VERSION " (" SMIPC_SOURCE_DIGEST ")";

@@ -1,15 +1,17 @@
 /* smipc's additions to Open MPI, for C, C++ and CUDA. Compile with Open MPI's wrapper and the
- * flags of `pkg-config --cflags --libs smipc`. */
+ * flags of `pkg-config --cflags --libs smipc`, or with mpicc_abi and those of smipc-abi. */
 #ifndef SMIPC_H
 #define SMIPC_H
 
+#include "smipc_abi.h"
+
 #include <mpi.h>
 
-#ifndef OPEN_MPI
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#elif !defined(SMIPC_STANDARD_ABI)
 #error "smipc.h needs the mpi.h of Open MPI. Compile with Open MPI's mpicc or mpicxx."
 #endif
-
-#include <mpi-ext.h>
 
 #include "smipc_partitioned.h"
 #include "smipc_stream.h"

@@ -3,6 +3,7 @@
 #ifndef SMIPC_PARTITIONED_H
 #define SMIPC_PARTITIONED_H
 
+#include "smipc_abi.h"
 #include "smipc_prequest.h"
 
 #include <mpi.h>

@@ -3,6 +3,8 @@
 #ifndef SMIPC_STREAM_H
 #define SMIPC_STREAM_H
 
+#include "smipc_abi.h"
+
 #include <mpi.h>
 
 #ifdef __cplusplus

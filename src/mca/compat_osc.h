@@ -18,7 +18,8 @@ typedef int smipc_osc_count_t;
 typedef int smipc_osc_unit_t;
 #endif
 
-/* MPI_Type_create_hindexed for MPI_BYTE. The components beneath read the arguments that it notes. */
+/* MPI_Type_create_hindexed for MPI_BYTE. The components beneath read the arguments that it notes.
+ */
 static inline int smipc_create_byte_blocks(int count, const int *sizes, const MPI_Aint *places,
                                            MPI_Datatype *type)
 {

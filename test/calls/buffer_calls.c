@@ -5,10 +5,16 @@
 #include "coll/image.h"
 #include "coll/widths.h"
 
-#include <mpi-ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#else
+/* The standard ABI has no extensions, so no case asks there. */
+#define MPIX_Query_cuda_support() (-1)
+#endif
 
 enum {
     FEW = 50,

@@ -15,10 +15,6 @@ check_PROGRAMS += test/install/grown_class
 test_install_grown_class_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 test_install_grown_class_LDADD = $(MPI_LIBS) -ldl
 
-check_LTLIBRARIES += test/install/libmpi_abi.la
-test_install_libmpi_abi_la_LDFLAGS = -shared -rpath $(abs_builddir) -version-info 1
-test_install_libmpi_abi_la_SOURCES = test/install/standard_abi.c
-
 check_LTLIBRARIES += test/install/ptracer_log.la
 test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
 test_install_ptracer_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)

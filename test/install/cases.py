@@ -30,7 +30,6 @@ CASES = [
     Case("smipc-exec/slurm", function=smipc_exec.under_slurm, full=True),
     *users.cases(),
     *(Case(f"plugin/{test.__name__}", function=test) for test in plugin.TESTS),
-    Case("plugin/standard_abi", function=plugin.standard_abi, needs=["ompi6"]),
     Case("plugin/foreign_open_mpi", function=plugin.foreign_open_mpi, needs=["foreign"]),
     *(Case(f"wrappers/{test.__name__}", function=test) for test in wrappers.TESTS),
     Case("detection/memory_kinds", function=detection.memory_kinds, needs=["gpu"]),

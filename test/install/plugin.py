@@ -60,17 +60,6 @@ def parameters_documented(context: Context) -> None:
         check(re.search(rf"`(pml_smipc_)?{short}`", manual), f"{name} is not in docs/")
 
 
-def standard_abi(context: Context) -> None:
-    context.run(
-        ["test/install/memory_kinds"],
-        1,
-        mpirun_args=["-x", f"LD_PRELOAD={context.build}/test/install/.libs/libmpi_abi.so.1"],
-        status=NONZERO,
-        expect=["smipc: this program uses MPI's standard ABI"],
-        reject=["^world:", "Segmentation"],
-    )
-
-
 def foreign_open_mpi(context: Context) -> None:
     env = on_path(context, Path(os.environ["SMIPC_TEST_FOREIGN_STAGE"], "lib/openmpi"))
     mpirun = make_variable(context, "MPIRUN")

@@ -81,7 +81,9 @@ class Setup:
         if options.pml:
             self.launcher = ["mpirun", "--mca", "pml", options.pml]
         self.open_mpi = open_mpi_major(self.launcher)
-        self.cuda = "#define SMIPC_HAVE_CUDA 1" in (self.build / "config.h").read_text()
+        config = (self.build / "config.h").read_text()
+        self.cuda = "#define SMIPC_HAVE_CUDA 1" in config
+        self.standard_abi = "#define SMIPC_HAVE_STANDARD_ABI 1" in config
         self.fake_driver = next(self.build.glob("test/fakecuda/**/libcuda.so.1"), None)
         self.gpu: str = options.gpu or self._best_gpu()
         if self.gpu == "fake" and self.fake_driver is None:
@@ -132,6 +134,7 @@ class Setup:
             "ompi4": (self.open_mpi == 4, "Open MPI 4"),
             "ompi5": (self.open_mpi >= 5, "Open MPI 5"),
             "ompi6": (self.open_mpi >= 6, "Open MPI 6"),
+            "standard-abi": (self.standard_abi, "an Open MPI with libmpi_abi and its headers"),
             "stdin": (self.open_mpi < 6, "an mpirun that forwards its input, unlike Open MPI 6's"),
             "pytorch": (
                 all(map(importlib.util.find_spec, ("torch", "mpi4py"))),

@@ -1,0 +1,64 @@
+/* Gives smipc's calls other symbols in a program of MPI's standard ABI, whose handles and constants
+ * differ from Open MPI's own. They are in libsmipc_api_abi: see `pkg-config --libs smipc-abi`. So a
+ * program that names the library of the other ABI fails to link. */
+#ifndef SMIPC_ABI_H
+#define SMIPC_ABI_H
+
+#include <mpi.h>
+
+#if defined(MPI_ABI_VERSION) && MPI_ABI_VERSION == 1
+#define SMIPC_STANDARD_ABI 1
+
+#define smipc_float16_type smipc_abi_float16_type
+#define smipc_bfloat16_type smipc_abi_bfloat16_type
+#define MPIX_Info_set_hex smipc_abi_Info_set_hex
+#define MPIX_Stream_create smipc_abi_Stream_create
+#define MPIX_Stream_free smipc_abi_Stream_free
+#define MPIX_Stream_comm_create smipc_abi_Stream_comm_create
+#define MPIX_Comm_get_stream smipc_abi_Comm_get_stream
+#define MPIX_Stream_progress smipc_abi_Stream_progress
+#define MPIX_Start_progress_thread smipc_abi_Start_progress_thread
+#define MPIX_Stop_progress_thread smipc_abi_Stop_progress_thread
+#define MPIX_Stream_comm_create_multiplex smipc_abi_Stream_comm_create_multiplex
+#define MPIX_Stream_send smipc_abi_Stream_send
+#define MPIX_Stream_isend smipc_abi_Stream_isend
+#define MPIX_Stream_recv smipc_abi_Stream_recv
+#define MPIX_Stream_irecv smipc_abi_Stream_irecv
+#define MPIX_Send_enqueue smipc_abi_Send_enqueue
+#define MPIX_Recv_enqueue smipc_abi_Recv_enqueue
+#define MPIX_Sendrecv_enqueue smipc_abi_Sendrecv_enqueue
+#define MPIX_Isend_enqueue smipc_abi_Isend_enqueue
+#define MPIX_Irecv_enqueue smipc_abi_Irecv_enqueue
+#define MPIX_Send_init_enqueue smipc_abi_Send_init_enqueue
+#define MPIX_Recv_init_enqueue smipc_abi_Recv_init_enqueue
+#define MPIX_Start_enqueue smipc_abi_Start_enqueue
+#define MPIX_Startall_enqueue smipc_abi_Startall_enqueue
+#define MPIX_Wait_enqueue smipc_abi_Wait_enqueue
+#define MPIX_Waitall_enqueue smipc_abi_Waitall_enqueue
+#define MPIX_Barrier_enqueue smipc_abi_Barrier_enqueue
+#define MPIX_Bcast_enqueue smipc_abi_Bcast_enqueue
+#define MPIX_Gather_enqueue smipc_abi_Gather_enqueue
+#define MPIX_Gatherv_enqueue smipc_abi_Gatherv_enqueue
+#define MPIX_Scatter_enqueue smipc_abi_Scatter_enqueue
+#define MPIX_Scatterv_enqueue smipc_abi_Scatterv_enqueue
+#define MPIX_Allgather_enqueue smipc_abi_Allgather_enqueue
+#define MPIX_Allgatherv_enqueue smipc_abi_Allgatherv_enqueue
+#define MPIX_Alltoall_enqueue smipc_abi_Alltoall_enqueue
+#define MPIX_Alltoallv_enqueue smipc_abi_Alltoallv_enqueue
+#define MPIX_Alltoallw_enqueue smipc_abi_Alltoallw_enqueue
+#define MPIX_Reduce_enqueue smipc_abi_Reduce_enqueue
+#define MPIX_Allreduce_enqueue smipc_abi_Allreduce_enqueue
+#define MPIX_Reduce_scatter_block_enqueue smipc_abi_Reduce_scatter_block_enqueue
+#define MPIX_Reduce_scatter_enqueue smipc_abi_Reduce_scatter_enqueue
+#define MPIX_Neighbor_allgather_enqueue smipc_abi_Neighbor_allgather_enqueue
+#define MPIX_Neighbor_allgatherv_enqueue smipc_abi_Neighbor_allgatherv_enqueue
+#define MPIX_Neighbor_alltoall_enqueue smipc_abi_Neighbor_alltoall_enqueue
+#define MPIX_Neighbor_alltoallv_enqueue smipc_abi_Neighbor_alltoallv_enqueue
+#define MPIX_Neighbor_alltoallw_enqueue smipc_abi_Neighbor_alltoallw_enqueue
+#define MPIX_Stream_comm_get_error smipc_abi_Stream_comm_get_error
+#define MPIX_Prequest_create smipc_abi_Prequest_create
+#define MPIX_Prequest_free smipc_abi_Prequest_free
+#define MPIX_Prequest_get_error smipc_abi_Prequest_get_error
+#endif
+
+#endif
