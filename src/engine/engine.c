@@ -120,6 +120,17 @@ void smipc_start_ucx(const smipc_ucx_job_t *job)
     smipc_unlock();
 }
 
+bool smipc_decline_unreceived(void)
+{
+    smipc_lock();
+    smipc_p2p_drain();
+
+    const bool is_sending = smipc_ucx_is_sending_to_job();
+
+    smipc_unlock();
+    return is_sending;
+}
+
 void smipc_disconnect(void)
 {
     smipc_housekeeping_stop();

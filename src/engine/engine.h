@@ -30,6 +30,9 @@ void smipc_start(const smipc_runtime_t *runtime, const smipc_mpi_callbacks_t *ca
  * them are out of shared memory's reach. */
 int smipc_join_node(const smipc_peer_info_t *infos, int count);
 void smipc_start_ucx(const smipc_ucx_job_t *job);
+/* For a rank that will receive no more. Tells the senders of the messages that have come so far,
+ * and returns whether it still waits to hear the same from a rank of its job. */
+bool smipc_decline_unreceived(void);
 /* Delivers what is still on its way to other nodes, and closes the connections. */
 void smipc_disconnect(void);
 void smipc_stop(void);

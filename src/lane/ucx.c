@@ -163,6 +163,19 @@ void smipc_ucx_connect(smipc_endpoint_t *endpoint, void *address)
     smipc_ucx_send_waiting(endpoint->state);
 }
 
+bool smipc_ucx_is_sending_to_job(void)
+{
+    size_t cursor = 0;
+
+    for (const smipc_ucx_connection_t *each; (each = smipc_ucx_connection_next(&cursor)) != NULL;) {
+        if (each->is_in_own_job && each->error == NULL &&
+            (each->operations_in_ucp != 0 || smipc_list_has_items(&each->waiting))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void disconnect(void)
 {
     const smipc_header_t notice = {disconnect_type, 0, sizeof(notice)};

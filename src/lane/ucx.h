@@ -24,6 +24,9 @@ void smipc_ucx_note_unmapped(void *base, size_t size);
 /* Puts the opened lane to use. */
 void smipc_ucx_enable(const smipc_ucx_job_t *job);
 
+/* Whether a send to a process of this job has yet to end. */
+bool smipc_ucx_is_sending_to_job(void);
+
 /* With threads, the lane looks up no address under the lock. Whoever drops the lock takes each
  * endpoint that needs one, until NULL, and brings its address, which the lane frees. */
 extern ucs_list_link_t smipc_ucx_sought;

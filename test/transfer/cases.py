@@ -200,8 +200,16 @@ def sandbox_cases() -> Iterator[Case]:
     yield Case("descriptors/none-left", program("resources", "no_descriptors_left"), 3)
 
 
+def unreceived_late(context: Context) -> None:
+    """It is a race, hence the rounds. Printing the counters would make the ranks meet."""
+    for _ in range(4):
+        context.run(program("endings", "unreceived_late"), 2,
+                    mca={**UCX, "async_mpi_finalize": 1}, reject=["UCX +WARN"])
+
+
 def ending_cases() -> Iterator[Case]:
-    unreceived = Case("unreceived/host", program("endings", "unreceived"), 3)
+    unreceived = Case("unreceived/host", program("endings", "unreceived"), 3,
+                      reject=["UCX +WARN"])
     late = Case("late-receiver/host", program("endings", "late_receiver"), 2)
     killed = Case(
         "peer-killed/host",
@@ -214,6 +222,7 @@ def ending_cases() -> Iterator[Case]:
     for host in (unreceived, late, killed):
         device = on_memory(replace(host, name=host.name.replace("host", "device")), "device:device")
         yield from (host, device, over_ucx(host))
+    yield Case("ucx/unreceived/late", function=unreceived_late)
     departed = Case(
         "departed-sender", program("endings", "departed_sender"), 2, mca={"async_mpi_finalize": 1}
     )

@@ -21,11 +21,10 @@ static void announce(const char *word)
 }
 
 /* MPI_Finalize follows, with messages of every protocol, and a ring's backlog, never received. */
-static void test_unreceived(void)
+static void send_in_vain(void)
 {
     static batch_t batches[2]; /* MPI may read them until it ends */
 
-    exchange_around(MPI_COMM_WORLD);
     batches[0] = batch_create(sample_sizes, SAMPLES);
     batches[1] = batch_create_uniform(4 * KIB, 1000);
     for (size_t n = 0; n < TEST_COUNT(batches); n++) {
@@ -33,6 +32,22 @@ static void test_unreceived(void)
         for (int i = 0; i < batches[n].count; i++) {
             MPI_Request_free(&batches[n].sends[i]);
         }
+    }
+}
+
+static void test_unreceived(void)
+{
+    exchange_around(MPI_COMM_WORLD);
+    send_in_vain();
+}
+
+/* Where MPI_Finalize has no barrier, the messages come to a rank that is already ending. */
+static void test_unreceived_late(void)
+{
+    exchange_around(MPI_COMM_WORLD);
+    if (test_rank == 0) {
+        usleep(300000);
+        send_in_vain();
     }
 }
 
@@ -123,6 +138,7 @@ int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
         {"unreceived", test_unreceived},
+        {"unreceived_late", test_unreceived_late},
         {"late_receiver", test_late_receiver},
         {"departed_sender", test_departed_sender},
         {"endless", test_endless},

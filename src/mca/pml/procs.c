@@ -10,6 +10,7 @@
 #include "engine/census.h"
 #include "mca/patches/waits.h"
 #include "util/settings.h"
+#include "util/tuning.h"
 
 #include "ompi/mca/pml/base/base.h"
 #include "opal/mca/memory/base/base.h"
@@ -377,7 +378,6 @@ static void note_fence_done(int status, void *outcome)
     atomic_store((_Atomic int *)outcome, status);
 }
 
-/* Closing a connection takes both ends, so nobody may stop UCX before all have closed theirs. */
 static int wait_for_whole_job(void)
 {
     enum {
@@ -388,8 +388,21 @@ static int wait_for_whole_job(void)
 
     while (result == OPAL_SUCCESS && atomic_load(&outcome) == PENDING) {
         opal_progress();
+        smipc_decline_unreceived();
     }
     return result == OPAL_SUCCESS && atomic_load(&outcome) != 0 ? OPAL_ERROR : result;
+}
+
+/* The sender of a large message that nobody receives must hear so before either end closes their
+ * connection. Otherwise its UCX stops with the buffer still in use, and may abort. */
+static int end_all_sends(void)
+{
+    const uint64_t deadline = smipc_now() + smipc_tuning.ucx_close_timeout;
+
+    while (smipc_decline_unreceived() && smipc_now() < deadline) {
+        opal_progress();
+    }
+    return wait_for_whole_job();
 }
 
 /* Open MPI calls this only when it finalizes. */
@@ -401,7 +414,12 @@ int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count)
         return OMPI_SUCCESS;
     }
     self.has_joined_node = false;
+
+    const int result = self.job_uses_ucx ? end_all_sends() : OMPI_SUCCESS;
+
     smipc_disconnect();
     mca_pml_smipc_datatypes_stop();
-    return self.job_uses_ucx ? wait_for_whole_job() : OMPI_SUCCESS;
+    /* Closing a connection takes both ends, so nobody may stop UCX before all have closed theirs.
+     */
+    return self.job_uses_ucx && result == OMPI_SUCCESS ? wait_for_whole_job() : result;
 }
