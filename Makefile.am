@@ -40,6 +40,7 @@ examplesdir = $(docdir)/examples
 examples_DATA = $(wildcard $(srcdir)/examples/*.*)
 
 include src/Makefile.inc
+include src/gpu/cuda/Makefile.inc
 include src/mca/coll/Makefile.inc
 include src/mca/osc/Makefile.inc
 include src/mca/part/Makefile.inc
@@ -78,23 +79,6 @@ smipc-exec smipc-run smipc-run-rank smipc-run-select: %: src/tools/%.in Makefile
 	    -e 's|@LIBRARIES_TO_COMPONENTS[@]|$(call relative,$(pkglibdir),$(componentdir))|' \
 	    $< > $@.tmp
 	$(AM_V_at)mv $@.tmp $@
-
-# A build that is given another's directory takes the kernels from there.
-fatbins_from = none
-%.fatbin.h: $(fatbins_from)/%.fatbin.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp $< $@
-
-# The bytes of a fatbin, separated by commas, for the initializer of an array.
-%.fatbin.h: %.cu Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D)
-	$(AM_V_at)$(NVCC) -fatbin -std=c++17 $(NVCC_GENCODE) -I$(top_builddir) -I$(top_srcdir)/src \
-	    $(WERROR:%=% all-warnings) $(NVCCFLAGS) -MD -MP -MT $@ -MF $@.d -o $*.fatbin $<
-	$(AM_V_at)od -An -v -tu1 $*.fatbin | sed 's/ *\([0-9][0-9]*\)/\1,/g' > $@.tmp
-	$(AM_V_at)rm $*.fatbin && mv $@.tmp $@
-
-fatbin_dependencies = $(addsuffix .d,$(filter %.fatbin.h,$(BUILT_SOURCES)))
--include $(fatbin_dependencies)
-CLEANFILES += $(fatbin_dependencies)
 
 # libtool relinks the components against the installed libsmipc. Naming the target through a
 # variable adds to Automake's rule instead of replacing it.

@@ -22,7 +22,7 @@ src_libsmipc_api_la_SOURCES = \
     src/api/stream_request.c src/api/stream_request.h \
     src/api/stream_set.c src/api/stream_set.h \
     src/api/stream_types.c src/api/stream_types.h \
-    src/mca/coll/arithmetic.c \
+    src/mca/coll/arithmetic.c src/mca/coll/polled.c \
     src/mca/patches/abort.c src/mca/patches/abort.h \
     src/mca/patches/library.c src/mca/patches/library.h
 src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS) \

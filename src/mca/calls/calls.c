@@ -41,6 +41,7 @@ void smipc_calls_start(void *module)
     /* Open MPI 6 has the packers in different libraries. */
     static const char *const packers[] = {"PMPI_Pack", "ompi_datatype_pack_external"};
 
+    smipc_convertor_find(module);
     for (size_t i = 0; i < sizeof(packers) / sizeof(packers[0]); i++) {
         rebind(module, packers[i], "opal_convertor_pack", (void (*)(void))smipc_convertor_pack);
         rebind(module, packers[i], "opal_convertor_unpack", (void (*)(void))smipc_convertor_unpack);

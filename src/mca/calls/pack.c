@@ -35,10 +35,21 @@ struct sides {
     struct smipc_mpi_buffer packed;
 };
 
+static __typeof__(opal_convertor_pack) *pack_beneath;
+static __typeof__(opal_convertor_unpack) *unpack_beneath;
+
+/* Where this file is linked into libmpi, a call by name would be rebound too, and come back here. */
+void smipc_convertor_find(void *library)
+{
+    pack_beneath = dlsym(library, "opal_convertor_pack");
+    unpack_beneath = dlsym(library, "opal_convertor_unpack");
+    smipc_require(NULL != pack_beneath && NULL != unpack_beneath, "dlsym");
+}
+
 static int32_t call_convertor(struct conversion call)
 {
-    return (call.packs ? opal_convertor_pack : opal_convertor_unpack)(
-        call.convertor, call.pieces, call.piece_count, call.converted);
+    return (call.packs ? pack_beneath : unpack_beneath)(call.convertor, call.pieces,
+                                                        call.piece_count, call.converted);
 }
 
 #if SMIPC_CONVERTOR_ASSIGNS_NUMBERS

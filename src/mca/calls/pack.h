@@ -8,6 +8,9 @@
 
 #include "opal/datatype/opal_convertor.h"
 
+/* Looks up Open MPI's own two functions by a library's handle. Call it before the others. */
+void smipc_convertor_find(void *library);
+
 __typeof__(opal_convertor_pack) smipc_convertor_pack;
 __typeof__(opal_convertor_unpack) smipc_convertor_unpack;
 

@@ -1,4 +1,4 @@
-# Shared with osc/smipc and smipc_calls.so.
+# Shared with osc/smipc, part/smipc and smipc_calls.so.
 noinst_LTLIBRARIES += src/libstaging.la
 src_libstaging_la_SOURCES = \
     src/mca/coll/arithmetic.c \

@@ -1,6 +1,5 @@
 # Open MPI 4.1 has no such framework. The public library has the calls there.
 partitioned_sources = \
-    src/mca/coll/polled.c \
     src/mca/compat_part.h \
     src/mca/part/request.c src/mca/part/request.h
 
@@ -11,5 +10,5 @@ src_mca_part_smipc_la_SOURCES = src/mca/part/component.c $(partitioned_sources)
 src_mca_part_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_part_smipc_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 src_mca_part_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-z,nodelete
-src_mca_part_smipc_la_LIBADD = src/libsmipc.la $(MPI_LIBS)
+src_mca_part_smipc_la_LIBADD = src/libstaging.la src/libsmipc.la $(MPI_LIBS)
 endif

@@ -16,6 +16,7 @@
 
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/osc/base/base.h"
+#include "opal/mca/installdirs/installdirs.h"
 
 #include <stdio.h>
 
@@ -75,7 +76,11 @@ static void end_job(void)
 
 static void find_help_file(void)
 {
+#ifdef SMIPC_IN_OMPI_TREE
+    snprintf(help_file, sizeof(help_file), "%s/help-smipc.txt", opal_install_dirs.opaldatadir);
+#else
     smipc_path_beside(&mca_pml_smipc_module, "../../share/smipc/help-smipc.txt", help_file);
+#endif
     smipc_reporter = (smipc_reporter_t){show_help, end_job};
 }
 
