@@ -1,13 +1,15 @@
-"""The examples of docs/prototyping.md, each in place of what it competes with."""
+"""docs/prototyping.md: its examples, each in place of what it competes with, and its steps."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
+from functools import partial
 
 from coll import paths
-from runner import Case, Context, check, internal
+from runner import Case, internal
 from transfer.lanes import DEVICE, counted, on_memory, program
+
+from . import in_tree, page
 
 EXAMPLES = {"LD_PRELOAD": "@BUILD@/test/prototype/.libs/libsmipc.so"}
 SIZES = program("sizes", "posted", "unexpected", "max=2097152")
@@ -55,13 +57,9 @@ def algorithms() -> list[Case]:
     return [by_size, paths.two_hosts(by_name, "hosta:1,hostb:2,hostc:1")]
 
 
-def manual_quotes_the_examples(context: Context) -> None:
-    manual = (context.source / "docs/prototyping.md").read_text()
-    sources = [path.read_text() for path in (context.source / "test/prototype").glob("*.c")]
-    quotes = re.findall(r"^```c\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
-    check(quotes, "the manual shows no code")
-    for quote in quotes:
-        check(any(quote in source for source in sources), f"no example holds this:\n{quote}")
+def real_tree(name: str, option: str = "") -> Case:
+    function = partial(in_tree.builds_and_runs, option=option)
+    return Case(f"open-mpi/{name}", function=function, needs=["source"], timeout=7200, full=True)
 
 
 CASES = internal(
@@ -72,5 +70,13 @@ CASES = internal(
     protocol("truncation", program("truncation")),
     replace(example("copy-engine", LONE_COPY, "copy engine memcpy"), needs=["gpu"]),
     *algorithms(),
-    Case("manual", function=manual_quotes_the_examples),
+    Case("page/quotes", function=page.quotes_the_examples),
+    Case("page/followed", function=page.followed, needs=["fake"], timeout=600, full=True),
+    Case("add-to-ompi/components", function=in_tree.adds_the_components),
+    Case("add-to-ompi/changes", function=in_tree.follows_changes),
+    Case("add-to-ompi/edits", function=in_tree.keeps_edits),
+    Case("add-to-ompi/bad-input", function=in_tree.bad_input),
+    real_tree("default"),
+    real_tree("no-dlopen", "--disable-dlopen"),
+    real_tree("plugins", "--enable-mca-dso"),
 )

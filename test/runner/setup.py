@@ -141,6 +141,10 @@ class Setup:
                 {"SMIPC_TEST_SITE_MPI", "SMIPC_TEST_SITE_TARBALL"} <= os.environ.keys(),
                 "an Open MPI and its source, in SMIPC_TEST_SITE_MPI and SMIPC_TEST_SITE_TARBALL",
             ),
+            "source": (
+                "SMIPC_TEST_OMPI_SOURCE" in os.environ,
+                "a source tree or tarball of Open MPI 5.0, in SMIPC_TEST_OMPI_SOURCE",
+            ),
             "foreign": (
                 "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
                 "a tree built for another Open MPI, in SMIPC_TEST_FOREIGN_STAGE",
