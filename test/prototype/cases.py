@@ -71,7 +71,7 @@ CASES = internal(
     replace(example("copy-engine", LONE_COPY, "copy engine memcpy"), needs=["gpu"]),
     *algorithms(),
     Case("page/quotes", function=page.quotes_the_examples),
-    Case("page/followed", function=page.followed, needs=["fake"], timeout=600, full=True),
+    Case("page/followed", function=page.followed, needs=["fake"], timeout=600),
     Case("add-to-ompi/components", function=in_tree.adds_the_components),
     Case("add-to-ompi/changes", function=in_tree.follows_changes),
     Case("add-to-ompi/edits", function=in_tree.keeps_edits),

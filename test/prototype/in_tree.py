@@ -111,7 +111,7 @@ def bad_input(context: Context) -> None:
 
 
 def run_jobs(context: Context, prefix: Path) -> None:
-    """The programs of the build under test run with this libmpi too, but for the partitioned one."""
+    """Only the partitioned program is built anew, since the others need nothing but libmpi."""
     partitioned = context.tmp / "partitioned"
     folders = [context.build, *(context.source / f for f in ("test", "src", "src/api"))]
     context.run(

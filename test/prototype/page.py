@@ -44,7 +44,7 @@ def apply_difference(path: Path, difference: str) -> None:
 
 
 def built_copy(context: Context) -> Path:
-    """The source with the objects of the build under test, so that only the page's files compile."""
+    """The source with the objects of the build under test, so that only new files are compiled."""
     copy = context.tmp / "smipc"
     for folder in ("m4", "src"):
         shutil.copytree(context.source / folder, copy / folder)

@@ -38,7 +38,7 @@ struct sides {
 static __typeof__(opal_convertor_pack) *pack_beneath;
 static __typeof__(opal_convertor_unpack) *unpack_beneath;
 
-/* Where this file is linked into libmpi, a call by name would be rebound too, and come back here. */
+/* Where this file is linked into libmpi, a call by name would be rebound, and come back here. */
 void smipc_convertor_find(void *library)
 {
     pack_beneath = dlsym(library, "opal_convertor_pack");
