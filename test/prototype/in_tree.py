@@ -182,7 +182,7 @@ def run_jobs(context: Context, prefix: Path) -> None:
 def builds_and_runs(context: Context, option: str) -> None:
     """The steps of docs/prototyping.md."""
     given = Path(os.environ["SMIPC_TEST_OMPI_SOURCE"]).resolve()
-    tree, prefix = context.tmp / "openmpi", context.tmp / "prefix"
+    tree, build, prefix = (context.tmp / name for name in (given.name, "build", "prefix"))
     if given.is_dir():
         shutil.copytree(given, tree, symlinks=True)
     else:
@@ -197,11 +197,12 @@ def builds_and_runs(context: Context, option: str) -> None:
     quick = ["CFLAGS=-O0", "--disable-mpi-fortran", "--disable-oshmem", "--disable-io-romio"]
     # The case's own settings are for jobs, and would put the fake driver before the linker.
     env = dict.fromkeys(["LD_LIBRARY_PATH", "MAKEFLAGS"])
-    for command in (
-        [tree / "autogen.pl", "--force", *autogen],
-        [tree / "configure", f"--prefix={prefix}", *quick, *option.split(), *configure],
-        [*MAKE, f"fatbins_from={context.build}", "install"],
-    ):
-        context.run(command, cwd=tree, env=env)
-    shutil.rmtree(tree)
+    context.run([tree / "autogen.pl", "--force", *autogen], cwd=tree, env=env)
+    build.mkdir()
+    options = [f"--prefix={prefix}", *quick, *option.split(), *configure]
+    # By a relative path, so that a compiler's cache can serve the next case.
+    context.run(["sh", f"../{tree.name}/configure", *options], cwd=build, env=env)
+    context.run([*MAKE, f"fatbins_from={context.build}", "install"], cwd=build, env=env)
+    for folder in (tree, build):
+        shutil.rmtree(folder)
     run_jobs(context, prefix)
