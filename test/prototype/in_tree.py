@@ -16,6 +16,16 @@ from runner.case import Settings, Word
 COMMAND = "contrib/add-to-ompi"
 COMMON = "ompi/mca/common/smipc"
 FRAMEWORKS = ["coll", "osc", "part", "pml"]
+# The test programs to run, with the libraries of test/ that each links beside the support library.
+PROGRAMS = {
+    "calls/buffer_calls": ["coll_libcoll_la"],
+    "calls/file_calls": ["coll_libcoll_la"],
+    "coll/collectives": ["coll_libcoll_la"],
+    "coll/paths": ["coll_libcoll_la"],
+    "part/host": [],
+    "rma/model": ["rma_libcommon_la"],
+    "transfer/sizes": ["transfer_libtransfer_la"],
+}
 
 
 def stub_tree(context: Context, major: int = 5) -> Path:
@@ -110,69 +120,64 @@ def bad_input(context: Context) -> None:
     check(times(context.tmp) == before, "a refusal wrote a file")
 
 
+def compile_programs(context: Context, mpicc: Path) -> None:
+    """Into the working directory. Those of the build under test may be for another Open MPI."""
+    folders = ["test", "src", "src/api", "src/part/device"]
+    flags = [f"-I{context.build}", *(f"-I{context.source / folder}" for folder in folders)]
+    flags += shlex.split(make_variable(context, "CUDA_CPPFLAGS"))
+    # An Open MPI without Fortran lacks these types.
+    flags += [f"-DMPI_INTEGER{size}=MPI_INT{8 * size}_T" for size in (1, 2, 4, 8)]
+    flags += ["-DMPI_REAL4=MPI_FLOAT", "-DMPI_REAL8=MPI_DOUBLE"]
+    for program, libraries in PROGRAMS.items():
+        parts = [program.replace("/", "_"), "support_libsupport_la", *libraries]
+        rule = "sources: ; @echo " + " ".join(f"$(test_{part}_SOURCES)" for part in parts)
+        names = context.run(
+            ["make", "-s", "--old-file=Makefile", f"--eval={rule}", "sources"],
+            cwd=context.build,
+            env={"MAKEFLAGS": None},
+        ).output.split()
+        sources = [context.source / name for name in names if name.endswith(".c")]
+        context.run([mpicc, *flags, *sources, "-ldl", "-lm", "-o", Path(program).name])
+
+
 def run_jobs(context: Context, prefix: Path) -> None:
-    """Only the partitioned program is built anew, since the others need nothing but libmpi."""
-    partitioned = context.tmp / "partitioned"
-    folders = [context.build, *(context.source / f for f in ("test", "src", "src/api"))]
-    context.run(
-        [
-            prefix / "bin/mpicc",
-            *(f"-I{folder}" for folder in folders),
-            *shlex.split(make_variable(context, "CUDA_CPPFLAGS")),
-            *(context.source / f"test/part/{name}.c" for name in ("common", "host")),
-            context.build / "test/support/.libs/libsupport.a",
-            f"-o{partitioned}",
-        ]
-    )
-    libraries = [str(prefix / "lib"), context.settings({}, {}).get("LD_LIBRARY_PATH")]
-    env = {"LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
+    compile_programs(context, prefix / "bin/mpicc")
 
     def mpirun(words: str, *options: Word) -> list[Word]:
-        launcher = [prefix / "bin/mpirun", *MPIRUN_OPTIONS, "-n", 2, *options]
-        program, *arguments = words.split()
-        return [
-            *launcher,
-            *context.words([program.replace("@PART@", str(partitioned))]),
-            *arguments,
-        ]
+        return [prefix / "bin/mpirun", *MPIRUN_OPTIONS, "-n", 2, *options, *f"./{words}".split()]
 
     def carried(words: str, counter: str, mca: Settings | None = None) -> None:
         command = mpirun(words, "--mca", "pml", "smipc")
-        result = context.run(command, mca={**STATS, **(mca or {})}, env=env)
+        result = context.run(command, mca={**STATS, **(mca or {})})
         check(result.counter(counter) > 0, f"{words} left {counter} at 0")
 
-    sizes = "test/transfer/sizes posted max=2097152"
-    window = "test/rma/model windows=2 memory={0} origin={0}"
-    pack = "test/calls/buffer_calls pack sendrecv_replace"
+    sizes = "sizes posted max=2097152"
+    collectives = "collectives plain memory=host"
+    window = "model windows=2 memory={0} origin={0}"
+    pack = "buffer_calls pack sendrecv_replace"
     carried(sizes, "eager_messages")
     carried(sizes, "ucx_messages", {"pml_smipc_lanes": "ucx"})
     carried(window.format("host"), "rma_served", {"osc_smipc_host_windows": 1})
     carried(f"{pack} memory=host", "eager_messages")
-    carried("@PART@ every_shape memory=host", "part_messages")
-    carried("test/coll/collectives memory=host", "eager_messages")
+    carried("host every_shape memory=host", "part_messages")
+    carried(collectives, "eager_messages")
     if context.gpu != "none":
         carried(f"{sizes} memory=device:device", "ipc_messages")
-        carried("test/coll/paths every_call", "direct_collectives")
+        carried("paths every_call", "direct_collectives")
         carried(window.format("device"), "rma_direct")
         carried(pack, "kernel_launches")
-        carried("test/calls/file_calls every_call", "engine_copies")
-        carried("@PART@ every_shape memory=device", "part_messages")
+        carried("file_calls every_call", "engine_copies")
+        carried("host every_shape memory=device", "part_messages")
 
-    for words in (
-        sizes,
-        window.format("host"),
-        f"{pack} memory=host",
-        "@PART@ arrivals memory=host",
-    ):
-        verbose = {**STATS, "pml_base_verbose": 10}
-        context.run(
-            mpirun(words), mca=verbose, env=env, expect=["ob1 selected"], reject=["smipc: "]
-        )
+    # Jobs that do not ask for smipc.
+    verbose = {**STATS, "pml_base_verbose": 10, "part_base_verbose": 10}
+    selected = ["component ob1 selected", "component persist selected"]
+    for words in (sizes, collectives, window.format("host"), f"{pack} memory=host"):
+        context.run(mpirun(words), mca=verbose, expect=selected, reject=["smipc: "])
 
     # This message comes from the help file.
     context.run(
         mpirun(sizes, "--mca", "pml", "smipc", "--mca", "pml_smipc_lanes", "wrong"),
-        env=env,
         status=NONZERO,
         expect=["smipc: .*wrong"],
         reject=["could not be read"],
