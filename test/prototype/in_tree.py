@@ -185,7 +185,10 @@ def run_jobs(context: Context, prefix: Path) -> None:
 
 
 def builds_and_runs(context: Context, option: str) -> None:
-    """The steps of docs/prototyping.md."""
+    """The steps of docs/prototyping.md.
+
+    SMIPC_TEST_OMPI_AUTOGEN and SMIPC_TEST_OMPI_CONFIGURE may hold more options for those two.
+    """
     given = Path(os.environ["SMIPC_TEST_OMPI_SOURCE"]).resolve()
     tree, build, prefix = (context.tmp / name for name in (given.name, "build", "prefix"))
     if given.is_dir():

@@ -143,7 +143,7 @@ class Setup:
             ),
             "source": (
                 "SMIPC_TEST_OMPI_SOURCE" in os.environ,
-                "a source tree or tarball of Open MPI 5.0, in SMIPC_TEST_OMPI_SOURCE",
+                "a source tree or tarball of Open MPI, in SMIPC_TEST_OMPI_SOURCE",
             ),
             "foreign": (
                 "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
