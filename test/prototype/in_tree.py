@@ -143,8 +143,13 @@ def compile_programs(context: Context, mpicc: Path) -> None:
 def run_jobs(context: Context, prefix: Path) -> None:
     compile_programs(context, prefix / "bin/mpicc")
 
+    launcher: list[Word] = [prefix / "bin/mpirun", *MPIRUN_OPTIONS, "-n", 2]
+    # Debian's PMIx would point the ranks' search path for plugins at its own.
+    for plugin in prefix.glob("lib/*/mca_pml_smipc.so"):
+        launcher[:0] = ["env", f"OMPI_MCA_mca_base_component_path={plugin.parent}"]
+
     def mpirun(words: str, *options: Word) -> list[Word]:
-        return [prefix / "bin/mpirun", *MPIRUN_OPTIONS, "-n", 2, *options, *f"./{words}".split()]
+        return [*launcher, *options, *f"./{words}".split()]
 
     def carried(words: str, counter: str, mca: Settings | None = None) -> None:
         command = mpirun(words, "--mca", "pml", "smipc")
