@@ -15,21 +15,26 @@ check_PROGRAMS += test/install/grown_class
 test_install_grown_class_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 test_install_grown_class_LDADD = $(MPI_LIBS) -ldl
 
-check_LTLIBRARIES += test/install/libmpi_abi.la
-test_install_libmpi_abi_la_LDFLAGS = -shared -rpath $(abs_builddir) -version-info 1
-test_install_libmpi_abi_la_SOURCES = test/install/standard_abi.c
-
 check_LTLIBRARIES += test/install/ptracer_log.la
 test_install_ptracer_log_la_SOURCES = test/install/ptracer_log.c
 test_install_ptracer_log_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 test_install_ptracer_log_la_LIBADD = -ldl
 
+check_LTLIBRARIES += test/install/other_open_mpi.la
+test_install_other_open_mpi_la_SOURCES = test/install/other_open_mpi.c
+test_install_other_open_mpi_la_CPPFLAGS = $(MPI_CFLAGS)
+test_install_other_open_mpi_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+test_install_other_open_mpi_la_LIBADD = $(MPI_LIBS)
+
 EXTRA_DIST += \
     test/install/cases.py \
     test/install/common.py \
+    test/install/conda.py \
+    test/install/conda_job.py \
     test/install/configure.py \
     test/install/detection.py \
     test/install/launcher.py \
+    test/install/mismatch.py \
     test/install/mps.py \
     test/install/one-node-slurm \
     test/install/packages.py \
