@@ -43,6 +43,7 @@ void smipc_calls_start(void *module)
 {
     const smipc_bindings_t bindings = smipc_bindings_find(module);
 
+    smipc_convertor_find(module);
     for (size_t i = 0; i < bindings.count; i++) {
         take_over_convertor(bindings.libraries[i], "PMPI_Pack");
         answer_query(bindings.libraries[i]);
