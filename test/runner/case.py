@@ -168,7 +168,8 @@ class Context:
         if ranks and self.case.ordinary_user:
             if os.geteuid() == 0:
                 os.chown(self.tmp, ORDINARY_UID, ORDINARY_UID)
-                environment["HOME"] = str(self.tmp)
+                # The uid has no account, in which PyTorch would look for a name.
+                environment |= {"HOME": str(self.tmp), "USER": "ordinary"}
             words = [*as_ordinary_user(), *words]
         words = [*self.setup.wrapper, *words]
         self._processes.append(Process(words, environment, cwd or self.tmp))
