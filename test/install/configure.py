@@ -42,7 +42,7 @@ def missing_packages(context: Context) -> None:
 
 
 def unsupported_versions(context: Context) -> None:
-    configure(context, [mock_open_mpi(context, "4.0.3")], NONZERO, r"4\.1, 5\.0 or 6\.0.*4\.0\.3")
+    configure(context, [mock_open_mpi(context, "4.0.3")], NONZERO, r"4\.1, 5\.0 or 6,.*4\.0\.3")
     nvcc = write_script(context.tmp / "cuda/bin/nvcc", "echo release 11.8, V11.8.89")
     configure(context, [f"--with-cuda={nvcc.parents[1]}"], NONZERO, r"11\.8, older than 12")
     if context.setup.cuda:
