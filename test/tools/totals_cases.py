@@ -34,6 +34,7 @@ def judge(result: Result, members: Sequence[int]) -> None:
         return
     expect(rows[0], [str(len(members)), "of", str(RANKS), "ranks"])
     totals = {}
+    most = {}
     timed = [0, 0]
     for name, *cells in rows[2:]:
         if f"{name}_messages" in result.output and len(cells) == 6:
@@ -45,7 +46,14 @@ def judge(result: Result, members: Sequence[int]) -> None:
         else:
             totals[name] = int(cells[0])
             if len(cells) > 1:
-                expect(totals.pop(name), max(result.counter(name, rank) for rank in members))
+                most[name] = totals.pop(name)
+    # A rank may hear of a peer's last free after it has sent its totals, and before its own lines.
+    late = result.counter("import_revocations") - totals.pop("import_revocations", 0)
+    check(late >= 0, "the totals have more revocations than the ranks")
+    for name, value in most.items():
+        last = max(result.counter(name, rank) for rank in members)
+        has_shrunk = late > 0 and name.startswith("import_") and last < value
+        check(last == value or has_shrunk, f"{name} is {value} in the totals, and then {last}")
     # The totals themselves may travel on UCT.
     wanted = {name: result.counter(name) for name in totals.keys() - {"uct_sends"}}
     expect({name: totals[name] for name in wanted}, wanted)
