@@ -236,10 +236,15 @@ def ending_cases() -> Iterator[Case]:
 
 
 def ulfm_declined(context: Context) -> None:
+    ways = ["--mca mpi_ft_enable 1"]
     # With --with-ft, Open MPI 6's mpirun hangs or reports success when every rank has failed.
-    options = "--with-ft ulfm" if context.setup.open_mpi == 5 else "--mca mpi_ft_enable 1"
-    expect = ["smipc(.|\n)*(ULFM|fault tolerance)"]
-    context.run(QUICK, 2, mpirun_args=options.split(), status=NONZERO, expect=expect)
+    if context.setup.open_mpi == 5:
+        ways += ["--with-ft ulfm", "--with-ft ulfm --mca pml_smipc_eager_limit many"]
+    expect = ["smipc: fault tolerance"]
+    for options in ways:
+        # A lone rank that aborted would always lose its status. With more it is a race.
+        for ranks in (1, 4):
+            context.run(QUICK, ranks, mpirun_args=options.split(), status=NONZERO, expect=expect)
 
 
 def fortran(context: Context) -> None:

@@ -18,10 +18,14 @@
 #include "ompi/mca/osc/base/base.h"
 #include "opal/mca/installdirs/installdirs.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    PRIORITY = 60
+    PRIORITY = 60,
+    SECONDS_FOR_LATE_RANKS = 30
 };
 
 static char help_file[PATH_MAX];
@@ -91,14 +95,40 @@ static int register_component(void)
     return OMPI_SUCCESS;
 }
 
+/* Under --with-ft, mpirun drops the status of a rank that aborts or is killed, and can hang if more
+ * than one exits with a failure. So one rank gives the job its status. */
+static _Noreturn void end_refused_rank(int fence_status, void *unused)
+{
+    (void)fence_status;
+    (void)unused;
+    if (OPAL_PROC_MY_NAME.vpid != 0) {
+        raise(SIGKILL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+/* Declining would make Open MPI abort. The ranks end together, because one that is still connecting
+ * to mpirun when the job ends would wait for ever. */
+static _Noreturn void refuse_ulfm(void)
+{
+    smipc_warn("no-ulfm");
+    if (smipc_fence_start(end_refused_rank, NULL) == OPAL_SUCCESS) {
+        sleep(SECONDS_FOR_LATE_RANKS);
+    }
+    end_refused_rank(OPAL_ERROR, NULL);
+}
+
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads)
 {
     find_help_file();
-    if (!mca_pml_smipc_abi_matches() || !mca_pml_smipc_check_parameters()) {
+    if (!mca_pml_smipc_abi_matches()) {
         return NULL;
     }
+    /* Before the other refusals, since each of them would abort. */
     if (SMIPC_ULFM_IS_ON) {
-        smipc_warn("no-ulfm");
+        refuse_ulfm();
+    }
+    if (!mca_pml_smipc_check_parameters()) {
         return NULL;
     }
     if (!smipc_join_framework(&ompi_coll_base_framework) ||
