@@ -48,11 +48,12 @@ CASES = [
         Case(f"package/{test.__name__}", function=test, timeout=1800, lock="package", full=SLOW)
         for test in packages.TESTS
     ),
+    Case("mismatch/pypi", function=mismatch.pypi, needs=["conda"], timeout=600),
+    Case(
+        "conda/package",
+        function=conda.package,
+        needs=["conda", "gpu"],
+        timeout=3600,
+        lock="package",
+    ),
 ]
-
-# These download from PyPI and conda-forge.
-if os.environ.get("SMIPC_TEST_CONDA"):
-    CASES += [
-        Case("mismatch/pypi", function=mismatch.pypi, timeout=600),
-        Case("conda/package", function=conda.package, needs=["gpu"], timeout=3600, lock="package"),
-    ]

@@ -148,6 +148,10 @@ class Setup:
                 "SMIPC_TEST_OMPI_SOURCE" in os.environ,
                 "a source tree or tarball of Open MPI, in SMIPC_TEST_OMPI_SOURCE",
             ),
+            "conda": (
+                bool(os.environ.get("SMIPC_TEST_CONDA")),
+                "SMIPC_TEST_CONDA=1, since it downloads from PyPI or conda-forge",
+            ),
             "foreign": (
                 "SMIPC_TEST_FOREIGN_STAGE" in os.environ,
                 "a tree built for another Open MPI, in SMIPC_TEST_FOREIGN_STAGE",
