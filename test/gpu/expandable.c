@@ -148,8 +148,9 @@ static void use_every_span(size_t end)
     }
 }
 
-/* Each rank has had `created` chunks. A peer's scratch memory may count as a miss too. */
-static void expect_one_mapping_each(size_t created)
+/* Each rank has had `created` chunks, and has freed some on `frees` occasions. A peer's scratch
+ * memory may count as a miss too. */
+static void expect_one_mapping_each(size_t created, size_t frees)
 {
     const size_t peers = (size_t)test_ranks - 1;
 
@@ -162,7 +163,10 @@ static void expect_one_mapping_each(size_t created)
         CHECK(calls("cuMemImportFromShareableHandle") <= created * peers);
         CHECK(calls("cuMemMap") <= created * peers);
         CHECK(calls("cuMemSetAccess") <= created * peers);
-        CHECK(calls("cuMemAddressReserve") <= peers);
+        /* Which chunks a rank maps depends on who comes last to each sum. So a free may take all
+         * that it has of a peer's, and it then gives the range back. */
+        CHECK(calls("cuMemAddressReserve") <= (1 + frees) * peers);
+        CHECK(calls("cuMemAddressReserve") <= calls("cuMemAddressFree") + peers);
     }
 }
 
@@ -189,13 +193,13 @@ static void each_chunk_is_mapped_once(void)
     use_every_span(chunks);
     sum_over(0, 2);
     sum_over(1, 4);
-    expect_one_mapping_each(chunks);
+    expect_one_mapping_each(chunks, 0);
 
     /* As empty_cache does, while tensors are left in two chunks. */
     unmap_chunks(2, chunks);
     expect_kept(2);
     use_every_span(2);
-    expect_one_mapping_each(chunks);
+    expect_one_mapping_each(chunks, 1);
 
     /* The addresses come back with other memory, and then so with no barrier before. */
     map_chunks(2, chunks);
@@ -203,7 +207,7 @@ static void each_chunk_is_mapped_once(void)
     unmap_chunks(1, 2);
     map_chunks(1, 2);
     use_every_span(3);
-    expect_one_mapping_each(2 * chunks - 1);
+    expect_one_mapping_each(2 * chunks - 1, 2);
 
     close_heap(chunks);
     expect_kept(0);
