@@ -437,6 +437,14 @@ RESOURCES = [
         env={"FAKECUDA_FAIL": "cuIpcOpenMemHandle"},
         reject=[],
     ),
+    case(
+        "host-messages-with-failing-driver",
+        "memory",
+        "host_messages_outlast_a_failing_driver",
+        "fake",
+        expect=["smipc: cuPointerGetAttributes failed", "smipc: cuCtxGetId failed"],
+        reject=[],
+    ),
     case("freed-buffer", "bad_buffers", "a_freed_buffer", expect=["Has it been freed"], reject=[]),
     case(
         "overrun",

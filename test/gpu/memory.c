@@ -301,6 +301,37 @@ static void staging_stays_within_its_limit(void)
     test_buffer_free(&buffer);
 }
 
+/* Only the driver can describe these buffers, since they lie outside the heap and the stack. */
+static void host_messages_outlast_a_failing_driver(void)
+{
+    static const char *const calls[] = {"cuPointerGetAttributes", "cuCtxGetId"};
+    static const test_memory_t kinds[] = {TEST_PAGEABLE, TEST_PINNED, TEST_REGISTERED};
+
+    test_cuda_context();
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (size_t call = 0; call < TEST_COUNT(calls); call++) {
+        for (size_t kind = 0; kind < TEST_COUNT(kinds); kind++) {
+            /* glibc takes no block of this size from the heap. */
+            test_buffer_t host = test_buffer_alloc(kinds[kind], 33 * MIB, 0);
+            test_buffer_t device = test_buffer_alloc(TEST_DEVICE, LARGE, 0);
+
+            test_describe("%s memory while %s fails", test_memory_name(kinds[kind]), calls[call]);
+            FAKE(fakecuda_fail, calls[call]);
+            CHECK_MPI(gpu_transfer(&host, GPU_CONTIGUOUS, 0));
+
+            const uint64_t seed = gpu_sum_prepare(&host);
+
+            CHECK_MPI(gpu_sum(&host));
+            test_buffer_expect(&host, seed, host.size);
+            CHECK(gpu_transfer(&device, GPU_CONTIGUOUS, 0) != MPI_SUCCESS);
+            FAKE(fakecuda_fail, "");
+            test_buffer_free(&device);
+            test_buffer_free(&host);
+        }
+    }
+    gpu_round_trip(TEST_DEVICE, LARGE);
+}
+
 int main(int argc, char **argv)
 {
     static const test_entry_t tests[] = {
@@ -317,6 +348,7 @@ int main(int argc, char **argv)
         TEST(a_send_to_self_is_one_copy),
         TEST(a_host_buffer_costs_one_query),
         TEST(a_device_buffer_costs_one_query),
+        TEST(host_messages_outlast_a_failing_driver),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

@@ -245,35 +245,43 @@ static bool is_readable(uintptr_t address)
     return !has_faulted;
 }
 
-/* In a host function the driver answers no question, but the CPU can tell what it may read. */
-static bool suits_host_function(uintptr_t address)
-{
-    const bool is_host = address < SMIPC_GPU_PAGE || is_readable(address);
+static const known_t host;
 
-    if (!is_host) {
+/* Where the driver gives no answer, the CPU can tell what it may read. That keeps a failing driver
+ * from failing host messages, after which Open MPI's collectives would leave receives posted. */
+static const known_t *ask_cpu(uintptr_t address)
+{
+    return address < SMIPC_GPU_PAGE || is_readable(address) ? &host : NULL;
+}
+
+/* In a host function the driver refuses every question, which is no failure of its own. */
+static SMIPC_NOINLINE const known_t *go_without_id(uintptr_t address, CUresult result)
+{
+    const known_t *known = ask_cpu(address);
+
+    if (result != CUDA_ERROR_NOT_PERMITTED) {
+        smipc_cuda_check(result, "cuPointerGetAttributes");
+    } else if (known == NULL) {
         smipc_warn("gpu-memory-in-host-function", (void *)address);
     }
-    return is_host;
+    return known;
 }
 
 static SMIPC_NOINLINE const known_t *learn(uintptr_t address, known_t *known)
 {
-    return ask_all(address, known) ? known : NULL;
+    return ask_all(address, known) ? known : ask_cpu(address);
 }
 
 /* Valid until the thread's next call. NULL after an error has been reported. Ids never repeat, and
  * asking for one takes half as long as asking for the rest too. */
 static SMIPC_ALWAYS_INLINE const known_t *query(uintptr_t address)
 {
-    static const known_t host;
     static _Thread_local known_t cache[KNOWN_ALLOCATIONS];
     uint64_t id = 0;
     const CUresult result = ask_id(address, &id);
 
-    if (result != CUDA_SUCCESS && (result == CUDA_ERROR_NOT_PERMITTED
-                                       ? !suits_host_function(address)
-                                       : !smipc_cuda_check(result, "cuPointerGetAttributes"))) {
-        return NULL;
+    if (result != CUDA_SUCCESS) {
+        return go_without_id(address, result);
     }
     if (id == 0) {
         return &host;
