@@ -18,8 +18,9 @@ ENTRY = r"^smipc: +(\w+)=(\w+) \((.*?), from (\w+) to (\w+)\): \w+"
 
 def entries(context: Context) -> list[tuple[str, ...]]:
     """Each one's name, default, unit, least and most, as an unknown name lists them."""
-    result = context.run([MESSAGE], 1, mca={TUNING: "help"}, status=NONZERO)
-    found = re.findall(ENTRY, result.output, re.MULTILINE)
+    # mpirun could print Open MPI's own complaint in the middle of the list.
+    context.run(["sh", "-c", 'exec "$0" 2>list', MESSAGE], 1, mca={TUNING: "help"}, status=NONZERO)
+    found = re.findall(ENTRY, (context.tmp / "list").read_text(), re.MULTILINE)
     table = (context.source / "src/util/tuning.h").read_text()
     check([entry[0] for entry in found] == re.findall(r"^ +X\((\w+),", table, re.M), "not all")
     return found
