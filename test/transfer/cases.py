@@ -243,7 +243,7 @@ def ulfm_declined(context: Context) -> None:
     expect = ["smipc: fault tolerance"]
     for options in ways:
         # A lone rank that aborted would always lose its status. With more it is a race.
-        for ranks in (1, 4):
+        for ranks in (1, 2, 4):
             context.run(QUICK, ranks, mpirun_args=options.split(), status=NONZERO, expect=expect)
 
 
