@@ -237,6 +237,12 @@ def tail(context: Context) -> None:
     check(all(result["verified"] and result["worst"] > 0 for result in results), str(results))
 
 
+def cold_start(context: Context) -> None:
+    """A first call that outlasts the warm-up must not push a later pause into the samples."""
+    (result,) = bench(context, ["-t", "0.05", "--warmup", "0.01", "allreduce=8"], 1, "cold")
+    expect(round(result["max"]), 1000)
+
+
 def large_sums(context: Context) -> None:
     """The operands repeat after 1 MiB less 20 bytes."""
     results = bench(context, [*ONCE, "allreduce=1048556,1048560,3M"], 3)
@@ -433,6 +439,7 @@ CASES = [
     Case("bench-without-16-bit-types", function=without_16_bit_types),
     Case("bench-bus-bandwidth", function=bus_bandwidth),
     Case("bench-tail", function=tail),
+    Case("bench-cold-start", function=cold_start),
     Case("bench-figures", function=figures),
     *(Case(f"bench-catches-{tamper}", function=partial(wrong_data, tamper=tamper, tests=tests))
       for tamper, tests in {"flip": [*SIZED, *STENCILS, *BUSY, "barrier-buffers/2"],

@@ -9,6 +9,7 @@
  *            one-sided access
  *   clock    gives the program a clock that advances 1 ms with each message it receives
  *   hiccup   the same, but 10 ms with every 50th, and 100 ms more with every 400th
+ *   cold     the same as clock, but 100 ms more with the first and with the fourth
  *   threads  prints the thread level in force at MPI_Finalize
  */
 #include "config.h"
@@ -290,8 +291,10 @@ static bool is_in_program(const void *address)
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     const bool hiccups = mode_is("hiccup");
-    if ((hiccups || mode_is("clock")) && is_in_program(__builtin_return_address(0))) {
-        const long ms = received + (hiccups ? received / 50 * 9 + received / 400 * 100 : 0);
+    const bool is_cold = mode_is("cold");
+    if ((hiccups || is_cold || mode_is("clock")) && is_in_program(__builtin_return_address(0))) {
+        const long ms = received + (hiccups ? received / 50 * 9 + received / 400 * 100 : 0) +
+                        (is_cold ? (received >= 1) * 100 + (received >= 4) * 100 : 0);
         *tp = (struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
         return 0;
     }

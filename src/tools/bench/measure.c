@@ -96,17 +96,18 @@ static double quantile(const double *sorted, size_t count, double fraction)
     return sorted[below] + (position - (double)below) * (sorted[above] - sorted[below]);
 }
 
-/* Returns the batch to start sampling with. */
+/* Returns the batch to start sampling with. The first iteration does not count: setting up a path
+ * can use up the whole warm-up, and a library may set up a faster one a few messages later. */
 static size_t warm_up(const struct smipc_test *test, struct smipc_trial *trial)
 {
-    size_t batch = 1;
-    double spent = 0;
+    const double budget = trial->options->seconds;
     MPI_Barrier(MPI_COMM_WORLD);
-    do {
+    size_t batch = next_batch(1, time_batch(test, trial, 1).spent, budget);
+    for (double spent = 0; spent < trial->options->warmup_seconds;) {
         const double seconds = time_batch(test, trial, batch).spent;
-        batch = next_batch(batch, seconds, trial->options->seconds);
+        batch = next_batch(batch, seconds, budget);
         spent += seconds;
-    } while (spent < trial->options->warmup_seconds);
+    }
     return batch;
 }
 
