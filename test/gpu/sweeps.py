@@ -17,6 +17,9 @@ FATAL = {"cuCtxPopCurrent"}
 INPUT_LOST = "could not stage its GPU data"
 # FAKECUDA_DELAY_US for each try. smipc makes some calls only while it waits for a slow copy.
 DELAYS = [None, None, 3000, 3000, 10000, 10000]
+# A waiting kernel is launched behind the program's stream only if timings within microseconds say
+# that it pays. With these values they always do, so that every job makes the same calls.
+ALWAYS_LEAD = "waiter_cover=0ns,waiter_lead=1s,waiter_backoff_max=0"
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ def sweep_case(name: str, *ways: Way, full: bool) -> Case:
     # Under MPS the tour makes every call; managed memory must stay on the GPU to add its own.
     mca = {
         "pml_smipc_managed_on_cpu": 0,
-        "pml_smipc_tuning": "pool_min_uses=1,module_retry_max=1ms,open_retry=0ns",
+        "pml_smipc_tuning": f"pool_min_uses=1,module_retry_max=1ms,open_retry=0ns,{ALWAYS_LEAD}",
     }
     return replace(case, env={"FAKECUDA_MPS": 1}, mca=mca)
 
