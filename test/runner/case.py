@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Union
 
-from .process import Process
+from .process import Process, interrupted
 from .setup import ORDINARY_UID, Setup, as_ordinary_user
 
 SKIP_STATUS = 77
@@ -181,6 +181,8 @@ class Context:
         if status is None and self.gpu == "real":
             process.cancel()
         process.kill()
+        if status is None and interrupted.is_set():
+            raise Skip("the run was interrupted")
         if status is None:
             raise Failure(f"still running after {timeout:g} s")
         return Result(status, process.output())

@@ -17,6 +17,10 @@ def give_up(context):
 def says(text, status):
     return ["sh", "-c", f"echo '{text}'; exit {status}"]
 
+# Interrupts the runner, and then needs a moment to end, as a rank does whose kernel polls.
+SLOW_TO_END = (
+    "trap 'sleep 0.3; echo $0 has ended; exit' TERM; while kill -INT $PPID; do sleep 0.1; done"
+)
 REPORT = "==1==ERROR: AddressSanitizer: heap-buffer-overflow"
 CASES = [
     Case("tier/quick", ["true"]),
@@ -26,6 +30,7 @@ CASES = [
     Case("skip/function", function=give_up),
     Case("skip/program", says("SKIP: no reason", 77)),
     Case("skip/unbuilt", ["false"], sanitizer="thread"),
+    Case("stop/job", ["sh", "-c", SLOW_TO_END]),
     Case("san/clean", ["true"], sanitizer="address"),
     Case("san/crash", ["sh", "-c", "kill -SEGV $$"], sanitizer="address"),
     Case("san/report", says(REPORT, 0), sanitizer="address"),
@@ -73,7 +78,7 @@ def tiers(context: Context) -> None:
     require(context, "tier/ --full --exclude slow", PASS={"quick", "inner"})
     require(context, "tier/slow tier/quick", PASS={"quick", "slow"})
     require(context, "tier/ --facing-mpi", PASS={"quick"})
-    require(context, "--exclude skip/ --exclude san/", PASS={"quick", "inner"})
+    require(context, "--exclude skip/ --exclude san/ --exclude stop/", PASS={"quick", "inner"})
 
 
 def skips(context: Context) -> None:
@@ -89,4 +94,15 @@ def sanitizers(context: Context) -> None:
     require(context, "san/", PASS={"clean"}, FAIL={"crash", *reports})
 
 
-CASES = internal(*(Case(test.__name__, function=test) for test in (tiers, skips, sanitizers)))
+def interruption(context: Context) -> None:
+    """The case has not failed, and on a real GPU its job gets the time to end by itself."""
+    prepare(context)
+    context.run(
+        [sys.executable, "test/run", "--build", "build", "--gpu", "real", "--verbose", "stop/"],
+        status=1,
+        expect=["^SKIP runner/stop/job .*: the run was interrupted", "sh has ended", " 0 failed"],
+    )
+
+
+TESTS = (tiers, skips, sanitizers, interruption)
+CASES = internal(*(Case(test.__name__, function=test) for test in TESTS))

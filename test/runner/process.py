@@ -65,7 +65,8 @@ class Process:
         for pid in self.members():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
-        self.wait(CANCEL_SECONDS)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(CANCEL_SECONDS)  # also in a run that has been interrupted
 
     def kill(self) -> None:
         while members := self.members():
