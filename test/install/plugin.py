@@ -16,6 +16,7 @@ from .common import STATS, installed, make_variable, transfer, transfer_by_smipc
 def on_path(context: Context, folder: Path) -> Settings:
     """A home directory whose user has linked the components as docs/install.md says."""
     home = Path(tempfile.mkdtemp(dir=context.tmp))
+    home.chmod(0o755)  # the job may be an ordinary user's
     (home / ".openmpi").mkdir()
     (home / ".openmpi/components").symlink_to(folder)
     # Naming the default path undoes Debian 13's setting, which hides it.

@@ -163,14 +163,15 @@ class Context:
         words = self.words(command)
         if ranks:
             words = [*map(self.expand, [*self.launcher(ranks), *mpirun_args]), *words]
-        merged = {**os.environ, **self.settings(mca, env)}
-        environment = {name: value for name, value in merged.items() if value is not None}
+        inherited = dict(os.environ)
         if ranks and self.case.ordinary_user:
             if os.geteuid() == 0:
                 os.chown(self.tmp, ORDINARY_UID, ORDINARY_UID)
                 # The uid has no account, in which PyTorch would look for a name.
-                environment |= {"HOME": str(self.tmp), "USER": "ordinary"}
+                inherited |= {"HOME": str(self.tmp), "USER": "ordinary"}
             words = [*as_ordinary_user(), *words]
+        merged = {**inherited, **self.settings(mca, env)}
+        environment = {name: value for name, value in merged.items() if value is not None}
         words = [*self.setup.wrapper, *words]
         self._processes.append(Process(words, environment, cwd or self.tmp))
         return self._processes[-1]
