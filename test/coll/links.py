@@ -36,6 +36,9 @@ def schedule_cases() -> Iterator[Case]:
         for ranks in (2, 4, 8):
             yield timed(f"{links}-{ranks}", links, ranks, BY_DMA)
     yield timed("mesh-4-kernels", "mesh", 4, "", "first=1")
+    # The ranks then keep asking whether they may close the mappings of their test copies.
+    tidying = f"{BY_DMA},unmap_timeout=0ns,unmap_interval=0ns,launch_time=0ns"
+    yield timed("pcie-4-tidying", "pcie", 4, tidying, FAKECUDA_DELAY_US="1000")
     # Messages between such a pair are staged, and only the GPUs that reach all can reduce.
     for ranks, percent in ((4, 170), (8, 130)):
         words = f"first=1 missing=1 allreduce={percent} reduce_scatter=200"

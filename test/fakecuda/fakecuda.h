@@ -72,7 +72,8 @@ struct fakecuda_transfer {
     uint64_t bytes[FAKECUDA_HOST + 1][FAKECUDA_HOST + 1];
 };
 
-/* While work is held, it runs only if a thread waits for it. */
+/* While work is held, it runs only if a thread waits for it. Events of a whole context do not count
+ * as work here or in the mark: smipc may keep recording them until the held work has run. */
 void fakecuda_hold_work(bool hold);
 /* A mark that covers the work so far, and rises with any more. */
 uint64_t fakecuda_last_work(void);

@@ -21,6 +21,7 @@ static CUstream busy_streams;
 static bool running;
 static bool is_held;
 static uint64_t last_sequence;
+static uint64_t last_of_a_stream; /* the last work other than an event of a whole context */
 static uint64_t delay_ns;
 static uint64_t late_ns;
 /* When the background thread next looks at the queues unprompted. */
@@ -184,8 +185,11 @@ uint64_t fake_queue_add(CUstream stream, struct fake_work *work)
     if (fake_capture_take(stream, work)) {
         return 0;
     }
+    const bool is_of_context = stream == &stream->context->joined_stream;
+    const uint64_t usual_ns = work->plain ? late_ns : delay_ns;
     work->sequence = ++last_sequence;
-    work->due_ns = fake_now_ns() + (is_held ? HELD_NS : work->plain ? late_ns : delay_ns);
+    work->due_ns = fake_now_ns() + (is_held && !is_of_context ? HELD_NS : usual_ns);
+    last_of_a_stream = is_of_context ? last_of_a_stream : last_sequence;
     if (stream->head == NULL) {
         stream->head = work;
         stream->next_busy = busy_streams;
@@ -258,7 +262,7 @@ void fakecuda_hold_work(bool hold)
 uint64_t fakecuda_last_work(void)
 {
     pthread_mutex_lock(&fake_lock);
-    const uint64_t mark = last_sequence;
+    const uint64_t mark = last_of_a_stream;
     pthread_mutex_unlock(&fake_lock);
     return mark;
 }
