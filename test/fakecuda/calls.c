@@ -14,8 +14,8 @@
 
 #define MAX_FUNCTIONS 160
 #define MAX_RULES 8
-/* A sanitizer's backtrace, its caller, the driver function, a hook, and the program. */
-#define HOOK_FRAMES 5
+/* A sanitizer's backtrace, its caller, the driver function, two of a hook's, and the program. */
+#define HOOK_FRAMES 6
 
 struct failure_rule {
     char name[sizeof(((struct fake_function *)NULL)->name)];
