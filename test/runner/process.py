@@ -37,9 +37,13 @@ class Process:
         self.pid = self._child.pid
 
     def output(self) -> str:
-        """Standard output and error so far."""
+        """Standard output and error so far.
+
+        Open MPI 5.0 ends a help message with a NUL, which would begin a rank's next line.
+        """
         descriptor = self._log.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        written = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+        return written.replace(b"\n\0", b"\n").decode(errors="replace")
 
     def wait(self, timeout: float, text: str | None = None) -> int | None:
         """The exit status; None if the time ran out or `text` was printed first."""
