@@ -153,6 +153,9 @@ static CUresult submit(struct copy copy, bool is_fill, CUstream handle)
     if (result != CUDA_SUCCESS) {
         return result;
     }
+    copy.work.width = copy.width;
+    copy.work.pitches[0] = copy.height > 1 ? copy.target.pitch : 0;
+    copy.work.pitches[1] = copy.height > 1 ? copy.source.pitch : 0;
     copy.work.needs_multiprocessors =
         copy.target.device &&
         (is_fill || (copy.source.device && copy.source.gpu == copy.target.gpu));

@@ -132,6 +132,9 @@ struct fake_work {
     CUresult (*run)(struct fake_work *work);
     /* Memory that has to stay mapped until the work is done. */
     struct fake_range uses[2];
+    /* Unless a pitch is 0, only rows of this width are used, one at each pitch. */
+    size_t width;
+    size_t pitches[2];
     /* A synchronous call that returned early. */
     bool plain;
     /* A kernel, or a copy within one device, which the real driver makes with a kernel. */

@@ -296,12 +296,25 @@ void fake_queue_wait_spinning(CUcontext context)
     }
 }
 
+static bool uses(const struct fake_work *work, int side, struct fake_range range)
+{
+    const struct fake_range span = work->uses[side];
+    const size_t pitch = work->pitches[side];
+    if (!fake_ranges_overlap(span, range)) {
+        return false;
+    }
+    if (pitch == 0 || range.address < span.address) {
+        return true;
+    }
+    const size_t column = (range.address - span.address) % pitch;
+    return column < work->width || column + range.size > pitch;
+}
+
 static const struct fake_work *find_user(struct fake_range range, bool plain_only, CUstream *stream)
 {
     for (*stream = busy_streams; *stream != NULL; *stream = (*stream)->next_busy) {
         for (const struct fake_work *work = (*stream)->head; work != NULL; work = work->next) {
-            if ((work->plain || !plain_only) && (fake_ranges_overlap(work->uses[0], range) ||
-                                                 fake_ranges_overlap(work->uses[1], range))) {
+            if ((work->plain || !plain_only) && (uses(work, 0, range) || uses(work, 1, range))) {
                 return work;
             }
         }

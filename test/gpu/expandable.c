@@ -14,7 +14,8 @@
 #define BOUNCE_BLOCK (32 * MIB)
 
 enum {
-    PIECE = 40 << 10 /* two of them are above the eager limit */
+    PIECE = 40 << 10, /* two of them are above the eager limit */
+    MOST_BLOCKS = 8
 };
 
 static CUdeviceptr heap;
@@ -259,6 +260,55 @@ static void mappings_beyond_the_kept_descriptors_are_bounced(void)
     close_heap(chunks);
 }
 
+/* Strided blocks lie in the even chunks, and the odd ones have no memory. The ranks take turns at
+ * sending, so that each is once the owner of the GPU and once not. */
+static void gaps_have_no_memory(void)
+{
+    static const int lengths[] = {1, 5, PIECE};
+    static uint8_t bytes[MOST_BLOCKS * PIECE];
+
+    open_heap();
+    CHECK(chunks % 2 == 1 && chunks < 2 * (size_t)MOST_BLOCKS);
+    for (size_t i = 1; i < chunks; i += 2) {
+        unmap_chunks(i, i + 1);
+    }
+    for (size_t round = 0; round < 2 * TEST_COUNT(lengths); round++) {
+        const size_t blocks = chunks / 2 + 1;
+        const size_t length = (size_t)lengths[round / 2];
+        const int sender = (int)(round % 2);
+        const uint64_t seed = gpu_new_seed();
+        MPI_Datatype type = MPI_DATATYPE_NULL;
+
+        test_describe("blocks of %zu bytes from rank %d", length, sender);
+        MPI_Type_create_hvector((int)blocks, (int)length, (MPI_Aint)(2 * chunk_size), MPI_BYTE,
+                                &type);
+        MPI_Type_commit(&type);
+        if (test_rank == sender) {
+            test_pattern_fill(bytes, blocks * length, seed, 0);
+            for (size_t i = 0; i < blocks; i++) {
+                const test_buffer_t block = buffer_at(2 * i * chunk_size + MIB, length);
+
+                test_buffer_write(&block, 0, bytes + i * length, length);
+            }
+            MPI_Send(gpu_pointer(heap + MIB), 1, type, 1 - sender, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(gpu_pointer(heap + MIB), 1, type, sender, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+            for (size_t i = 0; i < blocks; i++) {
+                const test_buffer_t block = buffer_at(2 * i * chunk_size + MIB, length);
+
+                test_buffer_read(&block, 0, bytes + i * length, length);
+            }
+            test_pattern_expect(bytes, blocks * length, seed, 0);
+        }
+        MPI_Type_free(&type);
+    }
+    for (size_t i = 1; i < chunks; i += 2) {
+        map_chunks(i, i + 1);
+    }
+    close_heap(chunks);
+}
+
 static pthread_t unmapper;
 static useconds_t unmapper_delay;
 
@@ -300,7 +350,7 @@ int main(int argc, char **argv)
     static const test_entry_t tests[] = {
         TEST(each_chunk_is_mapped_once),    TEST(a_free_closes_what_peers_have_freed),
         TEST(a_buffer_spans_many_mappings), TEST(mappings_beyond_the_kept_descriptors_are_bounced),
-        TEST(another_thread_unmaps_a_gap),
+        TEST(gaps_have_no_memory),          TEST(another_thread_unmaps_a_gap),
     };
 
     return test_main(argc, argv, tests, TEST_COUNT(tests));

@@ -41,6 +41,12 @@ CASES = [
         "a_buffer_spans_many_mappings chunk=2 chunks=300",
         ordinary_user=True,
     ),
+    case("unmapped-gaps", "gaps_have_no_memory chunk=2 chunks=9"),
+    case(
+        "unmapped-gaps-by-dma",
+        "gaps_have_no_memory chunk=2 chunks=9",
+        mca={"pml_smipc_tuning": "kernel_cost=1s,waiter_cost=1s"},
+    ),
     *(
         case(
             f"export-amid-unmap{suffix}",

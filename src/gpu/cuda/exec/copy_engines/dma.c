@@ -78,7 +78,7 @@ typedef struct leg {
     CUdeviceptr host;
 } leg_t;
 
-static bool copy_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch, size_t rows)
+static CUresult try_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch, size_t rows)
 {
     const CUDA_MEMCPY2D copy = {
         .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
@@ -90,10 +90,18 @@ static bool copy_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch
         .WidthInBytes = width,
         .Height = rows,
     };
+    const CUresult result =
+        rows == 1 ? smipc_cuda.cuMemcpyAsync(copy.dstDevice, copy.srcDevice, width, leg->stream)
+                  : smipc_cuda.cuMemcpy2DAsync(&copy, leg->stream);
 
-    leg->host += width * rows;
-    return rows == 1 ? SMIPC_CUDA(cuMemcpyAsync, copy.dstDevice, copy.srcDevice, width, leg->stream)
-                     : SMIPC_CUDA(cuMemcpy2DAsync, &copy, leg->stream);
+    leg->host += result == CUDA_SUCCESS ? width * rows : 0;
+    return result;
+}
+
+static bool copy_rows(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch, size_t rows)
+{
+    return smipc_cuda_check(try_rows(leg, device, width, pitch, rows),
+                            rows == 1 ? "cuMemcpyAsync" : "cuMemcpy2DAsync");
 }
 
 static bool copy_block(leg_t *leg, CUdeviceptr device, size_t length)
@@ -108,6 +116,30 @@ static bool copy_block(leg_t *leg, CUdeviceptr device, size_t length)
     }
     leg->host -= length % 2;
     return length % 2 == 0 || copy_rows(leg, device + length - 2, 1, 1, 2);
+}
+
+/* VMM memory need not be mapped between the rows, but the driver may refuse a copy that spans such
+ * a hole. Asking for the mappings first would slow every copy, and another thread can change them.
+ * So a refused copy is halved. */
+static bool copy_around_holes(leg_t *leg, CUdeviceptr device, size_t width, size_t pitch,
+                              size_t rows)
+{
+    for (size_t part = rows; rows > 0;) {
+        const CUresult result = part > 1 ? try_rows(leg, device, width, pitch, part) : CUDA_SUCCESS;
+
+        if (result == CUDA_ERROR_INVALID_VALUE) {
+            part /= 2;
+            continue;
+        }
+        if (!(part > 1 ? smipc_cuda_check(result, "cuMemcpy2DAsync")
+                       : copy_block(leg, device, width))) {
+            return false;
+        }
+        device += part * pitch;
+        rows -= part;
+        part = smipc_min(2 * part, rows);
+    }
+    return true;
 }
 
 /* No driver call may cross from one allocation into the next. */
@@ -135,7 +167,7 @@ static bool copy_series(leg_t *leg, const smipc_view_t *view, const smipc_node_t
         if (view->spans_allocations != 0) {
             part = within_allocation(address, part);
         }
-        if (!(has_rows ? copy_rows(leg, address, width, (size_t)series.block.stride, rows)
+        if (!(has_rows ? copy_around_holes(leg, address, width, (size_t)series.block.stride, rows)
                        : copy_block(leg, address, part))) {
             return false;
         }
