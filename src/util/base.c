@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 static void show_topic(const char *topic, va_list arguments)
 {
@@ -70,4 +72,17 @@ uint64_t smipc_now(void)
 
     smipc_require(clock_gettime(CLOCK_MONOTONIC, &now) == 0, "clock_gettime");
     return (uint64_t)now.tv_sec * SMIPC_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* With an operation that does not exist, the system call only reads its argument, unless that is
+ * null. */
+bool smipc_is_readable(uintptr_t address)
+{
+    const uintptr_t word = address - address % sizeof(uint64_t);
+    const int saved = errno;
+    const bool has_faulted =
+        syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) != 0 && errno == EFAULT;
+
+    errno = saved;
+    return word != 0 && !has_faulted;
 }

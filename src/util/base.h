@@ -56,6 +56,9 @@ void *smipc_allocate(size_t size) __attribute__((returns_nonnull));
 void *smipc_allocate_zeroed(size_t size) __attribute__((returns_nonnull));
 void *smipc_reallocate(void *memory, size_t size) __attribute__((returns_nonnull));
 
+/* Whether the CPU can read the byte at any address. It costs a system call. */
+bool smipc_is_readable(uintptr_t address);
+
 /* Nanoseconds on a clock that the node's processes share. */
 uint64_t smipc_now(void);
 

@@ -74,6 +74,13 @@ def collective_cases() -> Iterator[Case]:
     yield across_hosts(Case("collectives", spanning, needs=GPU, timeout=300))
 
 
+def duplicate_cases() -> Iterator[Case]:
+    duplicates = Case("duplicates", ["test/coll/duplicates"], 5, reject=["smipc:"])
+    yield duplicates
+    yield replace(duplicates, name="duplicates-threads", command=[*duplicates.command, "threads=1"])
+    yield across_hosts(paths.warning(duplicates), hosts=paths.UNEVEN, judge=lambda result: None)
+
+
 def above_int_max(test: str, context: Context) -> None:
     require_huge_memory()
     context.run(["test/coll/large_counts", test], 2)
@@ -101,6 +108,7 @@ def large_count_cases() -> Iterator[Case]:
 
 CASES = [
     *collective_cases(),
+    *duplicate_cases(),
     *paths.cases(),
     *algorithms.cases(),
     *links.cases(),

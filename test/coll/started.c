@@ -175,12 +175,10 @@ typedef struct {
     int neighbours[2];
 } bystander_t;
 
-/* MPI_Comm_idup comes last: it starts collectives from progress, so Open MPI itself mixes them up
- * with later non-blocking ones. Blocking ones may follow. */
 static void start_bystander(bystander_t *bystander, MPI_Comm ring, int number)
 {
     *bystander = (bystander_t){.duplicate = MPI_COMM_NULL, .own = -1};
-    if (MIXED_COUNT - 1 == number) {
+    if (4 == number % 5) {
         MPI_Comm_idup(ring, &bystander->duplicate, &bystander->request);
     } else if (0 == number % 2) {
         MPI_Ibarrier(ring, &bystander->request);

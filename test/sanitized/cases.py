@@ -61,6 +61,7 @@ ASAN_FULL = [
     "coll/always-staged",
     "coll/communicators",
     "coll/direct",
+    "coll/duplicates",
     "coll/megabytes",
     "coll/memory-kinds",
     "coll/mismatched-counts",
@@ -111,6 +112,7 @@ TSAN = [
     "transfer/ucx/threads/host",
 ]
 TSAN_FULL = [
+    "coll/duplicates-threads",
     "coll/start-orders",
     "coll/start-orders-threads",
     "coll/two-hosts/unattended",

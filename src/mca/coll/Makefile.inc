@@ -30,6 +30,12 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/coll/run.c \
     src/mca/coll/user_op.c \
     src/mca/compat_coll.h \
+    src/mca/patches/cid.c \
+    src/mca/patches/cid.h \
+    src/mca/patches/cid_allreduce.c \
+    src/mca/patches/cid_allreduce.h \
+    src/mca/patches/cid_watch.c \
+    src/mca/patches/cid_watch.h \
     src/mca/patches/coll_preference.h \
     src/mca/patches/han.c \
     src/mca/patches/han.h \

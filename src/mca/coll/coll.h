@@ -11,6 +11,7 @@
 
 #include "mca/coll/staging.h"
 #include "mca/compat_coll.h"
+#include "mca/patches/cid.h"
 
 #include "coll/notices.h"
 
@@ -76,11 +77,13 @@ struct smipc_coll_module {
     /* Non-blocking calls that have been put off get beneath in the order of their tickets. */
     _Atomic uint64_t next_ticket;
     _Atomic uint64_t serving;
-    /* The calls so far, for their ids. An MPI_Comm_idup in another thread adds to the second. */
+    /* The calls so far, for their ids. An MPI_Comm_idup in another thread adds to the second,
+     * unless cid.h takes its steps. */
     uint64_t blocking_calls;
     _Atomic uint64_t nonblocking_calls;
     uint64_t persistent_calls;
     smipc_notices_t notices;
+    struct smipc_cid_state cid;
 };
 
 struct smipc_coll_buffer {

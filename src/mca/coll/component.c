@@ -27,6 +27,7 @@ static void destruct_module(smipc_coll_module_t *module)
 {
     if (NULL != module->comm) {
         SMIPC_LOCKED(smipc_notices_close(&module->notices));
+        smipc_cid_detach();
     }
     smipc_coll_leave_teams(module);
     smipc_coll_han_detach(module);
@@ -58,6 +59,7 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     module->within_node = is_within_node(comm);
     SMIPC_LOCKED(smipc_notices_open(&module->notices, (smipc_comm_t *)comm->c_pml_comm,
                                     ompi_comm_rank(comm)));
+    smipc_cid_attach(comm, &module->cid);
     smipc_coll_han_attach(module);
     smipc_coll_install(module);
     return OMPI_SUCCESS;

@@ -3,6 +3,8 @@
 
 #include "mca/coll/plain.h"
 
+#include "mca/patches/cid_allreduce.h"
+
 static int peers(const struct smipc_coll_call *call)
 {
     ompi_communicator_t *comm = call->module->comm;
@@ -256,6 +258,60 @@ static int barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
     return smipc_wait_end(smipc_coll_barrier((struct smipc_coll_module *)module));
 }
 
+/* The slots through which Open MPI constructs communicators. See cid.h. */
+
+/* Its operands are one int or two adjacent ones, which spares most other calls the search. */
+static int cid_iallreduce(REDUCTION_PARAMETERS, ompi_request_t **request,
+                          mca_coll_base_module_t *module)
+{
+    struct smipc_coll_call *call = DESCRIBE(ALLREDUCE, NONBLOCKING, REDUCTION_FIELDS);
+    const bool is_alike = 1 == count && MPI_INT == type && (MPI_MAX == op || MPI_MIN == op) &&
+                          (uintptr_t)send - (uintptr_t)receive + sizeof(int) <= 2 * sizeof(int) &&
+                          !smipc_coll_has_gpu_memory(call);
+    const struct smipc_cid_context *context = is_alike ? smipc_cid_context_of(receive, comm) : NULL;
+
+    if (NULL == context) {
+        return smipc_coll_run_request(call, request);
+    }
+    *request = smipc_cid_allreduce(context, *(const int *)send, receive, MPI_MAX == op);
+    return MPI_SUCCESS;
+}
+
+static struct smipc_cid_context *intercomm_context(const struct smipc_coll_module *module,
+                                                   const void *operand)
+{
+    return NULL != module->cid.intercomm ? smipc_cid_context_of(operand, module->cid.intercomm)
+                                         : NULL;
+}
+
+/* For an intercommunicator, Open MPI reduces on each side, has the two roots exchange with a tag
+ * that all constructions share, and broadcasts. So the first step finds the whole result, and the
+ * last one puts it in place of whatever the roots have exchanged. */
+static int cid_ireduce(ROOTED_REDUCTION_PARAMETERS, ompi_request_t **request,
+                       mca_coll_base_module_t *module)
+{
+    struct smipc_cid_context *context = intercomm_context(MODULE, send);
+
+    if (NULL == context) {
+        return ireduce(send, receive, count, type, op, root, comm, request, module);
+    }
+    *request = smipc_cid_allreduce(context, *(const int *)send, &context->result, MPI_MAX == op);
+    return MPI_SUCCESS;
+}
+
+static int cid_ibcast(BROADCAST_PARAMETERS, ompi_request_t **request,
+                      mca_coll_base_module_t *module)
+{
+    const struct smipc_cid_context *context = intercomm_context(MODULE, send);
+
+    if (NULL == context) {
+        return ibcast(send, send_count, send_type, root, comm, request, module);
+    }
+    *(int *)send = context->result;
+    *request = &ompi_request_empty;
+    return MPI_SUCCESS;
+}
+
 #define REQUEST_SLOTS(KIND, name, SIGNATURE) SLOT(i##name) SLOT(name##_init)
 #define ALL_FORMS(KIND, name, SIGNATURE) SLOT(name) REQUEST_SLOTS(KIND, name, SIGNATURE)
 /* Expands SLOT, as it is then defined, for each function above. */
@@ -286,6 +342,12 @@ void smipc_coll_install(struct smipc_coll_module *module)
     SLOT(allreduce);
     SLOT(allgather);
     SLOT(alltoall);
+#undef SLOT
+#define SLOT(slot)                                                                                 \
+    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? cid_##slot : NULL
+    SLOT(iallreduce);
+    SLOT(ireduce);
+    SLOT(ibcast);
 #undef SLOT
     if (!SMIPC_COLL_BASE_OWNS_TABLE) {
         enter_in_table(module, module->comm->c_coll);

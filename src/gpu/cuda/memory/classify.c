@@ -4,14 +4,12 @@
 
 #include "gpu/cuda/driver/driver.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -233,25 +231,13 @@ static bool is_settled(const known_t *known)
                : !memory->may_be_on_host || memory->cu_context != NULL;
 }
 
-/* With an operation that does not exist, the system call only reads its argument. */
-static bool is_readable(uintptr_t address)
-{
-    const int saved = errno;
-    const bool has_faulted = syscall(SYS_rt_sigprocmask, -1, address - address % sizeof(uint64_t),
-                                     NULL, sizeof(uint64_t)) != 0 &&
-                             errno == EFAULT;
-
-    errno = saved;
-    return !has_faulted;
-}
-
 static const known_t host;
 
 /* Where the driver gives no answer, the CPU can tell what it may read. That keeps a failing driver
  * from failing host messages, after which Open MPI's collectives would leave receives posted. */
 static const known_t *ask_cpu(uintptr_t address)
 {
-    return address < SMIPC_GPU_PAGE || is_readable(address) ? &host : NULL;
+    return address < SMIPC_GPU_PAGE || smipc_is_readable(address) ? &host : NULL;
 }
 
 /* In a host function the driver refuses every question, which is no failure of its own. */
@@ -340,7 +326,7 @@ static smipc_status_t check_host_start(uintptr_t address)
         __atomic_load_n(record, __ATOMIC_RELAXED) == address / SMIPC_GPU_PAGE) {
         return SMIPC_OK;
     }
-    if (!is_readable(address)) {
+    if (!smipc_is_readable(address)) {
         smipc_warn("no-such-memory", (void *)address);
         return SMIPC_BAD_BUFFER;
     }
@@ -399,7 +385,7 @@ static SMIPC_NOINLINE smipc_status_t check_beyond(uintptr_t limit, bool is_spars
         if (known == NULL) {
             return SMIPC_GPU_FAILED;
         }
-        if (!known->on_device && !(is_sparse && is_readable(last_byte))) {
+        if (!known->on_device && !(is_sparse && smipc_is_readable(last_byte))) {
             return report_overrun(limit, start->end);
         }
         limit = is_sparse ? start->end : known->limit;
