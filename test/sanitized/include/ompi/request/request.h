@@ -4,12 +4,28 @@
 #define SMIPC_TEST_OMPI_REQUEST_H
 
 #pragma GCC system_header
-#include_next <ompi/request/request.h>
 
+#include <ompi_config.h>
 #include <sanitizer/tsan_interface.h>
+
+#if OMPI_MAJOR_VERSION >= 5
+#include <opal/mca/threads/wait_sync.h>
+#else
+#include <opal/threads/wait_sync.h>
+#endif
 
 /* Any address that every module knows would do. */
 #define TEST_COMPLETIONS (&ompi_request_functions)
+
+/* A completion reads the request's status once more, before it wakes the thread that waits. */
+#define wait_sync_update(sync, updates, status)                                                    \
+    do {                                                                                           \
+        const int test_status = (status);                                                          \
+        __tsan_release(TEST_COMPLETIONS);                                                          \
+        wait_sync_update(sync, updates, test_status);                                              \
+    } while (0)
+
+#include_next <ompi/request/request.h>
 
 #define ompi_request_complete(request, with_signal)                                                \
     (__tsan_release(TEST_COMPLETIONS), ompi_request_complete(request, with_signal))
