@@ -39,6 +39,7 @@ static void use_and_free(MPI_Comm *comm)
     int rank = 0;
     int peers = 0;
 
+    test_note_handover(); /* another thread's progress may have set the communicator up */
     MPI_Comm_test_inter(*comm, &is_inter);
     MPI_Comm_rank(*comm, &rank);
     (is_inter ? MPI_Comm_remote_size : MPI_Comm_size)(*comm, &peers);

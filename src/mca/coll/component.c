@@ -57,11 +57,11 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     module->comm = comm;
     module->beneath = *comm->c_coll;
     module->within_node = is_within_node(comm);
-    SMIPC_LOCKED(smipc_notices_open(&module->notices, (smipc_comm_t *)comm->c_pml_comm,
-                                    ompi_comm_rank(comm)));
     smipc_cid_attach(comm, &module->cid);
     smipc_coll_han_attach(module);
     smipc_coll_install(module);
+    SMIPC_LOCKED(smipc_notices_open(&module->notices, (smipc_comm_t *)comm->c_pml_comm,
+                                    ompi_comm_rank(comm)));
     return OMPI_SUCCESS;
 }
 

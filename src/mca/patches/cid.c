@@ -78,23 +78,54 @@ static void mark_local_side(ompi_communicator_t *intercomm)
     }
 }
 
-void smipc_cid_attach(ompi_communicator_t *comm, struct smipc_cid_state *state)
+static int create_keyval(void)
 {
     /* Open MPI 4.1 declares a further argument, which C callbacks ignore. */
     ompi_attribute_fn_ptr_union_t copy;
     const ompi_attribute_fn_ptr_union_t release = {.attr_communicator_delete_fn = on_free};
+    int created = MPI_KEYVAL_INVALID;
 
     copy.attr_communicator_copy_fn =
         (__typeof__(copy.attr_communicator_copy_fn))(void (*)(void))on_dup;
-    *state = (struct smipc_cid_state){0};
+    smipc_require(OMPI_SUCCESS == smipc_need_attributes() &&
+                      OMPI_SUCCESS == ompi_attr_create_keyval(COMM_ATTR, copy, release, &created,
+                                                              NULL, 0, NULL),
+                  "ompi_attr_create_keyval");
+    return created;
+}
+
+static void free_keyval(int unused)
+{
+    smipc_require(MPI_KEYVAL_INVALID == unused ||
+                      (OMPI_SUCCESS == ompi_attr_free_keyval(COMM_ATTR, &unused, false) &&
+                       OMPI_SUCCESS == smipc_release_attributes()),
+                  "ompi_attr_free_keyval");
+}
+
+/* Creating and freeing a keyval take the lock under which Open MPI finalizes and destroys modules.
+ * So neither may happen under keyval_lock, and two threads may each create one. */
+static void retain_keyval(void)
+{
+    int spare = MPI_KEYVAL_INVALID;
+
     pthread_mutex_lock(&keyval_lock);
+    if (0 == modules) {
+        pthread_mutex_unlock(&keyval_lock);
+        spare = create_keyval();
+        pthread_mutex_lock(&keyval_lock);
+    }
     if (0 == modules++) {
-        smipc_require(OMPI_SUCCESS == smipc_need_attributes() &&
-                          OMPI_SUCCESS == ompi_attr_create_keyval(COMM_ATTR, copy, release, &keyval,
-                                                                  NULL, 0, NULL),
-                      "ompi_attr_create_keyval");
+        keyval = spare;
+        spare = MPI_KEYVAL_INVALID;
     }
     pthread_mutex_unlock(&keyval_lock);
+    free_keyval(spare);
+}
+
+void smipc_cid_attach(ompi_communicator_t *comm, struct smipc_cid_state *state)
+{
+    *state = (struct smipc_cid_state){0};
+    retain_keyval();
     smipc_require(OMPI_SUCCESS ==
                       ompi_attr_set_c(COMM_ATTR, comm, &comm->c_keyhash, keyval, state, false),
                   "ompi_attr_set_c");
@@ -105,14 +136,15 @@ void smipc_cid_attach(ompi_communicator_t *comm, struct smipc_cid_state *state)
 
 void smipc_cid_detach(void)
 {
+    int unused = MPI_KEYVAL_INVALID;
+
     pthread_mutex_lock(&keyval_lock);
     if (0 == --modules) {
         smipc_cid_watch_stop();
-        smipc_require(OMPI_SUCCESS == ompi_attr_free_keyval(COMM_ATTR, &keyval, false) &&
-                          OMPI_SUCCESS == smipc_release_attributes(),
-                      "ompi_attr_free_keyval");
+        unused = keyval;
     }
     pthread_mutex_unlock(&keyval_lock);
+    free_keyval(unused);
 }
 
 /* The program's own operands may pass for Open MPI's, so what lies before them can be anything. */
