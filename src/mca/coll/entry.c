@@ -307,7 +307,7 @@ static int cid_ibcast(BROADCAST_PARAMETERS, ompi_request_t **request,
     if (NULL == context) {
         return ibcast(send, send_count, send_type, root, comm, request, module);
     }
-    *(int *)send = context->result;
+    *(int *)send = __atomic_load_n(&context->result, __ATOMIC_ACQUIRE);
     *request = &ompi_request_empty;
     return MPI_SUCCESS;
 }

@@ -29,6 +29,7 @@ static void release(struct smipc_polled *polled)
 /* From the completion on, another thread may free the request or start it again. */
 static void complete(struct smipc_polled *polled)
 {
+    opal_atomic_wmb(); /* some releases lack it in ompi_request_complete */
     ompi_request_complete(&polled->request.super, true);
 
     pthread_mutex_lock(&state_lock);

@@ -29,7 +29,8 @@ struct allreduce {
     struct smipc_polled polled;
     int tag;
     bool is_max;
-    int *result;
+    int *result; /* which another thread may read, as soon as the request is complete */
+    int value;
     int received;
     int leap; /* what a root has yet to add to the result */
     struct step steps[MAX_STEPS];
@@ -70,9 +71,10 @@ static void plan(struct allreduce *allreduce, ompi_communicator_t *comm)
  * by a random amount. */
 static int leap_for(const struct smipc_cid_context *context, bool is_max)
 {
-    return is_max && 0 != context->nextcid && 0 == ompi_comm_rank(context->comm)
-               ? (int)(smipc_now() % MAX_LEAP)
-               : 0;
+    const bool has_tried = 0 != __atomic_load_n(&context->nextcid, __ATOMIC_ACQUIRE);
+
+    return is_max && has_tried && 0 == ompi_comm_rank(context->comm) ? (int)(smipc_now() % MAX_LEAP)
+                                                                     : 0;
 }
 
 /* The local side of an intercommunicator also has constructions of its own. */
@@ -90,9 +92,9 @@ static int post(struct allreduce *allreduce, struct step step)
         return MCA_PML_CALL(irecv(&allreduce->received, 1, MPI_INT, step.peer, allreduce->tag,
                                   step.comm, &allreduce->message));
     }
-    *allreduce->result += allreduce->leap;
+    allreduce->value += allreduce->leap;
     allreduce->leap = 0;
-    return MCA_PML_CALL(isend(allreduce->result, 1, MPI_INT, step.peer, allreduce->tag,
+    return MCA_PML_CALL(isend(&allreduce->value, 1, MPI_INT, step.peer, allreduce->tag,
                               MCA_PML_BASE_SEND_STANDARD, step.comm, &allreduce->message));
 }
 
@@ -107,14 +109,15 @@ static bool advance(struct smipc_polled *polled, ompi_status_public_t *status)
             return false;
         }
         *error = smipc_wait(&allreduce->message, MPI_STATUS_IGNORE);
-        if ((allreduce->received > *allreduce->result) == allreduce->is_max) {
-            *allreduce->result = allreduce->received;
+        if ((allreduce->received > allreduce->value) == allreduce->is_max) {
+            allreduce->value = allreduce->received;
         }
         if (MPI_SUCCESS != *error || allreduce->step_count == allreduce->next_step) {
             break;
         }
         *error = post(allreduce, allreduce->steps[allreduce->next_step++]);
     }
+    __atomic_store_n(allreduce->result, allreduce->value, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -133,10 +136,10 @@ ompi_request_t *smipc_cid_allreduce(const struct smipc_cid_context *context, int
     *allreduce = (struct allreduce){.tag = tag_for(context),
                                     .is_max = is_max,
                                     .result = result,
+                                    .value = input,
                                     .received = input,
                                     .leap = leap_for(context, is_max),
                                     .message = MPI_REQUEST_NULL};
-    *result = input;
     plan(allreduce, context->comm);
     smipc_cid_watch_begin();
     return smipc_polled_init(&allreduce->polled, &kind, false, OMPI_REQUEST_COLL,
