@@ -164,7 +164,7 @@ static void start_duplicates(MPI_Comm comm)
     duplicate_t duplicates[AT_ONCE];
 
     for (int i = 0; i < AT_ONCE; i++) {
-        start(&duplicates[i], comm, i % LONGEST_HEAD_START);
+        start(&duplicates[i], comm, i);
     }
     for (int i = AT_ONCE - 1; i >= 0; i--) {
         finish(&duplicates[i]);

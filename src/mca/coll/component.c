@@ -60,6 +60,7 @@ static int enable_module(mca_coll_base_module_t *base, ompi_communicator_t *comm
     smipc_cid_attach(comm, &module->cid);
     smipc_coll_han_attach(module);
     smipc_coll_install(module);
+    /* Last, so that the lock publishes the whole module: another thread may have asked for it. */
     SMIPC_LOCKED(smipc_notices_open(&module->notices, (smipc_comm_t *)comm->c_pml_comm,
                                     ompi_comm_rank(comm)));
     return OMPI_SUCCESS;

@@ -335,19 +335,16 @@ void smipc_coll_install(struct smipc_coll_module *module)
 #define SLOT(slot) module->super.coll_##slot = NULL != module->beneath.coll_##slot ? (slot) : NULL;
     EACH_SLOT
 #undef SLOT
-#define SLOT(slot)                                                                                 \
-    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? plain_##slot : NULL
-    SLOT(bcast);
-    SLOT(reduce);
-    SLOT(allreduce);
-    SLOT(allgather);
-    SLOT(alltoall);
-#undef SLOT
-#define SLOT(slot)                                                                                 \
-    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? cid_##slot : NULL
-    SLOT(iallreduce);
-    SLOT(ireduce);
-    SLOT(ibcast);
+#define SLOT(prefix, slot)                                                                         \
+    module->super.coll_##slot = NULL != module->beneath.coll_##slot ? prefix##_##slot : NULL
+    SLOT(plain, bcast);
+    SLOT(plain, reduce);
+    SLOT(plain, allreduce);
+    SLOT(plain, allgather);
+    SLOT(plain, alltoall);
+    SLOT(cid, iallreduce);
+    SLOT(cid, ireduce);
+    SLOT(cid, ibcast);
 #undef SLOT
     if (!SMIPC_COLL_BASE_OWNS_TABLE) {
         enter_in_table(module, module->comm->c_coll);
