@@ -93,6 +93,7 @@ engine_sources = \
     src/p2p/slot.h \
     src/p2p/stall.c src/p2p/stall.h \
     src/p2p/timing.c src/p2p/timing.h \
+    src/p2p/tags.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/vote.c src/p2p/vote.h \
     src/p2p/wire.h \
@@ -281,6 +282,8 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/bindings.h src/mca/compat.h src/mca/compat_osc.h src/mca/float16.h src/mca/topology.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
+    src/mca/patches/cid_watch.c src/mca/patches/cid_watch.h \
+    src/mca/patches/constructions.c src/mca/patches/constructions.h \
     src/mca/patches/float16_types.c src/mca/patches/float16_types.h \
     src/mca/patches/operators.c src/mca/patches/operators.h \
     src/mca/patches/selection.c src/mca/patches/selection.h \

@@ -4,17 +4,14 @@
 
 #include "p2p/receive.h"
 #include "p2p/send.h"
-
-enum {
-    TAG_RANGE = 1 << 24 /* at the far end of those that Open MPI reserves for collectives */
-};
+#include "p2p/tags.h"
 
 void smipc_coll_step_init(smipc_coll_step_t *step, smipc_comm_t *comm, int rank, uint32_t series,
                           int tag)
 {
     step->comm = comm;
     step->rank = rank;
-    step->tag = -INT32_MAX + (int32_t)(series * SMIPC_SERIES_TAGS % TAG_RANGE) + tag;
+    step->tag = smipc_internal_tag(SMIPC_TAGS_OF_COLLECTIVES, series * SMIPC_SERIES_TAGS) + tag;
     step->count = 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "gpu/buffer.h"
 
+struct ompi_communicator_t;
 struct ompi_datatype_t;
 
 typedef struct smipc_services {
@@ -12,6 +13,8 @@ typedef struct smipc_services {
                      struct ompi_datatype_t *type);
     smipc_layout_t *(*layout_of)(struct ompi_datatype_t *type);
     int (*error_code)(smipc_status_t status);
+    uint32_t (*construction_number)(const struct ompi_communicator_t *comm);
+    bool (*construction_keeps_group)(const struct ompi_communicator_t *parent);
     struct ompi_datatype_t *float16; /* NULL if it could not be made, as is bfloat16 */
     struct ompi_datatype_t *bfloat16;
 } smipc_services_t;

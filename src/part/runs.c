@@ -5,13 +5,7 @@
 #include "gpu/move.h"
 #include "p2p/receive.h"
 #include "p2p/send.h"
-
-/* Each run has a tag of its own, since a receiver takes them in any order. These lie next to those
- * of coll/messages.c. */
-enum {
-    TAG_RANGE = 1 << 24,
-    FIRST_TAG = -INT32_MAX + TAG_RANGE
-};
+#include "p2p/tags.h"
 
 typedef struct run_header {
     smipc_part_header_t part;
@@ -125,7 +119,8 @@ static void send_run(run_t *run)
     const smipc_part_plan_t *plan = &run->part->plan;
 
     smipc_counters.part_messages++;
-    run->header.tag = FIRST_TAG + (int32_t)(count++ % TAG_RANGE);
+    /* Each run has a tag of its own, since a receiver takes them in any order. */
+    run->header.tag = smipc_internal_tag(SMIPC_TAGS_OF_PARTITIONS, count++);
     smipc_part_tell(run->part, SMIPC_PART_RUN, &run->header.part, sizeof(run->header));
     begin(run, buffer_for(run));
     smipc_p2p_send_internal(&run->request, &(smipc_destination_t){plan->comm, plan->rank,

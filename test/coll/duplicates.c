@@ -12,6 +12,9 @@ enum {
     LONGEST_HEAD_START = 24, /* polls, which is enough for a whole duplication */
     POLL_US = 200,
     AT_ONCE = 20,
+    KEYVALS = 64, /* more than Open MPI's table of attributes has slots */
+    THREADS = 3,
+    LATE_US = 20000,
     MAX_MESSAGES = 5000 /* of a rank, for all that happens during one duplication */
 };
 
@@ -159,6 +162,28 @@ static void construct_otherwise(MPI_Comm comm)
     use_and_free(&made);
 }
 
+/* Open MPI copies attributes in this call too, though only some of the parent's ranks make it. */
+static void construct_after_subgroup(MPI_Comm comm)
+{
+    int range[][3] = {{0, test_ranks - 1, 2}};
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group even = MPI_GROUP_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+    duplicate_t duplicate;
+
+    MPI_Comm_group(comm, &all);
+    MPI_Group_range_incl(all, 1, range, &even);
+    if (test_rank % 2 == 0) {
+        MPI_Comm_create_group(comm, even, 0, &made);
+        use_and_free(&made);
+    }
+    MPI_Group_free(&even);
+    MPI_Group_free(&all);
+    start(&duplicate, comm, 0);
+    construct(comm);
+    finish(&duplicate);
+}
+
 static void start_duplicates(MPI_Comm comm)
 {
     duplicate_t duplicates[AT_ONCE];
@@ -185,6 +210,11 @@ static void blocking_constructors(void)
 {
     during_duplication(new_intracommunicator, construct);
     during_duplication(new_intercommunicator, construct);
+}
+
+static void subgroups(void)
+{
+    during_duplication(new_intracommunicator, construct_after_subgroup);
 }
 
 static void further_duplicates(void)
@@ -236,6 +266,47 @@ static void other_communicator(void)
     MPI_Comm_free(&comms[2]);
 }
 
+static int refuse_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep)
+{
+    (void)comm;
+    (void)key;
+    (void)state;
+    (void)value;
+    (void)copy;
+    *keep = 0;
+    return MPI_ERR_OTHER;
+}
+
+/* Copy functions run in an order that follows from their keyvals, and each rank uses another. */
+static void failed_duplicates(void)
+{
+    MPI_Comm comm = new_intracommunicator();
+    int keyvals[KEYVALS];
+
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int i = 0; i < KEYVALS; i++) {
+        MPI_Comm_create_keyval(refuse_copy, MPI_COMM_NULL_DELETE_FN, &keyvals[i], NULL);
+    }
+    for (int i = 0; i < KEYVALS; i++) {
+        const int keyval = keyvals[(i + test_rank) % KEYVALS];
+        duplicate_t pending;
+        duplicate_t failed;
+
+        test_describe("keyval %d", i);
+        start(&pending, comm, 0);
+        MPI_Comm_set_attr(comm, keyval, NULL);
+        CHECK(MPI_Comm_dup(comm, &failed.comm) != MPI_SUCCESS);
+        CHECK(MPI_Comm_idup(comm, &failed.comm, &failed.request) != MPI_SUCCESS);
+        MPI_Comm_delete_attr(comm, keyval);
+        construct(comm);
+        finish(&pending);
+    }
+    for (int i = 0; i < KEYVALS; i++) {
+        MPI_Comm_free_keyval(&keyvals[i]);
+    }
+    MPI_Comm_free(&comm);
+}
+
 static void *construct_in_thread(void *comm)
 {
     construct(*(MPI_Comm *)comm);
@@ -243,26 +314,75 @@ static void *construct_in_thread(void *comm)
     return NULL;
 }
 
-/* Rank 0 has a thread for each communicator. The others take one after the other, and begin with
- * the one that Open MPI likes least. */
-static void threads(void)
+static void *create_group_in_thread(void *comm)
 {
-    MPI_Comm comms[] = {MPI_COMM_WORLD, new_intracommunicator(), new_intercommunicator()};
-    pthread_t workers[TEST_COUNT(comms)];
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+
+    MPI_Comm_group(*(MPI_Comm *)comm, &group);
+    MPI_Comm_create_group(*(MPI_Comm *)comm, group, 0, &made);
+    MPI_Group_free(&group);
+    use_and_free(&made);
+    return NULL;
+}
+
+/* The argument is a communicator of this rank's side, and then one of all ranks. */
+static void *join_sides_in_thread(void *comms)
+{
+    const MPI_Comm *pair = comms;
+    MPI_Comm made = MPI_COMM_NULL;
+
+    MPI_Intercomm_create(pair[0], 0, pair[1], 1 - test_rank % 2, 0, &made);
+    use_and_free(&made);
+    return NULL;
+}
+
+/* Rank 0 has a thread for each argument, and the first has a head start. The other ranks take one
+ * after the other, and begin with the last, which Open MPI likes least. */
+static void in_threads(void *(*call)(void *), void *const arguments[THREADS])
+{
+    pthread_t workers[THREADS];
 
     for (int all_have_threads = 0; all_have_threads <= 1; all_have_threads++) {
         const bool has_threads = all_have_threads || test_rank == 0;
 
-        for (size_t i = TEST_COUNT(comms); i-- > 0;) {
-            CHECK_EQ(pthread_create(&workers[i], NULL, construct_in_thread, &comms[i]), 0);
+        for (size_t i = 0; i < THREADS; i++) {
+            void *argument = arguments[has_threads ? i : THREADS - 1 - i];
+
+            CHECK_EQ(pthread_create(&workers[i], NULL, call, argument), 0);
             CHECK(has_threads || pthread_join(workers[i], NULL) == 0);
+            usleep(all_have_threads ? 0 : LATE_US);
         }
-        for (size_t i = 0; has_threads && i < TEST_COUNT(comms); i++) {
+        for (size_t i = 0; has_threads && i < THREADS; i++) {
             CHECK_EQ(pthread_join(workers[i], NULL), 0);
         }
     }
+}
+
+static void threads(void)
+{
+    MPI_Comm comms[] = {MPI_COMM_WORLD, new_intracommunicator(), new_intercommunicator()};
+
+    in_threads(construct_in_thread, (void *[]){&comms[0], &comms[1], &comms[2]});
     MPI_Comm_free(&comms[1]);
     MPI_Comm_free(&comms[2]);
+}
+
+/* Open MPI takes the steps of these two by other means than a collective on the parent. */
+static void threads_without_duplicates(void)
+{
+    MPI_Comm pairs[THREADS][2];
+
+    for (size_t i = 0; i < THREADS; i++) {
+        MPI_Comm_split(MPI_COMM_WORLD, test_rank % 2, test_rank, &pairs[i][0]);
+        pairs[i][1] = new_intracommunicator();
+    }
+    in_threads(create_group_in_thread, (void *[]){&pairs[0][1], &pairs[1][1], &pairs[2][1]});
+    in_threads(join_sides_in_thread, (void *[]){pairs[0], pairs[1], pairs[2]});
+    for (size_t i = 0; i < THREADS; i++) {
+        MPI_Comm_free(&pairs[i][0]);
+        MPI_Comm_free(&pairs[i][1]);
+    }
 }
 
 int main(int argc, char **argv)
@@ -271,12 +391,15 @@ int main(int argc, char **argv)
         {"blocking_collective", blocking_collective},
         {"nonblocking_collectives", nonblocking_collectives},
         {"blocking_constructors", blocking_constructors},
+        {"subgroups", subgroups},
         {"further_duplicates", further_duplicates},
         {"other_communicator", other_communicator},
+        {"failed_duplicates", failed_duplicates},
         {"threads", threads},
+        {"threads_without_duplicates", threads_without_duplicates},
     };
 
     test_set_arguments(argc, argv);
     return test_main(argc, argv, tests,
-                     TEST_COUNT(tests) - (test_number_option("threads", 0) != 0 ? 0 : 1));
+                     TEST_COUNT(tests) - (test_number_option("threads", 0) != 0 ? 0 : 2));
 }

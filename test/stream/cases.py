@@ -161,7 +161,9 @@ BLOCKS = case("blocks", "blocks", HOST_KINDS, ranks=3)
 NEIGHBOURS = case("neighbours", "neighbours", HOST_KINDS, ranks=4)
 SHARES = case("shares", "shares", HOST_KINDS, ranks=3)
 PERSISTENT = case("persistent", "persistent", f"sendrecv restarts outlive {HOST_KINDS}", ranks=3)
-OBJECTS = case("objects", "objects", "duplicates multiplex progress unused_duplicate", ranks=3)
+OBJECTS = case(
+    "objects", "objects", "duplicates other_groups multiplex progress unused_duplicate", ranks=3
+)
 LOANS = case(
     "loans",
     "loans",

@@ -84,6 +84,35 @@ static void duplicates(void)
     lane_close(&lane);
 }
 
+/* Open MPI copies attributes to these as it does to duplicates. */
+static void other_groups(void)
+{
+    int ranges[][3] = {{0, 0, 1}, {test_ranks - 1, 0, -1}};
+    lane_t lane = lane_open();
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Comm made = MPI_COMM_NULL;
+
+    CHECK_MPI(MPI_Comm_group(lane.comm, &all));
+    for (size_t i = 0; i < TEST_COUNT(ranges); i++) {
+        MPI_Group group = MPI_GROUP_NULL;
+        int rank = MPI_UNDEFINED;
+
+        CHECK_MPI(MPI_Group_range_incl(all, 1, &ranges[i], &group));
+        CHECK_MPI(MPI_Group_rank(group, &rank));
+        if (rank != MPI_UNDEFINED) {
+            CHECK_MPI(MPI_Comm_create_group(lane.comm, group, 0, &made));
+            CHECK(stream_of(made, 0) == MPIX_STREAM_NULL);
+            CHECK_MPI(MPI_Comm_free(&made));
+        }
+        CHECK_MPI(MPI_Group_free(&group));
+    }
+    CHECK_MPI(MPI_Group_free(&all));
+    CHECK_MPI(MPI_Comm_dup(lane.comm, &made));
+    expect_apart(&lane, made);
+    CHECK_MPI(MPI_Comm_free(&made));
+    lane_close(&lane);
+}
+
 static int free_comm(MPI_Comm self, int key, void *comm, void *unused)
 {
     (void)self;
@@ -258,9 +287,9 @@ static void progress(void)
 
 int main(int argc, char **argv)
 {
-    static const test_entry_t tests[] = {TEST(duplicates),         TEST(unused_duplicate),
-                                         TEST(duplicate_fails),    TEST(multiplex),
-                                         TEST(multiplex_refusals), TEST(progress)};
+    static const test_entry_t tests[] = {
+        TEST(duplicates),         TEST(unused_duplicate), TEST(duplicate_fails), TEST(multiplex),
+        TEST(multiplex_refusals), TEST(progress),         TEST(other_groups)};
     int key = MPI_KEYVAL_INVALID;
 
     test_init(argc, argv);

@@ -34,8 +34,6 @@ src_mca_coll_smipc_la_SOURCES = \
     src/mca/patches/cid.h \
     src/mca/patches/cid_allreduce.c \
     src/mca/patches/cid_allreduce.h \
-    src/mca/patches/cid_watch.c \
-    src/mca/patches/cid_watch.h \
     src/mca/patches/coll_preference.h \
     src/mca/patches/han.c \
     src/mca/patches/han.h \

@@ -27,7 +27,7 @@ static void destruct_module(smipc_coll_module_t *module)
 {
     if (NULL != module->comm) {
         SMIPC_LOCKED(smipc_notices_close(&module->notices));
-        smipc_cid_detach();
+        smipc_cid_detach(module->comm, &module->cid);
     }
     smipc_coll_leave_teams(module);
     smipc_coll_han_detach(module);

@@ -5,11 +5,8 @@
 #include "mca/patches/cid.h"
 
 #include "mca/compat.h"
-#include "mca/patches/cid_watch.h"
 #include "mca/patches/coll_preference.h"
-#include "util/base.h"
-
-#include "ompi/attribute/attribute.h"
+#include "util/containers.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -19,132 +16,37 @@ enum {
     OPERAND_WORDS = 7 /* the operands lie within so many words from nextcid on */
 };
 
-/* Only an attribute's copy function hears of a duplication at the moment of the program's call. The
- * attribute is the duplicate's number at first, and points to its state once it has a module. */
-static int keyval = MPI_KEYVAL_INVALID;
-static size_t modules;
-static pthread_mutex_t keyval_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* A number is odd, which tells it from a pointer and from the 0 of other constructions. */
-static bool is_number(const void *attribute)
-{
-    return 1 == (uintptr_t)attribute % 2;
-}
-
-static int on_dup(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep)
-{
-    (void)comm;
-    (void)key;
-    (void)state;
-    *keep = !is_number(value);
-    if (*keep) {
-        *(uintptr_t *)copy = 2 * (uintptr_t)((struct smipc_cid_state *)value)->duplicates++ + 1;
-        smipc_cid_watch_begin();
-    }
-    return MPI_SUCCESS;
-}
-
-/* Open MPI also calls this when the attribute is replaced. */
-static int on_free(MPI_Comm comm, int key, void *value, void *state)
-{
-    (void)comm;
-    (void)key;
-    (void)state;
-    if (is_number(value)) {
-        smipc_cid_watch_end();
-    }
-    return MPI_SUCCESS;
-}
-
-/* NULL if it has none. */
-static void *attribute_of(const ompi_communicator_t *comm)
-{
-    void *value = NULL;
-    int is_set = 0;
-
-    smipc_require(OMPI_SUCCESS == ompi_attr_get_c(comm->c_keyhash, keyval, &value, &is_set),
-                  "ompi_attr_get_c");
-    return is_set ? value : NULL;
-}
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static smipc_map_t states; /* by communicator */
 
 /* On an intercommunicator, Open MPI reduces and broadcasts on the local side. Unless coll/smipc is
  * on top, it might see that in one group only. */
-static void mark_local_side(ompi_communicator_t *intercomm)
-{
-    struct smipc_cid_state *side = attribute_of(intercomm->c_local_comm);
-
-    if (NULL != side && !is_number(side) && smipc_coll_wants_top()) {
-        side->intercomm = intercomm;
-    }
-}
-
-static int create_keyval(void)
-{
-    /* Open MPI 4.1 declares a further argument, which C callbacks ignore. */
-    ompi_attribute_fn_ptr_union_t copy;
-    const ompi_attribute_fn_ptr_union_t release = {.attr_communicator_delete_fn = on_free};
-    int created = MPI_KEYVAL_INVALID;
-
-    copy.attr_communicator_copy_fn =
-        (__typeof__(copy.attr_communicator_copy_fn))(void (*)(void))on_dup;
-    smipc_require(OMPI_SUCCESS == smipc_need_attributes() &&
-                      OMPI_SUCCESS == ompi_attr_create_keyval(COMM_ATTR, copy, release, &created,
-                                                              NULL, 0, NULL),
-                  "ompi_attr_create_keyval");
-    return created;
-}
-
-static void free_keyval(int unused)
-{
-    smipc_require(MPI_KEYVAL_INVALID == unused ||
-                      (OMPI_SUCCESS == ompi_attr_free_keyval(COMM_ATTR, &unused, false) &&
-                       OMPI_SUCCESS == smipc_release_attributes()),
-                  "ompi_attr_free_keyval");
-}
-
-/* Creating and freeing a keyval take the lock under which Open MPI finalizes and destroys modules.
- * So neither may happen under keyval_lock, and two threads may each create one. */
-static void retain_keyval(void)
-{
-    int spare = MPI_KEYVAL_INVALID;
-
-    pthread_mutex_lock(&keyval_lock);
-    if (0 == modules) {
-        pthread_mutex_unlock(&keyval_lock);
-        spare = create_keyval();
-        pthread_mutex_lock(&keyval_lock);
-    }
-    if (0 == modules++) {
-        keyval = spare;
-        spare = MPI_KEYVAL_INVALID;
-    }
-    pthread_mutex_unlock(&keyval_lock);
-    free_keyval(spare);
-}
-
 void smipc_cid_attach(ompi_communicator_t *comm, struct smipc_cid_state *state)
 {
     *state = (struct smipc_cid_state){0};
-    retain_keyval();
-    smipc_require(OMPI_SUCCESS ==
-                      ompi_attr_set_c(COMM_ATTR, comm, &comm->c_keyhash, keyval, state, false),
-                  "ompi_attr_set_c");
-    if (OMPI_COMM_IS_INTER(comm)) {
-        mark_local_side(comm);
+    pthread_mutex_lock(&lock);
+    *smipc_map_insert(&states, (uintptr_t)comm) = state;
+    if (OMPI_COMM_IS_INTER(comm) && smipc_coll_wants_top()) {
+        struct smipc_cid_state *side = smipc_map_find(&states, (uintptr_t)comm->c_local_comm);
+
+        if (NULL != side) {
+            side->intercomm = comm;
+        }
     }
+    pthread_mutex_unlock(&lock);
 }
 
-void smipc_cid_detach(void)
+/* A module can outlive its communicator, whose address may be another's by now. */
+void smipc_cid_detach(const ompi_communicator_t *comm, const struct smipc_cid_state *state)
 {
-    int unused = MPI_KEYVAL_INVALID;
-
-    pthread_mutex_lock(&keyval_lock);
-    if (0 == --modules) {
-        smipc_cid_watch_stop();
-        unused = keyval;
+    pthread_mutex_lock(&lock);
+    if (state == smipc_map_find(&states, (uintptr_t)comm)) {
+        smipc_map_take(&states, (uintptr_t)comm);
     }
-    pthread_mutex_unlock(&keyval_lock);
-    free_keyval(unused);
+    if (0 == kh_size(&states)) {
+        smipc_map_clear(&states, NULL);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 /* The program's own operands may pass for Open MPI's, so what lies before them can be anything. */
@@ -193,10 +95,4 @@ READS_ANY_MEMORY struct smipc_cid_context *smipc_cid_context_of(const void *oper
         }
     }
     return NULL;
-}
-
-/* Any constructor but those of duplicates blocks, so they can all have 0. */
-uint32_t smipc_cid_number(const struct smipc_cid_context *context)
-{
-    return (uint32_t)(uintptr_t)attribute_of(context->newcomm);
 }

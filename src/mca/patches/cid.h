@@ -25,17 +25,14 @@ struct smipc_cid_context {
 
 /* What a communicator's module keeps. */
 struct smipc_cid_state {
-    uint32_t duplicates;
     ompi_communicator_t *intercomm; /* whose local side the communicator is, or NULL */
 };
 
 /* These two bracket the life of a module. */
 void smipc_cid_attach(ompi_communicator_t *comm, struct smipc_cid_state *state);
-void smipc_cid_detach(void);
+void smipc_cid_detach(const ompi_communicator_t *comm, const struct smipc_cid_state *state);
 /* NULL unless the operand, which is in host memory, is of a construction on `comm`. */
 struct smipc_cid_context *smipc_cid_context_of(const void *operand,
                                                const ompi_communicator_t *comm);
-/* The same on all ranks, and unlike that of any other construction under way on the parent. */
-uint32_t smipc_cid_number(const struct smipc_cid_context *context);
 
 #endif

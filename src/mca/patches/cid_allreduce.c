@@ -4,15 +4,10 @@
 #include "mca/patches/cid_allreduce.h"
 
 #include "mca/coll/staging.h"
-#include "mca/patches/cid_watch.h"
+#include "mca/services.h"
+#include "p2p/tags.h"
 
 #include "ompi/mca/pml/pml.h"
-
-/* The tags lie next to those of part/runs.c. */
-enum {
-    TAG_RANGE = 1 << 24,
-    FIRST_TAG = -INT32_MAX + 2 * TAG_RANGE
-};
 
 enum {
     MAX_STEPS = 64, /* two for each bit of a rank, and two more */
@@ -80,10 +75,10 @@ static int leap_for(const struct smipc_cid_context *context, bool is_max)
 /* The local side of an intercommunicator also has constructions of its own. */
 static int tag_for(const struct smipc_cid_context *context)
 {
-    const uint32_t number =
-        2 * smipc_cid_number(context) + (OMPI_COMM_IS_INTER(context->comm) ? 1 : 0);
+    const uint32_t number = smipc_services.construction_number(context->newcomm);
 
-    return FIRST_TAG + (int)(number % TAG_RANGE);
+    return smipc_internal_tag(SMIPC_TAGS_OF_CONSTRUCTIONS,
+                              2 * number + (OMPI_COMM_IS_INTER(context->comm) ? 1 : 0));
 }
 
 static int post(struct allreduce *allreduce, struct step step)
@@ -123,7 +118,6 @@ static bool advance(struct smipc_polled *polled, ompi_status_public_t *status)
 
 static void destroy(struct smipc_polled *polled)
 {
-    smipc_cid_watch_end();
     free(polled);
 }
 
@@ -141,7 +135,6 @@ ompi_request_t *smipc_cid_allreduce(const struct smipc_cid_context *context, int
                                     .leap = leap_for(context, is_max),
                                     .message = MPI_REQUEST_NULL};
     plan(allreduce, context->comm);
-    smipc_cid_watch_begin();
     return smipc_polled_init(&allreduce->polled, &kind, false, OMPI_REQUEST_COLL,
                              (ompi_mpi_object_t){.comm = context->comm});
 }

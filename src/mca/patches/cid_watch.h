@@ -5,7 +5,7 @@
  * for long. */
 void smipc_cid_watch_begin(void);
 void smipc_cid_watch_end(void);
-/* For when the last module has gone. */
+/* For when Open MPI finalizes. */
 void smipc_cid_watch_stop(void);
 
 #endif

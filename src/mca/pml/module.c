@@ -4,6 +4,7 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "mca/patches/coll_preference.h"
+#include "mca/patches/constructions.h"
 #include "mca/pml/memory_kinds.h"
 
 #include "ompi/message/message.h"
@@ -19,6 +20,8 @@ static int enable(bool is_enabled)
 
 static int add_comm(ompi_communicator_t *comm)
 {
+    smipc_construction_end(comm);
+
     int result = mca_pml_smipc_memory_kinds_report(comm);
 
     if (result == OMPI_SUCCESS) {

@@ -1,0 +1,193 @@
+#include "config.h"
+
+#include "mca/patches/constructions.h"
+
+#include "mca/compat.h"
+#include "mca/patches/cid_watch.h"
+#include "util/containers.h"
+
+#include "ompi/communicator/communicator.h"
+
+#include <pthread.h>
+
+/* How the object begins that Open MPI allocates for an MPI_Comm_idup, just before the communicator.
+ * No header declares its class, so a build may hide it, and then no duplicate gets a number. */
+typedef struct idup_context {
+    opal_object_t super;
+    const ompi_communicator_t *parent;
+} idup_context_t;
+
+extern opal_class_t ompi_comm_idup_with_info_context_t_class __attribute__((weak));
+
+typedef struct record {
+    ucs_list_link_t link; /* among the unfinished, if it is */
+    const ompi_communicator_t *comm;
+    const ompi_communicator_t *parent; /* NULL unless it comes from MPI_Comm_idup */
+    pthread_t creator;
+    uint32_t number;
+    uint32_t duplicates; /* that have had their numbers from it */
+} record_t;
+
+enum {
+    MAX_METHODS = 8
+};
+
+/* Stands in for a class's list of constructors or of destructors, and has one more in front. */
+typedef struct hook {
+    opal_construct_t **place;
+    opal_construct_t *original;
+    opal_construct_t methods[MAX_METHODS];
+} hook_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the next four */
+static smipc_map_t records;
+static UCS_LIST_HEAD(unfinished); /* the newest first */
+static hook_t hooks[3];
+static size_t hook_count;
+static _Thread_local const idup_context_t *next_idup;
+
+static record_t *record_of(const ompi_communicator_t *comm)
+{
+    void **place = smipc_map_insert(&records, (uintptr_t)comm);
+
+    if (*place == NULL) {
+        record_t *record = smipc_allocate(sizeof(*record));
+
+        *record = (record_t){.comm = comm};
+        ucs_list_head_init(&record->link);
+        *place = record;
+    }
+    return *place;
+}
+
+static void finish(record_t *record)
+{
+    if (smipc_list_has_items(&record->link)) {
+        smipc_list_remove(&record->link);
+        smipc_cid_watch_end();
+    }
+}
+
+static void forget(void *record)
+{
+    finish(record);
+    free(record);
+}
+
+static void on_new_idup(opal_object_t *context)
+{
+    next_idup = (const idup_context_t *)context;
+}
+
+/* No copy function has run yet, so one that fails or calls MPI cannot change a number. */
+static void on_new_comm(opal_object_t *comm)
+{
+    smipc_cid_watch_begin();
+    pthread_mutex_lock(&lock);
+
+    record_t *record = record_of((const ompi_communicator_t *)comm);
+
+    record->creator = pthread_self();
+    ucs_list_add_head(&unfinished, &record->link);
+    if (next_idup != NULL) {
+        record->parent = next_idup->parent;
+        record->number = ++record_of(record->parent)->duplicates;
+        next_idup = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void stop(void)
+{
+    pthread_mutex_lock(&lock);
+    for (; hook_count > 0; hook_count--) {
+        *hooks[hook_count - 1].place = hooks[hook_count - 1].original;
+    }
+    smipc_map_clear(&records, forget);
+    pthread_mutex_unlock(&lock);
+    smipc_cid_watch_stop();
+}
+
+/* Open MPI destroys MPI_COMM_NULL when it finalizes, shortly before its constructions' requests. */
+static void on_destruction(opal_object_t *comm)
+{
+    if ((const ompi_communicator_t *)comm == MPI_COMM_NULL) {
+        stop();
+        return;
+    }
+    pthread_mutex_lock(&lock);
+
+    record_t *record = smipc_map_take(&records, (uintptr_t)comm);
+
+    if (record != NULL) {
+        forget(record);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void add_hook(opal_construct_t **place, opal_construct_t method)
+{
+    hook_t *hook = &hooks[hook_count++];
+
+    *hook = (hook_t){place, *place, {method}};
+    for (size_t i = 0; hook->original[i] != NULL; i++) {
+        smipc_require(i + 2 < MAX_METHODS, "opal_class_initialize");
+        hook->methods[i + 1] = hook->original[i];
+    }
+    __atomic_store_n(place, hook->methods, __ATOMIC_RELEASE);
+}
+
+static void start(void)
+{
+    opal_class_t *idup_class = &ompi_comm_idup_with_info_context_t_class;
+
+    add_hook(&ompi_communicator_t_class.cls_destruct_array, on_destruction);
+    add_hook(&ompi_communicator_t_class.cls_construct_array, on_new_comm);
+    if (idup_class != NULL) {
+        opal_class_initialize(idup_class);
+        add_hook(&idup_class->cls_construct_array, on_new_idup);
+    }
+}
+
+void smipc_construction_end(ompi_communicator_t *comm)
+{
+    pthread_mutex_lock(&lock);
+    if (hook_count == 0) {
+        start();
+    }
+    finish(record_of(comm));
+    pthread_mutex_unlock(&lock);
+}
+
+uint32_t smipc_construction_number(const ompi_communicator_t *comm)
+{
+    pthread_mutex_lock(&lock);
+
+    const record_t *record = smipc_map_find(&records, (uintptr_t)comm);
+    const uint32_t number = record != NULL ? record->number : 0;
+
+    pthread_mutex_unlock(&lock);
+    return number;
+}
+
+/* An earlier copy function may have started a duplicate of some other communicator. */
+bool smipc_construction_keeps_group(const ompi_communicator_t *parent)
+{
+    ompi_group_t *group = parent->c_local_group;
+    const record_t *each = NULL;
+    int likeness = MPI_IDENT;
+
+    pthread_mutex_lock(&lock);
+    ucs_list_for_each(each, &unfinished, link)
+    {
+        if (pthread_equal(each->creator, pthread_self()) &&
+            (each->parent == NULL || each->parent == parent)) {
+            group = each->comm->c_local_group;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    smipc_require(ompi_group_compare(group, parent->c_local_group, &likeness) == OMPI_SUCCESS,
+                  "ompi_group_compare");
+    return likeness == MPI_IDENT;
+}
