@@ -56,6 +56,10 @@ check_PROGRAMS += test/coll/context_twice
 test_coll_context_twice_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 test_coll_context_twice_LDADD = $(TEST_LDADD)
 
+check_PROGRAMS += test/coll/constructors
+test_coll_constructors_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_constructors_LDADD = $(TEST_LDADD)
+
 check_PROGRAMS += test/coll/duplicates
 test_coll_duplicates_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_duplicates_LDADD = $(TEST_LDADD)

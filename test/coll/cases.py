@@ -79,6 +79,9 @@ def duplicate_cases() -> Iterator[Case]:
     yield duplicates
     yield replace(duplicates, name="duplicates-threads", command=[*duplicates.command, "threads=1"])
     yield across_hosts(paths.warning(duplicates), hosts=paths.UNEVEN, judge=lambda result: None)
+    mixed = replace(duplicates, name="constructors", command=["test/coll/constructors"])
+    yield mixed
+    yield across_hosts(paths.warning(mixed), hosts=paths.UNEVEN, judge=lambda result: None)
 
 
 def above_int_max(test: str, context: Context) -> None:

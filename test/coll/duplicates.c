@@ -5,7 +5,6 @@
 #include "support/job.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -35,51 +34,10 @@ static void start(duplicate_t *duplicate, MPI_Comm comm, int head_start)
     }
 }
 
-/* Messages to all, which arrive only if all ranks mean the same communicator. */
-static void use_and_free(MPI_Comm *comm)
-{
-    int is_inter = 0;
-    int rank = 0;
-    int peers = 0;
-
-    test_note_handover(); /* another thread's progress may have set the communicator up */
-    MPI_Comm_test_inter(*comm, &is_inter);
-    MPI_Comm_rank(*comm, &rank);
-    (is_inter ? MPI_Comm_remote_size : MPI_Comm_size)(*comm, &peers);
-
-    int *ranks = test_calloc((size_t)peers, sizeof(*ranks));
-
-    MPI_Allgather(&rank, 1, MPI_INT, ranks, 1, MPI_INT, *comm);
-    for (int peer = 0; peer < peers; peer++) {
-        CHECK_EQ(ranks[peer], peer);
-    }
-    free(ranks);
-    MPI_Comm_free(comm);
-}
-
 static void finish(duplicate_t *duplicate)
 {
     MPI_Wait(&duplicate->request, MPI_STATUS_IGNORE);
-    use_and_free(&duplicate->comm);
-}
-
-static MPI_Comm new_intracommunicator(void)
-{
-    MPI_Comm comm = MPI_COMM_NULL;
-
-    MPI_Comm_split(MPI_COMM_WORLD, 0, test_rank, &comm);
-    return comm;
-}
-
-static MPI_Comm new_intercommunicator(void)
-{
-    MPI_Comm side = MPI_COMM_NULL;
-    MPI_Comm comm = MPI_COMM_NULL;
-
-    MPI_Comm_split(MPI_COMM_WORLD, test_rank % 2, test_rank, &side);
-    MPI_Intercomm_create(side, 0, MPI_COMM_WORLD, 1 - test_rank % 2, 0, &comm);
-    MPI_Comm_free(&side);
-    return comm;
+    test_comm_use_and_free(&duplicate->comm);
 }
 
 static unsigned long long messages(void)
@@ -141,10 +99,10 @@ static void construct(MPI_Comm comm)
     MPI_Comm made = MPI_COMM_NULL;
 
     MPI_Comm_dup(comm, &made);
-    use_and_free(&made);
+    test_comm_use_and_free(&made);
     MPI_Comm_split(comm, test_rank == 1 ? MPI_UNDEFINED : test_rank / 2 % 2, 0, &made);
     if (made != MPI_COMM_NULL) {
-        use_and_free(&made);
+        test_comm_use_and_free(&made);
     }
 }
 
@@ -157,9 +115,9 @@ static void construct_otherwise(MPI_Comm comm)
     MPI_Comm_group(comm, &group);
     MPI_Comm_create_group(comm, group, 0, &made);
     MPI_Group_free(&group);
-    use_and_free(&made);
-    made = new_intercommunicator();
-    use_and_free(&made);
+    test_comm_use_and_free(&made);
+    made = test_new_intercommunicator();
+    test_comm_use_and_free(&made);
 }
 
 /* Open MPI copies attributes in this call too, though only some of the parent's ranks make it. */
@@ -175,7 +133,7 @@ static void construct_after_subgroup(MPI_Comm comm)
     MPI_Group_range_incl(all, 1, range, &even);
     if (test_rank % 2 == 0) {
         MPI_Comm_create_group(comm, even, 0, &made);
-        use_and_free(&made);
+        test_comm_use_and_free(&made);
     }
     MPI_Group_free(&even);
     MPI_Group_free(&all);
@@ -198,29 +156,29 @@ static void start_duplicates(MPI_Comm comm)
 
 static void blocking_collective(void)
 {
-    during_duplication(new_intracommunicator, reduce);
+    during_duplication(test_new_intracommunicator, reduce);
 }
 
 static void nonblocking_collectives(void)
 {
-    during_duplication(new_intracommunicator, start_reductions);
+    during_duplication(test_new_intracommunicator, start_reductions);
 }
 
 static void blocking_constructors(void)
 {
-    during_duplication(new_intracommunicator, construct);
-    during_duplication(new_intercommunicator, construct);
+    during_duplication(test_new_intracommunicator, construct);
+    during_duplication(test_new_intercommunicator, construct);
 }
 
 static void subgroups(void)
 {
-    during_duplication(new_intracommunicator, construct_after_subgroup);
+    during_duplication(test_new_intracommunicator, construct_after_subgroup);
 }
 
 static void further_duplicates(void)
 {
-    during_duplication(new_intracommunicator, start_duplicates);
-    during_duplication(new_intercommunicator, start_duplicates);
+    during_duplication(test_new_intracommunicator, start_duplicates);
+    during_duplication(test_new_intercommunicator, start_duplicates);
 }
 
 /* Rank 0 starts a duplicate of one communicator, and then makes others from a second. The other
@@ -249,7 +207,7 @@ static void cross(MPI_Comm first, MPI_Comm second, void (*call)(MPI_Comm comm))
 /* Open MPI prefers the communicator with the lower id, so both orders are tried. */
 static void other_communicator(void)
 {
-    MPI_Comm comms[] = {MPI_COMM_WORLD, new_intracommunicator(), new_intercommunicator()};
+    MPI_Comm comms[] = {MPI_COMM_WORLD, test_new_intracommunicator(), test_new_intercommunicator()};
 
     for (size_t first = 0; first < TEST_COUNT(comms); first++) {
         for (size_t second = 0; second < TEST_COUNT(comms); second++) {
@@ -280,7 +238,7 @@ static int refuse_copy(MPI_Comm comm, int key, void *state, void *value, void *c
 /* Copy functions run in an order that follows from their keyvals, and each rank uses another. */
 static void failed_duplicates(void)
 {
-    MPI_Comm comm = new_intracommunicator();
+    MPI_Comm comm = test_new_intracommunicator();
     int keyvals[KEYVALS];
 
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
@@ -322,7 +280,7 @@ static void *create_group_in_thread(void *comm)
     MPI_Comm_group(*(MPI_Comm *)comm, &group);
     MPI_Comm_create_group(*(MPI_Comm *)comm, group, 0, &made);
     MPI_Group_free(&group);
-    use_and_free(&made);
+    test_comm_use_and_free(&made);
     return NULL;
 }
 
@@ -333,7 +291,7 @@ static void *join_sides_in_thread(void *comms)
     MPI_Comm made = MPI_COMM_NULL;
 
     MPI_Intercomm_create(pair[0], 0, pair[1], 1 - test_rank % 2, 0, &made);
-    use_and_free(&made);
+    test_comm_use_and_free(&made);
     return NULL;
 }
 
@@ -361,7 +319,7 @@ static void in_threads(void *(*call)(void *), void *const arguments[THREADS])
 
 static void threads(void)
 {
-    MPI_Comm comms[] = {MPI_COMM_WORLD, new_intracommunicator(), new_intercommunicator()};
+    MPI_Comm comms[] = {MPI_COMM_WORLD, test_new_intracommunicator(), test_new_intercommunicator()};
 
     in_threads(construct_in_thread, (void *[]){&comms[0], &comms[1], &comms[2]});
     MPI_Comm_free(&comms[1]);
@@ -375,7 +333,7 @@ static void threads_without_duplicates(void)
 
     for (size_t i = 0; i < THREADS; i++) {
         MPI_Comm_split(MPI_COMM_WORLD, test_rank % 2, test_rank, &pairs[i][0]);
-        pairs[i][1] = new_intracommunicator();
+        pairs[i][1] = test_new_intracommunicator();
     }
     in_threads(create_group_in_thread, (void *[]){&pairs[0][1], &pairs[1][1], &pairs[2][1]});
     in_threads(join_sides_in_thread, (void *[]){pairs[0], pairs[1], pairs[2]});

@@ -60,6 +60,7 @@ ASAN = [
 ASAN_FULL = [
     "coll/always-staged",
     "coll/communicators",
+    "coll/constructors",
     "coll/direct",
     "coll/duplicates",
     "coll/megabytes",

@@ -10,6 +10,7 @@ test_support_libsupport_la_LIBADD = -ldl -lpthread
 test_support_libsupport_la_SOURCES = \
     test/support/buffer.c test/support/buffer.h \
     test/support/check.c test/support/check.h \
+    test/support/comms.c test/support/comms.h \
     test/support/job.c test/support/job.h \
     test/support/random.c test/support/random.h \
     test/support/signals.c test/support/signals.h \

@@ -4,6 +4,7 @@
 
 #include "support/buffer.h"
 #include "support/check.h"
+#include "support/comms.h"
 #include "support/driver.h"
 #include "support/random.h"
 

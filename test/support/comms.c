@@ -1,0 +1,47 @@
+#include "config.h"
+
+#include "support/comms.h"
+
+#include "support/job.h"
+
+#include <stdlib.h>
+
+MPI_Comm test_new_intracommunicator(void)
+{
+    MPI_Comm comm = MPI_COMM_NULL;
+
+    MPI_Comm_split(MPI_COMM_WORLD, 0, test_rank, &comm);
+    return comm;
+}
+
+MPI_Comm test_new_intercommunicator(void)
+{
+    MPI_Comm side = MPI_COMM_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+
+    MPI_Comm_split(MPI_COMM_WORLD, test_rank % 2, test_rank, &side);
+    MPI_Intercomm_create(side, 0, MPI_COMM_WORLD, 1 - test_rank % 2, 0, &comm);
+    MPI_Comm_free(&side);
+    return comm;
+}
+
+void test_comm_use_and_free(MPI_Comm *comm)
+{
+    int is_inter = 0;
+    int rank = 0;
+    int peers = 0;
+
+    test_note_handover(); /* another thread's progress may have set the communicator up */
+    MPI_Comm_test_inter(*comm, &is_inter);
+    MPI_Comm_rank(*comm, &rank);
+    (is_inter ? MPI_Comm_remote_size : MPI_Comm_size)(*comm, &peers);
+
+    int *ranks = test_calloc((size_t)peers, sizeof(*ranks));
+
+    MPI_Allgather(&rank, 1, MPI_INT, ranks, 1, MPI_INT, *comm);
+    for (int peer = 0; peer < peers; peer++) {
+        CHECK_EQ(ranks[peer], peer);
+    }
+    free(ranks);
+    MPI_Comm_free(comm);
+}
