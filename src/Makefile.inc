@@ -92,8 +92,8 @@ engine_sources = \
     src/p2p/sharing.c src/p2p/sharing.h \
     src/p2p/slot.h \
     src/p2p/stall.c src/p2p/stall.h \
-    src/p2p/timing.c src/p2p/timing.h \
     src/p2p/tags.h \
+    src/p2p/timing.c src/p2p/timing.h \
     src/p2p/transfer.c src/p2p/transfer.h \
     src/p2p/vote.c src/p2p/vote.h \
     src/p2p/wire.h \

@@ -375,8 +375,7 @@ static int open_state(const smipc_api_call_t *call, ties_t ties, smipc_api_comm_
 }
 
 /* A duplicate's messages must not match the original's, so it needs ports and channels of its own.
- * This is the only point at which all its ranks are sure to take part, even in MPI_Comm_idup. Open
- * MPI also comes here from MPI_Comm_create_group, whose ranks may be others. */
+ * This is the only point at which all its ranks are sure to take part, even in MPI_Comm_idup. */
 static int on_comm_dup(MPI_Comm comm, int key, void *unused, void *value, void *copy,
                        int *is_copied)
 {
@@ -388,7 +387,7 @@ static int on_comm_dup(MPI_Comm comm, int key, void *unused, void *value, void *
     (void)key;
     (void)unused;
     *is_copied = 0;
-    if (comm == being_retied || !old->is_open || !smipc_services.construction_keeps_group(comm)) {
+    if (comm == being_retied || !old->is_open) {
         return MPI_SUCCESS;
     }
 

@@ -41,12 +41,16 @@
 #define SMIPC_SCOPE_JOB OPAL_PMIX_GLOBAL
 #define SMIPC_HOST_NAME_KEY OPAL_PMIX_HOSTNAME
 #define SMIPC_STRING_TYPE OPAL_STRING
+#define SMIPC_CONTEXT_FIELD c_contextid
 
 typedef char *smipc_info_text_t;
 
-static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
+/* Of the parent's properties, it has only the error handler. */
+static inline int smipc_comm_allocate(ompi_communicator_t *parent, ompi_group_t *group,
+                                      ompi_communicator_t **comm)
 {
-    return comm->c_contextid;
+    return ompi_comm_set(comm, parent, ompi_group_size(group), NULL, 0, NULL, NULL,
+                         parent->error_handler, false, group, NULL);
 }
 
 static inline bool smipc_has_long_id(const ompi_communicator_t *comm, smipc_long_id_t *id)
@@ -151,10 +155,14 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 typedef const char *smipc_info_text_t;
 
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
+#define SMIPC_CONTEXT_FIELD c_index
 
-static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
+/* Of the parent's properties, it has only the error handler. */
+static inline int smipc_comm_allocate(ompi_communicator_t *parent, ompi_group_t *group,
+                                      ompi_communicator_t **comm)
 {
-    return comm->c_index;
+    return ompi_comm_set(comm, parent, ompi_group_size(group), NULL, 0, NULL, NULL,
+                         parent->error_handler, group, NULL, 0);
 }
 
 /* A communicator made from a session has another index on each rank, and is known by this id. */
@@ -227,6 +235,11 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 #else
 #error "smipc supports Open MPI 4.1, 5.0 and 6"
 #endif
+
+static inline uint32_t smipc_context_of(const ompi_communicator_t *comm)
+{
+    return comm->SMIPC_CONTEXT_FIELD;
+}
 
 #if OMPI_MAJOR_VERSION >= 6
 

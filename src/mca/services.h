@@ -14,7 +14,6 @@ typedef struct smipc_services {
     smipc_layout_t *(*layout_of)(struct ompi_datatype_t *type);
     int (*error_code)(smipc_status_t status);
     uint32_t (*construction_number)(const struct ompi_communicator_t *comm);
-    bool (*construction_keeps_group)(const struct ompi_communicator_t *parent);
     struct ompi_datatype_t *float16; /* NULL if it could not be made, as is bfloat16 */
     struct ompi_datatype_t *bfloat16;
 } smipc_services_t;

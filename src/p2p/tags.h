@@ -8,7 +8,8 @@
 typedef enum smipc_tag_range {
     SMIPC_TAGS_OF_COLLECTIVES,
     SMIPC_TAGS_OF_PARTITIONS,
-    SMIPC_TAGS_OF_CONSTRUCTIONS
+    SMIPC_TAGS_OF_CONSTRUCTIONS,
+    SMIPC_TAGS_OF_GROUPS
 } smipc_tag_range_t;
 
 enum {

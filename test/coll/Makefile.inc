@@ -60,6 +60,10 @@ check_PROGRAMS += test/coll/constructors
 test_coll_constructors_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_constructors_LDADD = $(TEST_LDADD)
 
+check_PROGRAMS += test/coll/create_group
+test_coll_create_group_CPPFLAGS = $(TEST_CPPFLAGS)
+test_coll_create_group_LDADD = $(TEST_LDADD)
+
 check_PROGRAMS += test/coll/duplicates
 test_coll_duplicates_CPPFLAGS = $(TEST_CPPFLAGS)
 test_coll_duplicates_LDADD = $(TEST_LDADD)

@@ -74,7 +74,7 @@ def collective_cases() -> Iterator[Case]:
     yield across_hosts(Case("collectives", spanning, needs=GPU, timeout=300))
 
 
-def duplicate_cases() -> Iterator[Case]:
+def constructor_cases() -> Iterator[Case]:
     duplicates = Case("duplicates", ["test/coll/duplicates"], 5, reject=["smipc:"])
     yield duplicates
     yield replace(duplicates, name="duplicates-threads", command=[*duplicates.command, "threads=1"])
@@ -82,6 +82,10 @@ def duplicate_cases() -> Iterator[Case]:
     mixed = replace(duplicates, name="constructors", command=["test/coll/constructors"])
     yield mixed
     yield across_hosts(paths.warning(mixed), hosts=paths.UNEVEN, judge=lambda result: None)
+    groups = replace(duplicates, name="create-group", command=["test/coll/create_group"])
+    yield groups
+    yield replace(groups, name="create-group-threads", command=[*groups.command, "threads=1"])
+    yield across_hosts(paths.warning(groups), hosts=paths.UNEVEN, judge=lambda result: None)
 
 
 def above_int_max(test: str, context: Context) -> None:
@@ -111,7 +115,7 @@ def large_count_cases() -> Iterator[Case]:
 
 CASES = [
     *collective_cases(),
-    *duplicate_cases(),
+    *constructor_cases(),
     *paths.cases(),
     *algorithms.cases(),
     *links.cases(),

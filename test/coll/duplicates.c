@@ -40,17 +40,12 @@ static void finish(duplicate_t *duplicate)
     test_comm_use_and_free(&duplicate->comm);
 }
 
-static unsigned long long messages(void)
-{
-    return test_counter("eager_messages") + test_counter("ucx_messages");
-}
-
 /* The communicator is new each time, since coll/han splits one at its first blocking call. The
  * messages show constructions that keep asking for the same id until luck parts them. */
 static void during_duplication(MPI_Comm (*create)(void), void (*call)(MPI_Comm comm))
 {
     for (int head_start = 0; head_start <= LONGEST_HEAD_START; head_start++) {
-        const unsigned long long before = messages();
+        const unsigned long long before = test_messages_sent();
         MPI_Comm comm = create();
         duplicate_t duplicate;
 
@@ -59,7 +54,7 @@ static void during_duplication(MPI_Comm (*create)(void), void (*call)(MPI_Comm c
         call(comm);
         finish(&duplicate);
         MPI_Comm_free(&comm);
-        CHECK(messages() - before < MAX_MESSAGES);
+        CHECK(test_messages_sent() - before < MAX_MESSAGES);
     }
 }
 
@@ -120,7 +115,7 @@ static void construct_otherwise(MPI_Comm comm)
     test_comm_use_and_free(&made);
 }
 
-/* Open MPI copies attributes in this call too, though only some of the parent's ranks make it. */
+/* Only some of the parent's ranks make this call, so it must not count among the duplicates. */
 static void construct_after_subgroup(MPI_Comm comm)
 {
     int range[][3] = {{0, test_ranks - 1, 2}};

@@ -61,6 +61,7 @@ ASAN_FULL = [
     "coll/always-staged",
     "coll/communicators",
     "coll/constructors",
+    "coll/create-group",
     "coll/direct",
     "coll/duplicates",
     "coll/megabytes",
@@ -113,6 +114,7 @@ TSAN = [
     "transfer/ucx/threads/host",
 ]
 TSAN_FULL = [
+    "coll/create-group-threads",
     "coll/duplicates-threads",
     "coll/start-orders",
     "coll/start-orders-threads",

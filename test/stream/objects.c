@@ -84,10 +84,10 @@ static void duplicates(void)
     lane_close(&lane);
 }
 
-/* Open MPI copies attributes to these as it does to duplicates. */
+/* Only a duplicate keeps the stream, though another communicator may have the same ranks. */
 static void other_groups(void)
 {
-    int ranges[][3] = {{0, 0, 1}, {test_ranks - 1, 0, -1}};
+    int ranges[][3] = {{0, 0, 1}, {test_ranks - 1, 0, -1}, {0, test_ranks - 1, 1}};
     lane_t lane = lane_open();
     MPI_Group all = MPI_GROUP_NULL;
     MPI_Comm made = MPI_COMM_NULL;

@@ -45,3 +45,8 @@ void test_comm_use_and_free(MPI_Comm *comm)
     free(ranks);
     MPI_Comm_free(comm);
 }
+
+unsigned long long test_messages_sent(void)
+{
+    return test_counter("eager_messages") + test_counter("ucx_messages");
+}

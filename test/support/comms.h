@@ -10,5 +10,7 @@ MPI_Comm test_new_intracommunicator(void);
 MPI_Comm test_new_intercommunicator(void);
 /* Sends messages to all, which arrive only if all ranks mean the same communicator. */
 void test_comm_use_and_free(MPI_Comm *comm);
+/* Counts small ones on either lane, such as those by which ranks agree on a context id. */
+unsigned long long test_messages_sent(void);
 
 #endif

@@ -44,7 +44,8 @@ static void put_around(MPI_Comm comm)
 static void test_sessions(void)
 {
     MPI_Session session = MPI_SESSION_NULL;
-    MPI_Comm comms[5];
+    MPI_Comm comms[6];
+    MPI_Group group = MPI_GROUP_NULL;
     int count = 0;
     int rank = 0;
 
@@ -55,13 +56,17 @@ static void test_sessions(void)
         comms[count++] = create_from_set(session, "mpi://SELF", "alone");
     }
     comms[count++] = create_from_set(session, "mpi://WORLD", "second");
+    MPI_Comm_group(comms[count - 1], &group);
+    MPI_Comm_create_group(comms[count - 1], group, 0, &comms[count]);
+    MPI_Group_free(&group);
+    count++;
     MPI_Comm_dup(comms[0], &comms[count++]);
     MPI_Comm_split(comms[0], 0, -rank, &comms[count++]);
     for (int i = 0; i < count; i++) {
         exchange_around(comms[i]);
     }
     if (target_memory == TEST_DEVICE) { /* so that smipc carries the window */
-        put_around(comms[count - 3]);
+        put_around(comms[count - 4]);
     }
     for (int i = 0; i < count; i++) {
         MPI_Comm_free(&comms[i]);

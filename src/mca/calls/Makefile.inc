@@ -4,6 +4,7 @@ src_smipc_calls_la_SOURCES = \
     src/mca/calls/file.c src/mca/calls/file.h \
     src/mca/calls/pack.c src/mca/calls/pack.h \
     src/mca/patches/bsend_allocator.c src/mca/patches/bsend_allocator.h \
+    src/mca/patches/create_group.c src/mca/patches/create_group.h \
     src/mca/patches/io_modules.c src/mca/patches/io_modules.h \
     src/mca/patches/library.c src/mca/patches/library.h \
     src/mca/patches/pack_shortcut.c src/mca/patches/pack_shortcut.h

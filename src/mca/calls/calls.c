@@ -6,6 +6,7 @@
 #include "mca/calls/file.h"
 #include "mca/calls/pack.h"
 #include "mca/patches/bsend_allocator.h"
+#include "mca/patches/create_group.h"
 #include "mca/patches/library.h"
 #include "mca/patches/pack_shortcut.h"
 
@@ -53,4 +54,5 @@ void smipc_calls_start(void *module)
     smipc_pack_shortcut_close(&bindings);
     smipc_io_modules_wrap(smipc_file_calls_install);
     smipc_bsend_allocator_wrap();
+    smipc_patch_create_group(module);
 }

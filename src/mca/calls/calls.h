@@ -1,7 +1,8 @@
 /*
- * smipc_calls.so serves GPU memory in the calls that Open MPI carries out without asking the PML or
- * a coll or osc component. It leaves the MPI functions as they are, and takes over what they call
- * in turn. So it does not matter how a program found a function, and profilers see no difference.
+ * smipc_calls.so mends the calls that Open MPI carries out without asking the PML or a coll or osc
+ * component, mostly so that they serve GPU memory. It leaves the MPI functions as they are, and
+ * takes over what they call in turn. So it does not matter how a program found a function, and
+ * profilers see no difference.
  */
 #ifndef SMIPC_MCA_CALLS_CALLS_H
 #define SMIPC_MCA_CALLS_CALLS_H

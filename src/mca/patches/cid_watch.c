@@ -6,6 +6,7 @@
 
 #include "mca/patches/cid_watch.h"
 
+#include "mca/compat.h"
 #include "mca/compat_coll.h"
 #include "util/base.h"
 
@@ -41,12 +42,13 @@ static int refuse(const void *input, void *result, smipc_coll_count_t count, omp
 }
 
 /* The lock is private, but any construction that fails lets go of it. So this starts one that must
- * fail. Its parent has the CID 0, which need not wait for the lock. Its group is empty, so it
- * reserves no CID. */
+ * fail. Its parent's CID reads as the lowest of all, which need not wait for the lock. Its group is
+ * empty, so it reserves no CID. */
 static void start_opening(void)
 {
     static mca_coll_base_comm_coll_t table = {.coll_iallreduce = refuse};
-    static ompi_communicator_t decoy = {.c_local_group = &ompi_mpi_group_empty.group,
+    static ompi_communicator_t decoy = {.SMIPC_CONTEXT_FIELD = (uint32_t)INT32_MIN,
+                                        .c_local_group = &ompi_mpi_group_empty.group,
                                         .c_coll = &table};
 
     smipc_require(OMPI_SUCCESS == ompi_comm_nextcid_nb(&decoy, &decoy, NULL, NULL, NULL, false,

@@ -20,10 +20,7 @@ typedef struct idup_context {
 extern opal_class_t ompi_comm_idup_with_info_context_t_class __attribute__((weak));
 
 typedef struct record {
-    ucs_list_link_t link; /* among the unfinished, if it is */
-    const ompi_communicator_t *comm;
-    const ompi_communicator_t *parent; /* NULL unless it comes from MPI_Comm_idup */
-    pthread_t creator;
+    bool is_unfinished;
     uint32_t number;
     uint32_t duplicates; /* that have had their numbers from it */
 } record_t;
@@ -39,9 +36,8 @@ typedef struct hook {
     opal_construct_t methods[MAX_METHODS];
 } hook_t;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the next four */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the next three */
 static smipc_map_t records;
-static UCS_LIST_HEAD(unfinished); /* the newest first */
 static hook_t hooks[3];
 static size_t hook_count;
 static _Thread_local const idup_context_t *next_idup;
@@ -53,8 +49,7 @@ static record_t *record_of(const ompi_communicator_t *comm)
     if (*place == NULL) {
         record_t *record = smipc_allocate(sizeof(*record));
 
-        *record = (record_t){.comm = comm};
-        ucs_list_head_init(&record->link);
+        *record = (record_t){0};
         *place = record;
     }
     return *place;
@@ -62,8 +57,8 @@ static record_t *record_of(const ompi_communicator_t *comm)
 
 static void finish(record_t *record)
 {
-    if (smipc_list_has_items(&record->link)) {
-        smipc_list_remove(&record->link);
+    if (record->is_unfinished) {
+        record->is_unfinished = false;
         smipc_cid_watch_end();
     }
 }
@@ -87,11 +82,9 @@ static void on_new_comm(opal_object_t *comm)
 
     record_t *record = record_of((const ompi_communicator_t *)comm);
 
-    record->creator = pthread_self();
-    ucs_list_add_head(&unfinished, &record->link);
+    record->is_unfinished = true;
     if (next_idup != NULL) {
-        record->parent = next_idup->parent;
-        record->number = ++record_of(record->parent)->duplicates;
+        record->number = ++record_of(next_idup->parent)->duplicates;
         next_idup = NULL;
     }
     pthread_mutex_unlock(&lock);
@@ -168,26 +161,4 @@ uint32_t smipc_construction_number(const ompi_communicator_t *comm)
 
     pthread_mutex_unlock(&lock);
     return number;
-}
-
-/* An earlier copy function may have started a duplicate of some other communicator. */
-bool smipc_construction_keeps_group(const ompi_communicator_t *parent)
-{
-    ompi_group_t *group = parent->c_local_group;
-    const record_t *each = NULL;
-    int likeness = MPI_IDENT;
-
-    pthread_mutex_lock(&lock);
-    ucs_list_for_each(each, &unfinished, link)
-    {
-        if (pthread_equal(each->creator, pthread_self()) &&
-            (each->parent == NULL || each->parent == parent)) {
-            group = each->comm->c_local_group;
-            break;
-        }
-    }
-    pthread_mutex_unlock(&lock);
-    smipc_require(ompi_group_compare(group, parent->c_local_group, &likeness) == OMPI_SUCCESS,
-                  "ompi_group_compare");
-    return likeness == MPI_IDENT;
 }

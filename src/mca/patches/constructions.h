@@ -1,10 +1,8 @@
 /* Follows each communicator from the moment that Open MPI allocates it, within the program's call.
- * No component hears of it so early, and an attribute's copy function cannot tell MPI_Comm_dup from
- * MPI_Comm_create_group, which only some ranks call. */
+ * No component hears of it so early, and an attribute's copy function may not run on every rank. */
 #ifndef SMIPC_MCA_PATCHES_CONSTRUCTIONS_H
 #define SMIPC_MCA_PATCHES_CONSTRUCTIONS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct ompi_communicator_t;
@@ -13,7 +11,5 @@ struct ompi_communicator_t;
 void smipc_construction_end(struct ompi_communicator_t *comm);
 /* Which MPI_Comm_idup of its parent it is, from 1 on. Other constructors block, and all have 0. */
 uint32_t smipc_construction_number(const struct ompi_communicator_t *comm);
-/* For a copy function: will the new communicator have the ranks of `parent`, in their order? */
-bool smipc_construction_keeps_group(const struct ompi_communicator_t *parent);
 
 #endif

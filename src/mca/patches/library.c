@@ -117,7 +117,8 @@ bool smipc_rebind_import(const void *inside, const char *name, void (*replacemen
     return is_found;
 }
 
-/* Each CPU's code for "return answer", and where in a function of `size` bytes it goes. */
+/* Each CPU's code for "return answer", where in a function of `size` bytes that goes, and its code
+ * for a jump that leaves all arguments as they are. */
 #if defined(__x86_64__)
 
 typedef struct code {
@@ -155,6 +156,17 @@ static uint8_t *place_for_code(uint8_t *function, size_t size)
     return room >= sizeof(code_t) ? function + start : NULL;
 }
 
+typedef struct __attribute__((packed)) jump {
+    uint8_t code[10];
+    void (*target)(void);
+} jump_t;
+
+static bool make_jump(void (*target)(void), jump_t *jump)
+{
+    *jump = (jump_t){{0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25}, target}; /* endbr64; jmp *0(%rip) */
+    return true;
+}
+
 #elif defined(__aarch64__) && !defined(__AARCH64EB__)
 
 typedef struct code {
@@ -170,6 +182,17 @@ static code_t code_that_returns(bool answer)
 static uint8_t *place_for_code(uint8_t *function, size_t size)
 {
     return size >= sizeof(code_t) ? function : NULL;
+}
+
+typedef struct jump {
+    uint32_t code[2];
+    void (*target)(void);
+} jump_t;
+
+static bool make_jump(void (*target)(void), jump_t *jump)
+{
+    *jump = (jump_t){{0x58000050U, 0xd61f0200U}, target}; /* ldr x16, .+8; br x16 */
+    return true;
 }
 
 #else
@@ -188,24 +211,51 @@ static uint8_t *place_for_code(uint8_t *function, size_t size)
     return NULL;
 }
 
+typedef bool jump_t;
+
+static bool make_jump(void (*target)(void), jump_t *jump)
+{
+    (void)target;
+    *jump = false;
+    return false;
+}
+
 #endif
 
-bool smipc_fix_answer(int (*function)(void), bool answer)
+/* 0 unless a library exports the function. */
+static size_t size_of(const void *function)
 {
     Dl_info unused;
     const ElfW(Sym) *symbol = NULL;
 
-    if (0 == dladdr1((void *)function, &unused, (void **)&symbol, RTLD_DL_SYMENT) ||
-        NULL == symbol) {
+    if (0 == dladdr1(function, &unused, (void **)&symbol, RTLD_DL_SYMENT) || NULL == symbol) {
+        return 0;
+    }
+    return symbol->st_size;
+}
+
+static bool overwrite_code(void *place, const void *code, size_t size)
+{
+    if (!overwrite(place, code, size)) {
         return false;
     }
-
-    const code_t code = code_that_returns(answer);
-    uint8_t *place = place_for_code((uint8_t *)function, symbol->st_size);
-
-    if (NULL == place || !overwrite(place, &code, sizeof(code))) {
-        return false;
-    }
-    __builtin___clear_cache((char *)place, (char *)place + sizeof(code));
+    __builtin___clear_cache(place, (char *)place + size);
     return true;
+}
+
+bool smipc_fix_answer(int (*function)(void), bool answer)
+{
+    const code_t code = code_that_returns(answer);
+    const size_t size = size_of((const void *)function);
+    uint8_t *place = 0 != size ? place_for_code((uint8_t *)function, size) : NULL;
+
+    return NULL != place && overwrite_code(place, &code, sizeof(code));
+}
+
+bool smipc_redirect(void *function, void (*replacement)(void))
+{
+    jump_t jump;
+
+    return make_jump(replacement, &jump) && size_of(function) >= sizeof(jump) &&
+           overwrite_code(function, &jump, sizeof(jump));
 }

@@ -14,4 +14,8 @@ bool smipc_rebind_import(const void *inside, const char *name, void (*replacemen
  * False if the function is too short, the system forbids it, or the CPU is of an unknown kind. */
 bool smipc_fix_answer(int (*function)(void), bool answer);
 
+/* Rewrites a function, which no thread may be in, so that `replacement` runs in its place. False
+ * for NULL, and for the same reasons. */
+bool smipc_redirect(void *function, void (*replacement)(void));
+
 #endif

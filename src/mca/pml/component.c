@@ -3,10 +3,10 @@
 
 #include "mca/pml/pml_smipc.h"
 
+#include "mca/patches/constructions.h"
 #include "mca/patches/float16_types.h"
 #include "mca/patches/operators.h"
 #include "mca/patches/selection.h"
-#include "mca/patches/constructions.h"
 #include "mca/patches/waits.h"
 #include "mca/pml/abi.h"
 #include "mca/pml/calls_module.h"
@@ -143,8 +143,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     smipc_services = (smipc_services_t){.describe = mca_pml_smipc_describe,
                                         .layout_of = mca_pml_smipc_layout_of,
                                         .error_code = mca_pml_smipc_error_code,
-                                        .construction_number = smipc_construction_number,
-                                        .construction_keeps_group = smipc_construction_keeps_group};
+                                        .construction_number = smipc_construction_number};
     smipc_patch_float16_types();
     smipc_patch_operators();
     *priority = PRIORITY;

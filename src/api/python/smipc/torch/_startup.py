@@ -20,8 +20,6 @@ from torch.distributed.rendezvous import _rendezvous_handlers
 from .._library import sixteen_bit_type
 from ._group import ProcessGroupSmipc
 
-# Open MPI 4 lets MPI_Comm_create_group match the program's messages of the same tag.
-_GROUP_TAG = 32749
 _CONNECT_TIMEOUT = timedelta(seconds=60)
 
 
@@ -105,7 +103,7 @@ def create_group(options: Any, _: object) -> ProcessGroupSmipc:
     everyone = world.Get_group()
     members = everyone.Incl(ranks or range(size))
     try:
-        return ProcessGroupSmipc(world.Create_group(members, _GROUP_TAG), options.store)
+        return ProcessGroupSmipc(world.Create_group(members), options.store)
     finally:
         members.Free()
         everyone.Free()
