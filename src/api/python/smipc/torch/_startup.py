@@ -20,6 +20,9 @@ from torch.distributed.rendezvous import _rendezvous_handlers
 from .._library import sixteen_bit_type
 from ._group import ProcessGroupSmipc
 
+# Where smipc cannot replace Open MPI's MPI_Comm_create_group, it sends with this tag, and takes
+# the program's messages of the same one.
+_GROUP_TAG = 32749
 _CONNECT_TIMEOUT = timedelta(seconds=60)
 
 
@@ -103,7 +106,7 @@ def create_group(options: Any, _: object) -> ProcessGroupSmipc:
     everyone = world.Get_group()
     members = everyone.Incl(ranks or range(size))
     try:
-        return ProcessGroupSmipc(world.Create_group(members), options.store)
+        return ProcessGroupSmipc(world.Create_group(members, _GROUP_TAG), options.store)
     finally:
         members.Free()
         everyone.Free()
