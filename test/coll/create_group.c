@@ -23,27 +23,9 @@ static int tag_bound(MPI_Comm comm)
     return *bound;
 }
 
-/* The group has every stride-th rank of the parent. The others get MPI_COMM_NULL. */
-static MPI_Comm create(MPI_Comm parent, int stride, int tag)
-{
-    int range[][3] = {{0, test_ranks - 1, stride}};
-    MPI_Group all = MPI_GROUP_NULL;
-    MPI_Group group = MPI_GROUP_NULL;
-    MPI_Comm made = MPI_COMM_NULL;
-
-    MPI_Comm_group(parent, &all);
-    MPI_Group_range_incl(all, 1, range, &group);
-    if (test_rank % stride == 0) {
-        MPI_Comm_create_group(parent, group, tag, &made);
-    }
-    MPI_Group_free(&group);
-    MPI_Group_free(&all);
-    return made;
-}
-
 static void create_and_use(MPI_Comm parent, int stride, int tag)
 {
-    MPI_Comm made = create(parent, stride, tag);
+    MPI_Comm made = test_new_group_communicator(parent, stride, tag);
 
     if (made != MPI_COMM_NULL) {
         test_comm_use_and_free(&made);
@@ -67,7 +49,7 @@ static void inherits_only_error_handler(void)
     MPI_Comm_create_keyval(count_copy, MPI_COMM_NULL_DELETE_FN, &keyval, &copies);
     MPI_Comm_set_attr(ring, keyval, NULL);
     for (int stride = 1; stride <= 2 && test_rank % stride == 0; stride++) {
-        MPI_Comm made = create(ring, stride, 0);
+        MPI_Comm made = test_new_group_communicator(ring, stride, 0);
         MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
         void *value = NULL;
         int is_set = 0;
@@ -90,7 +72,7 @@ static void inherits_only_error_handler(void)
 /* Libraries ask the communicator that they are given. */
 static void has_tag_bound(void)
 {
-    MPI_Comm made = create(MPI_COMM_WORLD, 1, 0);
+    MPI_Comm made = test_new_group_communicator(MPI_COMM_WORLD, 1, 0);
 
     CHECK_EQ(tag_bound(made), tag_bound(MPI_COMM_WORLD));
     MPI_Comm_free(&made);

@@ -104,12 +104,8 @@ static void construct(MPI_Comm comm)
 /* Open MPI takes the steps of these two by other means. */
 static void construct_otherwise(MPI_Comm comm)
 {
-    MPI_Group group = MPI_GROUP_NULL;
-    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Comm made = test_new_group_communicator(comm, 1, 0);
 
-    MPI_Comm_group(comm, &group);
-    MPI_Comm_create_group(comm, group, 0, &made);
-    MPI_Group_free(&group);
     test_comm_use_and_free(&made);
     made = test_new_intercommunicator();
     test_comm_use_and_free(&made);
@@ -118,20 +114,12 @@ static void construct_otherwise(MPI_Comm comm)
 /* Only some of the parent's ranks make this call, so it must not count among the duplicates. */
 static void construct_after_subgroup(MPI_Comm comm)
 {
-    int range[][3] = {{0, test_ranks - 1, 2}};
-    MPI_Group all = MPI_GROUP_NULL;
-    MPI_Group even = MPI_GROUP_NULL;
-    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Comm made = test_new_group_communicator(comm, 2, 0);
     duplicate_t duplicate;
 
-    MPI_Comm_group(comm, &all);
-    MPI_Group_range_incl(all, 1, range, &even);
-    if (test_rank % 2 == 0) {
-        MPI_Comm_create_group(comm, even, 0, &made);
+    if (made != MPI_COMM_NULL) {
         test_comm_use_and_free(&made);
     }
-    MPI_Group_free(&even);
-    MPI_Group_free(&all);
     start(&duplicate, comm, 0);
     construct(comm);
     finish(&duplicate);
@@ -269,12 +257,8 @@ static void *construct_in_thread(void *comm)
 
 static void *create_group_in_thread(void *comm)
 {
-    MPI_Group group = MPI_GROUP_NULL;
-    MPI_Comm made = MPI_COMM_NULL;
+    MPI_Comm made = test_new_group_communicator(*(MPI_Comm *)comm, 1, 0);
 
-    MPI_Comm_group(*(MPI_Comm *)comm, &group);
-    MPI_Comm_create_group(*(MPI_Comm *)comm, group, 0, &made);
-    MPI_Group_free(&group);
     test_comm_use_and_free(&made);
     return NULL;
 }

@@ -25,6 +25,26 @@ MPI_Comm test_new_intercommunicator(void)
     return comm;
 }
 
+MPI_Comm test_new_group_communicator(MPI_Comm parent, int stride, int tag)
+{
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    int rank = 0;
+    int size = 0;
+
+    MPI_Comm_rank(parent, &rank);
+    MPI_Comm_size(parent, &size);
+    MPI_Comm_group(parent, &all);
+    MPI_Group_range_incl(all, 1, (int[][3]){{0, size - 1, stride}}, &group);
+    if (rank % stride == 0) {
+        MPI_Comm_create_group(parent, group, tag, &comm);
+    }
+    MPI_Group_free(&group);
+    MPI_Group_free(&all);
+    return comm;
+}
+
 void test_comm_use_and_free(MPI_Comm *comm)
 {
     int is_inter = 0;

@@ -45,7 +45,6 @@ static void test_sessions(void)
 {
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Comm comms[6];
-    MPI_Group group = MPI_GROUP_NULL;
     int count = 0;
     int rank = 0;
 
@@ -55,18 +54,18 @@ static void test_sessions(void)
     if (rank % 2) {
         comms[count++] = create_from_set(session, "mpi://SELF", "alone");
     }
-    comms[count++] = create_from_set(session, "mpi://WORLD", "second");
-    MPI_Comm_group(comms[count - 1], &group);
-    MPI_Comm_create_group(comms[count - 1], group, 0, &comms[count]);
-    MPI_Group_free(&group);
-    count++;
+
+    MPI_Comm second = create_from_set(session, "mpi://WORLD", "second");
+
+    comms[count++] = second;
+    comms[count++] = test_new_group_communicator(second, 1, 0);
     MPI_Comm_dup(comms[0], &comms[count++]);
     MPI_Comm_split(comms[0], 0, -rank, &comms[count++]);
     for (int i = 0; i < count; i++) {
         exchange_around(comms[i]);
     }
     if (target_memory == TEST_DEVICE) { /* so that smipc carries the window */
-        put_around(comms[count - 4]);
+        put_around(second);
     }
     for (int i = 0; i < count; i++) {
         MPI_Comm_free(&comms[i]);
