@@ -12,6 +12,7 @@ engine_sources = \
     src/util/parameters.c src/util/parameters.h \
     src/util/pool.c src/util/pool.h \
     src/util/portable.h \
+    src/util/redirect.c src/util/redirect.h \
     src/util/runtime.c src/util/runtime.h \
     src/util/settings.c src/util/settings.h \
     src/util/streak.h \
@@ -282,11 +283,14 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/bindings.h src/mca/compat.h src/mca/compat_osc.h src/mca/float16.h src/mca/topology.h \
     src/mca/pml/component.c src/mca/pml/datatype.c src/mca/pml/module.c \
     src/mca/pml/parameters.c src/mca/pml/pml_smipc.h src/mca/pml/procs.c src/mca/pml/request.c \
-    src/mca/patches/cid_watch.c src/mca/patches/cid_watch.h \
+    src/mca/patches/cid_watch.c src/mca/patches/cid_watch.h src/mca/patches/class_hook.h \
     src/mca/patches/constructions.c src/mca/patches/constructions.h \
     src/mca/patches/float16_types.c src/mca/patches/float16_types.h \
+    src/mca/patches/leftovers.c src/mca/patches/leftovers.h \
     src/mca/patches/operators.c src/mca/patches/operators.h \
+    src/mca/patches/reopening.c src/mca/patches/reopening.h \
     src/mca/patches/selection.c src/mca/patches/selection.h \
+    src/mca/patches/sessions.c src/mca/patches/sessions.h \
     src/mca/patches/waits.c src/mca/patches/waits.h \
     src/mca/pml/abi.c src/mca/pml/abi.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h

@@ -24,8 +24,7 @@ src_libsmipc_api_la_SOURCES = \
     src/api/stream_set.c src/api/stream_set.h \
     src/api/stream_types.c src/api/stream_types.h \
     src/mca/coll/arithmetic.c src/mca/coll/polled.c \
-    src/mca/patches/abort.c src/mca/patches/abort.h \
-    src/mca/patches/library.c src/mca/patches/library.h
+    src/mca/patches/abort.c src/mca/patches/abort.h
 src_libsmipc_api_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS) \
     -I$(top_srcdir)/src/part/device
 src_libsmipc_api_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden

@@ -25,13 +25,17 @@ static long membarrier(int command)
 }
 
 /* Without membarrier, as in some sandboxes, a second thread could not end the bias safely. */
+static bool may_be_biased(void)
+{
+    const long commands = membarrier(MEMBARRIER_CMD_QUERY);
+
+    return commands >= 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0;
+}
+
 void smipc_lock_start(void)
 {
-    const long commands = smipc_runtime.is_threaded ? membarrier(MEMBARRIER_CMD_QUERY) : 0;
-
     smipc_main_thread = pthread_self();
-    smipc_is_locking = smipc_runtime.is_threaded &&
-                       (commands < 0 || (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0);
+    smipc_is_locking = smipc_runtime.is_threaded && !may_be_biased();
 }
 
 /* After the barrier, either this thread sees the flag or the main thread sees that the bias is
@@ -75,6 +79,20 @@ void smipc_unlock_quietly(void)
 void smipc_lock_end_bias(void)
 {
     smipc_take_mutex();
+    smipc_unlock_quietly();
+}
+
+void smipc_lock_admit_threads(void)
+{
+    if (smipc_runtime.is_threaded) {
+        return;
+    }
+    if (!may_be_biased()) {
+        smipc_lock_end_bias();
+    }
+    smipc_lock();
+    smipc_runtime.is_threaded = true;
+    smipc_runtime.is_single_threaded = smipc_runtime.is_funneled = false;
     smipc_unlock_quietly();
 }
 

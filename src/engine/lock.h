@@ -31,6 +31,9 @@ extern _Atomic pthread_t smipc_mutex_holder;
 
 /* Needs smipc_runtime. */
 void smipc_lock_start(void);
+/* Raises smipc_runtime to MPI_THREAD_MULTIPLE. If it was lower, no other of the program's threads
+ * may be in MPI meanwhile. */
+void smipc_lock_admit_threads(void);
 /* Before a thread of smipc's own first takes the lock. The caller must not hold it. */
 void smipc_lock_end_bias(void);
 

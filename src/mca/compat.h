@@ -42,6 +42,7 @@
 #define SMIPC_HOST_NAME_KEY OPAL_PMIX_HOSTNAME
 #define SMIPC_STRING_TYPE OPAL_STRING
 #define SMIPC_CONTEXT_FIELD c_contextid
+#define SMIPC_MPI_HAS_SESSIONS 0
 
 typedef char *smipc_info_text_t;
 
@@ -106,6 +107,13 @@ static inline int smipc_publish(const char *key, void *bytes, size_t size)
     return result;
 }
 
+static inline int smipc_unpublish(char *key)
+{
+    char *keys[] = {key, NULL};
+
+    return opal_pmix.unpublish(keys, NULL);
+}
+
 /* Waits for the key to be published. The caller frees the bytes. */
 static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 {
@@ -156,6 +164,7 @@ typedef const char *smipc_info_text_t;
 
 #define SMIPC_PML_FLAGS MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
 #define SMIPC_CONTEXT_FIELD c_index
+#define SMIPC_MPI_HAS_SESSIONS 1
 
 /* Of the parent's properties, it has only the error handler. */
 static inline int smipc_comm_allocate(ompi_communicator_t *parent, ompi_group_t *group,
@@ -211,6 +220,13 @@ static inline int smipc_publish(const char *key, void *bytes, size_t size)
         PMIX_INFO_DESTRUCT(&info);
     }
     return opal_pmix_convert_status(status);
+}
+
+static inline int smipc_unpublish(char *key)
+{
+    char *keys[] = {key, NULL};
+
+    return opal_pmix_convert_status(PMIx_Unpublish(keys, NULL, 0));
 }
 
 /* Waits for the key to be published. The caller frees the bytes. */

@@ -6,6 +6,11 @@ test_transfer_libtransfer_la_SOURCES = \
     test/transfer/slots.c test/transfer/slots.h
 TRANSFER_LDADD = test/transfer/libtransfer.la $(TEST_LDADD)
 
+check_LTLIBRARIES += test/transfer/mca_accelerator_mock.la
+test_transfer_mca_accelerator_mock_la_SOURCES = test/transfer/mock_accelerator.c
+test_transfer_mca_accelerator_mock_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+test_transfer_mca_accelerator_mock_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
+
 check_LTLIBRARIES += test/transfer/sandbox.la
 test_transfer_sandbox_la_LDFLAGS = $(TEST_MODULE_LDFLAGS)
 test_transfer_sandbox_la_LIBADD = -ldl

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from runner import NONZERO, Case, Context, Failure, Skip, full_tier, internal
+from runner import NONZERO, Case, Context, Skip, full_tier, internal
 
 from . import faults, gdrcopy, ucx
 from .lanes import (
@@ -254,23 +254,28 @@ def fortran(context: Context) -> None:
     context.run(program("fortran"), 2, mca=UCX)
 
 
-def reopening(case: Case) -> Case:
-    """PMIx hangs about one job in a hundred that opens a session after its last, under any PML.
+def reopening_cases() -> Iterator[Case]:
+    """Open MPI stops altogether when the last session closes, and starts again for the next."""
+    host = Case("sessions-alone", program("mpi4", "only_sessions=3"), 3, needs=["ompi5"])
 
-    So only a job that hangs at every try fails for that. Any other fault fails it at once.
-    """
+    def variant(name: str, *arguments: str) -> Case:
+        return replace(host, name=f"{host.name}/{name}", command=[*host.command, *arguments])
 
-    def run(context: Context) -> None:
-        for _ in range(3):
-            job = context.start(case.command, case.ranks)
-            if job.wait(30 * context.setup.timeout_scale) is not None:
-                break
-            job.kill()
-        else:
-            raise Failure("it hung at every try")
-        context.finish(job).require(case.status, case.expect, case.reject)
-
-    return replace(case, command=(), function=run)
+    yield from (host, over_ucx(host), across_hosts(host))
+    yield replace(variant("device", "kind=device"), needs=[*host.needs, "gpu"])
+    yield variant("after-world", "after_world=1")
+    yield variant("threads", "threaded=1")
+    yield replace(
+        variant("accelerator"),
+        mca={"accelerator": "mock"},
+        env={"OMPI_MCA_mca_base_component_path": "@BUILD@/test/transfer/.libs"},
+    )
+    yield replace(variant("osc-ucx-loaded"), mca={"osc": "^pt2pt"})
+    yield variant("one-rank-is-silent", "silent_rank=1")
+    ended = ["smipc: .* rank 1 has ended"]
+    yield replace(variant("one-rank-ends", "ending_rank=1"), status=NONZERO, expect=ended)
+    islands = {"LD_PRELOAD": SANDBOX, "TEST_ISLAND_SIZE": 1}
+    yield counted(replace(variant("no-shared-memory"), env=islands), ["ucx"], ["eager"])
 
 
 def rest_of_mpi_cases() -> Iterator[Case]:
@@ -287,9 +292,8 @@ def rest_of_mpi_cases() -> Iterator[Case]:
     yield from (neighbours, over_ucx(neighbours), pt2pt, across_hosts(pt2pt))
     yield Case("fortran", function=fortran)
     mpi4 = Case("sessions-and-partitioned/host", program("mpi4"), 3, needs=["ompi5"])
-    alone = Case("sessions-alone", program("mpi4", "only_sessions=2"), 3, needs=["ompi5"])
     yield from (mpi4, over_ucx(mpi4), across_hosts(mpi4))
-    yield from map(reopening, (alone, over_ucx(alone)))
+    yield from reopening_cases()
     yield on_memory(replace(mpi4, name="sessions-and-partitioned/device"), "device:device")
     yield Case("ulfm-declined", function=ulfm_declined, needs=["ompi5"])
 

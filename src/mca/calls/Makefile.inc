@@ -6,7 +6,6 @@ src_smipc_calls_la_SOURCES = \
     src/mca/patches/bsend_allocator.c src/mca/patches/bsend_allocator.h \
     src/mca/patches/create_group.c src/mca/patches/create_group.h \
     src/mca/patches/io_modules.c src/mca/patches/io_modules.h \
-    src/mca/patches/library.c src/mca/patches/library.h \
     src/mca/patches/pack_shortcut.c src/mca/patches/pack_shortcut.h
 src_smipc_calls_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_smipc_calls_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden

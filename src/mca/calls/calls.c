@@ -7,8 +7,8 @@
 #include "mca/calls/pack.h"
 #include "mca/patches/bsend_allocator.h"
 #include "mca/patches/create_group.h"
-#include "mca/patches/library.h"
 #include "mca/patches/pack_shortcut.h"
+#include "util/redirect.h"
 
 #include "gpu/memory.h"
 #include "util/base.h"

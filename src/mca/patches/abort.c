@@ -3,8 +3,8 @@
 
 #include "mca/patches/abort.h"
 
-#include "mca/patches/library.h"
 #include "util/ending.h"
+#include "util/redirect.h"
 
 #include "ompi_config.h"
 

@@ -4,6 +4,7 @@
 
 #include "mca/compat.h"
 #include "mca/patches/cid_watch.h"
+#include "mca/patches/class_hook.h"
 #include "util/containers.h"
 
 #include "ompi/communicator/communicator.h"
@@ -25,20 +26,9 @@ typedef struct record {
     uint32_t duplicates; /* that have had their numbers from it */
 } record_t;
 
-enum {
-    MAX_METHODS = 8
-};
-
-/* Stands in for a class's list of constructors or of destructors, and has one more in front. */
-typedef struct hook {
-    opal_construct_t **place;
-    opal_construct_t *original;
-    opal_construct_t methods[MAX_METHODS];
-} hook_t;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the next three */
 static smipc_map_t records;
-static hook_t hooks[3];
+static smipc_class_hook_t hooks[3];
 static size_t hook_count;
 static _Thread_local const idup_context_t *next_idup;
 
@@ -94,7 +84,7 @@ static void stop(void)
 {
     pthread_mutex_lock(&lock);
     for (; hook_count > 0; hook_count--) {
-        *hooks[hook_count - 1].place = hooks[hook_count - 1].original;
+        smipc_class_hook_remove(&hooks[hook_count - 1]);
     }
     smipc_map_clear(&records, forget);
     pthread_mutex_unlock(&lock);
@@ -120,14 +110,7 @@ static void on_destruction(opal_object_t *comm)
 
 static void add_hook(opal_construct_t **place, opal_construct_t method)
 {
-    hook_t *hook = &hooks[hook_count++];
-
-    *hook = (hook_t){place, *place, {method}};
-    for (size_t i = 0; hook->original[i] != NULL; i++) {
-        smipc_require(i + 2 < MAX_METHODS, "opal_class_initialize");
-        hook->methods[i + 1] = hook->original[i];
-    }
-    __atomic_store_n(place, hook->methods, __ATOMIC_RELEASE);
+    smipc_class_hook_add(&hooks[hook_count++], place, method);
 }
 
 static void start(void)

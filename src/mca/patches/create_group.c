@@ -3,8 +3,8 @@
 #include "mca/patches/create_group.h"
 
 #include "mca/compat.h"
-#include "mca/patches/library.h"
 #include "p2p/tags.h"
+#include "util/redirect.h"
 
 #include <dlfcn.h>
 

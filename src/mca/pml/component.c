@@ -6,7 +6,9 @@
 #include "mca/patches/constructions.h"
 #include "mca/patches/float16_types.h"
 #include "mca/patches/operators.h"
+#include "mca/patches/reopening.h"
 #include "mca/patches/selection.h"
+#include "mca/patches/sessions.h"
 #include "mca/patches/waits.h"
 #include "mca/pml/abi.h"
 #include "mca/pml/calls_module.h"
@@ -150,6 +152,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     if (!mca_pml_smipc_start(progress_threads || mpi_threads)) {
         return NULL;
     }
+    smipc_watch_sessions();
     mca_pml_smipc_calls_start();
     mca_pml_smipc_memory_kinds_start();
     return &mca_pml_smipc_module;
@@ -157,6 +160,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
 
 static int finalize(void)
 {
+    smipc_unwatch_sessions();
     smipc_restore_waits();
     smipc_stop();
     mca_pml_smipc_requests_stop();
@@ -170,6 +174,7 @@ mca_pml_base_component_t mca_pml_smipc_component = {
             .mca_component_name = "smipc",
             MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                   OMPI_RELEASE_VERSION),
+            .mca_open_component = smipc_begin_reopening,
             .mca_register_component_params = register_component,
         },
     .pmlm_init = init,

@@ -8,6 +8,8 @@
 #include "mca/pml/pml_smipc.h"
 
 #include "engine/census.h"
+#include "mca/patches/leftovers.h"
+#include "mca/patches/reopening.h"
 #include "mca/patches/waits.h"
 #include "util/settings.h"
 #include "util/tuning.h"
@@ -26,9 +28,9 @@ enum {
 };
 
 /* Every release keeps these keys, so that ranks of different builds find out that they are. */
-static char peer_info_key[] = "smipc.card";
-static char address_key[] = "smipc.ucx";
-static char stats_key[] = "smipc.stats";
+static const char peer_info_key[] = "smipc.card";
+static const char address_key[] = "smipc.ucx";
+static const char stats_key[] = "smipc.stats";
 
 static struct {
     smipc_peer_info_t info;
@@ -37,6 +39,9 @@ static struct {
     bool has_joined_node;
     bool has_published;
 } self;
+
+/* How often smipc has stopped in this process, because its last session was closed. */
+static unsigned restarts;
 
 static smipc_name_t pack_name(opal_process_name_t name)
 {
@@ -54,27 +59,40 @@ static smipc_name_t name_of_rank(void *communicator, int rank)
         ompi_group_get_proc_name(((ompi_communicator_t *)communicator)->c_remote_group, rank));
 }
 
-static int put(int scope, char *key, void *bytes, size_t size)
+/* A launcher can go on giving out a key's first value, so each restart has keys of its own. */
+static char *current_key(const char *base, char key[KEY_SIZE])
 {
+    if (restarts == 0) {
+        snprintf(key, KEY_SIZE, "%s", base);
+    } else {
+        snprintf(key, KEY_SIZE, "%s.%u", base, restarts);
+    }
+    return key;
+}
+
+static int put(int scope, const char *base, void *bytes, size_t size)
+{
+    char key[KEY_SIZE];
     int result = OPAL_SUCCESS;
 
-    OPAL_MODEX_SEND_STRING(result, scope, key, bytes, size);
+    OPAL_MODEX_SEND_STRING(result, scope, current_key(base, key), bytes, size);
     return result;
 }
 
 /* The caller frees the bytes. */
-static int get(smipc_name_t name, char *key, void **bytes, size_t *size)
+static int get(smipc_name_t name, const char *base, void **bytes, size_t *size)
 {
+    char key[KEY_SIZE];
     opal_process_name_t process = unpack_name(name);
     uint8_t *found = NULL;
     int result = OPAL_SUCCESS;
 
-    OPAL_MODEX_RECV_STRING(result, key, &process, &found, size);
+    OPAL_MODEX_RECV_STRING(result, current_key(base, key), &process, &found, size);
     *bytes = found;
     return result;
 }
 
-static const char *published_key(smipc_name_t name, char key[KEY_SIZE])
+static char *published_key(smipc_name_t name, char key[KEY_SIZE])
 {
     snprintf(key, KEY_SIZE, "%s.%" PRIx64, address_key, name);
     return key;
@@ -164,6 +182,14 @@ static void drive_progress(void)
     opal_progress();
 }
 
+/* Not when smipc stops, since a neighbour that is behind may still look for the address. */
+static bool withdraw_ucx_address(void)
+{
+    char key[KEY_SIZE];
+
+    return check(smipc_unpublish(published_key(self.info.name, key)), "withdraw a UCX address");
+}
+
 bool mca_pml_smipc_start(bool is_threaded)
 {
     const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME),
@@ -175,10 +201,12 @@ bool mca_pml_smipc_start(bool is_threaded)
                                          ompi_mpi_thread_provided <= MPI_THREAD_FUNNELED};
     const smipc_mpi_callbacks_t callbacks = {mca_pml_smipc_complete, drive_progress};
     const size_t job_size = ompi_process_info.num_procs;
+    const bool has_stale_address = self.has_published;
 
     memset(&self, 0, sizeof(self));
     smipc_start(&runtime, &callbacks, &self.info);
     smipc_patch_waits();
+    smipc_leftovers_start();
     self.job_uses_ucx = job_size > (size_t)ompi_process_info.num_local_peers + 1 ||
                         (job_size > 1 && (smipc_settings.lanes & SMIPC_ALLOW_SHM) == 0);
     if (self.job_uses_ucx) {
@@ -192,7 +220,9 @@ bool mca_pml_smipc_start(bool is_threaded)
     return check(put(SMIPC_SCOPE_JOB, stats_key, &smipc_settings.stats, sizeof(bool)),
                  "pass on pml_smipc_stats") &&
            check(put(SMIPC_SCOPE_NODE, peer_info_key, &self.info, sizeof(self.info)),
-                 "pass on a shared-memory address");
+                 "pass on a shared-memory address") &&
+           check(smipc_await_reopening(restarts), "bring the node's ranks together again") &&
+           (!has_stale_address || withdraw_ucx_address());
 }
 
 static bool publish_ucx_address(const char *reason)
@@ -346,6 +376,17 @@ static void join_census(void)
     smipc_census_join(root, members, job_size);
 }
 
+/* The launcher may still hold the addresses that Open MPI's own transports had on other nodes
+ * before a restart. A key that it lacks makes it fetch all of that rank's values again. */
+static void refresh_addresses(void)
+{
+    opal_process_name_t process = unpack_name(self.info.name);
+
+    for (process.vpid = 0; process.vpid < ompi_process_info.num_procs; process.vpid++) {
+        free(find_ucx_address(pack_name(process)));
+    }
+}
+
 int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
 {
     const int result = mca_pml_base_pml_check_selected("smipc", procs, count);
@@ -357,6 +398,9 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
         self.has_joined_node = true;
         if (mca_pml_smipc_requests_start() != OMPI_SUCCESS || !join_node(procs, count)) {
             return OMPI_ERROR;
+        }
+        if (restarts != 0 && self.job_uses_ucx) {
+            refresh_addresses();
         }
         if (smipc_settings.stats) {
             join_census();
@@ -414,6 +458,9 @@ int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count)
         return OMPI_SUCCESS;
     }
     self.has_joined_node = false;
+    restarts++;
+    smipc_prepare_reopening();
+    smipc_leftovers_stop();
 
     const int result = self.job_uses_ucx ? end_all_sends() : OMPI_SUCCESS;
 

@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "mca/patches/library.h"
+#include "util/redirect.h"
 
 #include "util/base.h"
 

@@ -1,7 +1,7 @@
-/* Changes to a loaded library of Open MPI's. They reach every caller of that library, however and
- * whenever it found a function, and they last as long as the process. */
-#ifndef SMIPC_MCA_PATCHES_LIBRARY_H
-#define SMIPC_MCA_PATCHES_LIBRARY_H
+/* Changes to a loaded library, such as Open MPI's. They reach every caller of that library, however
+ * and whenever it found a function, and they last as long as the process. */
+#ifndef SMIPC_UTIL_REDIRECT_H
+#define SMIPC_UTIL_REDIRECT_H
 
 #include <stdbool.h>
 
