@@ -293,6 +293,7 @@ src_mca_pml_smipc_la_SOURCES = \
     src/mca/patches/sessions.c src/mca/patches/sessions.h \
     src/mca/patches/waits.c src/mca/patches/waits.h \
     src/mca/pml/abi.c src/mca/pml/abi.h \
+    src/mca/pml/names.c src/mca/pml/names.h \
     src/mca/pml/memory_kinds.c src/mca/pml/memory_kinds.h
 src_mca_pml_smipc_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS) $(UCX_CPPFLAGS)
 src_mca_pml_smipc_la_LDFLAGS = $(component_link_flags) -Wl,-Bsymbolic-functions,-z,nodelete,-z,lazy

@@ -229,7 +229,7 @@ static inline int smipc_unpublish(char *key)
     return opal_pmix_convert_status(PMIx_Unpublish(keys, NULL, 0));
 }
 
-/* Waits for the key to be published. The caller frees the bytes. */
+/* Waits for the key to be published, unless `seconds` is 0. The caller frees the bytes. */
 static inline int smipc_look_up(const char *key, int seconds, void **bytes)
 {
     pmix_pdata_t found;
@@ -240,7 +240,7 @@ static inline int smipc_look_up(const char *key, int seconds, void **bytes)
     PMIX_INFO_LOAD(&options[0], PMIX_WAIT, NULL, PMIX_BOOL);
     PMIX_INFO_LOAD(&options[1], PMIX_TIMEOUT, &seconds, PMIX_INT);
 
-    const pmix_status_t status = PMIx_Lookup(&found, 1, options, 2);
+    const pmix_status_t status = PMIx_Lookup(&found, 1, options, seconds != 0 ? 2 : 0);
 
     if (status == PMIX_SUCCESS && found.value.type == PMIX_BYTE_OBJECT) {
         *bytes = found.value.data.bo.bytes;

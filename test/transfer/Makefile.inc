@@ -65,6 +65,11 @@ check_PROGRAMS += test/transfer/mpi4
 test_transfer_mpi4_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_mpi4_LDADD = $(TRANSFER_LDADD)
 
+check_PROGRAMS += test/transfer/reconnect
+test_transfer_reconnect_SOURCES = test/transfer/reconnect.c test/transfer/session.h
+test_transfer_reconnect_CPPFLAGS = $(TEST_CPPFLAGS)
+test_transfer_reconnect_LDADD = $(TRANSFER_LDADD)
+
 check_PROGRAMS += test/transfer/neighbours
 test_transfer_neighbours_CPPFLAGS = $(TEST_CPPFLAGS)
 test_transfer_neighbours_LDADD = $(TRANSFER_LDADD)

@@ -274,6 +274,13 @@ def reopening_cases() -> Iterator[Case]:
     yield variant("one-rank-is-silent", "silent_rank=1")
     ended = ["smipc: .* rank 1 has ended"]
     yield replace(variant("one-rank-ends", "ending_rank=1"), status=NONZERO, expect=ended)
+    yield Case(
+        "sessions-alone/reconnect",
+        program("reconnect"),
+        1,
+        mca={"pml_smipc_tuning": "ucx_close_timeout=1s"},
+        needs=host.needs,
+    )
     islands = {"LD_PRELOAD": SANDBOX, "TEST_ISLAND_SIZE": 1}
     yield counted(replace(variant("no-shared-memory"), env=islands), ["ucx"], ["eager"])
 

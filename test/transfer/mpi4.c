@@ -1,7 +1,7 @@
 /* What Open MPI 5 adds: Sessions and partitioned communication. */
 #include "config.h"
 
-#include "transfer/batch.h"
+#include "transfer/session.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -19,17 +19,6 @@ enum {
     THREAD_ROUNDS = 20,
     LATENESS_MICROSECONDS = 200 * 1000
 };
-
-static MPI_Comm create_from_set(MPI_Session session, const char *set, const char *tag)
-{
-    MPI_Group group = MPI_GROUP_NULL;
-    MPI_Comm comm = MPI_COMM_NULL;
-
-    CHECK_MPI(MPI_Group_from_session_pset(session, set, &group));
-    CHECK_MPI(MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm));
-    MPI_Group_free(&group);
-    return comm;
-}
 
 static void put_around(MPI_Comm comm, int rank, int ranks)
 {

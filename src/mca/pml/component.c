@@ -13,6 +13,7 @@
 #include "mca/pml/abi.h"
 #include "mca/pml/calls_module.h"
 #include "mca/pml/memory_kinds.h"
+#include "mca/pml/names.h"
 #include "mca/services.h"
 #include "util/ending.h"
 #include "util/library.h"
@@ -163,6 +164,7 @@ static int finalize(void)
     smipc_unwatch_sessions();
     smipc_restore_waits();
     smipc_stop();
+    mca_pml_smipc_names_stop();
     mca_pml_smipc_requests_stop();
     return OMPI_SUCCESS;
 }

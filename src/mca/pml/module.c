@@ -6,6 +6,7 @@
 #include "mca/patches/coll_preference.h"
 #include "mca/patches/constructions.h"
 #include "mca/pml/memory_kinds.h"
+#include "mca/pml/names.h"
 
 #include "ompi/message/message.h"
 #include "opal/runtime/opal_progress.h"
@@ -22,8 +23,13 @@ static int add_comm(ompi_communicator_t *comm)
 {
     smipc_construction_end(comm);
 
-    int result = mca_pml_smipc_memory_kinds_report(comm);
+    int result = mca_pml_smipc_names_learn(comm);
 
+    if (result != OPAL_SUCCESS) {
+        smipc_warn("launcher-failed", "look up another job", opal_strerror(result));
+    } else {
+        result = mca_pml_smipc_memory_kinds_report(comm);
+    }
     if (result == OMPI_SUCCESS) {
         result = smipc_coll_preference_push(comm);
     }

@@ -11,6 +11,7 @@
 #include "mca/patches/leftovers.h"
 #include "mca/patches/reopening.h"
 #include "mca/patches/waits.h"
+#include "mca/pml/names.h"
 #include "util/settings.h"
 #include "util/tuning.h"
 
@@ -34,38 +35,32 @@ static const char stats_key[] = "smipc.stats";
 
 static struct {
     smipc_peer_info_t info;
+    unsigned restarts;
     bool job_uses_ucx;
     bool has_started_ucx;
     bool has_joined_node;
     bool has_published;
 } self;
 
-/* How often smipc has stopped in this process, because its last session was closed. */
-static unsigned restarts;
-
-static smipc_name_t pack_name(opal_process_name_t name)
+/* Only for a process of this job. */
+static opal_process_name_t process_of(smipc_name_t name)
 {
-    return (uint64_t)name.jobid << 32 | name.vpid;
-}
-
-static opal_process_name_t unpack_name(smipc_name_t name)
-{
-    return (opal_process_name_t){.jobid = (uint32_t)(name >> 32), .vpid = (uint32_t)name};
+    return (opal_process_name_t){.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = (uint32_t)name};
 }
 
 static smipc_name_t name_of_rank(void *communicator, int rank)
 {
-    return pack_name(
+    return mca_pml_smipc_name_of(
         ompi_group_get_proc_name(((ompi_communicator_t *)communicator)->c_remote_group, rank));
 }
 
 /* A launcher can go on giving out a key's first value, so each restart has keys of its own. */
 static char *current_key(const char *base, char key[KEY_SIZE])
 {
-    if (restarts == 0) {
+    if (self.restarts == 0) {
         snprintf(key, KEY_SIZE, "%s", base);
     } else {
-        snprintf(key, KEY_SIZE, "%s.%u", base, restarts);
+        snprintf(key, KEY_SIZE, "%s.%u", base, self.restarts);
     }
     return key;
 }
@@ -83,7 +78,7 @@ static int put(int scope, const char *base, void *bytes, size_t size)
 static int get(smipc_name_t name, const char *base, void **bytes, size_t *size)
 {
     char key[KEY_SIZE];
-    opal_process_name_t process = unpack_name(name);
+    opal_process_name_t process = process_of(name);
     uint8_t *found = NULL;
     int result = OPAL_SUCCESS;
 
@@ -92,7 +87,7 @@ static int get(smipc_name_t name, const char *base, void **bytes, size_t *size)
     return result;
 }
 
-static char *published_key(smipc_name_t name, char key[KEY_SIZE])
+static const char *published_key(smipc_name_t name, char key[KEY_SIZE])
 {
     snprintf(key, KEY_SIZE, "%s.%" PRIx64, address_key, name);
     return key;
@@ -182,17 +177,12 @@ static void drive_progress(void)
     opal_progress();
 }
 
-/* Not when smipc stops, since a neighbour that is behind may still look for the address. */
-static bool withdraw_ucx_address(void)
-{
-    char key[KEY_SIZE];
-
-    return check(smipc_unpublish(published_key(self.info.name, key)), "withdraw a UCX address");
-}
-
 bool mca_pml_smipc_start(bool is_threaded)
 {
-    const smipc_runtime_t runtime = {pack_name(OPAL_PROC_MY_NAME),
+    memset(&self, 0, sizeof(self));
+    self.restarts = mca_pml_smipc_names_start();
+
+    const smipc_runtime_t runtime = {mca_pml_smipc_name_of(OPAL_PROC_MY_NAME),
                                      is_threaded,
                                      name_of_rank,
                                      find_ucx_address,
@@ -201,9 +191,7 @@ bool mca_pml_smipc_start(bool is_threaded)
                                          ompi_mpi_thread_provided <= MPI_THREAD_FUNNELED};
     const smipc_mpi_callbacks_t callbacks = {mca_pml_smipc_complete, drive_progress};
     const size_t job_size = ompi_process_info.num_procs;
-    const bool has_stale_address = self.has_published;
 
-    memset(&self, 0, sizeof(self));
     smipc_start(&runtime, &callbacks, &self.info);
     smipc_patch_waits();
     smipc_leftovers_start();
@@ -221,8 +209,7 @@ bool mca_pml_smipc_start(bool is_threaded)
                  "pass on pml_smipc_stats") &&
            check(put(SMIPC_SCOPE_NODE, peer_info_key, &self.info, sizeof(self.info)),
                  "pass on a shared-memory address") &&
-           check(smipc_await_reopening(restarts), "bring the node's ranks together again") &&
-           (!has_stale_address || withdraw_ucx_address());
+           check(smipc_await_reopening(self.restarts), "bring the node's ranks together again");
 }
 
 static bool publish_ucx_address(const char *reason)
@@ -240,7 +227,8 @@ static bool publish_ucx_address(const char *reason)
         void *address = smipc_ucx_address(true, &size);
 
         self.has_published = check(smipc_publish(published_key(self.info.name, key), address, size),
-                                   "publish a UCX address");
+                                   "publish a UCX address") &&
+                             check(mca_pml_smipc_names_publish(), "publish a count of restarts");
         free(address);
     }
     opal_mutex_unlock(&lock);
@@ -283,7 +271,7 @@ static char *host_name_of(opal_process_name_t *process)
 /* Fills in the other ranks that the launcher has placed on this rank's host. Returns how many. */
 static size_t find_by_host_name(smipc_name_t *neighbours)
 {
-    opal_process_name_t process = unpack_name(self.info.name);
+    opal_process_name_t process = process_of(self.info.name);
     char *own = host_name_of(&process);
     size_t found = 0;
 
@@ -291,8 +279,9 @@ static size_t find_by_host_name(smipc_name_t *neighbours)
          process.vpid++) {
         char *host = host_name_of(&process);
 
-        if (host != NULL && strcmp(host, own) == 0 && pack_name(process) != self.info.name) {
-            neighbours[found++] = pack_name(process);
+        if (host != NULL && strcmp(host, own) == 0 &&
+            mca_pml_smipc_name_of(process) != self.info.name) {
+            neighbours[found++] = mca_pml_smipc_name_of(process);
         }
         free(host);
     }
@@ -307,11 +296,11 @@ static size_t find_neighbours(ompi_proc_t *const *procs, size_t count, smipc_nam
     size_t found = 0;
 
     for (size_t i = 0; i < count; i++) {
-        const smipc_name_t name = pack_name(procs[i]->super.proc_name);
+        const opal_process_name_t process = procs[i]->super.proc_name;
 
-        if (name != self.info.name && smipc_is_in_own_job(name) &&
+        if (process.jobid == OPAL_PROC_MY_NAME.jobid && process.vpid != OPAL_PROC_MY_NAME.vpid &&
             OPAL_PROC_ON_LOCAL_NODE(procs[i]->super.proc_flags)) {
-            neighbours[found++] = name;
+            neighbours[found++] = mca_pml_smipc_name_of(process);
         }
     }
     if (found <= (size_t)ompi_process_info.num_local_peers) {
@@ -319,7 +308,7 @@ static size_t find_neighbours(ompi_proc_t *const *procs, size_t count, smipc_nam
     }
     /* Or the two nodes would choose different algorithms for one collective. */
     for (size_t i = 0; i < count; i++) {
-        if (pack_name(procs[i]->super.proc_name) != self.info.name) {
+        if (mca_pml_smipc_name_of(procs[i]->super.proc_name) != self.info.name) {
             procs[i]->super.proc_flags = OPAL_PROC_NON_LOCAL;
         }
     }
@@ -360,13 +349,13 @@ static bool has_stats_on(smipc_name_t name)
 /* Only the census's root has to ask every rank. */
 static void join_census(void)
 {
-    opal_process_name_t process = unpack_name(self.info.name);
+    opal_process_name_t process = process_of(self.info.name);
     const unsigned job_size = ompi_process_info.num_procs;
     smipc_name_t root = self.info.name;
     unsigned members = 1;
 
     for (process.vpid = 0; root == self.info.name && process.vpid < job_size; process.vpid++) {
-        const smipc_name_t name = pack_name(process);
+        const smipc_name_t name = mca_pml_smipc_name_of(process);
 
         if (name != self.info.name && has_stats_on(name)) {
             root = name < root ? name : root;
@@ -380,10 +369,10 @@ static void join_census(void)
  * before a restart. A key that it lacks makes it fetch all of that rank's values again. */
 static void refresh_addresses(void)
 {
-    opal_process_name_t process = unpack_name(self.info.name);
+    opal_process_name_t process = process_of(self.info.name);
 
     for (process.vpid = 0; process.vpid < ompi_process_info.num_procs; process.vpid++) {
-        free(find_ucx_address(pack_name(process)));
+        free(find_ucx_address(mca_pml_smipc_name_of(process)));
     }
 }
 
@@ -399,7 +388,7 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
         if (mca_pml_smipc_requests_start() != OMPI_SUCCESS || !join_node(procs, count)) {
             return OMPI_ERROR;
         }
-        if (restarts != 0 && self.job_uses_ucx) {
+        if (self.restarts != 0 && self.job_uses_ucx) {
             refresh_addresses();
         }
         if (smipc_settings.stats) {
@@ -411,7 +400,7 @@ int mca_pml_smipc_add_procs(ompi_proc_t **procs, size_t count)
     bool meets_other_job = count == 0;
 
     for (size_t i = 0; i < count; i++) {
-        meets_other_job |= !smipc_is_in_own_job(pack_name(procs[i]->super.proc_name));
+        meets_other_job |= procs[i]->super.proc_name.jobid != OPAL_PROC_MY_NAME.jobid;
     }
     return !meets_other_job || publish_ucx_address("the job connects to another") ? OMPI_SUCCESS
                                                                                   : OMPI_ERROR;
@@ -458,7 +447,6 @@ int mca_pml_smipc_del_procs(ompi_proc_t **procs, size_t count)
         return OMPI_SUCCESS;
     }
     self.has_joined_node = false;
-    restarts++;
     smipc_prepare_reopening();
     smipc_leftovers_stop();
 
