@@ -124,6 +124,7 @@ TSAN_FULL = [
     "soak/ucx/host-threads",
     "stream/late-peer",
     "stream/statuses",
+    "transfer/sessions-alone/threads",
     "transfer/threads/device",
     "transfer/threads/descriptors",
     "transfer/threads/mps",

@@ -40,6 +40,10 @@ static int wait_some(size_t count, ompi_request_t **requests, int *done, int *in
 
 void smipc_patch_waits(void)
 {
+    /* Another's wrapper above has kept these in place since the last start. */
+    if (beneath.req_wait != NULL) {
+        return;
+    }
     beneath = ompi_request_functions;
     ompi_request_functions.req_wait = wait_one;
     ompi_request_functions.req_wait_any = wait_any;
@@ -51,5 +55,6 @@ void smipc_restore_waits(void)
 {
     if (ompi_request_functions.req_wait == wait_one) {
         ompi_request_functions = beneath;
+        beneath = (ompi_request_fns_t){0};
     }
 }
